@@ -1,0 +1,34 @@
+"""Rewards, tasks and tools for training models that repair code with patches.
+
+The names here are the public interface. Modules below this one may change without notice.
+"""
+
+from mendgym.errors import DataError, MendgymError
+from mendgym.grade.baselines import score_baseline
+from mendgym.grade.score import score
+from mendgym.grade.shaping import Shaping
+from mendgym.patch.apply import Applied, apply_reply
+from mendgym.patch.model import PatchError, Repair
+from mendgym.roles.repair import repair_prompt
+from mendgym.sources.taskfile import load_tasks
+from mendgym.task import Task
+from mendgym.verdict import Outcome, Verdict
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Applied",
+    "DataError",
+    "MendgymError",
+    "Outcome",
+    "PatchError",
+    "Repair",
+    "Shaping",
+    "Task",
+    "Verdict",
+    "apply_reply",
+    "load_tasks",
+    "repair_prompt",
+    "score",
+    "score_baseline",
+]

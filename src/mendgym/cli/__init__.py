@@ -1,0 +1,46 @@
+"""The command line. Each command's module has `configure(parser)` and `run(options) -> exit status`."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mendgym import __version__
+from mendgym.errors import DataError, MendgymError, MissingExtraError
+
+_COMMANDS = {
+    "score": "give each model reply a reward",
+    "apply": "apply a model's reply to a folder",
+    "prompt": "write the repair prompt for each task",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 the work itself failed, 2 bad usage or input."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    parser = argparse.ArgumentParser(prog="mendgym", description="Train and run models that repair code with patches.")
+    parser.add_argument("--version", action="version", version=f"mendgym {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
+        if arguments[:1] == [name]:  # only the command that runs pays for its imports
+            module = import_module(f"mendgym.cli.{name}")
+            module.configure(command)
+            command.set_defaults(command=module.run)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.command(options))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (MendgymError, OSError) as error:
+        print(f"mendgym: {error}", file=sys.stderr)
+        return 2 if isinstance(error, DataError | MissingExtraError) else 1
+    except KeyboardInterrupt:
+        print("mendgym: interrupted. Finished rows are kept; go on with --resume.", file=sys.stderr)
+        return 130

@@ -1,0 +1,120 @@
+"""Progress and tables in the terminal. Text from users and models is never read as markup or control codes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from mendgym.verdict import Verdict
+
+Item = TypeVar("Item")
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SHOWN_PROBLEMS = 20
+_TERMS = {
+    "content": "how much of the gold's change is there (from edit and result)",
+    "edit": "overlap of the tokens put in and taken out",
+    "result": "share of the gold's new lines that the new lines hold, in order",
+    "location": "how near the two patches' changes lie",
+    "focus": "below 1 when the patch is many times the gold's size",
+    "style": "likeness of the added text, comments included",
+}
+
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:
+    """A live count on a terminal; in a log, a line now and then."""
+    columns = SpinnerColumn(), TextColumn("{task.description} {task.completed:,.0f}"), TimeElapsedColumn()
+    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+        bar = progress.add_task(label, total=None)
+        logged_at = progress.get_time()
+        for count, item in enumerate(items, 1):
+            progress.advance(bar)
+            if not stderr.is_terminal and progress.get_time() - logged_at > 30:
+                logged_at = progress.get_time()
+                stderr.print(f"{label} {count:,}")
+            yield item
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[str]], *, numeric: bool = True) -> None:
+    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, header in enumerate(headers):
+        shown.add_column(header, justify="right" if number and numeric else "left")
+    for row in rows:
+        shown.add_row(*map(plain, row))
+    stdout.print(shown, soft_wrap=False)
+
+
+class Problems:
+    """Prints the first faults as they are found, and counts them all."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def report(self, message: str) -> None:
+        self.count += 1
+        if self.count <= _SHOWN_PROBLEMS:
+            stderr.print(plain(message))
+        elif self.count == _SHOWN_PROBLEMS + 1:
+            stderr.print("Further faults are not shown here.")
+
+
+class ScoreSummary:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._similarity: dict[str, float] = defaultdict(float)
+        self._reward: dict[str, float] = defaultdict(float)
+        self._from_diffs = 0
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self.counts[row["outcome"]] += 1
+        self._from_diffs += row["from_diffs"]
+        if row["reward"] is not None:
+            self._similarity[row["outcome"]] += row["similarity"]
+            self._reward[row["outcome"]] += row["reward"]
+
+    def show(self) -> None:
+        rows = [self._row(outcome, [outcome]) for outcome, _ in self.counts.most_common()]
+        table(("outcome", "replies", "share", "similarity", "reward"), [*rows, self._row("all", list(self.counts))])
+        if self._from_diffs:
+            stdout.print(
+                f"{self._from_diffs:,} were compared from the diffs alone. With --clones they are applied and checked."
+            )
+
+    def _row(self, label: str, outcomes: list[str]) -> list[str]:
+        count = sum(self.counts[outcome] for outcome in outcomes)
+        scored = sum(self.counts[outcome] for outcome in outcomes if outcome in self._reward)
+        sums = (sum(totals.get(outcome, 0.0) for outcome in outcomes) for totals in (self._similarity, self._reward))
+        means = [f"{total / scored:.3f}" if scored else "-" for total in sums]
+        return [label, f"{count:,}", f"{count / max(1, self.counts.total()):.1%}", *means]
+
+
+def explain(task_id: str, verdict: Verdict) -> None:
+    """Show why one reply got its score."""
+    reward = "none" if verdict.reward is None else f"{verdict.reward:.3f}"
+    stdout.print(
+        plain(f"{task_id}: {verdict.outcome}, similarity {verdict.similarity:.3f}, reward {reward}"), style="bold"
+    )
+    stdout.print(plain(verdict.detail))
+    if verdict.parts:
+        stdout.print()
+        table(
+            ("term", "value", ""), ((n, f"{v:.2f}", _TERMS.get(n, "")) for n, v in verdict.parts.items()), numeric=False
+        )
+    for repair in verdict.repairs:
+        stdout.print(plain(f"repaired {repair}"))
+    if verdict.patch:
+        stdout.print()
+        for line in verdict.patch.removesuffix("\n").split("\n"):
+            stdout.print(plain(line), style={"+": "green", "-": "red", "@": "cyan"}.get(line[:1], ""))

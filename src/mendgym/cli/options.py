@@ -1,0 +1,76 @@
+"""Options that several commands share."""
+
+import argparse
+import codecs
+import math
+import os
+import sys
+from pathlib import Path
+
+from mendgym.errors import DataError
+from mendgym.runs.output import Output
+from mendgym.runs.pool import usable_cores
+from mendgym.trees.git import decode
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, found {text!r}")
+    return int(text)
+
+
+def amount(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number from 0, found {text!r}")
+    return value
+
+
+def add_tasks(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "tasks", metavar="TASKS", help="a JSONL, JSON or Parquet file, or a data set as ORG/NAME[:CONFIG][@SPLIT]"
+    )
+    parser.add_argument(
+        "--clones", action="append", default=[], metavar="DIR",
+        help="take base files from this clone, or from the clones in this folder (repeatable)",
+    )  # fmt: skip
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j", "--workers", type=positive, default=usable_cores(), metavar="N", help="default: all cores"
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, *, required: bool, resumable: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar="OUT.jsonl")
+    existing = parser.add_mutually_exclusive_group()
+    if resumable:
+        existing.add_argument(
+            "--resume", dest="if_exists", action="store_const", const="resume", help="go on with an unfinished output"
+        )
+    existing.add_argument(
+        "--overwrite", dest="if_exists", action="store_const", const="overwrite", help="replace the output"
+    )
+    parser.set_defaults(if_exists="refuse")
+
+
+def open_output(options: argparse.Namespace, *inputs: str | None) -> Output:
+    path = options.output
+    if path.is_file() and any(name and os.path.exists(name) and path.samefile(name) for name in inputs):
+        raise DataError(f"{path} is also an input. Give the output another name.")
+    return Output(path, options.if_exists)
+
+
+def read_text(name: str) -> str:
+    """A file, or standard input for "-", with its line endings as they are."""
+    try:
+        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise DataError(f"{name}: cannot be read: {error.strerror}.") from error
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    return decode(data).removeprefix("\ufeff")

@@ -1,0 +1,36 @@
+"""mendgym prompt"""
+
+import argparse
+
+from mendgym.cli import display
+from mendgym.cli.options import add_output, add_tasks, open_output, positive
+from mendgym.errors import DataError
+from mendgym.roles.repair import repair_prompt
+from mendgym.sources.taskfile import load_tasks
+
+FORMAT_VERSION = 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_tasks(parser)
+    add_output(parser, required=True, resumable=False)
+    parser.add_argument(
+        "--max-tokens", type=positive, default=8_000, metavar="N", help="estimated (default %(default)s)"
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    count = without_files = 0
+    with open_output(options, options.tasks) as output:
+        for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
+            try:
+                prompt = repair_prompt(task, max_tokens=options.max_tokens)
+            except ValueError as error:
+                raise DataError(f"--max-tokens: {error}.") from error
+            output.write({"mendgym_prompt": FORMAT_VERSION, "instance_id": task.id, "prompt": prompt})
+            count += 1
+            without_files += not (task.files or task.clone)
+    print(f"Wrote {count:,} prompts to {options.output}.")
+    if without_files:
+        print(f"{without_files:,} show no file, because their rows have none. Pass --clones to take them from git.")
+    return 0

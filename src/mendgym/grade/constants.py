@@ -1,0 +1,71 @@
+"""Decide conditions that do not depend on the program's state, such as `1 == 2` or `False and ready`."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from mendgym.grade.lexer import STRING
+
+_SPELLINGS = {"true": "True", "false": "False", "null": "None", "nil": "None", "!": "not", "&&": "and", "||": "or"}
+_DECIDERS = frozenset({"True", "False", "None", "true", "false", "0", "1"})
+_CONNECTIVES = frozenset({"and", "or", "&&", "||"})
+_LITERAL_WORDS = frozenset({*_SPELLINGS, *_SPELLINGS.values(), "in", "is", "range", "bool", "len"})
+_MAX_TOKENS = 80
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
+    ast.GtE: operator.ge, ast.Is: operator.eq, ast.IsNot: operator.ne, ast.Add: operator.add, ast.Sub: operator.sub,
+    ast.In: lambda item, group: item in group, ast.NotIn: lambda item, group: item not in group,
+}  # fmt: skip
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "range": lambda stop: list(range(min(stop, 1_000))),
+    "bool": bool,
+    "len": len,
+}
+
+
+@lru_cache(maxsize=4096)
+def constant_truth(tokens: tuple[str, ...]) -> bool | None:
+    """The condition's truth, or None if it depends on anything."""
+    names = any(token.isidentifier() and token not in _LITERAL_WORDS for token in tokens)
+    if (names and not _has_deciding_operand(tokens)) or len(tokens) > _MAX_TOKENS:
+        return None
+    source = " ".join(repr(token[1:]) if token[0] == STRING else _SPELLINGS.get(token, token) for token in tokens)
+    try:
+        return _truth(
+            ast.parse(source.replace("== =", "==").replace("!= =", "!=").replace(" . ", "."), mode="eval").body
+        )
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _has_deciding_operand(tokens: tuple[str, ...]) -> bool:
+    padded = ("and", *tokens, "and")
+    edges = _CONNECTIVES | {"(", ")", "not", "!"}
+    return any(
+        token in _DECIDERS and padded[at] in edges and padded[at + 2] in edges for at, token in enumerate(tokens)
+    )
+
+
+def _truth(node: ast.expr) -> bool | None:
+    if isinstance(node, ast.BoolOp):
+        decisive = isinstance(node.op, ast.Or)
+        truths = [_truth(value) for value in node.values]
+        return decisive if decisive in truths else None if None in truths else not decisive
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        truth = _truth(node.operand)
+        return None if truth is None else not truth
+    try:
+        return bool(_value(node))
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return None
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right):
+            return _OPERATORS[type(op)](_value(left), _value(right))
+        case ast.Call(ast.Name(name), [argument], []):
+            return _FUNCTIONS[name](_value(argument))
+    return ast.literal_eval(node)

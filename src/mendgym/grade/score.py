@@ -1,0 +1,72 @@
+"""Score a reply against the gold patch. No code is run."""
+
+from mendgym.filekinds import Kind, kind_of
+from mendgym.grade.gold import Gold, prepare_gold
+from mendgym.grade.reading import PathFilter, Reading
+from mendgym.grade.shaping import Shaping
+from mendgym.grade.similarity import compare
+from mendgym.patch.model import PatchError, Refusal
+from mendgym.patch.parse import parse_reply
+from mendgym.task import Task
+from mendgym.verdict import Outcome, Verdict
+
+_DEFAULT_SHAPING = Shaping()
+_DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
+
+
+def score(task: Task, reply: str, *, shaping: Shaping = _DEFAULT_SHAPING, strict: bool = False) -> Verdict:
+    """Judge a model's whole reply. With `strict`, a patch that needs any repair is refused.
+
+    Whatever the reply holds, the result is a `Verdict`. Raises `DataError` if the task's own gold patch is unusable.
+    """
+    return score_and_read(task, reply, shaping, strict=strict)[0]
+
+
+def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) -> tuple[Verdict, Reading | None]:
+    gold = prepare_gold(task)
+    try:
+        patch = parse_reply(reply, strict=strict)
+        reading = Reading.of(patch, task.tree, gold.unseen, strict=strict, gold=gold.reading.fragments)
+    except PatchError as error:
+        return refused(error, shaping), None
+    sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
+    from_diffs = bool(reading.fragments or reading.moves)
+    if syntax_error and gold.compiles:
+        outcome, similarity, detail = Outcome.SYNTAX_ERROR, 0.0, f"The patch breaks the syntax of {syntax_error}."
+        parts: dict[str, float] = {}
+    else:
+        sites = sites if gold.is_code else reading.text(gold.counts)
+        similarity, parts = compare(sites, reading.written(gold.styled), gold.target)
+        outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold) + _DIFFS_ONLY * from_diffs
+    verdict = Verdict(
+        outcome=outcome,
+        similarity=similarity,
+        reward=shaping.reward(similarity, len(reading.repairs)),
+        detail=detail,
+        parts=parts,
+        repairs=reading.repairs,
+        patch="" if from_diffs else "".join(file.render() for file in reading.files),
+        from_diffs=from_diffs,
+    )
+    return verdict, reading
+
+
+def refused(error: PatchError, shaping: Shaping) -> Verdict:
+    """An empty diff costs nothing, since it may be honest. Any other unusable reply costs the format penalty."""
+    penalty = 0.0 if error.kind is Refusal.ABSTAINED else shaping.format_penalty
+    return Verdict(outcome=Outcome(error.kind.value), similarity=0.0, reward=0.0 - penalty, detail=error.message)
+
+
+def _code_in(gold: Gold) -> PathFilter:
+    return lambda path: gold.counts(path) and kind_of(path) is not Kind.DOC
+
+
+def _explain(similarity: float, parts: dict[str, float], reading: Reading, gold: Gold) -> str:
+    if not parts:
+        return "The patch changes no source code that can run: only comments, spacing, dead code, tests or docs."
+    if similarity == 1:
+        return "The same change as the gold patch."
+    if not parts["location"] and not reading.paths & gold.reading.paths:
+        return "The patch changes none of the files that the gold patch changes."
+    terms = ", ".join(f"{name} {parts[name]:.2f}" for name in ("content", "location", "focus", "style"))
+    return f"Against the gold patch: {terms}."

@@ -1,0 +1,28 @@
+"""From an outcome and a similarity to the number that a trainer sees."""
+
+import math
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaping:
+    """`similarity ** power + exact_bonus - repair_cost * repairs`, or `-format_penalty` for an unusable reply."""
+
+    power: float = 1.0
+    exact_bonus: float = 0.0
+    """Added when the similarity is exactly 1. With 1.0, an exact match pays 2.0."""
+    format_penalty: float = 0.1
+    repair_cost: float = 0.0
+    """Taken off for each repair, down to 0, so that a patch that applies never ranks below one that does not."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if not math.isfinite(value) or value < 0 or (field.name == "power" and value == 0):
+                least = "above" if field.name == "power" else "from"
+                raise ValueError(f"{field.name} must be a finite number {least} 0, not {value}")
+
+    def reward(self, similarity: float, repairs: int = 0) -> float:
+        """The reward of a patch that applied."""
+        earned = math.pow(similarity, self.power) + self.exact_bonus * (similarity == 1)
+        return round(max(0.0, earned - self.repair_cost * repairs), 6)

@@ -1,0 +1,77 @@
+"""Which lines differ between two texts. The answer depends on the texts alone, not on how a patch spelled them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+_SMALL_LINES = 120
+_ANCHOR_LINES = 12
+_MAX_TABLE_CELLS = 200_000_000  # one bit each
+
+
+Lines = Sequence[str] | Sequence[tuple[str, ...]]  # as text or as tokens
+
+
+class Block(NamedTuple):
+    """A run of old items that a run of new ones replaces. Either may be empty."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
+def changed_blocks(old: Lines, new: Lines) -> list[Block]:
+    """The differing runs, in order. Long inputs are split at unchanged passages, which keeps the time near linear."""
+    blocks: list[Block] = []
+    pending = [Block(0, len(old), 0, len(new))]
+    while pending:
+        i, j, k, m = span = _trimmed(old, new, pending.pop())
+        if i == j and k == m:
+            continue
+        if min(j - i, m - k) > _SMALL_LINES and (middle := _unchanged_middle(old, new, span)):
+            pending += [Block(middle[0], j, middle[1], m), Block(i, middle[0], k, middle[1])]
+        elif i == j or k == m or (j - i) * (m - k) > _MAX_TABLE_CELLS:
+            blocks.append(span)
+        else:
+            blocks += _aligned(old, new, span)
+    return blocks
+
+
+def _aligned(old: Lines, new: Lines, span: Block) -> list[Block]:
+    i, j, k, m = span
+    blocks = []
+    old_done, new_done = i, k
+    for match in Indel.editops(old[i:j], new[k:m]).as_matching_blocks():
+        if (i + match.a, k + match.b) != (old_done, new_done):
+            blocks.append(Block(old_done, i + match.a, new_done, k + match.b))
+        old_done, new_done = i + match.a + match.size, k + match.b + match.size
+    return blocks
+
+
+def _trimmed(old: Lines, new: Lines, span: Block) -> Block:
+    i, j, k, m = span
+    for step in (256, 16, 1):  # comparing slices runs in C
+        while j - i >= step <= m - k and old[i : i + step] == new[k : k + step]:
+            i, k = i + step, k + step
+    for step in (256, 16, 1):
+        while j - i >= step <= m - k and old[j - step : j] == new[m - step : m]:
+            j, m = j - step, m - step
+    return Block(i, j, k, m)
+
+
+def _unchanged_middle(old: Lines, new: Lines, span: Block) -> tuple[int, int] | None:
+    """Where a passage near the middle of the old span stands in both, if it has barely moved and is unique there."""
+    i, j, k, m = span
+    growth, slack = (m - k) - (j - i), (j - i) // 8
+    for eighths in (4, 3, 5, 2, 6):
+        at = i + (j - i) * eighths // 8
+        at = max(range(at, at + _ANCHOR_LINES), key=lambda index: len(old[index]))
+        low = max(k, k + at - i + min(0, growth) - slack)
+        nearby = new[low : min(m, k + at - i + max(0, growth) + slack)]
+        if nearby.count(old[at]) == 1:
+            found = low + nearby.index(old[at])
+            if old[at : at + _ANCHOR_LINES] == new[found : found + _ANCHOR_LINES]:
+                return at, found
+    return None

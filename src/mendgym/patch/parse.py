@@ -1,0 +1,102 @@
+"""Walk an answer's prose and fences, and hand each patch in it to the parser of its format."""
+
+import re
+
+from mendgym.patch import envelope, search_replace, unified
+from mendgym.patch.cursor import FENCE, Cursor
+from mendgym.patch.extract import extract_answer
+from mendgym.patch.model import MAX_REPLY_CHARS, FileEdit, Patch, PatchError, Refusal, Repair
+
+_EMPTY_FENCE = re.compile(r"^[ \t]*+(?:```|~~~)(?:diff|patch)[ \t]*+\n\s*+(?:```|~~~)", re.M)
+_FENCED = re.compile(r"^```.*\n?", re.M)
+_NO_PATCH = (
+    "The reply holds no patch. Expected a unified diff: a '--- a/PATH' line, a '+++ b/PATH' line, "
+    "then hunks that start with '@@'."
+)
+
+
+def parse_reply(reply: str, *, strict: bool = False) -> Patch:
+    """Read every edit in a reply's answer. With `strict`, a diff's counts alone decide where its hunks end."""
+    if len(reply) > MAX_REPLY_CHARS:
+        raise PatchError(
+            Refusal.TOO_LARGE, f"The reply has {len(reply):,} characters; the limit is {MAX_REPLY_CHARS:,}."
+        )
+    repairs = []
+    reply = reply.removeprefix("\ufeff")
+    if "\r\n" in reply and reply.count("\r\n") == reply.count("\n"):
+        reply = reply.replace("\r\n", "\n").removesuffix("\r")
+        repairs.append(Repair("line_endings", "", "the reply has CRLF line endings"))
+    elif "\r" in reply and "\n" not in reply:
+        reply = reply.replace("\r", "\n")
+        repairs.append(Repair("line_endings", "", "the reply has CR line endings"))
+    answer, whole = extract_answer(reply)
+    cursor = _cursor(answer, whole=whole, strict=strict)
+    edits = _read_edits(cursor)
+    if edits:
+        return Patch(tuple(edits), (*repairs, *cursor.repairs))
+    if not answer.strip(" \t\r\n`") or _EMPTY_FENCE.search(answer) or envelope.BEGIN in answer:
+        raise PatchError(Refusal.ABSTAINED, "The patch is empty.")
+    if cursor.fence and not whole:
+        raise PatchError(Refusal.TRUNCATED, "The reply ends inside a code fence, before any patch.")
+    raise PatchError(Refusal.MALFORMED, _NO_PATCH)
+
+
+def parse_diff(diff: str) -> Patch:
+    """Read a diff that a tool wrote, such as a gold patch: no tags are looked for, and the counts must be right."""
+    if "\r\n" in diff and diff.count("\r\n") == diff.count("\n"):
+        diff = diff.replace("\r\n", "\n")
+    edits = _read_edits(_cursor(diff.removeprefix("\ufeff"), whole=True, strict=True))
+    if not edits:
+        raise PatchError(Refusal.MALFORMED, "The text holds no diff.")
+    return Patch(tuple(edits))
+
+
+def diff_text(reply: str) -> str:
+    """The answer's diff exactly as it was typed: its last fenced block that holds a hunk, or else all of it."""
+    answer, _ = extract_answer(reply)
+    fenced = [block for block in _FENCED.split(answer)[1:-1:2] if "@@" in block]
+    text = fenced[-1] if fenced else answer.lstrip("\n")
+    if "@@" not in text and "diff --git" not in text:
+        raise PatchError(Refusal.MALFORMED, _NO_PATCH)
+    return text
+
+
+def _cursor(text: str, *, whole: bool, strict: bool) -> Cursor:
+    return Cursor(text.removesuffix("\n").split("\n"), whole, text.endswith("\n"), strict)
+
+
+def _read_edits(cursor: Cursor) -> list[FileEdit]:
+    edits: list[FileEdit] = []
+    edits_before_fence = 0
+    while cursor.at < len(cursor.lines):
+        line = cursor.lines[cursor.at]
+        text = line.lstrip(" \t")
+        cursor.margin = line[: len(line) - len(text)]
+        previous_path = edits[-1].path if edits else ""
+        if text.startswith(envelope.BEGIN):
+            edits += envelope.read(cursor)
+        elif search_replace.SEARCH.match(text):
+            edits.append(search_replace.read(cursor, previous_path))
+        elif unified.starts_here(cursor):
+            edits.append(unified.read(cursor, previous_path))
+        else:
+            if cursor.closes_fence(text):
+                cursor.fence = ""
+            elif not cursor.fence and (fence := FENCE.fullmatch(line)):
+                cursor.fence, edits_before_fence = fence[2], len(edits)
+            elif search_replace.REPLACE.match(text):
+                raise PatchError(Refusal.MALFORMED, "A '>>>>>>> REPLACE' line has no '<<<<<<< SEARCH' line before it.")
+            elif text.startswith(envelope.OPERATIONS):
+                raise PatchError(Refusal.MALFORMED, f"A file operation stands outside '{envelope.BEGIN}'.")
+            cursor.at += 1
+    if cursor.fence and not cursor.whole and edits and _cut_in_fence(cursor, len(edits) > edits_before_fence):
+        raise PatchError(Refusal.TRUNCATED, "The reply ends before the code fence around the patch is closed.")
+    return edits
+
+
+def _cut_in_fence(cursor: Cursor, holds_edits: bool) -> bool:
+    """Whether the fence left open held a patch, or was about to."""
+    if holds_edits:
+        return True
+    opening = next(line for line in reversed(cursor.lines) if line.lstrip().startswith(cursor.fence))
+    return opening.strip().lstrip(cursor.fence[0]).strip() in ("diff", "patch")

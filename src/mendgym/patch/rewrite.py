@@ -1,0 +1,93 @@
+"""Apply hunks to one file's text."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from mendgym.patch.locate import Locator
+from mendgym.patch.model import Hunk, PatchError, Refusal, Repair, Splice
+from mendgym.patch.nearest import not_found
+from mendgym.patch.splice import splices_for
+from mendgym.patch.text import Text
+
+_BOM = "\ufeff"
+_DETAILS = {
+    "line_endings": "the file's line endings differ from the hunk's",
+    "trailing_space": "the hunk's trailing white space differs from the file's",
+    "indentation": "the hunk's indentation differs from the file's",
+    "blank_lines": "the hunk's blank lines differ from the file's",
+    "gutter": "line numbers were copied into the hunk",
+}
+
+
+class Rewrite:
+    """Gathers the hunks for one text. All are located in that text, so their order does not matter."""
+
+    def __init__(self, path: str, text: Text, hunks: Sequence[Hunk], *, strict: bool) -> None:
+        # A model cannot see a byte order mark. Unless the patch spells it out, it stays in front.
+        hides_bom = bool(text.lines) and text.lines[0].startswith(_BOM)
+        hides_bom = hides_bom and not any(line.startswith(_BOM) for hunk in hunks for _, line in hunk.lines)
+        self._prefix = _BOM if hides_bom else ""
+        self._text = Text.of(text.joined[1:]) if hides_bom else text
+        self._locator = Locator(path, self._text.lines)
+        self._terminated = self._text.terminated
+        self._strict = strict
+        self._splices: list[Splice] = []
+        self._hunks: set[Hunk] = set()
+        self.repairs: list[Repair] = []
+
+    def add(self, hunks: Sequence[Hunk]) -> None:
+        """Locate one section's hunks. If one is refused, none is kept."""
+        splices: list[Splice] = []
+        repairs: list[Repair] = []
+        seen = set()
+        terminated, drift = self._terminated, 0
+        path, lines = self._locator.path, self._locator.lines
+        for hunk in hunks:
+            if hunk in self._hunks or hunk in seen:
+                repairs.append(Repair("duplicate", path, "a hunk is given twice"))
+                continue
+            seen.add(hunk)
+            match = self._locator.find(hunk, drift)
+            placed = match and splices_for(match, lines, strict=self._strict)
+            if not match or not placed:
+                raise not_found(hunk, self._locator)
+            splices += placed[0]
+            repairs += [Repair(kind, path, _DETAILS[kind]) for kind in (*match.repairs, *placed[1])]
+            if hunk.start is not None and (drift := match.start - hunk.start):
+                repairs.append(
+                    Repair("line_number", path, f"a hunk claims line {hunk.start + 1} and is at {match.start + 1}")
+                )
+            if self._prefix and match.start == 0:
+                repairs.append(Repair("bom", path, "the file starts with a byte order mark"))
+            if match.start + len(hunk.old) >= len(lines):
+                if lines and hunk.start is not None and hunk.old_unterminated == self._terminated:
+                    repairs.append(Repair("final_newline", path, "the hunk is wrong about the file's final newline"))
+                if hunk.old_unterminated or hunk.new_unterminated:
+                    terminated = not hunk.new_unterminated if hunk.lines[-1][0] != " " else terminated
+        self._splices += splices
+        self._hunks |= seen
+        self._terminated = terminated
+        self.repairs += repairs
+
+    def result(self) -> Text:
+        lines = self._locator.lines
+        splices = sorted(self._splices)
+        for first, second in pairwise(splices):
+            if second.start < first.end or (first.start, first.end) == (second.start, second.end):
+                place = f"line {second.start + 1} of {self._locator.path}"
+                raise PatchError(Refusal.AMBIGUOUS, f"Two hunks both change {place}. Give one version of each change.")
+        out: list[str] = []
+        done = 0
+        for splice in splices:
+            out += lines[done : splice.start]
+            if splice.start == len(lines) > 0 and out and not self._text.terminated and splice.lines[0].endswith("\r"):
+                out[-1] += "\r"  # the old last line gets an ending too
+            out += splice.lines
+            done = splice.end
+        out += lines[done:]
+        converted = any(repair.kind == "line_endings" for repair in self.repairs)
+        if out and converted and not self._terminated and not self._text.joined.endswith("\r"):
+            out[-1] = out[-1].removesuffix("\r")
+        if self._prefix or (out and not out[-1] and not self._terminated):
+            return Text.of(self._prefix + Text(out, self._terminated).joined)
+        return Text(out, self._terminated or not out)

@@ -1,0 +1,89 @@
+"""SEARCH/REPLACE blocks.
+
+PATH
+<<<<<<< SEARCH
+whole lines to find; none to create the file
+=======
+lines to put in their place
+>>>>>>> REPLACE
+"""
+
+import re
+
+from mendgym.patch.cursor import FENCE, Cursor
+from mendgym.patch.linediff import changed_blocks
+from mendgym.patch.model import FileEdit, Hunk, Line, PatchError, Refusal, clip
+
+SEARCH = re.compile(r"(<{5,9}) ?SEARCH>?\s*$")
+REPLACE = re.compile(r">{5,9} ?REPLACE\s*$")
+_LABEL = re.compile(r"(?:#+ +|[-*] +|\d+\. +|// *)?\**(?:(?:file|path|filename)\**: *)?", re.I)
+_QUOTED_PATH = re.compile(r"`([^`\s]+\.\w+|[^`\s]+/[^`\s]+)`")
+_LOOK_BACK_LINES = 6
+
+
+def read(cursor: Cursor, previous_path: str) -> FileEdit:
+    """Read one block. Without a path above it, it goes on with `previous_path`."""
+    cursor.count_hunk()
+    path = _path_above(cursor, previous_path)
+    width = (cursor.peek() or "").count("<")
+    cursor.at += 1
+    body = []
+    while not REPLACE.match(line := cursor.peek() or ""):
+        if cursor.peek() is None and not cursor.whole:
+            raise PatchError(Refusal.TRUNCATED, f"The reply ends inside a SEARCH/REPLACE block for {clip(path)}.")
+        if cursor.peek() is None or SEARCH.match(line):
+            raise PatchError(Refusal.MALFORMED, f"A block for {clip(path)} has no '>>>>>>> REPLACE' line.")
+        body.append(line)
+        cursor.at += 1
+    cursor.at += 1
+    divider = _divider(body, width, path)
+    old, new = body[:divider], body[divider + 1 :]
+    return FileEdit(path if old else None, path, (Hunk(_signed(old, new)),))
+
+
+def _divider(body: list[str], width: int, path: str) -> int:
+    for divider in ("=" * width, "=" * 7):
+        found = [index for index, line in enumerate(body) if line.rstrip() == divider]
+        if len(found) == 1:
+            return found[0]
+        # A seven-letter heading's underline looks the same, and stands under its title.
+        found = [index for index in found if index == 0 or len(body[index - 1].rstrip()) != len(divider)] or found
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise PatchError(
+                Refusal.AMBIGUOUS, f"A block for {clip(path)} has several '=======' lines. Use a unified diff."
+            )
+    raise PatchError(Refusal.MALFORMED, f"A block for {clip(path)} has no '=======' line.")
+
+
+def _signed(old: list[str], new: list[str]) -> tuple[Line, ...]:
+    lines: list[Line] = []
+    done = 0
+    for block in changed_blocks(old, new):
+        lines += [(" ", text) for text in old[done : block.old_start]]
+        lines += [("-", text) for text in old[block.old_start : block.old_end]]
+        lines += [("+", text) for text in new[block.new_start : block.new_end]]
+        done = block.old_end
+    return (*lines, *((" ", text) for text in old[done:]))
+
+
+def _path_above(cursor: Cursor, previous_path: str) -> str:
+    for line in reversed(cursor.lines[max(0, cursor.at - _LOOK_BACK_LINES) : cursor.at]):
+        text = clip(line.strip(), 1_000)
+        if fence := FENCE.fullmatch(text):
+            text = re.split(r"[ :=]", fence[3])[-1].strip("\"'")
+            if "." not in text and "/" not in text:
+                continue
+        if not text:
+            continue
+        if REPLACE.match(text):
+            break
+        label = _LABEL.match(text)
+        name = text[label.end() if label else 0 :].strip("*`: ")
+        is_sentence = text.endswith((".", ":", "!", "?", ",")) and not re.search(r"\.\w+$", name)
+        if name and "`" not in name and not is_sentence and (" " not in name or re.search(r"\.\w+$", name)):
+            return name.rpartition(" ")[2] if text.endswith(":") else name
+        quoted = set(_QUOTED_PATH.findall(text))
+        return quoted.pop() if len(quoted) == 1 and (not previous_path or "/" in text) else previous_path
+    return previous_path

@@ -1,0 +1,38 @@
+"""A file's content as lines. Scoring never needs a patched file as one string, so joining waits until asked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from mendgym.patch.model import MAX_FILE_CHARS, PatchError, Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    lines: list[str]
+    """Without their "\\n". The list is shared: do not change it."""
+    terminated: bool = True
+    """Whether the last line has a newline. True for an empty text."""
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def of(text: str) -> "Text":
+        lines = text.split("\n")  # str.splitlines would also break at form feeds and U+2028, which git does not
+        return Text(lines, False) if lines[-1] else Text(lines[:-1])
+
+    def __hash__(self) -> int:
+        return hash((len(self.lines), *self.lines[:: len(self.lines) // 8 + 1]))
+
+    @property
+    def joined(self) -> str:
+        return "\n".join(self.lines) + "\n" * (self.terminated and bool(self.lines))
+
+
+EMPTY = Text([])
+
+
+def read_text(files: Mapping[str, str], path: str) -> Text:
+    text = files[path]
+    if len(text) > MAX_FILE_CHARS:
+        raise PatchError(Refusal.TOO_LARGE, f"{path} has {len(text):,} characters; the limit is {MAX_FILE_CHARS:,}.")
+    return Text.of(text)

@@ -1,0 +1,69 @@
+"""Map over a stream on several cores, in order, holding only a few items at a time."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import TypeVar
+
+from mendgym.errors import MendgymError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_QUEUED_PER_WORKER = 8
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, *, threads: bool = False
+) -> Iterator[Result]:
+    """Use `threads` where the work is waiting for subprocesses. If `items` raises, earlier results come out first."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    executor: Executor
+    if threads:
+        executor = ThreadPoolExecutor(workers)
+    else:  # forking is unsafe beside the progress bar's thread
+        executor = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    pending: deque[Future[Result]] = deque()
+    stream, failure = iter(items), None
+    try:
+        while True:
+            try:
+                item = next(stream)
+            except StopIteration:
+                break
+            except MendgymError as error:
+                failure = error
+                break
+            pending.append(executor.submit(function, item))
+            while pending and (pending[0].done() or len(pending) >= workers * _QUEUED_PER_WORKER):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenExecutor as error:
+        raise MendgymError("A worker process died, perhaps for lack of memory. Go on with --resume.") from error
+    finally:
+        executor.shutdown(wait=not threads, cancel_futures=True)
+    if failure:
+        raise failure
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end with it however it ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

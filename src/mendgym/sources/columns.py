@@ -1,0 +1,62 @@
+"""Read typed values out of a row. Each function raises `ValueError` naming the column and the cause."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+ID_COLUMNS = ("instance_id", "problem_id", "task_id", "id")
+
+
+def first_present(row: Mapping[str, Any], *names: str) -> str | None:
+    """The first of these columns that has a value. Tables fill absent ones with null."""
+    return next((name for name in names if row.get(name) is not None), None)
+
+
+def text(row: Mapping[str, Any], *names: str) -> str:
+    name = first_present(row, *names)
+    if name and not isinstance(row[name], str):
+        raise ValueError(f"'{name}' must be text, not {type(row[name]).__name__}")
+    return row[name] if name else ""
+
+
+def identifier(row: Mapping[str, Any]) -> str:
+    name = first_present(row, *ID_COLUMNS)
+    value = row[name] if name else ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError(f"'{name}' must be text or a whole number, not {type(value).__name__}")
+    return str(value).strip()
+
+
+def decoded(row: Mapping[str, Any], name: str) -> Any:
+    """A column that holds a list or an object, perhaps as a JSON string."""
+    value = row.get(name)
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value) if value.strip() else None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"'{name}' is a string that is not valid JSON: {error}") from error
+
+
+def strings(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
+    value = decoded(row, name) or []
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ValueError(f"'{name}' must be a list of strings")
+    return tuple(value)
+
+
+def message_text(row: Mapping[str, Any], name: str, role: str) -> str:
+    """A column that is text, or chat messages: then the content of the last one from `role`."""
+    value = row[name]
+    if isinstance(value, str):
+        return value
+    messages = value if isinstance(value, list) else [value]
+    if all(isinstance(message, dict) and "role" in message for message in messages):
+        content = next((m.get("content") or "" for m in reversed(messages) if m["role"] == role), None)
+        if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+            content = "".join(str(part.get("text") or "") for part in content)
+        if isinstance(content, str):
+            return content
+    raise ValueError(f"'{name}' must be text, or chat messages with one from the {role}")

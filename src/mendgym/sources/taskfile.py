@@ -1,0 +1,139 @@
+"""Task rows, in SWE-bench's column names plus our own. docs/formats.md is the reference."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from mendgym.errors import DataError
+from mendgym.sources import columns
+from mendgym.sources.clones import Clones
+from mendgym.sources.prime_rl import parse_prompt
+from mendgym.sources.rows import Source, read_rows
+from mendgym.task import Task
+
+FORMAT_VERSION = 1
+_KNOWN = frozenset({
+    "mendgym_task", "instance_id", "problem_statement", "patch", "golden_diff", "files", "repo", "base_commit", "clone",
+    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS",
+})  # fmt: skip
+
+
+class BadTask(NamedTuple):
+    id: str  # empty if even that is unknown
+    message: str
+
+
+def load_tasks(path: Source, *, clones: Source | Iterable[Source] = ()) -> Iterator[Task]:
+    """Stream the tasks of a file or a Hugging Face data set. `clones` supply the base files that rows lack.
+
+    Raises `DataError`, naming the file and line, at the first row that is not a task or repeats an id.
+    """
+    for task in read_tasks(path, [clones] if isinstance(clones, str | os.PathLike) else clones):
+        if isinstance(task, BadTask):
+            raise DataError(task.message)
+        yield task
+
+
+def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | BadTask]:
+    """The same, going on after bad rows."""
+    known_clones = Clones(clones)
+    first_seen: dict[str, str] = {}
+    for row in read_rows(path):
+        task_id = ""
+        try:
+            if row.problem:
+                raise ValueError(row.problem)
+            task_id = columns.identifier(row.values)
+            task = task_from_row(row.values)
+            task_id = task.id
+            if task_id in first_seen:
+                raise ValueError(f"the id {task_id!r} is already used at {first_seen[task_id]}")
+            first_seen[task_id] = row.place
+            if known_clones and task.base_commit:
+                task = _with_clone(task, known_clones)
+        except ValueError as error:
+            yield BadTask(task_id, f"{row.place}: {error}.")
+        else:
+            yield task
+
+
+def _with_clone(task: Task, clones: Clones) -> Task:
+    try:
+        return replace(task, clone=clones.holding(task.repo, task.base_commit))
+    except ValueError:
+        if task.files:
+            return task
+        raise
+
+
+def task_from_row(row: Mapping[str, Any]) -> Task:
+    """Raises `ValueError` with the cause."""
+    version = row.get("mendgym_task") or FORMAT_VERSION
+    if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
+        raise ValueError(
+            f"the row has task format {version!r}, and this mendgym reads up to {FORMAT_VERSION}. Upgrade it"
+        )
+    gold = columns.text(row, "patch", "golden_diff")
+    if not gold and isinstance(info := columns.decoded(row, "verification_info"), dict):
+        gold = columns.text(info, "golden_diff")
+    if not gold.strip():
+        raise ValueError(
+            f"no gold patch in 'patch', 'golden_diff' or 'verification_info'; the columns are {', '.join(row)}"
+        )
+    statement, files, known = columns.text(row, "problem_statement"), _files(row), _KNOWN
+    if row.get("prompt") is not None and not (statement and files):
+        issue, shown = parse_prompt(columns.message_text(row, "prompt", "user"))
+        statement, files, known = statement or issue, files or shown, _KNOWN | {"prompt", "verification_info"}
+    clone = columns.text(row, "clone")
+    return Task(
+        id=columns.identifier(row) or _content_id(statement, gold),
+        statement=statement,
+        gold=gold,
+        files=files,
+        repo=columns.text(row, "repo"),
+        base_commit=columns.text(row, "base_commit"),
+        clone=clone if os.path.isdir(clone) else "",  # the row may come from another machine
+        test_patch=columns.text(row, "test_patch"),
+        fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
+        pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
+        extra={name: value for name, value in row.items() if name not in known},
+    )
+
+
+def task_to_row(task: Task) -> dict[str, Any]:
+    return {
+        "mendgym_task": FORMAT_VERSION,
+        "instance_id": task.id,
+        "repo": task.repo,
+        "base_commit": task.base_commit,
+        "clone": task.clone,
+        "problem_statement": task.statement,
+        "patch": task.gold,
+        "test_patch": task.test_patch,
+        "FAIL_TO_PASS": list(task.fail_to_pass),
+        "PASS_TO_PASS": list(task.pass_to_pass),
+        # Table libraries would merge the keys of a mapping across rows.
+        "files": [{"path": path, "content": content} for path, content in task.files.items()],
+        **task.extra,
+    }
+
+
+def _files(row: Mapping[str, Any]) -> dict[str, str]:
+    value = columns.decoded(row, "files") or {}
+    if isinstance(value, list):
+        try:
+            value = dict(item if isinstance(item, tuple) else (item["path"], item["content"]) for item in value)
+        except (TypeError, KeyError):
+            value = None
+    if not isinstance(value, dict) or not all(
+        isinstance(k, str) and isinstance(v, str | None) for k, v in value.items()
+    ):
+        raise ValueError("'files' must map paths to text, or be a list of {path, content}")
+    return {path.removeprefix("./"): content for path, content in value.items() if content is not None}
+
+
+def _content_id(statement: str, gold: str) -> str:
+    """An id for a row that has none. It survives shuffling, filtering and a change of file format."""
+    return "task-" + hashlib.sha256(f"{statement}\0{gold}".encode("utf-8", "replace")).hexdigest()[:16]

@@ -1,0 +1,73 @@
+"""The judgement of one reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from mendgym.patch.model import Repair
+
+
+class Outcome(StrEnum):
+    """What became of a reply. docs/reward.md describes each."""
+
+    SCORED = "scored"
+    SYNTAX_ERROR = "syntax_error"
+    ABSTAINED = "abstained"
+    NO_CHANGE = "no_change"
+    DOES_NOT_APPLY = "does_not_apply"
+    AMBIGUOUS = "ambiguous"
+    UNSAFE_PATH = "unsafe_path"
+    TRUNCATED = "truncated"
+    TOO_LARGE = "too_large"
+    MALFORMED = "malformed"
+    BAD_INPUT = "bad_input"
+    ERROR = "error"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    outcome: Outcome
+    similarity: float
+    """In [0, 1]: 0 for an unusable reply, exactly 1 for the gold."""
+    reward: float | None
+    """None when the data or mendgym failed, never because of the reply. Leave such rows out of group baselines."""
+    detail: str
+    parts: Mapping[str, float] = field(default_factory=dict)
+    """The terms behind `similarity`."""
+    repairs: tuple[Repair, ...] = ()
+    patch: str = ""
+    """The canonical diff, if the reply was applied."""
+    from_diffs: bool = False
+    """Whether some base file was missing, so that the diffs alone were compared."""
+
+    def to_row(self) -> dict[str, Any]:
+        """The verdict as JSON values."""
+        return {
+            "outcome": self.outcome.value,
+            "similarity": self.similarity,
+            "reward": self.reward,
+            "detail": self.detail,
+            "parts": dict(self.parts),
+            "repairs": [repair._asdict() for repair in self.repairs],
+            "from_diffs": self.from_diffs,
+            "patch": self.patch,
+        }
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Verdict":
+        """Read what `to_row` or `mendgym score` wrote."""
+        return cls(
+            outcome=Outcome(row["outcome"]),
+            similarity=row["similarity"],
+            reward=row["reward"],
+            detail=row["detail"],
+            parts=row["parts"],
+            repairs=tuple(Repair(**repair) for repair in row["repairs"]),
+            from_diffs=row["from_diffs"],
+            patch=row["patch"],
+        )
+
+
+def unscored(outcome: Outcome, cause: object) -> Verdict:
+    return Verdict(outcome=outcome, similarity=0.0, reward=None, detail=str(cause))

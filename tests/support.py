@@ -1,0 +1,83 @@
+"""Helpers that several test files share."""
+
+import difflib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from mendgym import Task
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+EXAMPLES = ROOT / "examples"
+
+
+def diff(before, after, context=3):
+    """A unified diff between two mappings of files, made without mendgym."""
+    out = []
+    for path in sorted({*before, *after}):
+        old, new = (side.get(path, "").splitlines(keepends=True) for side in (before, after))
+        names = "a/" + path if path in before else "/dev/null", "b/" + path if path in after else "/dev/null"
+        out += difflib.unified_diff(old, new, *names, n=context)
+    return "".join(out)
+
+
+def task_for(before, after, **fields):
+    return Task(**{"id": "t", "statement": "It is broken.", "gold": diff(before, after), "files": before} | fields)
+
+
+def write_files(folder, files):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(text.encode("utf-8", "surrogateescape"))
+
+
+def read_files(folder):
+    paths = (p for p in folder.rglob("*") if p.is_file() and ".git" not in p.relative_to(folder).parts)
+    return {p.relative_to(folder).as_posix(): p.read_bytes().decode("utf-8", "surrogateescape") for p in paths}
+
+
+def git(folder, *arguments, stdin="", env=None):
+    isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CEILING_DIRECTORIES": str(folder.parent)}
+    identity = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid", "-c", "init.defaultBranch=main"]
+    done = subprocess.run(
+        ["git", *identity, *arguments],
+        cwd=folder,
+        input=stdin.encode("utf-8", "surrogateescape"),
+        capture_output=True,
+        env=os.environ | isolated | (env or {}),
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode("utf-8", "surrogateescape")
+
+
+def commit(folder, files, message="Change", env=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".git").exists():
+        git(folder, "init", "-q")
+    write_files(folder, files)
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "--allow-empty", "-m", message, env=env)
+    return git(folder, "rev-parse", "HEAD").strip()
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def read_rows(path):
+    return [json.loads(line) for line in path.read_text().split("\n") if line]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "mendgym", *map(str, arguments)]
+
+
+def mendgym(*arguments, status=0, env=None, **options):
+    done = subprocess.run(command(*arguments), capture_output=True, text=True, env=os.environ | (env or {}), **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
