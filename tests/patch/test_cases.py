@@ -166,6 +166,11 @@ def test_a_mode_change_is_a_change():
     assert (applied.changes, applied.executable, applied.diff) == ({}, {"pkg/m.py": True}, reply)
 
 
+def test_an_empty_file_with_a_quoted_name():
+    reply = 'diff --git "a/\\303\\274" "b/\\303\\274"\nnew file mode 100644\n'
+    assert apply_reply({}, reply).changes == {"ü": ""}
+
+
 def test_a_copy_keeps_its_source():
     reply = "diff --git a/pkg/m.py b/n.py\ncopy from pkg/m.py\ncopy to n.py\n--- a/pkg/m.py\n+++ b/n.py\n" + HUNK
     assert apply_reply(FILES, reply).changes == {"n.py": FIXED}

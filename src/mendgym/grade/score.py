@@ -30,7 +30,7 @@ def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) ->
     except PatchError as error:
         return refused(error, shaping), None
     sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
-    from_diffs = bool(reading.fragments or reading.moves)
+    from_diffs = bool(reading.fragments or reading.moves or (gold.reading.fragments and not gold.reading.files))
     if syntax_error and gold.compiles:
         outcome, similarity, detail = Outcome.SYNTAX_ERROR, 0.0, f"The patch breaks the syntax of {syntax_error}."
         parts: dict[str, float] = {}

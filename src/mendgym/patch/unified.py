@@ -120,7 +120,7 @@ def _read_git_headers(cursor: Cursor) -> dict[str, str]:
 def _git_paths(text: str) -> tuple[str, str]:
     half = len(text) // 2
     if text[half : half + 1] == " " and text[2:half] == text[half + 3 :]:  # the same path twice, spaces and all
-        return text[:half], text[half + 1 :]
+        return unquote(text[:half]), unquote(text[half + 1 :])
     paths = _GIT_PATHS.fullmatch(text) if len(text) < _MAX_HEADER_CHARS else None
     if not paths:
         raise PatchError(Refusal.MALFORMED, f"Expected 'diff --git a/PATH b/PATH', found 'diff --git {clip(text)}'.")

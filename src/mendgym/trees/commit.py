@@ -16,52 +16,60 @@ class CommitTree(FileTree):
 
     def __init__(self, clone: str, commit: str, overlay: Mapping[str, str]) -> None:
         self._clone = clone
+        self._commit = commit
         self._overlay = overlay
-        self._entries = _entries(clone, commit)
 
     def __contains__(self, path: object) -> bool:
-        return path in self._overlay or (isinstance(path, str) and self._entries.get(path, "").startswith("100"))
+        return path in self._overlay or (isinstance(path, str) and self._entry(path).startswith("100"))
 
     def __getitem__(self, path: str) -> str:
         if path in self._overlay:
             return self._overlay[path]
         if path not in self:
             raise KeyError(path)
-        return _blob(self._clone, self._entries[path].rpartition(" ")[2])
+        return _blob(self._clone, self._entry(path).rpartition(" ")[2])
 
     def __iter__(self) -> Iterator[str]:
         yield from self._overlay
-        yield from (
-            path for path, entry in self._entries.items() if entry.startswith("100") and path not in self._overlay
-        )
+        entries = _list(self._clone, self._commit, "-r")
+        yield from (path for path, entry in entries.items() if entry.startswith("100") and path not in self._overlay)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def link_on(self, path: str) -> str | None:
-        return next((p for p in (*parents(path), path) if self._entries.get(p, "").startswith(_LINK_MODES)), None)
+        entries = _along(self._clone, self._commit, path)
+        return next((step for step, entry in entries.items() if entry.startswith(_LINK_MODES)), None)
 
     def is_folder(self, path: str) -> bool:
-        return self._entries.get(path, "").startswith("040") or any(
-            other.startswith(path + "/") for other in self._overlay
-        )
+        return self._entry(path).startswith("040") or any(other.startswith(path + "/") for other in self._overlay)
 
     def is_executable(self, path: str) -> bool:
-        return self._entries.get(path, "").startswith(EXECUTABLE)
+        return self._entry(path).startswith(EXECUTABLE)
+
+    def _entry(self, path: str) -> str:
+        return _along(self._clone, self._commit, path).get(path, "")
 
 
-@lru_cache(maxsize=16)
-def _entries(clone: str, commit: str) -> dict[str, str]:
+@lru_cache(maxsize=8_192)
+def _along(clone: str, commit: str, path: str) -> dict[str, str]:
+    """The entries of a path and of the folders above it. Listing a whole large tree takes several times as long."""
+    steps = [*parents(path), path]
+    if {"", ".", ".."} & set(path.split("/")):
+        return {}
+    return {step: entry for step, entry in _list(clone, commit, "-t", *steps).items() if step in steps}
+
+
+def _list(clone: str, commit: str, flag: str, *paths: str) -> dict[str, str]:
     """Each path's "MODE TYPE ID"."""
+    arguments = "ls-tree", flag, "-z", "--full-tree", "--end-of-options", commit, *paths
     try:
-        listing = decode(git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", "--end-of-options", commit))
+        listing = decode(git(clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"}))
     except DataError as error:
-        raise DataError(
-            f"cannot read commit {commit} ({error}). If the clone is shallow, run: git fetch --unshallow"
-        ) from error
+        raise DataError(f"cannot read commit {commit} ({error}). Is the clone shallow?") from error
     return {path: entry for entry, _, path in (record.partition("\t") for record in listing.split("\0")) if path}
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=512)
 def _blob(clone: str, blob_id: str) -> str:
     return decode(git(clone, "cat-file", "blob", blob_id))
