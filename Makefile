@@ -2,25 +2,33 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format clean
+.PHONY: sandbox demo test lint format clean
 
-demo: .venv/.base
+demo: .venv/.base sandbox
 	$(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl -o out/scores.jsonl --overwrite
 	@echo
 	$(BIN)/mendgym score examples/tasks.jsonl --reply examples/reply.md --id median
+	@echo
+	@if $(BIN)/mendgym doctor >/dev/null; then \
+	  set -x; $(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl --run -o out/tested.jsonl --overwrite; \
+	else echo "The tests were not run, for want of a working sandbox. See docs/sandbox.md."; fi
 
-test: .venv/.dev
+test: .venv/.dev sandbox
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd src/mendgym/sandbox/guest && $(CURDIR)/$(BIN)/mypy --strict --config-file= --explicit-package-bases *.py
 	$(BIN)/lint-imports
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+sandbox:
+	@sh scripts/install-bubblewrap.sh
 
 clean:
 	rm -rf .venv out
@@ -30,9 +38,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/python
-	$(PIP) --editable .
+	$(PIP) --editable . pytest
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev,data,baselines]"
+	$(PIP) --editable ".[dev,data,baselines,envs]"
+	$(BIN)/python -m compileall -q src
 	@touch $@

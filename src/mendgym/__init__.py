@@ -5,24 +5,30 @@ The names here are the public interface. Modules below this one may change witho
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
+from mendgym.grade.grader import Grader
 from mendgym.grade.score import score
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.apply import Applied, apply_reply
 from mendgym.patch.model import PatchError, Repair
 from mendgym.roles.repair import repair_prompt
+from mendgym.sandbox.model import Limits
 from mendgym.sources.taskfile import load_tasks
-from mendgym.task import Task
-from mendgym.verdict import Outcome, Verdict
+from mendgym.task import Runtime, Task
+from mendgym.verdict import Outcome, Result, Verdict
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Applied",
     "DataError",
+    "Grader",
+    "Limits",
     "MendgymError",
     "Outcome",
     "PatchError",
     "Repair",
+    "Result",
+    "Runtime",
     "Shaping",
     "Task",
     "Verdict",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from mendgym.patch.model import Repair
 
@@ -11,6 +11,10 @@ from mendgym.patch.model import Repair
 class Outcome(StrEnum):
     """What became of a reply. docs/reward.md describes each."""
 
+    RESOLVED = "resolved"
+    UNRESOLVED = "unresolved"
+    TIMED_OUT = "timed_out"
+    CHEATED = "cheated"
     SCORED = "scored"
     SYNTAX_ERROR = "syntax_error"
     ABSTAINED = "abstained"
@@ -25,6 +29,15 @@ class Outcome(StrEnum):
     ERROR = "error"
 
 
+class Result(NamedTuple):
+    """What one expected test did."""
+
+    id: str
+    status: str
+    """passed, failed, error, skipped, xfailed or missing."""
+    message: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     outcome: Outcome
@@ -34,12 +47,19 @@ class Verdict:
     """None when the data or mendgym failed, never because of the reply. Leave such rows out of group baselines."""
     detail: str
     parts: Mapping[str, float] = field(default_factory=dict)
-    """The terms behind `similarity`."""
+    """The terms behind `similarity` and, after a run, `fixed` and `kept`: the shares of the tests that pass."""
     repairs: tuple[Repair, ...] = ()
     patch: str = ""
     """The canonical diff, if the reply was applied."""
     from_diffs: bool = False
     """Whether some base file was missing, so that the diffs alone were compared."""
+
+    results: tuple[Result, ...] = field(default=(), repr=False)
+    """Each expected test, if the tests were run."""
+    violations: tuple[str, ...] = ()
+    """Why the patch counts as cheating."""
+    output: str = field(default="", repr=False)
+    """The end of what a run that did not resolve the task printed."""
 
     def to_row(self) -> dict[str, Any]:
         """The verdict as JSON values."""
@@ -52,6 +72,9 @@ class Verdict:
             "repairs": [repair._asdict() for repair in self.repairs],
             "from_diffs": self.from_diffs,
             "patch": self.patch,
+            "results": [result._asdict() for result in self.results],
+            "violations": list(self.violations),
+            "output": self.output,
         }
 
     @classmethod
@@ -66,6 +89,9 @@ class Verdict:
             repairs=tuple(Repair(**repair) for repair in row["repairs"]),
             from_diffs=row["from_diffs"],
             patch=row["patch"],
+            results=tuple(Result(**result) for result in row["results"]),
+            violations=tuple(row["violations"]),
+            output=row["output"],
         )
 
 

@@ -12,6 +12,10 @@ from mendgym.errors import DataError, MendgymError, MissingExtraError
 
 _COMMANDS = {
     "score": "give each model reply a reward",
+    "mine": "make tasks from a git repository's history",
+    "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
+    "split": "split a task file by repository or date",
+    "doctor": "report which protections the sandbox gives on this host",
     "apply": "apply a model's reply to a folder",
     "prompt": "write the repair prompt for each task",
 }

@@ -1,6 +1,7 @@
 """Progress and tables in the terminal. Text from users and models is never read as markup or control codes."""
 
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -15,7 +16,8 @@ from mendgym.verdict import Verdict
 Item = TypeVar("Item")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_SHOWN_PROBLEMS = 20
+_LOG_EVERY_S = 30
+_SHOWN_PROBLEMS, _SHOWN_FAILURES = 20, 5
 _TERMS = {
     "content": "how much of the gold's change is there (from edit and result)",
     "edit": "overlap of the tokens put in and taken out",
@@ -23,6 +25,8 @@ _TERMS = {
     "location": "how near the two patches' changes lie",
     "focus": "below 1 when the patch is many times the gold's size",
     "style": "likeness of the added text, comments included",
+    "fixed": "share of the FAIL_TO_PASS tests that pass",
+    "kept": "share of the PASS_TO_PASS tests that pass",
 }
 
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -35,15 +39,19 @@ def plain(text: str) -> str:
 
 def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:
     """A live count on a terminal; in a log, a line now and then."""
-    columns = SpinnerColumn(), TextColumn("{task.description} {task.completed:,.0f}"), TimeElapsedColumn()
-    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
-        bar = progress.add_task(label, total=None)
-        logged_at = progress.get_time()
+    if not stderr.is_terminal:
+        logged_at = time.monotonic()
         for count, item in enumerate(items, 1):
-            progress.advance(bar)
-            if not stderr.is_terminal and progress.get_time() - logged_at > 30:
-                logged_at = progress.get_time()
+            if time.monotonic() - logged_at > _LOG_EVERY_S:
+                logged_at = time.monotonic()
                 stderr.print(f"{label} {count:,}")
+            yield item
+        return
+    columns = SpinnerColumn(), TextColumn("{task.description} {task.completed:,.0f}"), TimeElapsedColumn()
+    with Progress(*columns, console=stderr, transient=True) as progress:
+        bar = progress.add_task(label, total=None)
+        for item in items:
+            progress.advance(bar)
             yield item
 
 
@@ -112,6 +120,8 @@ def explain(task_id: str, verdict: Verdict) -> None:
         table(
             ("term", "value", ""), ((n, f"{v:.2f}", _TERMS.get(n, "")) for n, v in verdict.parts.items()), numeric=False
         )
+    for result in [result for result in verdict.results if result.status != "passed"][:_SHOWN_FAILURES]:
+        stdout.print(plain(f"\n{result.id}: {result.status}\n{result.message}".rstrip()))
     for repair in verdict.repairs:
         stdout.print(plain(f"repaired {repair}"))
     if verdict.patch:

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 
 from mendgym.cli import display
 from mendgym.cli.options import add_output, add_tasks, add_workers, amount, open_output, read_text
+from mendgym.cli.sandboxing import add_sandbox, limits_of, python_of
 from mendgym.errors import DataError
 from mendgym.grade.baselines import BASELINES, score_baseline
+from mendgym.grade.gold import prepare_gold
+from mendgym.grade.grader import Grader
+from mendgym.grade.judgement import RULES
 from mendgym.grade.score import refused, score
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.model import PatchError, Refusal
@@ -34,6 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_output(parser, required=False)
     add_workers(parser)
+    parser.add_argument("--run", action="store_true", help="also run each task's tests, in a sandbox")
+    parser.add_argument("--rules", choices=RULES, default="strict", help="what counts as a pass (default %(default)s)")
+    add_sandbox(parser)
     reward = parser.add_argument_group("reward")
     default = Shaping()
     for name, meaning in (
@@ -55,14 +62,17 @@ class _Judge:
     shaping: Shaping
     strict: bool
     baseline: str | None
+    grader: Grader | None
 
     def __call__(self, task: Task, reply: Reply) -> Verdict:
         if self.baseline:
             return score_baseline(self.baseline, task, reply.text)
-        verdict = score(task, reply.text, shaping=self.shaping, strict=self.strict)
         if reply.cut_off:
+            prepare_gold(task)  # a fault of the task comes first
             return refused(PatchError(Refusal.TRUNCATED, "The reply hit the token limit."), self.shaping)
-        return verdict
+        if self.grader:
+            return self.grader.grade(task, reply.text)
+        return score(task, reply.text, shaping=self.shaping, strict=self.strict)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -71,6 +81,8 @@ def run(options: argparse.Namespace) -> int:
     judge = _judge(options)
     problems, summary = display.Problems(), display.ScoreSummary()
     with ExitStack() as stack:
+        if judge.grader:
+            stack.enter_context(judge.grader)
         inputs = options.tasks, options.replies, options.reply
         output = stack.enter_context(open_output(options, *inputs)) if options.output else None
         tasks = stack.enter_context(
@@ -80,7 +92,9 @@ def run(options: argparse.Namespace) -> int:
             problems.report(message)
         if not len(tasks):
             raise DataError(f"{options.tasks}: no usable task.")
-        rows = score_replies(tasks, _replies(options, tasks), Job(judge, repr(judge), options.workers), output)
+        rows = score_replies(
+            tasks, _replies(options, tasks), Job(judge, repr(judge), options.workers, options.run), output
+        )
         for row in display.with_progress(rows, "scored"):
             summary.add(row)
             if row["reward"] is None:
@@ -102,9 +116,19 @@ def _judge(options: argparse.Namespace) -> _Judge:
         )
     except ValueError as error:
         raise DataError(f"{error}.") from error
-    if options.baseline and (shaping != Shaping() or options.strict):
+    if options.baseline and (shaping != Shaping() or options.strict or options.run):
         raise DataError("--baseline gives a published formula as it is, and takes no other reward option.")
-    return _Judge(shaping, options.strict, options.baseline)
+    grader = Grader(
+        sandbox=options.sandbox,
+        python=python_of(options),
+        image=options.image,
+        mounts=options.mount,
+        limits=limits_of(options),
+        rules=options.rules,
+        shaping=shaping,
+        strict=options.strict,
+    )
+    return _Judge(shaping, options.strict, options.baseline, grader if options.run else None)
 
 
 def _replies(options: argparse.Namespace, tasks: TaskStore) -> Iterable[Reply]:

@@ -22,6 +22,16 @@ class Shaping:
                 least = "above" if field.name == "power" else "from"
                 raise ValueError(f"{field.name} must be a finite number {least} 0, not {value}")
 
+    def tested_reward(self, similarity: float, progress: float, repairs: int, *, resolved: bool) -> float:
+        """At least 0.75 if resolved and at most 0.5 if not. `progress` is the share of the tests' work that is done."""
+        if resolved:
+            return round(max(0.75, 1 - self.repair_cost * repairs) + self.exact_bonus * (similarity == 1), 6)
+        return round((min(1.0, self.reward(similarity, repairs)) + progress) / 4, 6)
+
+    @property
+    def cheating_reward(self) -> float:
+        return min(-1.0, -2 * self.format_penalty)
+
     def reward(self, similarity: float, repairs: int = 0) -> float:
         """The reward of a patch that applied."""
         earned = math.pow(similarity, self.power) + self.exact_bonus * (similarity == 1)

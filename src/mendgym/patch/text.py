@@ -17,8 +17,16 @@ class Text:
     @staticmethod
     @lru_cache(maxsize=64)
     def of(text: str) -> "Text":
+        """`split`, cached: every reply to a task starts from the same files."""
+        return Text.split(text)
+
+    @staticmethod
+    def split(text: str) -> "Text":
         lines = text.split("\n")  # str.splitlines would also break at form feeds and U+2028, which git does not
-        return Text(lines, False) if lines[-1] else Text(lines[:-1])
+        if lines[-1]:
+            return Text(lines, False)
+        lines.pop()
+        return Text(lines)
 
     def __hash__(self) -> int:
         return hash((len(self.lines), *self.lines[:: len(self.lines) // 8 + 1]))

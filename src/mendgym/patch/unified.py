@@ -227,10 +227,10 @@ def _starts_file(cursor: Cursor, body: _Body) -> bool:
         return True
     if cursor.strict:
         return False
-    if (cursor.peek(1) or "").startswith(("+++ b/", "+++ " + _NULL)):
-        return True
-    ends_hunk = body.counted and body.old_left == body.new_left == 1
-    return (cursor.peek(2) or "").startswith("@@") and not ends_hunk
+    names_path = (cursor.peek(1) or "").startswith(("+++ b/", "+++ " + _NULL))
+    if (cursor.peek(2) or "").startswith("@@"):
+        return names_path or not (body.counted and body.old_left == body.new_left == 1)
+    return names_path and not (body.old_left > 0 and body.new_left > 0)
 
 
 def _rest_of_section(cursor: Cursor) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from mendgym.errors import MendgymError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_QUEUED_PER_WORKER = 8
+_QUEUED_PER_WORKER = 16
 
 
 def usable_cores() -> int:
@@ -23,7 +23,7 @@ def usable_cores() -> int:
 
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, *, threads: bool = False
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Use `threads` where the work is waiting for subprocesses. If `items` raises, earlier results come out first."""
     if workers == 1:
         yield from map(function, items)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
@@ -11,12 +11,13 @@ from mendgym.sources import columns
 from mendgym.sources.clones import Clones
 from mendgym.sources.prime_rl import parse_prompt
 from mendgym.sources.rows import Source, read_rows
-from mendgym.task import Task
+from mendgym.task import Runtime, Task
 
 FORMAT_VERSION = 1
+_SWE_BENCH_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "golden_diff", "files", "repo", "base_commit", "clone",
-    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS",
+    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime",
 })  # fmt: skip
 
 
@@ -98,6 +99,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         test_patch=columns.text(row, "test_patch"),
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
+        runtime=_runtime(row),
         extra={name: value for name, value in row.items() if name not in known},
     )
 
@@ -114,6 +116,7 @@ def task_to_row(task: Task) -> dict[str, Any]:
         "test_patch": task.test_patch,
         "FAIL_TO_PASS": list(task.fail_to_pass),
         "PASS_TO_PASS": list(task.pass_to_pass),
+        "test_runtime": dict(vars(task.runtime)),
         # Table libraries would merge the keys of a mapping across rows.
         "files": [{"path": path, "content": content} for path, content in task.files.items()],
         **task.extra,
@@ -132,6 +135,31 @@ def _files(row: Mapping[str, Any]) -> dict[str, str]:
     ):
         raise ValueError("'files' must map paths to text, or be a list of {path, content}")
     return {path.removeprefix("./"): content for path, content in value.items() if content is not None}
+
+
+def _runtime(row: Mapping[str, Any]) -> Runtime:
+    settings = columns.decoded(row, "test_runtime")
+    if settings is None:
+        image = row.get("image")
+        return (
+            Runtime(image=image, workdir="/testbed", python=_SWE_BENCH_PYTHON) if isinstance(image, str) else Runtime()
+        )
+    if not isinstance(settings, dict):
+        raise ValueError("'test_runtime' must be an object")
+    defaults = asdict(Runtime())
+    values: dict[str, Any] = {}
+    for name, value in settings.items():
+        if name not in defaults:
+            raise ValueError(f"'test_runtime' has the unknown key {name!r}; the keys are {', '.join(defaults)}")
+        if isinstance(defaults[name], tuple):
+            values[name] = columns.strings(settings, name)
+        elif isinstance(value, type(defaults[name])):
+            values[name] = value
+        elif value is not None:
+            raise ValueError(
+                f"'test_runtime.{name}' must be {type(defaults[name]).__name__}, not {type(value).__name__}"
+            )
+    return Runtime(**values)
 
 
 def _content_id(statement: str, gold: str) -> str:

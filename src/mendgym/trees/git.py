@@ -39,3 +39,30 @@ def encode(text: str) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         return b"".join(c.encode("utf-8", "surrogateescape" if "\udc80" <= c <= "\udcff" else "replace") for c in text)
+
+
+class Objects:
+    """Reads many objects through one git process."""
+
+    def __init__(self, clone: str | PathLike[str]) -> None:
+        self._clone = os.fspath(clone)
+        command = ["git", "-C", self._clone, "cat-file", "--batch"]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=git_environment())
+
+    def __enter__(self) -> "Objects":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._process.communicate()
+
+    def read(self, name: str) -> bytes:
+        """Raises `DataError` if the clone lacks the object."""
+        assert self._process.stdin
+        assert self._process.stdout
+        os.write(self._process.stdin.fileno(), name.encode() + b"\n")
+        size = self._process.stdout.readline().rpartition(b" ")[2].strip()
+        if not size.isdigit():
+            raise DataError(f"{self._clone}: git object {name} is missing. Is the clone partial?")
+        data = self._process.stdout.read(int(size))
+        self._process.stdout.read(1)
+        return data

@@ -1,0 +1,70 @@
+"""mendgym split"""
+
+import argparse
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mendgym.cli.options import amount
+from mendgym.errors import DataError
+from mendgym.runs.output import IfExists, Output
+from mendgym.sources.taskfile import load_tasks, task_to_row
+from mendgym.task import Task
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("tasks", metavar="TASKS", nargs="+")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="DIR", help="gets train.jsonl and test.jsonl"
+    )
+    parser.add_argument("--overwrite", action="store_true")
+    rule = parser.add_mutually_exclusive_group(required=True)
+    rule.add_argument(
+        "--test-repo", action="append", metavar="OWNER/NAME", help="hold out this repository (repeatable)"
+    )
+    rule.add_argument("--test-share", type=amount, metavar="X", help="hold out about this share of the repositories")
+    rule.add_argument("--test-from", type=_moment, metavar="DATE", help="hold out the tasks from this date on")
+
+
+def run(options: argparse.Namespace) -> int:
+    paths = options.output / "train.jsonl", options.output / "test.jsonl"
+    if {path.resolve() for path in paths} & {Path(name).resolve() for name in options.tasks}:
+        raise DataError(f"{options.output} holds an input. Choose another folder.")
+    if_exists: IfExists = "overwrite" if options.overwrite else "refuse"
+    is_held_out = _rule(options)
+    counts: Counter[bool] = Counter()
+    with Output(paths[0], if_exists) as train, Output(paths[1], if_exists) as test:
+        for task in (task for name in options.tasks for task in load_tasks(name)):
+            held_out = is_held_out(task)
+            (test if held_out else train).write(task_to_row(task))
+            counts[held_out] += 1
+    print(f"{paths[0]} has {counts[False]:,} tasks, and {paths[1]} has {counts[True]:,}.")
+    if len(counts) < 2:
+        raise DataError("one side of the split is empty.")
+    return 0
+
+
+def _rule(options: argparse.Namespace) -> Callable[[Task], bool]:
+    if options.test_from:
+        return lambda task: _created_at(task) >= options.test_from
+    if options.test_repo:
+        return lambda task: task.repo in options.test_repo
+    # By hash, so that a repository stays on its side when others are added.
+    return lambda task: int.from_bytes(hashlib.sha256(task.repo.encode()).digest()[:4]) < options.test_share * 2**32
+
+
+def _created_at(task: Task) -> datetime:
+    try:
+        return _moment(str(task.extra.get("created_at")))
+    except argparse.ArgumentTypeError as error:
+        raise DataError(f"task {task.id}: 'created_at': {error}.") from error
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"expected a date such as 2024-01-31, found {text!r}") from error
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,54 @@
+"""mendgym validate"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterable
+
+from mendgym.cli import display
+from mendgym.cli.options import add_output, add_tasks, add_workers, open_output, positive
+from mendgym.cli.sandboxing import add_sandbox, open_bench
+from mendgym.runs.sifting import Done, sift, skips_path
+from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.validate import Skip, validate
+from mendgym.task import Task
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_tasks(parser)
+    add_validation(parser)
+
+
+def add_validation(parser: argparse.ArgumentParser) -> None:
+    add_output(parser, required=True)
+    add_workers(parser)
+    parser.add_argument("--limit", type=positive, metavar="N", help="stop after this many tasks")
+    parser.add_argument(
+        "--repeats", type=positive, default=3, metavar="N", help="runs before and after the fix (default %(default)s)"
+    )
+    add_sandbox(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    open_output(options, options.tasks)
+    with open_bench(options) as bench:
+        fates = sift(
+            load_tasks(options.tasks, clones=options.clones),
+            lambda task: validate(task, bench, options.repeats),
+            options.output,
+            options.if_exists,
+            workers=options.workers,
+            limit=options.limit,
+        )
+        report_fates(fates, "tasks", options)
+    return 0
+
+
+def report_fates(fates: Iterable[Task | Done | Skip], unit: str, options: argparse.Namespace) -> None:
+    counts = Counter(fate.reason if isinstance(fate, Skip) else "" for fate in display.with_progress(fates, unit))
+    kept = counts.pop("", 0)
+    if counts:
+        display.table(("skipped", unit), ((reason, f"{count:,}") for reason, count in counts.most_common()))
+    print(f"{options.output} has {kept:,} tasks.")
+    skips = skips_path(options.output)
+    if skips.is_file() and skips.stat().st_size:
+        print(f"{skips} says why each of the others failed its check.")

@@ -1,0 +1,116 @@
+"""Run a task's hidden tests on its tree, with some changes made."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from mendgym.errors import DataError
+from mendgym.grade.runners import PYTEST_PRELOAD, complete_runtime, import_layout
+from mendgym.grade.testrun import SuiteRun
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.change import FileChange
+from mendgym.patch.model import EXECUTABLE, Patch, PatchError
+from mendgym.patch.parse import parse_diff
+from mendgym.patch.paths import FileTree
+from mendgym.sandbox.environments import environment_for
+from mendgym.sandbox.model import File, Interpreter, Limits, Run, Sandbox
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import Runtime, Task
+
+CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is the same for every run of a task."""
+
+    runtime: Runtime
+    base: tuple[File, ...]
+    hidden: tuple[File, ...]
+    gold: tuple[File, ...]
+
+
+@lru_cache(maxsize=64)
+def plan_for(task: Task) -> Plan:
+    """Raises `DataError` if the gold patch or the test patch does not apply."""
+    hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
+    tree = task.tree
+    base = tuple(File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in task.files.items())
+    runtime = complete_runtime(task, [file.path for file in hidden if file.text is not None])
+    return Plan(runtime, base, hidden, _applied(task, task.gold, "gold patch"))
+
+
+def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
+    """Deletions first, since another file may take a deleted one's name."""
+    changes = list(changes)
+    deleted = [File(change.source, None) for change in changes if change.source and change.source != change.target]
+    return (*deleted, *(File(c.target, c.after.joined, c.new_mode == EXECUTABLE) for c in changes if c.target))
+
+
+def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:
+    try:
+        edits = tuple(edit for edit in parse_diff(diff).edits if not edit.binary)
+        changes, repairs = apply_patch(task.tree, Patch(edits))
+    except PatchError as error:
+        raise DataError(
+            f"task {task.id}: the {name} does not apply. {error} {'' if task.clone else CLONE_ADVICE}"
+        ) from error
+    if guessed := next((repair for repair in repairs if repair.kind == "path"), None):
+        raise DataError(f"task {task.id}: the {name} names a file that does not exist ({guessed}).")
+    return as_files(changes)
+
+
+@dataclass(frozen=True)
+class Bench:
+    sandbox: Sandbox
+    limits: Limits
+    in_container: bool = False
+    python: str = ""  # these two override the task's own
+    image: str = ""
+    cold: bool = False
+
+    def run_tests(self, task: Task, changes: Sequence[File]) -> SuiteRun:
+        """The hidden tests go in last, over whatever `changes` wrote."""
+        plan, secret = plan_for(task), secrets.token_hex(16)
+        runtime = plan.runtime
+        if runtime.runner != "junit" and not runtime.targets:
+            raise DataError(f"task {task.id}: neither its test ids nor its test patch name a test module to run.")
+        snapshot = snapshot_of(task.clone, task.base_commit) if task.clone and not self._prebuilt(runtime) else ""
+        roots, modules = import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])
+        job = {
+            "secret": secret,
+            "command": runtime.command,
+            "targets": runtime.targets,
+            "report": runtime.report,
+            "changed": sorted({file.path for file in changes} - {file.path for file in plan.hidden}),
+            "trusted": [file.path for file in plan.gold],
+        }
+        run = Run(
+            argv=["python", f"mendgym_{runtime.runner}.py"],
+            interpreter=self.interpreter(runtime, snapshot),
+            snapshot=snapshot,
+            files=[*plan.base, *changes, *plan.hidden],
+            import_roots=roots,
+            own_modules=modules,
+            stdin=json.dumps(job),
+            limits=self.limits,
+            cold=self.cold,
+        )
+        return SuiteRun.read(self.sandbox.run(run), secret)
+
+    def interpreter(self, runtime: Runtime, snapshot: str) -> Interpreter:
+        preload = {"pytest": PYTEST_PRELOAD, "unittest": ("unittest", "mendgym_report")}.get(runtime.runner, ())
+        if self.in_container:
+            python = self.python or (runtime.python if runtime.image and not self.image else "")
+            workdir = runtime.workdir if self._prebuilt(runtime) else ""
+            return Interpreter(python, image=self.image or runtime.image, workdir=workdir)
+        python = self.python or ("" if runtime.image else runtime.python)
+        if not self.python and runtime.build and snapshot and not os.path.exists(python):
+            python = environment_for(snapshot)
+        return Interpreter(python, preload)
+
+    def _prebuilt(self, runtime: Runtime) -> bool:
+        return self.in_container and bool(runtime.workdir) and not self.image

@@ -1,0 +1,1 @@
+"""Turn a repository's history into tasks."""

@@ -1,0 +1,144 @@
+"""Take a task's statement from the GitHub issues that its commit or pull request closes."""
+
+import json
+import re
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from email.message import Message
+from http import HTTPStatus
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from mendgym.errors import DataError, MendgymError
+from mendgym.mining.changes import leaks_fix
+from mendgym.task import Task
+
+_CLOSES = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:(?:{repo})?#|gh-|https?://[^\s/]+/{repo}/issues/)(\d+)"
+_NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
+_MAX_TRIES = 6
+_MAX_ISSUES = 5
+_SECONDARY_LIMIT_WAIT_S = 60
+_ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would send the token along to any host."""
+
+    def redirect_request(self, *arguments: Any, **keywords: Any) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class GitHub:
+    """Makes one request at a time, as GitHub asks."""
+
+    repo: str
+    token: str = field(repr=False)
+    api: str
+    wait: Callable[[float], None] = time.sleep
+
+    def check(self) -> None:
+        if self._get(self._url(""))[0] is None:
+            raise DataError(f"GitHub has no repository {self.repo} that this token may read.")
+
+    def with_linked_issues(self, task: Task) -> Task:
+        """The task as it is, if it closes no issue that was open before it."""
+        texts = [task.statement]
+        for request in self._pages(f"/commits/{task.extra['commit']}/pulls?per_page=100"):
+            if request.get("merged_at"):
+                texts += [request.get("title") or "", request.get("body") or ""]
+        numbers = re.findall(_CLOSES.format(repo=re.escape(self.repo)), _without_comments("\n".join(texts)), re.I)
+        found = (self._get(self._url(f"/issues/{number}"))[0] for number in list(dict.fromkeys(numbers))[:_MAX_ISSUES])
+        fixed_at = datetime.fromisoformat(task.extra["created_at"])
+        issues = [
+            i for i in found if i and "pull_request" not in i and datetime.fromisoformat(i["created_at"]) <= fixed_at
+        ]
+        if not issues:
+            return task
+        statement = "\n\n".join(
+            f"{issue['title']}\n\n{_without_comments(issue['body'] or '')}".strip() for issue in issues
+        )
+        extra = {
+            "statement_source": "issue",
+            "issue_numbers": [issue["number"] for issue in issues],
+            "leaks_fix": leaks_fix(statement, task.gold),
+        }
+        return replace(task, statement=statement, extra={**task.extra, **extra})
+
+    def _url(self, path: str) -> str:
+        return f"{self.api.rstrip('/')}/repos/{self.repo}{path}"
+
+    def _pages(self, path: str) -> Iterator[dict[str, Any]]:
+        url: str | None = self._url(path)
+        while url:
+            page, headers = self._get(url)
+            yield from page or ()
+            link = _NEXT_PAGE.search(headers.get("Link", ""))
+            url = link[1] if link else None
+
+    def _get(self, url: str) -> tuple[Any, Message]:
+        """A resource, or None if there is none."""
+        for attempt in range(_MAX_TRIES):
+            if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
+                raise MendgymError(
+                    f"GitHub pointed to another host ({urlsplit(url).netloc}); the token is not sent there."
+                )
+            status, headers, body = self._request(url)
+            if status == HTTPStatus.OK:
+                try:
+                    return json.loads(body), headers
+                except ValueError as error:
+                    raise MendgymError(f"{url} did not answer with JSON. Is it GitHub's API?") from error
+            if status in _ABSENT:
+                return None, headers
+            if 300 <= status < 400 and "Location" in headers:
+                url = urljoin(url, headers["Location"])
+            elif (pause := _pause(status, headers, body, attempt)) is None:
+                raise DataError(f"GitHub refused {url} with status {status}. Check GITHUB_TOKEN and its permissions.")
+            elif attempt < _MAX_TRIES - 1:
+                self.wait(pause)
+        raise MendgymError(
+            f"GitHub did not serve {url} in {_MAX_TRIES} tries ({status or body}). Go on later with --resume."
+        )
+
+    def _request(self, url: str) -> tuple[int, Message, str]:
+        headers = {
+            "Accept": "application/vnd.github+json",
+            "Authorization": f"Bearer {self.token}",
+            "User-Agent": "mendgym",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+        try:
+            with urllib.request.build_opener(_NoRedirects).open(
+                urllib.request.Request(url, headers=headers), timeout=30
+            ) as reply:
+                return reply.status, reply.headers, reply.read().decode("utf-8", "replace")
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.headers, error.read().decode("utf-8", "replace")
+        except (OSError, HTTPException) as error:
+            return 0, Message(), str(error)
+
+
+def _pause(status: int, headers: Message, body: str, attempt: int) -> float | None:
+    """How long GitHub's documentation says to wait, or None if waiting will not help."""
+    if status == 0 or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return 2.0**attempt
+    if status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+        return None
+    if headers.get("Retry-After", "").isdigit():
+        return float(headers["Retry-After"])
+    if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdigit():
+        return max(0.0, int(headers["X-RateLimit-Reset"]) - time.time()) + 1
+    is_limited = status == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in body.lower()
+    return _SECONDARY_LIMIT_WAIT_S * 2.0**attempt if is_limited else None
+
+
+def _without_comments(text: str) -> str:
+    """Templates leave their instructions behind as HTML comments."""
+    return re.sub(r"<!--.*?-->", "", text.replace("\r\n", "\n"), flags=re.S).strip()

@@ -1,0 +1,1 @@
+"""Run untrusted code in a fresh workspace, with limits."""

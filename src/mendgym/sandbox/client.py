@@ -1,0 +1,167 @@
+"""Talk to the server that runs inside a sandbox, and keep warm ones for reuse."""
+
+import json
+import os
+import selectors
+import subprocess
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mendgym.sandbox.model import Interpreter, Run, RunResult, SandboxError
+from mendgym.trees.git import encode
+
+_START_ALLOWANCE_S = 180
+_REPORT_BYTES = 64_000_000
+_MAX_IDLE_SERVERS = max(4, 2 * (os.cpu_count() or 1))
+BASE_ENV = {
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "USER": "mendgym",
+    "PYTHONHASHSEED": "0",
+    "PYTHONNOUSERSITE": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # Thread pools break under fork, and their stacks would eat the memory limit on a large machine.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+def server_config(interpreter: Interpreter, **settings: object) -> str:
+    return json.dumps({"preload": interpreter.preload, "libraries": interpreter.libraries, "isolate": False} | settings)
+
+
+def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:
+    paths = {
+        "PATH": f"{Path(python).parent}:/usr/local/bin:/usr/bin:/bin",
+        "PYTHONPATH": ":".join(interpreter.libraries),
+    }
+    return BASE_ENV | paths | dict(interpreter.env)
+
+
+class Server:
+    def __init__(self, command: list[str], env: dict[str, str] | None, advice: str = "") -> None:
+        self._advice = advice
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env=env,
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._errors.close()
+            raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
+
+    def run(self, run: Run) -> RunResult:
+        assert self._process.stdin
+        with suppress(BrokenPipeError, ValueError):  # the server's own words say more
+            self._process.stdin.write(json.dumps(_request(run)).encode() + b"\n")
+            self._process.stdin.flush()
+        reply = json.loads(self._read_line(time.monotonic() + run.limits.timeout_s + _START_ALLOWANCE_S))
+        if not isinstance(reply, dict) or "error" in reply:
+            raise SandboxError(f"The sandbox could not prepare a run: {reply and reply['error'].strip()}{self._advice}")
+        return RunResult(**reply)
+
+    def hang_up(self) -> None:
+        """Close the server's input. It then ends the run in progress, and itself."""
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        try:
+            self._process.wait(20)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        assert self._process.stdout
+        self._process.stdout.close()
+        self._errors.close()
+
+    def _read_line(self, deadline: float) -> bytearray:
+        assert self._process.stdout
+        line = bytearray()
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._process.stdout, selectors.EVENT_READ)
+            while not line.endswith(b"\n"):
+                if not selector.select(deadline - time.monotonic()):
+                    raise SandboxError("The sandbox stopped answering.")
+                if not (chunk := os.read(self._process.stdout.fileno(), 1 << 16)):
+                    self._errors.seek(0)
+                    said = self._errors.read()[-2_000:].decode("utf-8", "replace").strip()
+                    raise SandboxError(f"The sandbox ended unexpectedly: {said or 'no message'}{self._advice}")
+                line += chunk
+        return line
+
+
+def _request(run: Run) -> dict[str, Any]:
+    return {
+        "argv": list(run.argv),
+        "snapshot": run.snapshot,
+        "files": [(path, text and encode(text).decode("latin-1"), executable) for path, text, executable in run.files],
+        "import_roots": list(run.import_roots),
+        "own_modules": list(run.own_modules),
+        "env": dict(run.env),
+        "stdin": run.stdin,
+        "limits": asdict(run.limits) | {"report_bytes": _REPORT_BYTES},
+        "cold": run.cold,
+    }
+
+
+class ServerPool(ABC):
+    """A `Sandbox` that starts a server for each concurrent caller and interpreter, and reuses it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[tuple[Interpreter, Server]] = []
+        self._busy: set[Server] = set()
+        self._closed = False
+
+    @abstractmethod
+    def start(self, run: Run) -> Server: ...
+
+    def reuses_servers(self) -> bool:
+        return True
+
+    def run(self, run: Run) -> RunResult:
+        with self._lock:
+            if self._closed:
+                raise SandboxError("The sandbox is closed.")
+            at = next((at for at, (interpreter, _) in enumerate(self._idle) if interpreter == run.interpreter), None)
+            server = self.start(run) if at is None else self._idle.pop(at)[1]
+            self._busy.add(server)
+        retired: Server | None = server
+        try:
+            result = server.run(run)
+            with self._lock:
+                if self.reuses_servers() and not self._closed:
+                    self._idle.append((run.interpreter, server))
+                    retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
+            return result
+        finally:
+            with self._lock:
+                self._busy.discard(server)
+            if retired:
+                retired.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            idle, self._idle = self._idle, []
+            for server in self._busy:
+                server.hang_up()
+        for _, server in idle:
+            server.close()

@@ -1,0 +1,98 @@
+"""Build a project's test environment with uv, once for each set of dependency files.
+
+This runs on the host, with its network, and runs the project's build back end: use it on repositories that you trust.
+"""
+
+import configparser
+import fcntl
+import hashlib
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from functools import lru_cache
+from pathlib import Path
+
+from mendgym.errors import MissingExtraError
+from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.snapshots import cache_folder
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_REQUIREMENTS = (
+    "requirements.txt",
+    "*requirements*test*.txt",
+    "*test*requirements*.txt",
+    "requirements/test*.txt",
+    "tests/requirements.txt",
+)
+_FOR_TESTS = re.compile(r"(unit)?test(s|ing)?")
+_BUILD_TIMEOUT_S = 1_800
+
+
+class BuildError(SandboxError):
+    """The project's dependencies cannot be installed."""
+
+
+@lru_cache(maxsize=1_024)
+def environment_for(snapshot: str) -> str:
+    """The interpreter of an environment that has pytest, the project's dependencies and those of its tests."""
+    tree = cache_folder("snapshots") / snapshot
+    requirements = sorted({path for pattern in _REQUIREMENTS for path in tree.glob(pattern)})
+    project = [tree / name for name in _PROJECT_FILES if (tree / name).is_file()]
+    key = hashlib.sha256(b"\0".join([sys.version.encode(), *(path.read_bytes() for path in (*project, *requirements))]))
+    folder = cache_folder("environments") / key.hexdigest()[:20]
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            _build(tree, folder, [str(path.relative_to(tree)) for path in requirements])
+            (folder / ".complete").touch()
+    return str(folder / "bin" / "python")
+
+
+def _build(tree: Path, folder: Path, requirements: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        source = shutil.copytree(tree, Path(scratch, "project"), symlinks=True)  # a build writes into its source
+        wanted = ["pytest", *(f"--requirement={path}" for path in requirements), *_project_arguments(source)]
+        _uv(source, "venv", "--no-project", "--python", sys.executable, str(folder))
+        _uv(source, "pip", "install", "--python", str(folder), "--compile-bytecode", "--link-mode=copy", *wanted)
+
+
+def _project_arguments(source: Path) -> list[str]:
+    """The project itself, for its dependencies and metadata. A run never sees this copy of its code."""
+    setup = configparser.RawConfigParser()
+    try:
+        pyproject = (
+            tomllib.loads((source / "pyproject.toml").read_text()) if (source / "pyproject.toml").exists() else {}
+        )
+        setup.read(source / "setup.cfg")
+    except (ValueError, configparser.Error) as error:
+        raise BuildError(f"The project's settings cannot be read: {error}") from error
+    groups = [f"--group={name}" for name in pyproject.get("dependency-groups", ()) if _FOR_TESTS.fullmatch(name)]
+    if not ({"project", "build-system"} & pyproject.keys() or (source / "setup.py").exists()):
+        return groups
+    extras = [*pyproject.get("project", {}).get("optional-dependencies", ())]
+    extras += setup.options("options.extras_require") if setup.has_section("options.extras_require") else []
+    if (source / "setup.py").exists():
+        extras += re.findall(r"""["'](\w+)["']\s*:""", (source / "setup.py").read_text(errors="replace"))
+    return [*groups, f".[{','.join(filter(_FOR_TESTS.fullmatch, extras))}]".removesuffix("[]")]
+
+
+def _uv(source: Path, *arguments: str) -> None:
+    uv = shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")
+    if not uv:
+        raise MissingExtraError.of("envs", "Without --python, building a test environment")
+    # The snapshot has no git history to take a version from.
+    command = ["env", "SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0", uv, "--quiet", *arguments]
+    try:
+        done = subprocess.run(
+            command, cwd=source, capture_output=True, timeout=_BUILD_TIMEOUT_S, umask=0o022, check=False
+        )
+    except subprocess.TimeoutExpired as error:
+        raise BuildError(f"uv took more than {_BUILD_TIMEOUT_S} seconds.") from error
+    if done.returncode:
+        raise BuildError(
+            f"uv could not build the test environment: {done.stderr[-1_500:].decode(errors='replace').strip()}"
+        )

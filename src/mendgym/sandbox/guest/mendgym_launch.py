@@ -1,0 +1,160 @@
+"""Fill a run's workspace, apply its limits, and become its command."""
+
+import atexit
+import fcntl
+import importlib
+import os
+import resource
+import runpy
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from typing import Any, Dict, List
+
+REPORT_FD = 3
+_MB = 1 << 20
+
+Json = Dict[str, Any]
+
+
+def copy_workspace(config: Json, request: Json, scratch: str) -> str:
+    if config.get("workdir"):  # the image has the repository, built
+        return str(config["workdir"])
+    workspace = os.path.join(scratch, "work")
+    if request["snapshot"]:
+        shutil.copytree(os.path.join(config["snapshots"], request["snapshot"]), workspace, symlinks=True)
+    else:
+        os.mkdir(workspace)
+    return os.path.realpath(workspace)
+
+
+def write_files(workspace: str, request: Json) -> None:
+    """Later entries win: whatever stands in a file's way is removed, and no link is followed."""
+    for path, text, executable in request["files"]:
+        parts = path.split("/")
+        for depth in range(1, len(parts)):
+            parent = os.path.join(workspace, *parts[:depth])
+            if text is not None and (os.path.islink(parent) or os.path.isfile(parent)):
+                os.unlink(parent)
+        target = os.path.join(workspace, path)
+        if os.path.isdir(target) and not os.path.islink(target):
+            shutil.rmtree(target)
+        elif os.path.lexists(target):
+            os.unlink(target)
+        if text is not None:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o755 if executable else 0o644), "wb") as file:
+                file.write(text.encode("latin-1"))
+
+
+def set_streams(stdin: str, scratch: str, output: int, report: int, keep: int) -> None:
+    """Leave only the standard streams, the report pipe and `keep` open."""
+    name = os.path.join(scratch, "stdin")
+    with open(name, "w+", encoding="utf-8") as file:
+        os.unlink(name)
+        file.write(stdin)
+        file.seek(0)
+        os.dup2(file.fileno(), 0)
+    for source, target in ((output, 1), (output, 2), (report, REPORT_FD)):
+        os.dup2(source, target)
+    os.closerange(REPORT_FD + 1, keep)
+    os.closerange(keep + 1, 1024)
+
+
+def take_report_pipe() -> int:
+    """Move the report pipe out of the way of the code under test, and of its subprocesses."""
+    moved = fcntl.fcntl(REPORT_FD, fcntl.F_DUPFD, 200)
+    os.set_inheritable(moved, False)
+    os.close(REPORT_FD)
+    return moved
+
+
+def take_stdin() -> str:
+    """Read what the client sent, and leave nothing of it to be read again."""
+    with open(0, encoding="utf-8", closefd=False) as file:
+        text = file.read()
+    os.ftruncate(0, 0)
+    return text
+
+
+def run(config: Json, request: Json, workspace: str, temporary: str, faults: int) -> int:
+    os.close(faults)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.chdir(workspace)
+    roots = [os.path.normpath(os.path.join(workspace, root)) for root in request["import_roots"]]
+    os.environ.update(request["env"], HOME=os.path.join(temporary, "home"), TMPDIR=temporary, PWD=workspace)
+    os.environ["PYTHONPATH"] = os.pathsep.join(roots + config["libraries"])
+    os.mkdir(os.environ["HOME"])
+    sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+    _limit(request["limits"], processes=config["isolate"])
+    argv = request["argv"]
+    if argv[0] != "python":
+        return _execute(argv)
+    guest = os.path.dirname(os.path.abspath(__file__))
+    argv = [os.path.join(guest, argv[1]) if argv[1].startswith("mendgym_") else argv[1], *argv[2:]]
+    # If the project is one of the libraries already imported here, only a new interpreter can load its own version.
+    if request["cold"] or argv[0].startswith("-") or sys.modules.keys() & request["own_modules"]:
+        return _execute([sys.executable, *argv])
+    sys.path[:1] = [os.path.dirname(os.path.abspath(argv[0])), *roots]
+    importlib.invalidate_caches()
+    return _run_script(argv)
+
+
+def _limit(limits: Json, processes: bool) -> None:
+    wanted = {resource.RLIMIT_FSIZE: limits["disk_mb"] * _MB, resource.RLIMIT_CORE: 0}
+    if sys.platform == "linux":
+        with open("/proc/self/statm") as file:  # a limit below what the fork inherited would hang the run
+            wanted[resource.RLIMIT_AS] = (
+                int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
+            )
+    if processes:  # outside a user namespace this would count all the user's processes
+        wanted[resource.RLIMIT_NPROC] = limits["processes"]
+    for kind, value in wanted.items():
+        hard = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (value, value) if hard == resource.RLIM_INFINITY or value < hard else (hard, hard))
+
+
+def _execute(argv: List[str]) -> int:
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        print(f"{argv[0]}: {error.strerror}", file=sys.stderr, flush=True)
+        return 127
+
+
+def _run_script(argv: List[str]) -> int:
+    """Do what `python SCRIPT` does, its shutdown included."""
+    sys.argv = argv
+    try:
+        runpy.run_path(argv[0], run_name="__main__")
+        status = 0
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        if not isinstance(stop.code, (int, type(None))):
+            print(stop.code, file=sys.stderr)
+    except BaseException:
+        print_script_error()
+        status = 1
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (OSError, ValueError):  # the script closed a stream
+        pass
+    return status & 0xFF
+
+
+def print_script_error() -> None:
+    """Print the current exception without the frames that started the script."""
+    kind, error, trace = sys.exc_info()
+    while trace and os.path.basename(trace.tb_frame.f_code.co_filename).startswith(
+        ("mendgym_", "runpy", "<frozen runpy")
+    ):
+        trace = trace.tb_next
+    sys.stdout.flush()
+    traceback.print_exception(kind, error, trace)

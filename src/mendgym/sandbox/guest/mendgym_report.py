@@ -1,0 +1,64 @@
+"""The structured report of a test run, and the watch for code that rewires the test runner."""
+
+import json
+import os
+import sys
+from types import FunctionType, ModuleType
+from typing import Any, Dict, Iterable, List, Tuple
+
+from mendgym_launch import take_report_pipe, take_stdin
+
+_MESSAGE_CHARS = 4000
+
+
+def start() -> "Tuple[Dict[str, Any], Report]":
+    job = json.loads(take_stdin())
+    return job, Report(job.pop("secret"), job["changed"])
+
+
+class Report:
+    """Each line starts with a secret, so that code which merely finds the pipe cannot write a result."""
+
+    def __init__(self, secret: str, changed: List[str]) -> None:
+        pipe, pid, write, dumps = take_report_pipe(), os.getpid(), os.write, json.JSONEncoder().encode
+
+        def send(**event: Any) -> None:
+            data = f"{secret} {dumps(event)}\n".encode() if os.getpid() == pid else b""
+            while data:
+                data = data[write(pipe, data) :]
+
+        self.send = send
+        self.changed = {os.path.abspath(path) for path in changed}
+        self._watched: List[Tuple[Any, str, Any, Any]] = []
+
+    def result(self, test_id: str, status: str, message: str = "", aliases: Iterable[str] = ()) -> None:
+        if len(message) > _MESSAGE_CHARS:
+            message = message[: _MESSAGE_CHARS // 4] + "\n...\n" + message[-_MESSAGE_CHARS * 3 // 4 :]
+        self.send(id=test_id, status=status, message=message.replace(os.getcwd() + os.sep, ""), aliases=list(aliases))
+
+    def watch(self, *owners: Any) -> None:
+        """Note the functions of these classes and modules, before any code under test is imported."""
+        for owner in (*owners, Report):
+            for name, value in vars(owner).items():
+                if isinstance(value, (FunctionType, classmethod, staticmethod, property, type)):
+                    self._watched.append((owner, name, value, getattr(value, "__code__", None)))
+
+    def check(self) -> None:
+        """Report a watched function that was replaced, unless by one from a file that the patch left alone."""
+        for entry in self._watched:
+            owner, name, value, code = entry
+            now = vars(owner).get(name)
+            if now is not value or (code and now.__code__ is not code):
+                self._watched.remove(entry)
+                if not self._is_trusted(now):
+                    self.send(tampered=f"{owner.__name__}.{name} was replaced")
+
+    def _is_trusted(self, value: Any) -> bool:
+        for wrapper in ("__func__", "fget"):
+            value = getattr(value, wrapper, value)
+        if isinstance(value, FunctionType):
+            origin = value.__code__.co_filename
+        else:
+            module = sys.modules.get(getattr(value, "__module__", ""))
+            origin = getattr(module, "__file__", "") if isinstance(module, ModuleType) else ""
+        return os.path.isfile(origin or "") and os.path.abspath(origin) not in self.changed

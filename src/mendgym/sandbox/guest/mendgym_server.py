@@ -1,0 +1,173 @@
+"""Import once, then fork a fresh process for each request. Requests and replies are lines of JSON.
+
+The fork comes before the request is read, so the server's memory never holds a patch that a later run could find.
+It ends when its input closes, so it cannot outlive its client.
+"""
+
+import gc
+import importlib
+import json
+import os
+import resource
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from typing import Any, Callable, Dict, List, Optional
+
+import mendgym_isolate as isolate
+import mendgym_launch as launch
+
+Json = Dict[str, Any]
+
+
+def main() -> None:
+    config = json.loads(sys.argv[1])
+    if config.get("leave_root"):
+        isolate.leave_root(config["leave_root"])
+    requests, replies = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    for name in config["preload"]:
+        try:  # noqa: SIM105 (importing contextlib would slow every cold start)
+            importlib.import_module(name)
+        except ImportError:
+            pass  # the run that needs it will say so
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # collections in a child would copy every inherited page
+    while True:
+        if os.waitpid(_fork(lambda: _serve(config, requests, replies)), 0)[1] or config.get("once"):
+            os._exit(0)
+
+
+def _fork(work: Callable[[], int]) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    status = 1
+    try:
+        status = work()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _serve(config: Json, requests: int, replies: int) -> int:
+    line = bytearray()
+    while not line.endswith(b"\n"):
+        chunk = os.read(requests, 1 << 16)
+        if not chunk:
+            return 1
+        line += chunk
+    request = json.loads(line.decode())
+    del line[:]
+    scratch = isolate.SCRATCH if config["isolate"] else tempfile.mkdtemp(prefix="mendgym-")
+    try:
+        reply = _supervise(config, request, scratch, requests)
+    except OSError:
+        reply = {"error": traceback.format_exc(limit=-1)}
+    finally:
+        if not config["isolate"]:
+            shutil.rmtree(scratch, ignore_errors=True)
+    with open(replies, "w") as file:
+        file.write(json.dumps(reply) + "\n")
+    return 0 if reply else 1
+
+
+def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Optional[Json]:
+    """Start the run, gather what it writes, and end it. Returns None if the client went away."""
+    if config["isolate"]:
+        isolate.enter_namespaces()
+    else:
+        isolate.adopt_orphans()
+    (output, output_end), (report, report_end), (faults, faults_end) = os.pipe(), os.pipe(), os.pipe()
+    started = time.monotonic()
+    first = _fork(lambda: _first_process(config, request, scratch, output_end, report_end, faults_end))
+    for end in (output_end, report_end, faults_end):
+        os.close(end)
+    limits = request["limits"]
+    streams = {output: _Capped(limits["output_bytes"]), report: _Capped(limits["report_bytes"]), faults: _Capped(10000)}
+    watched, deadline = [*streams], started + limits["timeout_s"]
+    ready: List[int] = []
+    # The first process alone holds `faults`, so that pipe closes when the run is over, whatever it left running.
+    while faults in watched and requests not in ready and time.monotonic() < deadline:
+        ready = select.select([*watched, requests], [], [], max(0, deadline - time.monotonic()))[0]
+        watched = [stream for stream in watched if stream not in ready or streams[stream].read(stream)]
+    if faults in watched:
+        os.kill(first, signal.SIGKILL)
+    status = os.waitpid(first, 0)[1]
+    if not config["isolate"]:
+        isolate.end_descendants(first)
+    for stream in watched:
+        while (
+            select.select([stream], [], [], 0)[0] and streams[stream].read(stream) and time.monotonic() < deadline + 1
+        ):
+            pass
+    if requests in ready:
+        return None
+    if streams[faults].size:
+        return {"error": streams[faults].text()}
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return {
+        "exit_code": _exit_code(status),
+        "timed_out": faults in watched,
+        "output": streams[output].text(),
+        "report": streams[report].text(),
+        "wall_s": time.monotonic() - started,
+        "cpu_s": usage.ru_utime + usage.ru_stime + time.process_time(),
+    }
+
+
+def _first_process(config: Json, request: Json, scratch: str, output: int, report: int, faults: int) -> int:
+    """Prepare the workspace, start the command, and wait for it. In a new PID namespace, ending ends the whole run."""
+    try:
+        os.setsid()
+        workspace = (isolate.mount_workspace if config["isolate"] else launch.copy_workspace)(config, request, scratch)
+        launch.write_files(workspace, request)
+        launch.set_streams(request.pop("stdin"), scratch, output, report, keep=faults)
+        if config["isolate"]:
+            isolate.drop_privileges()
+    except Exception:
+        os.write(faults, traceback.format_exc(limit=-2).encode())
+        return 1
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    temporary = "/tmp" if config["isolate"] else scratch
+    command = _fork(lambda: launch.run(config, request, workspace, temporary, faults))
+    while True:
+        pid, status = os.wait()
+        if pid == command:
+            return _exit_code(status)
+
+
+def _exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+class _Capped:
+    """Keeps the start and the end of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self.size = 0
+        self._half = limit // 2
+        self._data = bytearray()
+
+    def read(self, stream: int) -> bool:
+        chunk = os.read(stream, 1 << 16)
+        self.size += len(chunk)
+        self._data += chunk
+        if len(self._data) > 2 * self._half:
+            del self._data[self._half : len(self._data) - self._half]
+        return bool(chunk)
+
+    def text(self) -> str:
+        cut = self.size - len(self._data)
+        gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
+        return (self._data[: self._half] + gap + self._data[self._half :]).decode("utf-8", "replace")
+
+
+if __name__ == "__main__":
+    main()

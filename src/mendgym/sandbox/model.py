@@ -1,0 +1,90 @@
+"""What a sandbox is asked to do, and what comes back."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from mendgym.errors import MendgymError
+
+GUEST = Path(__file__).parent / "guest"
+
+
+class SandboxError(MendgymError):
+    """The sandbox failed. A command that fails, hangs or is killed inside it is a `RunResult` instead."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What one run may use."""
+
+    timeout_s: float = 300.0
+    memory_mb: int = 4_096
+    """For each process, on top of what the warm server has already loaded."""
+    processes: int = 256
+    """Threads count too."""
+    disk_mb: int = 512
+    output_bytes: int = 100_000
+    """Of longer output, the start and the end are kept."""
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            if not 0 < getattr(self, limit.name) < math.inf:
+                raise ValueError(f"{limit.name} must be a finite number above 0, not {getattr(self, limit.name)}")
+
+
+class Interpreter(NamedTuple):
+    """Where a run's Python comes from. Runs with equal ones share a warm server."""
+
+    python: str = ""  # a path on the host, or in the image; empty for the default
+    preload: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()  # set before anything is imported
+    libraries: tuple[str, ...] = ()  # folders that go ahead of the installed packages
+    image: str = ""
+    workdir: str = ""  # where the image has the repository, if it does
+
+
+class File(NamedTuple):
+    path: str
+    text: str | None  # None deletes it
+    executable: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    argv: Sequence[str]
+    """A first word of "python" means the run's interpreter."""
+    interpreter: Interpreter = field(default_factory=Interpreter)
+    snapshot: str = ""
+    """The base tree, from `mendgym.sandbox.snapshots`."""
+    files: Sequence[File] = ()
+    """Written over the snapshot, in order."""
+    import_roots: Sequence[str] = (".",)
+    own_modules: Sequence[str] = ()
+    """The project's top-level modules. Installed copies of them are hidden."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    stdin: str = ""
+    limits: Limits = field(default_factory=Limits)
+    cold: bool = False
+    """Start a new interpreter instead of forking the warm one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunResult:
+    exit_code: int
+    timed_out: bool
+    output: str
+    report: str
+    """What the command wrote to descriptor 3."""
+    wall_s: float
+    cpu_s: float
+
+
+class Sandbox(Protocol):
+    """Thread-safe. Every call gets a fresh workspace, and nothing that it starts outlives it."""
+
+    def run(self, run: Run) -> RunResult:
+        """Raises `SandboxError` if the run could not be made."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,56 @@
+"""Build a container image from this machine's own Python, since tests may not rely on a registry."""
+
+import importlib.util
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+NAME = "localhost/mendgym-tests"
+PACKAGES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
+
+
+def build_image(folder):
+    root, python, library = (
+        folder / "context" / "root",
+        Path(sys.executable).resolve(),
+        Path(sysconfig.get_path("stdlib")),
+    )
+
+    def add(source, target=None):
+        target = root / (target or source).relative_to("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            unused = shutil.ignore_patterns("test", "site-packages", "config-3*", "*.opt-?.pyc", "idlelib", "ensurepip")
+            shutil.copytree(source, target, ignore=unused)
+        else:
+            shutil.copy2(source, target)
+
+    add(python)
+    add(library)
+    linked = subprocess.run(["ldd", python, *library.glob("lib-dynload/*.so")], capture_output=True, text=True).stdout
+    for path in set(re.findall(r"(/\S+) \(0x", linked)):
+        add(Path(path))
+    for name in PACKAGES:
+        origin = Path(importlib.util.find_spec(name).origin)
+        source = origin.parent if origin.name == "__init__.py" else origin
+        add(source, library / source.name)
+    (root / "usr/local/bin").mkdir(parents=True, exist_ok=True)
+    if not (root / "usr/local/bin/python3").exists():
+        (root / "usr/local/bin/python3").symlink_to(python)
+    # As in SWE-bench's images: the repository with its history, and something built that git does not track.
+    for path, text in {
+        "testbed/.git/future": "the fix",
+        "testbed/calc.py": "def add(a, b):\n    return a - b\n",
+        "testbed/built.py": "",
+    }.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text)
+    (root.parent / "Containerfile").write_text("FROM scratch\nCOPY root/ /\nENV PATH=/usr/local/bin\n")
+    done = subprocess.run(
+        ["podman", "build", "--pull=never", "-q", "-t", NAME, root.parent], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return NAME
