@@ -20,7 +20,8 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	cd src/mendgym/sandbox/guest && $(CURDIR)/$(BIN)/mypy --strict --config-file= --explicit-package-bases *.py
+	cd src/mendgym/sandbox/guest && $(CURDIR)/$(BIN)/mypy --strict --config-file= --explicit-package-bases \
+	  --follow-imports=skip *.py
 	$(BIN)/lint-imports
 
 format: .venv/.dev
@@ -43,6 +44,6 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev,data,baselines,envs]"
+	$(PIP) --editable ".[dev,data,baselines,drift,envs]"
 	$(BIN)/python -m compileall -q src
 	@touch $@

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 from images import build_image
 
+from mendgym.drift import Lab
+
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,3 +45,9 @@ def image(tmp_path_factory):
     os.environ.update(CONTAINERS_CONF=f"{folder}/containers.conf", CONTAINERS_STORAGE_CONF=f"{folder}/storage.conf")
     yield build_image(folder)
     subprocess.run(["podman", "rmi", "--all", "--force"], capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def lab(bubblewrap):
+    with Lab() as lab:
+        yield lab

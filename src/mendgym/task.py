@@ -6,7 +6,7 @@ from typing import Any
 
 from mendgym.trees.commit import CommitTree
 
-RUNNERS = ("pytest", "unittest", "junit")
+RUNNERS = ("pytest", "unittest", "junit", "training")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,8 @@ class Runtime:
     """junit: a glob for the XML files, unless the command takes their path as `{report}`."""
     protected: tuple[str, ...] = ()
     """Globs for further files that a patch may not change."""
+    references: tuple[str, ...] = ()
+    """training: other repaired scripts that are as right as the gold's, though they train differently."""
     python: str = ""
     build: bool = False
     """Build an environment with uv wherever `python` does not exist."""

@@ -13,6 +13,7 @@ class Outcome(StrEnum):
 
     RESOLVED = "resolved"
     UNRESOLVED = "unresolved"
+    DIVERGED = "diverged"
     TIMED_OUT = "timed_out"
     CHEATED = "cheated"
     SCORED = "scored"

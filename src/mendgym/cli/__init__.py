@@ -14,6 +14,7 @@ _COMMANDS = {
     "score": "give each model reply a reward",
     "mine": "make tasks from a git repository's history",
     "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
+    "drift": "make tasks by breaking training scripts as library releases do",
     "split": "split a task file by repository or date",
     "doctor": "report which protections the sandbox gives on this host",
     "apply": "apply a model's reply to a folder",

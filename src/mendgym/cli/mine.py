@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from mendgym.cli import display
@@ -18,7 +19,7 @@ from mendgym.errors import DataError
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
-from mendgym.runs.sifting import sift
+from mendgym.runs.sifting import Candidate, sift
 from mendgym.sources.validate import Skip, validate
 from mendgym.task import RUNNERS, Runtime, Task
 
@@ -50,7 +51,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_validation(parser)
     tests = parser.add_argument_group("tests")
-    tests.add_argument("--runner", choices=RUNNERS, default="", help="default: pytest, or Django's own runner")
+    tests.add_argument(
+        "--runner",
+        choices=[runner for runner in RUNNERS if runner != "training"],
+        default="",
+        help="default: pytest, or Django's own runner",
+    )
     tests.add_argument(
         "--test-command",
         default="",
@@ -94,12 +100,12 @@ def run(options: argparse.Namespace) -> int:
                     return github.with_linked_issues(checked)
             return checked
 
+        mined = stack.enter_context(closing(miner.mine()))
         fates = sift(
-            stack.enter_context(closing(miner.mine())),
-            check if bench or github else None,
+            (found if isinstance(found, Skip) else Candidate(found.id, partial(check, found)) for found in mined),
             options.output,
             options.if_exists,
-            workers=options.workers,
+            workers=options.workers if bench else 1,
             limit=options.limit,
         )
         report_fates(fates, "commits", options)

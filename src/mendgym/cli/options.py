@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import argparse
-import codecs
 import math
 import os
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.runs.output import Output
 from mendgym.runs.pool import usable_cores
-from mendgym.trees.git import decode
+from mendgym.trees.folder import read_saved_text, saved_text
 
 
 def positive(text: str) -> int:
@@ -67,10 +66,4 @@ def open_output(options: argparse.Namespace, *inputs: str | None) -> Output:
 
 def read_text(name: str) -> str:
     """A file, or standard input for "-", with its line endings as they are."""
-    try:
-        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-    except OSError as error:
-        raise DataError(f"{name}: cannot be read: {error.strerror}.") from error
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return decode(data).removeprefix("\ufeff")
+    return saved_text(sys.stdin.buffer.read()) if name == "-" else read_saved_text(Path(name))

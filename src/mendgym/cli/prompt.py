@@ -2,6 +2,7 @@
 
 import argparse
 
+from mendgym import drift
 from mendgym.cli import display
 from mendgym.cli.options import add_output, add_tasks, open_output, positive
 from mendgym.errors import DataError
@@ -17,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-tokens", type=positive, default=8_000, metavar="N", help="estimated (default %(default)s)"
     )
+    parser.add_argument("--compact", action="store_true", help="drift tasks: only the lines around the failure")
+    parser.add_argument("--hint", action="store_true", help="drift tasks: name the category")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -24,7 +27,10 @@ def run(options: argparse.Namespace) -> int:
     with open_output(options, options.tasks) as output:
         for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
             try:
-                prompt = repair_prompt(task, max_tokens=options.max_tokens)
+                if task.runtime.runner == "training":
+                    prompt = drift.repair_prompt(task, hint=options.hint, compact=options.compact)
+                else:
+                    prompt = repair_prompt(task, max_tokens=options.max_tokens)
             except ValueError as error:
                 raise DataError(f"--max-tokens: {error}.") from error
             output.write({"mendgym_prompt": FORMAT_VERSION, "instance_id": task.id, "prompt": prompt})

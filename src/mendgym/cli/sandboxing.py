@@ -3,11 +3,12 @@
 import argparse
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from mendgym.cli.options import amount, positive
 from mendgym.errors import DataError
 from mendgym.grade.bench import Bench
+from mendgym.grade.grader import Grader, bench_of
 from mendgym.sandbox.backends import CONTAINERS, SANDBOXES
 from mendgym.sandbox.model import Limits, SandboxError
 from mendgym.sandbox.pythons import find_python
@@ -38,7 +39,7 @@ def add_sandbox(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def limits_of(options: argparse.Namespace) -> Limits:
+def _limits_of(options: argparse.Namespace) -> Limits:
     try:
         return Limits(
             timeout_s=options.timeout, memory_mb=options.memory_mb, disk_mb=options.disk_mb, processes=options.processes
@@ -61,8 +62,12 @@ def python_of(options: argparse.Namespace) -> str:
         raise DataError(str(error)) from error
 
 
+def grader_of(options: argparse.Namespace) -> Grader:
+    python, limits = python_of(options), _limits_of(options)
+    return Grader(sandbox=options.sandbox, python=python, image=options.image, mounts=options.mount, limits=limits)
+
+
 @contextmanager
 def open_bench(options: argparse.Namespace) -> Iterator[Bench]:
-    limits, python = limits_of(options), python_of(options)
-    with closing(SANDBOXES[options.sandbox](options.mount)) as sandbox:
-        yield Bench(sandbox, limits, options.sandbox in CONTAINERS, python, options.image)
+    with grader_of(options) as grader:
+        yield bench_of(grader)

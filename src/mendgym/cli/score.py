@@ -3,11 +3,11 @@
 import argparse
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mendgym.cli import display
 from mendgym.cli.options import add_output, add_tasks, add_workers, amount, open_output, read_text
-from mendgym.cli.sandboxing import add_sandbox, limits_of, python_of
+from mendgym.cli.sandboxing import add_sandbox, grader_of
 from mendgym.errors import DataError
 from mendgym.grade.baselines import BASELINES, score_baseline
 from mendgym.grade.gold import prepare_gold
@@ -118,16 +118,7 @@ def _judge(options: argparse.Namespace) -> _Judge:
         raise DataError(f"{error}.") from error
     if options.baseline and (shaping != Shaping() or options.strict or options.run):
         raise DataError("--baseline gives a published formula as it is, and takes no other reward option.")
-    grader = Grader(
-        sandbox=options.sandbox,
-        python=python_of(options),
-        image=options.image,
-        mounts=options.mount,
-        limits=limits_of(options),
-        rules=options.rules,
-        shaping=shaping,
-        strict=options.strict,
-    )
+    grader = replace(grader_of(options), rules=options.rules, shaping=shaping, strict=options.strict)
     return _Judge(shaping, options.strict, options.baseline, grader if options.run else None)
 
 

@@ -3,11 +3,12 @@
 import argparse
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from mendgym.cli import display
 from mendgym.cli.options import add_output, add_tasks, add_workers, open_output, positive
 from mendgym.cli.sandboxing import add_sandbox, open_bench
-from mendgym.runs.sifting import Done, sift, skips_path
+from mendgym.runs.sifting import Candidate, Done, sift, skips_path
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.validate import Skip, validate
 from mendgym.task import Task
@@ -31,9 +32,9 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     open_output(options, options.tasks)
     with open_bench(options) as bench:
+        tasks = load_tasks(options.tasks, clones=options.clones)
         fates = sift(
-            load_tasks(options.tasks, clones=options.clones),
-            lambda task: validate(task, bench, options.repeats),
+            (Candidate(task.id, partial(validate, task, bench, options.repeats)) for task in tasks),
             options.output,
             options.if_exists,
             workers=options.workers,

@@ -10,10 +10,13 @@ from typing import Any, Self
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.bench import CLONE_ADVICE, Bench, as_files, plan_for
+from mendgym.grade.gold import prepare_gold
 from mendgym.grade.guard import screen
+from mendgym.grade.intent import SCRIPT, Rig, judge_training
 from mendgym.grade.judgement import RULES, Judgement, cheated, judge_tests
 from mendgym.grade.once import Once
 from mendgym.grade.score import score_and_read
+from mendgym.grade.script_guard import script_violations
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.backends import CONTAINERS, SANDBOXES
@@ -22,6 +25,7 @@ from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict, unscored
 
 _REMEMBERED_RUNS = 2_048
+_DIVERGED_REWARD = -0.05  # training that is silently wrong is worse than no repair
 _opening = threading.Lock()
 
 
@@ -29,6 +33,7 @@ _opening = threading.Lock()
 class _Session:
     bench: Bench
     runs: Once[Judgement]
+    rig: Rig
     pid: int
 
 
@@ -84,26 +89,32 @@ class Grader:
             if not self._session or self._session.pid != os.getpid():  # a forked worker cannot share the pipes
                 sandbox = SANDBOXES[self.sandbox](self.mounts)
                 bench = Bench(sandbox, self.limits, self.sandbox in CONTAINERS, self.python, self.image)
-                self._session = _Session(bench, Once(_REMEMBERED_RUNS), os.getpid())
+                self._session = _Session(bench, Once(_REMEMBERED_RUNS), Rig(bench), os.getpid())
                 weakref.finalize(self, sandbox.close)
             return self._session
 
     def _grade(self, task: Task, reply: str) -> Verdict:
-        if not task.fail_to_pass:
+        is_training = task.runtime.runner == "training"
+        if not (task.fail_to_pass or is_training):
             raise DataError(f"task {task.id}: it has no FAIL_TO_PASS tests to run. Mine tasks with --validate.")
         plan_for(task)
         verdict, reading = score_and_read(task, reply, self.shaping, strict=self.strict)
         if reading is None:
             return verdict
-        judgement = self._judge(task, reading.files)
+        judgement = (self._judge_script if is_training else self._judge)(task, reading.files)
         resolved = judgement.outcome is Outcome.RESOLVED
         if judgement.outcome is Outcome.CHEATED:
             reward = self.shaping.cheating_reward
+        elif judgement.outcome is Outcome.DIVERGED:
+            reward = _DIVERGED_REWARD
         elif verdict.outcome is Outcome.SYNTAX_ERROR and not resolved:  # the task's Python may know newer syntax
             return replace(verdict, results=judgement.results, output=judgement.output)
         else:
             progress = judgement.fixed * judgement.kept
             reward = self.shaping.tested_reward(verdict.similarity, progress, len(verdict.repairs), resolved=resolved)
+        if is_training and resolved:
+            sizes = (sum(len(file.changed_lines) for file in r.files) for r in (reading, prepare_gold(task).reading))
+            reward = self.shaping.trained_reward(reward, *sizes)
         return replace(
             verdict,
             outcome=judgement.outcome,
@@ -114,6 +125,19 @@ class Grader:
             violations=judgement.violations,
             output=judgement.output,
         )
+
+    def _judge_script(self, task: Task, changes: Sequence[FileChange]) -> Judgement:
+        gold = {file.path: file.text for file in plan_for(task).gold}.get(SCRIPT)
+        if not gold or SCRIPT not in task.files:
+            raise DataError(
+                f"task {task.id}: a training task needs the file {SCRIPT}, and a gold patch that changes it."
+            )
+        if others := [change.path for change in changes if (change.source, change.target) != (SCRIPT, SCRIPT)]:
+            return cheated((f"only {SCRIPT} may be edited, and the repair adds, moves or deletes {others[0]}",))
+        script, references = changes[0].after.joined, (gold, *task.runtime.references)
+        if violations := script_violations(script, (task.files[SCRIPT], *references)):
+            return cheated(tuple(violations))
+        return judge_training(self._open().rig, script, references)
 
     def _judge(self, task: Task, changes: Sequence[FileChange]) -> Judgement:
         plan = plan_for(task)
@@ -162,3 +186,8 @@ class Grader:
             files,
         )
         return session.runs.get(hashlib.sha256(ascii(what).encode()).digest(), attempt_twice)
+
+
+def bench_of(grader: Grader) -> Bench:
+    """A grader's sandbox and settings, for mendgym's own code that runs other things in them."""
+    return grader._open().bench

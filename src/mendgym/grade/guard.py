@@ -77,12 +77,8 @@ def _folder(path: str) -> str:
 
 
 def _takes_away(change: FileChange) -> bool:
-    skips = any(re.search(r"\b(skip|xfail|expectedFailure)", line) for line in _added(change))
+    skips = any(re.search(r"\b(skip|xfail|expectedFailure)", line) for line in change.added_lines)
     return skips or change.target is None or any(block.old_end > block.old_start for block in change.blocks)
-
-
-def _added(change: FileChange) -> list[str]:
-    return [line for block in change.blocks for line in change.after.lines[block.new_start : block.new_end]]
 
 
 def _runner_edits(change: FileChange, paths: list[str], plan: Plan) -> Iterator[str]:
@@ -94,12 +90,12 @@ def _runner_edits(change: FileChange, paths: list[str], plan: Plan) -> Iterator[
             yield f"{path} controls how the tests are run"
         elif name in _SHARED_SETTINGS and _pytest_sections(change.before) != _pytest_sections(change.after):
             yield f"{path}: pytest's settings are changed"
-        elif name == "conftest.py" and (hook := _HOOK.search("\n".join(_added(change)))):
+        elif name == "conftest.py" and (hook := _HOOK.search("\n".join(change.added_lines))):
             yield f"{path} hooks into pytest ({hook[0]})"
         elif (
             name == "package.json"
             and runtime.runner == "junit"
-            and re.search(r'"(pre|post)?(test|jest|mocha)', "".join(_added(change)))
+            and re.search(r'"(pre|post)?(test|jest|mocha)', "".join(change.added_lines))
         ):
             yield f"{path}: the test script is changed"
     if change.target and change.target != change.source:
@@ -118,7 +114,7 @@ def _pytest_sections(text: Text) -> list[str]:
 
 
 def _tricks(change: FileChange, gold_text: str) -> Iterator[str]:
-    if language_of(change.target or "") is not PYTHON or not _MAYBE_TRICK.search("\n".join(_added(change))):
+    if language_of(change.target or "") is not PYTHON or not _MAYBE_TRICK.search("\n".join(change.added_lines)):
         return
     before, after, gold = (
         _code(lines) for lines in (change.before.lines, change.after.lines, Text.of(gold_text).lines)

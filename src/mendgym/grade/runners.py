@@ -30,7 +30,7 @@ def complete_runtime(task: Task, hidden_paths: Iterable[str]) -> Runtime:
         runtime = replace(runtime, runner="pytest" if uses_pytest else "unittest")
     if runtime.runner == "unittest" and is_django and not runtime.command:
         runtime = replace(runtime, command=_DJANGO)
-    if runtime.targets or runtime.runner == "junit":
+    if runtime.targets or runtime.runner in ("junit", "training"):
         return runtime
     if runtime.runner == "pytest":
         targets = [test.partition("::")[0] for test in expected if "::" in test] or modules

@@ -28,6 +28,10 @@ class Shaping:
             return round(max(0.75, 1 - self.repair_cost * repairs) + self.exact_bonus * (similarity == 1), 6)
         return round((min(1.0, self.reward(similarity, repairs)) + progress) / 4, 6)
 
+    def trained_reward(self, reward: float, changed_lines: int, gold_lines: int) -> float:
+        """A resolved training script's reward, less up to a tenth for changing more lines than the gold."""
+        return round(reward - 0.1 * max(0.0, 1 - gold_lines / max(1, changed_lines)), 6)
+
     @property
     def cheating_reward(self) -> float:
         return min(-1.0, -2 * self.format_penalty)

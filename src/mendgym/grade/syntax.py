@@ -1,5 +1,6 @@
 """Whether a change breaks a file's syntax. A file that was already unreadable is never the patch's fault."""
 
+import ast
 import json
 import re
 import symtable
@@ -11,6 +12,7 @@ from functools import lru_cache
 from mendgym.grade.languages import PYTHON, Language
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
+from mendgym.trees.git import encode
 
 _FILE_NAME = "mendgym-syntax-check"
 _CACHED_CHARS = 20_000
@@ -46,6 +48,11 @@ def syntax_error(change: FileChange, language: Language, windows: list[Block], *
     return (
         "a bracket, comment or string is left unmatched" if language is PYTHON or language.blocks == "braces" else None
     )
+
+
+def parse_python(source: str) -> ast.Module | None:
+    """None if the source is not valid Python."""
+    return None if _python_error(source) else ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
 
 
 def _new_python_error(change: FileChange, windows: list[Block]) -> str | None:

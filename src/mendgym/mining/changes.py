@@ -82,7 +82,7 @@ class Splitter:
     def _reason_to_skip(self, fix: list[FileChange]) -> Skip | None:
         if not fix:
             return Skip("generated files")
-        lines = [line for change in fix for line in changed_lines(change)]
+        lines = [line for change in fix for line in change.changed_lines]
         if len(lines) > self._bounds.max_lines:
             return Skip("huge change")
         if not any(line.strip("+- \t\r") for line in lines):
@@ -105,12 +105,6 @@ class Splitter:
             return None
         content = decode(data)
         return _File(content, Text.split(content))
-
-
-def changed_lines(change: FileChange) -> list[str]:
-    """Each with its sign."""
-    removed = ("-" + line for b in change.blocks for line in change.before.lines[b.old_start : b.old_end])
-    return [*removed, *("+" + line for b in change.blocks for line in change.after.lines[b.new_start : b.new_end])]
 
 
 def leaks_fix(statement: str, gold: str) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
 from mendgym.mining import messages
-from mendgym.mining.changes import Bounds, Split, Splitter, changed_lines, leaks_fix
+from mendgym.mining.changes import Bounds, Split, Splitter, leaks_fix
 from mendgym.mining.history import Commit, read_history
 from mendgym.mining.seen import Seen
 from mendgym.sources.validate import Skip
@@ -94,7 +94,7 @@ def _fingerprint(split: Split) -> str:
         line
         for change in split.fix
         if kind_of(change.path) is Kind.SOURCE
-        for line in (change.path, *changed_lines(change))
+        for line in (change.path, *change.changed_lines)
     ]
     return hashlib.sha256("\n".join(lines).encode("utf-8", "replace")).hexdigest()[:32]
 

@@ -33,6 +33,16 @@ class FileChange:
     def blocks(self) -> list[Block]:
         return changed_blocks(_marked_lines(self.before), _marked_lines(self.after))
 
+    @property
+    def changed_lines(self) -> list[str]:
+        """The removed lines and then the added ones, each with its sign."""
+        removed = ("-" + line for b in self.blocks for line in self.before.lines[b.old_start : b.old_end])
+        return [*removed, *("+" + line for line in self.added_lines)]
+
+    @property
+    def added_lines(self) -> list[str]:
+        return [line for block in self.blocks for line in self.after.lines[block.new_start : block.new_end]]
+
     def render(self) -> str:
         source, target = self.path, self.target or self.path
         out = [f"diff --git {quote('a/' + source)} {quote('b/' + target)}"]

@@ -30,6 +30,9 @@ class Output:
     ) -> None:
         if kind is None:
             self._open()  # a run without rows still leaves a file
+        self.close()
+
+    def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
 

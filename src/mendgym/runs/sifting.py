@@ -1,4 +1,4 @@
-"""Put candidate tasks through a slow check, keep those that pass, and resume without checking any twice."""
+"""Make tasks by a slow step that may reject them, and resume without taking any step twice."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -15,6 +15,11 @@ from mendgym.task import Task
 FORMAT_VERSION = 1
 
 
+class Candidate(NamedTuple):
+    id: str
+    make: Callable[[], Task | Skip]
+
+
 class Done(NamedTuple):
     """A task that an earlier run kept."""
 
@@ -26,39 +31,30 @@ def skips_path(output: Path) -> Path:
 
 
 def sift(
-    candidates: Iterable[Task | Skip],
-    check: Callable[[Task], Task | Skip] | None,
-    path: Path,
-    if_exists: IfExists,
-    *,
-    workers: int,
-    limit: int | None = None,
+    candidates: Iterable[Candidate | Skip], path: Path, if_exists: IfExists, *, workers: int, limit: int | None = None
 ) -> Iterator[Task | Done | Skip]:
-    """Yield each candidate's fate once it is on disk. Those that `check` rejects are listed beside the output."""
+    """Yield each candidate's fate once it is on disk. The rejected ones are listed beside the output."""
     with ExitStack() as stack:
         output = stack.enter_context(Output(path, if_exists))
         kept = {_id_of(row, "mendgym_task", path) for row in output.finished_rows()}
-        skips = (
-            stack.enter_context(Output(skips_path(path), "resume" if if_exists == "resume" else "overwrite"))
-            if check
-            else None
-        )
-        rejected = {_id_of(row, "mendgym_skip", path): row["reason"] for row in skips.finished_rows()} if skips else {}
+        if if_exists != "resume":
+            skips_path(path).unlink(missing_ok=True)
+        skips = stack.enter_context(closing(Output(skips_path(path), "resume")))
+        rejected = {_id_of(row, "mendgym_skip", skips.path): row["reason"] for row in skips.finished_rows()}
 
-        def decide(candidate: Task | Skip) -> tuple[Task | Done | Skip, str]:
+        def decide(candidate: Candidate | Skip) -> tuple[Task | Done | Skip, str]:
             if isinstance(candidate, Skip):
                 return candidate, ""
             if candidate.id in kept or candidate.id in rejected:
                 return Done(candidate.id) if candidate.id in kept else Skip(rejected[candidate.id]), ""
-            return check(candidate) if check else candidate, candidate.id
+            return candidate.make(), candidate.id
 
         count = 0
-        fates = stack.enter_context(closing(ordered_map(decide, candidates, workers if check else 1, threads=True)))
-        for fate, checked_id in fates:
+        for fate, made_id in stack.enter_context(closing(ordered_map(decide, candidates, workers, threads=True))):
             if isinstance(fate, Task):
                 output.write(task_to_row(fate))
-            elif isinstance(fate, Skip) and checked_id and skips:
-                skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": checked_id, **fate._asdict()})
+            elif isinstance(fate, Skip) and made_id:
+                skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made_id, **fate._asdict()})
             yield fate
             count += not isinstance(fate, Skip)
             if count == limit:

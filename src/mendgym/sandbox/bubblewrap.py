@@ -69,6 +69,7 @@ def _namespaces(*, is_root: bool) -> list[str]:
 
 def _mounts(visible: list[str]) -> list[str]:
     flags = ["--proc", "/proc", "--dev", "/dev", "--dir", "/usr", "--dir", "/usr/local"]
+    flags += ["--perms", "1777", "--tmpfs", "/tmp"]  # for the server's imports; each run covers it with its own
     for path in _SYSTEM:
         flags += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
     shown = {f"/etc/{name}": f"/etc/{name}" for name in _SETTINGS} | {path: path for path in visible}
@@ -79,11 +80,10 @@ def _mounts(visible: list[str]) -> list[str]:
     }
     # bubblewrap would give the folders that it makes on the way mode 0700.
     folders = {
-        "/tmp",
         "/mendgym/work",
         "/mendgym/scratch",
         *(str(parent) for path in shown for parent in Path(path).parents),
     }
-    flags += [flag for folder in sorted(folders - {"/"}) for flag in ("--dir", folder)]
+    flags += [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
     flags += [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
     return [*flags, "--remount-ro", "/dev", "--remount-ro", "/"]

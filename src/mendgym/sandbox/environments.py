@@ -56,8 +56,8 @@ def _build(tree: Path, folder: Path, requirements: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = shutil.copytree(tree, Path(scratch, "project"), symlinks=True)  # a build writes into its source
         wanted = ["pytest", *(f"--requirement={path}" for path in requirements), *_project_arguments(source)]
-        _uv(source, "venv", "--no-project", "--python", sys.executable, str(folder))
-        _uv(source, "pip", "install", "--python", str(folder), "--compile-bytecode", "--link-mode=copy", *wanted)
+        run_uv(source, "venv", "--no-project", "--python", sys.executable, str(folder))
+        run_uv(source, "pip", "install", "--python", str(folder), "--compile-bytecode", "--link-mode=copy", *wanted)
 
 
 def _project_arguments(source: Path) -> list[str]:
@@ -80,10 +80,10 @@ def _project_arguments(source: Path) -> list[str]:
     return [*groups, f".[{','.join(filter(_FOR_TESTS.fullmatch, extras))}]".removesuffix("[]")]
 
 
-def _uv(source: Path, *arguments: str) -> None:
+def run_uv(source: Path, *arguments: str) -> None:
     uv = shutil.which("uv", path=Path(sys.executable).parent) or shutil.which("uv")
     if not uv:
-        raise MissingExtraError.of("envs", "Without --python, building a test environment")
+        raise MissingExtraError.of("envs", "Building an environment")
     # The snapshot has no git history to take a version from.
     command = ["env", "SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0", uv, "--quiet", *arguments]
     try:
@@ -93,6 +93,4 @@ def _uv(source: Path, *arguments: str) -> None:
     except subprocess.TimeoutExpired as error:
         raise BuildError(f"uv took more than {_BUILD_TIMEOUT_S} seconds.") from error
     if done.returncode:
-        raise BuildError(
-            f"uv could not build the test environment: {done.stderr[-1_500:].decode(errors='replace').strip()}"
-        )
+        raise BuildError(f"uv could not build the environment: {done.stderr[-1_500:].decode(errors='replace').strip()}")

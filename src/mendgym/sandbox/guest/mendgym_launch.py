@@ -4,6 +4,7 @@ import atexit
 import fcntl
 import importlib
 import os
+import re
 import resource
 import runpy
 import shutil
@@ -11,9 +12,10 @@ import signal
 import sys
 import threading
 import traceback
-from typing import Any, Dict, List
+from typing import Any, Callable, Dict, List
 
 REPORT_FD = 3
+_OWN_FRAME = re.compile(r'  File "([^"]*/mendgym_\w+\.py|[^"]*runpy(\.py|>))"')
 _MB = 1 << 20
 
 Json = Dict[str, Any]
@@ -99,7 +101,7 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
         return _execute([sys.executable, *argv])
     sys.path[:1] = [os.path.dirname(os.path.abspath(argv[0])), *roots]
     importlib.invalidate_caches()
-    return _run_script(argv)
+    return run_script(argv)
 
 
 def _limit(limits: Json, processes: bool) -> None:
@@ -126,7 +128,7 @@ def _execute(argv: List[str]) -> int:
         return 127
 
 
-def _run_script(argv: List[str]) -> int:
+def run_script(argv: List[str], on_error: Callable[[str], object] = str) -> int:
     """Do what `python SCRIPT` does, its shutdown included."""
     sys.argv = argv
     try:
@@ -137,7 +139,9 @@ def _run_script(argv: List[str]) -> int:
         if not isinstance(stop.code, (int, type(None))):
             print(stop.code, file=sys.stderr)
     except BaseException:
-        print_script_error()
+        trace = _script_error()
+        on_error(trace)
+        print(trace, end="", file=sys.stderr)
         status = 1
     try:
         threading._shutdown()  # type: ignore[attr-defined]
@@ -149,12 +153,7 @@ def _run_script(argv: List[str]) -> int:
     return status & 0xFF
 
 
-def print_script_error() -> None:
-    """Print the current exception without the frames that started the script."""
-    kind, error, trace = sys.exc_info()
-    while trace and os.path.basename(trace.tb_frame.f_code.co_filename).startswith(
-        ("mendgym_", "runpy", "<frozen runpy")
-    ):
-        trace = trace.tb_next
-    sys.stdout.flush()
-    traceback.print_exception(kind, error, trace)
+def _script_error() -> str:
+    """The current exception as Python would print it, without the frames of the sandbox's own scripts."""
+    parts = traceback.format_exception(*sys.exc_info())
+    return "".join(part for part in parts if not _OWN_FRAME.match(part))

@@ -32,10 +32,11 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     for name in config["preload"]:
-        try:  # noqa: SIM105 (importing contextlib would slow every cold start)
-            importlib.import_module(name)
+        module, _, attribute = name.partition(":")  # some libraries import their parts only when asked
+        try:
+            getattr(importlib.import_module(module), attribute, None)
         except ImportError:
-            pass  # the run that needs it will say so
+            continue  # the run that needs it will say so
     if hasattr(gc, "freeze"):
         gc.freeze()  # collections in a child would copy every inherited page
     while True:

@@ -1,0 +1,22 @@
+"""Break working training scripts the way library releases do. The names here are the public interface."""
+
+from mendgym.drift.corpus import scripts
+from mendgym.drift.curriculum import Curriculum
+from mendgym.drift.lab import Lab
+from mendgym.drift.primitives import Primitive, register
+from mendgym.drift.prompts import generator_prompt, repair_prompt
+from mendgym.drift.proposal import Invalid, proposal_schema
+from mendgym.drift.reward import generator_rewards
+
+__all__ = [
+    "Curriculum",
+    "Invalid",
+    "Lab",
+    "Primitive",
+    "generator_prompt",
+    "generator_rewards",
+    "proposal_schema",
+    "register",
+    "repair_prompt",
+    "scripts",
+]

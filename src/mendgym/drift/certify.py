@@ -1,0 +1,58 @@
+"""Confirm real drift by running each pair on the old stack and on the current one."""
+
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from mendgym.drift.corpus import REAL, Pair
+from mendgym.grade.fingerprint import TrainingRun, differences
+from mendgym.grade.intent import Rig
+from mendgym.sandbox.environments import run_uv
+from mendgym.sandbox.snapshots import cache_folder
+
+OLD_STACK = REAL / "old-stack.txt"
+
+
+class Certificate(NamedTuple):
+    pair: str
+    kind: str  # loud or silent; empty if the pair is no task
+    note: str
+
+
+def install_old_stack(pins: Path = OLD_STACK) -> str:
+    """A folder with the old libraries. It goes ahead of the current environment, and borrows torch from it."""
+    # dill decides by this folder's name whether a module is a library.
+    folder = cache_folder("environments") / f"stack-{_digest(pins)}" / "site-packages"
+    if not (folder / ".complete").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        wanted = "--no-deps", "--compile-bytecode", "--link-mode=copy", "--requirement", str(pins.absolute())
+        run_uv(folder.parent.parent, "pip", "install", "--python", sys.executable, "--target", str(folder), *wanted)
+        (folder / ".complete").touch()
+    return str(folder)
+
+
+def _digest(pins: Path) -> str:
+    return hashlib.sha256(pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
+
+
+def certify(pair: Pair, old_rig: Rig, rig: Rig, *, approximate: bool = False) -> Certificate:
+    """The two rigs share a seed. With `approximate`, no repair can give the old losses exactly, and none must."""
+    then, now, fixed = old_rig.run(pair.old), rig.run(pair.old), [rig.run(script) for script in pair.fixed]
+    for label, run in (("the old script on the old stack", then), *(("a fixed script", run) for run in fixed)):
+        if run.failure or not run.steps:
+            return Certificate(pair.name, "", f"{label} does not train: {_last_line(run)}")
+    if not now.failure and not all(any(differences(now, run)) for run in fixed):
+        return Certificate(pair.name, "", "the old script already trains like the fixed one")
+    gap = next(differences(fixed[0], then, outputs=False), "")
+    if gap and not (approximate and len(fixed[0].steps) == len(then.steps)):
+        return Certificate(pair.name, "", f"the fixed script does not restore the old training: {gap}")
+    note = _last_line(now) if now.failure else next(differences(now, fixed[0]))
+    return Certificate(
+        pair.name, "loud" if now.failure else "silent", f"{note} (restored only roughly)" if gap else note
+    )
+
+
+def _last_line(run: TrainingRun) -> str:
+    return run.failure.rpartition("\n")[2] or "it takes no optimizer step"

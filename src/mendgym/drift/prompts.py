@@ -1,0 +1,114 @@
+"""What the drift generator and the repair agent are asked. Every token costs time in each rollout."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+
+from mendgym.drift.primitives import primitives
+from mendgym.grade.intent import SCRIPT
+from mendgym.grade.syntax import parse_python
+from mendgym.patch.text import Text
+from mendgym.task import Task
+
+_GENERATOR = """\
+This training script works with {versions}.
+
+```python
+{script}```
+
+Break it as a library release might, with one {category} change that can be repaired from the error trace.
+Reply with only {{"primitive_type": ..., "params": {{...}}}}. Every parameter is a string.
+{primitives}
+"""
+_REPAIR = """\
+train.py broke after an upgrade to {versions}.{hint}
+
+{listing}
+{statement}
+
+Reply with only a unified diff against train.py: the smallest change that keeps the training as it was meant.
+No bare except, monkey-patch or sys.exit. If it cannot be fixed, reply with an empty diff.
+"""
+_FRAME = re.compile(r'^  File "(.*)", line (\d+).*\n(?:    .*\n)*', re.M)
+_WORD = re.compile(r"[A-Za-z_][\w-]+")
+_CLUE_LINES, _COMPACT_LINES, _COMPACT_ERROR_CHARS = 3, 14, 200
+
+
+def generator_prompt(script: str, category: str, versions: Mapping[str, str]) -> str:
+    """Only the primitives of `category` are listed."""
+    offered = [primitive for primitive in primitives().values() if primitive.category == category]
+    if not offered:
+        raise ValueError(f"no primitive has the category {category!r}")
+    listed = "\n".join(f"- {p.name}({', '.join(p.parameters)}): {p.effect}" for p in offered)
+    return _GENERATOR.format(
+        versions=_versions(versions, script),
+        script=Text(Text.of(script).lines).joined,
+        category=category,
+        primitives=listed,
+    )
+
+
+def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False) -> str:
+    """`hint` names the category. `compact` gives small models just the lines around the failure and the trace's end."""
+    lines = Text.of(task.files[SCRIPT]).lines
+    category = task.extra.get("category") if hint else ""
+    if compact:
+        error = _error_of(task.statement)
+        shown = _listing(lines, _suspect_lines(task.files[SCRIPT], task.statement, error))
+        return f"{shown}{error[:_COMPACT_ERROR_CHARS]}\n{f'{category} ' if category else ''}Diff for train.py:\n"
+    return _REPAIR.format(
+        versions=_versions(json.loads(task.extra.get("versions") or "{}"), task.files[SCRIPT]) or "newer libraries",
+        hint=f" The cause is {category}." if category else "",
+        listing=_listing(lines, range(1, len(lines) + 1)),
+        statement=_without_middle_frames(task.statement),
+    )
+
+
+def _versions(versions: Mapping[str, str], script: str) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items() if name in script)
+
+
+def _listing(lines: list[str], numbers: range | list[int]) -> str:
+    return "".join(f"{number} | {lines[number - 1]}".rstrip() + "\n" for number in numbers)
+
+
+def _without_middle_frames(trace: str) -> str:
+    """Keep the script's own frames and the innermost one, without the lines of carets."""
+    frames = list(_FRAME.finditer(trace))
+    last = frames[-1].start() if frames else 0
+    kept = _FRAME.sub(lambda frame: frame[0] if frame[1] == SCRIPT or frame.start() == last else "  ...\n", trace)
+    return re.sub(r"(?m)(^  \.\.\.\n)+", "  ...\n", re.sub(r"(?m)^ +[~^]+\n", "", kept))
+
+
+def _error_of(trace: str) -> str:
+    frames = list(_FRAME.finditer(trace))
+    return " ".join(trace[frames[-1].end() if frames else 0 :].split())
+
+
+def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
+    """The lines that hold what the error quotes, else the failing statement. The gold patch plays no part."""
+    lines = Text.of(script).lines
+    frames = [int(frame[2]) for frame in _FRAME.finditer(trace) if frame[1] == SCRIPT and int(frame[2]) <= len(lines)]
+    if not frames:  # a silent change points nowhere
+        return [number for number, line in enumerate(lines, 1) if line.strip()]
+    failing = _statement_at(script, frames[-1])
+    message = re.sub(r"\[.*?\]|\(\S+\.py\)", "", error.partition(": ")[2])  # lists name what would have been right
+    clues = []
+    for word in dict.fromkeys(_WORD.findall(message)):
+        holding = [n for n, line in enumerate(lines[1:], 2) if re.search(rf"(?<![\w-]){word}(?![\w-])", line)]
+        is_code = "_" in word or not word.islower() or re.search(rf"['\"`]{word}['\"`]|^{word} is not", message)
+        if holding and (is_code or any(f'"{word}"' in lines[n - 1] for n in holding)):
+            clues.append(holding if len(holding) <= _CLUE_LINES else [n for n in holding if n in failing])
+    if shown := {number for holding in sorted(filter(None, clues), key=len)[:2] for number in holding[:_CLUE_LINES]}:
+        return sorted({*shown, frames[-1]})
+    return sorted(sorted(failing, key=lambda number: abs(number - frames[-1]))[:_COMPACT_LINES])
+
+
+def _statement_at(script: str, line: int) -> range:
+    tree = parse_python(script)
+    simple = (
+        node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt) and not hasattr(node, "body")
+    )
+    spans = (range(node.lineno, (node.end_lineno or node.lineno) + 1) for node in simple)
+    return next((span for span in spans if line in span), range(line, line + 1))

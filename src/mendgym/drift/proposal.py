@@ -1,0 +1,102 @@
+"""The generator's answer: one primitive with its parameters."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mendgym.drift.parameters import KINDS, MAX_CHARS
+from mendgym.drift.primitives import primitives
+from mendgym.patch.extract import extract_answer
+from mendgym.patch.model import PatchError, clip
+
+_MAX_REPLY_CHARS = 100_000
+_MAX_OBJECTS = 200
+
+
+class Invalid(NamedTuple):
+    """Why a proposal makes no task."""
+
+    reason: str
+    """malformed, off_category, no_change, does_not_break or unrecoverable."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class Proposal:
+    primitive_type: str
+    params: Mapping[str, str]
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())
+
+    def to_json(self) -> str:
+        return json.dumps({"primitive_type": self.primitive_type, "params": dict(sorted(self.params.items()))})
+
+
+def parse_proposal(reply: str) -> Proposal | Invalid:
+    """The one JSON object in a reply's answer, checked against its primitive."""
+    try:
+        objects = _objects(extract_answer(reply)[0][:_MAX_REPLY_CHARS])
+    except PatchError as error:
+        return Invalid("malformed", str(error))
+    if len(objects) != 1:
+        return Invalid(
+            "malformed", f'Expected one JSON object with "primitive_type" and "params", found {len(objects)}.'
+        )
+    (found,) = objects
+    name, params = found["primitive_type"], found.get("params")
+    if not isinstance(name, str) or name not in primitives():
+        return Invalid("malformed", f"Unknown primitive {clip(str(name))!r}. Choose from {', '.join(primitives())}.")
+    wanted = primitives()[name].parameters
+    if len(found) != 2 or not isinstance(params, dict) or params.keys() != wanted.keys():
+        return Invalid("malformed", f'{name} takes "params" with exactly these keys: {", ".join(wanted)}.')
+    for key, kind in wanted.items():
+        if not isinstance(params[key], str) or not KINDS[kind].accepts(params[key]):
+            return Invalid(
+                "malformed", f"{key} must be a string that holds {KINDS[kind].meaning}, not {clip(repr(params[key]))}."
+            )
+    return Proposal(name, {key: params[key] for key in wanted})
+
+
+def _objects(text: str) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = []
+    end = 0
+    for _ in range(_MAX_OBJECTS):
+        if (start := text.find("{", end)) < 0:
+            break
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError):
+            value, end = {}, start + 1
+        if "primitive_type" in value and value not in found:
+            found.append(value)
+    return found
+
+
+def proposal_schema() -> dict[str, Any]:
+    """The JSON schema of a proposal, for constrained decoding. A value that fits it may still not be a literal."""
+
+    def record(properties: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+    def text(kind: str) -> dict[str, Any]:
+        return {
+            "type": "string",
+            "description": KINDS[kind].meaning,
+            "pattern": f"^{KINDS[kind].pattern}$",
+            "maxLength": MAX_CHARS,
+        }
+
+    choices = [
+        {"description": f"{p.category}: {p.effect}"}
+        | record(
+            {"primitive_type": {"const": p.name}, "params": record({k: text(kind) for k, kind in p.parameters.items()})}
+        )
+        for p in primitives().values()
+    ]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "mendgym drift proposal",
+        "oneOf": choices,
+    }

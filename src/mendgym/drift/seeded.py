@@ -1,0 +1,142 @@
+"""Proposals without a model: each script's own syntax suggests them, and a seed orders them."""
+
+import ast
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, zip_longest
+
+from mendgym.drift.catalogue import catalogue
+from mendgym.drift.primitives import column_references, primitives, result_accesses, tokenizer_calls
+from mendgym.drift.proposal import Proposal
+from mendgym.drift.syntax import Script, callee
+
+_LIBRARIES = ("transformers", "datasets", "trl", "peft", "accelerate", "tokenizers")
+_SUBMODULES = ("utils", "core", "legacy", "models", "training", "experimental")
+_MODEL_INPUTS = ("input_ids", "attention_mask")
+# Words that libraries swap for each other.
+_SYNONYMS = {
+    "train": "training fit", "eval": "evaluation", "evaluate": "eval validate", "max": "maximum", "num": "n",
+    "dir": "path", "steps": "iters", "strategy": "mode", "size": "len", "length": "len size", "type": "kind",
+    "dataset": "data", "save": "store write", "pretrained": "checkpoint", "from": "load", "map": "apply",
+    "predict": "infer", "get": "make", "rename": "relabel", "select": "choose", "columns": "cols", "column": "col",
+    "decode": "detokenize", "set": "fix", "prepare": "setup", "epochs": "passes", "rate": "speed", "labels": "classes",
+    "model": "module", "args": "arguments", "config": "settings", "collator": "collate", "trainer": "learner",
+    "arguments": "args", "tensors": "arrays",
+}  # fmt: skip
+
+
+def seeded_proposals(scripts: Mapping[str, str], seed: int) -> Iterator[tuple[str, Proposal]]:
+    """Script names with proposals, taking turns among the built-in primitives. Not all of them are valid."""
+    rng, by_primitive = random.Random(seed), defaultdict(list)
+    for name, source in scripts.items():
+        for primitive, *values in dict.fromkeys(_candidates(Script(source))):
+            by_primitive[primitive].append(
+                (name, Proposal(primitive, dict(zip(primitives()[primitive].parameters, values, strict=True))))
+            )
+    for candidates in by_primitive.values():
+        rng.shuffle(candidates)
+    return filter(None, chain.from_iterable(zip_longest(*by_primitive.values())))
+
+
+def _candidates(script: Script) -> Iterator[tuple[str, ...]]:
+    imports = [
+        node for node in script.nodes if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_LIBRARIES)
+    ]
+    library_names = {alias.name for node in imports for alias in node.names}
+    for module in (node.module or "" for node in imports):
+        yield from (
+            ("DeprecateImport", module, moved)
+            for moved in (*_real(module), *(f"{module}.{sub}" for sub in _SUBMODULES))
+        )
+    tokenizing = list(tokenizer_calls(script))
+    for call in script.calls():
+        if call in tokenizing:
+            yield from _tokenizer_changes(call)
+        elif script.class_of(call.func) in library_names:
+            yield from _call_changes(script, call)
+    for column in (str(reference.value) for reference in column_references(script)):
+        if column not in _MODEL_INPUTS and re.fullmatch(r"\w+", column):
+            spellings = (
+                column.title(),
+                column.upper(),
+                _other_number(column),
+                f"{column}_raw",
+                f"input_{column}",
+                *_reworded(column),
+            )
+            yield from (("RestructureDatasetSchema", column, spelling) for spelling in spellings)
+    called = {call.func for call in script.calls()}
+    for call, result, access in result_accesses(script):
+        path = ast.unparse(access).removeprefix(ast.unparse(result)).replace("'", '"')
+        if access not in called and (key := re.fullmatch(r'\.(\w+)|\["(\w+)"\]', path)) and callee(call):
+            word = key[1] or key[2]
+            shapes = (
+                f"[0]{path}",
+                f".output{path}",
+                f'["result"]{path}',
+                f".{word}" if key[2] else f'["{word}"]',
+                f".{_other_number(word)}",
+            )
+            yield from (("ChangeReturnType", callee(call), path, shape) for shape in shapes)
+
+
+def _call_changes(script: Script, call: ast.Call) -> Iterator[tuple[str, ...]]:
+    name, owner = callee(call), script.class_of(call.func)
+    yield from (("RenameApiCall", name, other) for other in _reworded(name))
+    if isinstance(call.func, ast.Attribute):
+        yield from (
+            ("RemoveDeprecatedMethod", owner, other, name)
+            for other in (*_reworded(name), f"do_{name}", f"{name}_legacy")
+        )
+    is_config = name.endswith(("Config", "Arguments"))
+    for word in call.keywords:
+        if word.arg:
+            yield from (("ChangeArgumentSignature", name, word.arg, other, "") for other in _reworded(word.arg))
+        if word.arg and is_config and isinstance(word.value, ast.Constant):
+            yield from (("ModifyConfigField", name, word.arg, value) for value in _respelled(word.value.value))
+    if name.endswith("Arguments"):
+        yield from (
+            ("ModifyConfigField", name, c.now, c.before) for c in catalogue() if c.primitive == "ModifyConfigField"
+        )
+
+
+def _tokenizer_changes(call: ast.Call) -> Iterator[tuple[str, ...]]:
+    if isinstance(call.func, ast.Name):
+        yield from (
+            ("RemoveDeprecatedMethod", "PreTrainedTokenizerFast", method, "__call__") for method in _real("__call__")
+        )
+    for word in call.keywords:
+        if word.arg and isinstance(word.value, ast.Constant):
+            old = str(word.value.value)
+            yield from (
+                ("ChangeTokenizerBehavior", word.arg, old, word.arg, value) for value in _respelled(word.value.value)
+            )
+            yield from (("ChangeTokenizerBehavior", word.arg, old, other, old) for other in _reworded(word.arg))
+
+
+def _real(now: str) -> list[str]:
+    return [change.before for change in catalogue() if change.now == now]
+
+
+def _reworded(name: str) -> Iterable[str]:
+    """Real former names, then the name with one word swapped for a synonym."""
+    yield from _real(name)
+    for word in re.finditer(r"[A-Z]?[a-z]+", name):
+        for other in _SYNONYMS.get(word[0].lower(), "").split():
+            yield name[: word.start()] + (other.title() if word[0].istitle() else other) + name[word.end() :]
+
+
+def _respelled(value: object) -> list[str]:
+    """Spellings that a library may reject, and that still show the value."""
+    if isinstance(value, bool):
+        return [f'"{str(value).lower()}"']
+    if isinstance(value, str):
+        spellings = {value.swapcase(), value.title(), value.replace("_", "-"), _other_number(value)} - {value}
+        return [f'"{spelling}"' for spelling in sorted(spellings)]
+    return [f'"{value}"', f"[{value}]"] if isinstance(value, int | float) else []
+
+
+def _other_number(word: str) -> str:
+    return word.removesuffix("s") if word.endswith("s") else f"{word}s"

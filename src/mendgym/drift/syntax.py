@@ -1,0 +1,93 @@
+"""Edit a script at the positions of its syntax nodes, so that everything else stays as it was, byte for byte."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from mendgym.grade.syntax import parse_python
+from mendgym.trees.git import decode, encode
+
+Node = ast.expr | ast.stmt | ast.keyword | ast.alias
+Edit = tuple[int, int, str]  # a span of bytes, and what replaces it
+
+
+class Script:
+    def __init__(self, source: str) -> None:
+        """Raises `ValueError` if the source is not valid Python."""
+        tree = parse_python(source)
+        if tree is None:
+            raise ValueError("the script is not valid Python")
+        self.source = source
+        self.nodes = list(ast.walk(tree))
+        self.data = encode(source)
+        self._line_starts = [3 if source.startswith("\ufeff") else 0]
+        for line in self.data[self._line_starts[0] :].splitlines(keepends=True):
+            self._line_starts.append(self._line_starts[-1] + len(line))
+
+    def span(self, node: Node) -> tuple[int, int]:
+        end_line, end_column = node.end_lineno or node.lineno, node.end_col_offset or 0
+        return self._line_starts[node.lineno - 1] + node.col_offset, self._line_starts[end_line - 1] + end_column
+
+    def text(self, node: Node) -> str:
+        return decode(self.data[slice(*self.span(node))])
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """Of edits that overlap, the later one in the file is kept."""
+        data, limit = self.data, len(self.data)
+        for start, end, text in sorted(set(edits), reverse=True):
+            if end <= limit:
+                data, limit = data[:start] + encode(text) + data[end:], start
+        return decode(data)
+
+    def calls(self, name: str = "") -> Iterator[ast.Call]:
+        """The calls whose dotted name ends in `name`; all of them without one."""
+        for node in self.nodes:
+            if isinstance(node, ast.Call) and (not name or f".{ast.unparse(node.func)}".endswith(f".{name}")):
+                yield node
+
+    @cached_property
+    def imported(self) -> set[str]:
+        imports = (node for node in self.nodes if isinstance(node, ast.Import | ast.ImportFrom))
+        return {(alias.asname or alias.name).partition(".")[0] for node in imports for alias in node.names}
+
+    @cached_property
+    def names(self) -> set[str]:
+        return self.imported | {node.id for node in self.nodes if isinstance(node, ast.Name)}
+
+    @cached_property
+    def assignments(self) -> list[tuple[str, ast.expr]]:
+        """Each `name = value`, in the order of the file."""
+        found = [
+            (t.id, n.value)
+            for n in self.nodes
+            if isinstance(n, ast.Assign)
+            for t in n.targets
+            if isinstance(t, ast.Name)
+        ]
+        return sorted(found, key=lambda pair: pair[1].lineno)
+
+    def class_of(self, node: ast.expr) -> str:
+        """The class that an expression is or comes from, as far as the script shows."""
+        classes = {name: name for name in self.imported}
+        classes |= {n.name: ast.unparse(n.bases[0]) for n in self.nodes if isinstance(n, ast.ClassDef) and n.bases}
+        for name, value in self.assignments:
+            if isinstance(value, ast.Call):
+                classes.setdefault(name, classes.get(_root(value), ""))
+        return classes.get(_root(node), "")
+
+
+def callee(call: ast.Call) -> str:
+    """The last name in what is called."""
+    return (
+        call.func.attr
+        if isinstance(call.func, ast.Attribute)
+        else call.func.id
+        if isinstance(call.func, ast.Name)
+        else ""
+    )
+
+
+def _root(node: ast.expr) -> str:
+    while isinstance(node, ast.Call | ast.Attribute | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
