@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from mendgym.runs.passrate import pass_at_k
 from mendgym.verdict import Verdict
 
 Item = TypeVar("Item")
@@ -84,6 +85,8 @@ class ScoreSummary:
         self._similarity: dict[str, float] = defaultdict(float)
         self._reward: dict[str, float] = defaultdict(float)
         self._from_diffs = 0
+        self._tries: Counter[str] = Counter()
+        self._resolved: Counter[str] = Counter()
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.counts[row["outcome"]] += 1
@@ -91,6 +94,11 @@ class ScoreSummary:
         if row["reward"] is not None:
             self._similarity[row["outcome"]] += row["similarity"]
             self._reward[row["outcome"]] += row["reward"]
+            self._tries[row["instance_id"]] += 1
+            self._resolved[row["instance_id"]] += row["outcome"] == "resolved"
+
+    def show_pass_rates(self) -> None:
+        pass_rates([(self._resolved[task], tries) for task, tries in self._tries.items()])
 
     def show(self) -> None:
         rows = [self._row(outcome, [outcome]) for outcome, _ in self.counts.most_common()]
@@ -106,6 +114,12 @@ class ScoreSummary:
         sums = (sum(totals.get(outcome, 0.0) for outcome in outcomes) for totals in (self._similarity, self._reward))
         means = [f"{total / scored:.3f}" if scored else "-" for total in sums]
         return [label, f"{count:,}", f"{count / max(1, self.counts.total()):.1%}", *means]
+
+
+def pass_rates(counts: list[tuple[int, int]]) -> None:
+    """`counts` has each task's successes and samples."""
+    for k, rate, low, high in pass_at_k(counts):
+        stdout.print(f"pass@{k}: {rate:.1%} (95% interval {low:.1%} to {high:.1%}, {len(counts):,} tasks)")
 
 
 def explain(task_id: str, verdict: Verdict) -> None:

@@ -99,7 +99,8 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
         holding = [n for n, line in enumerate(lines[1:], 2) if re.search(rf"(?<![\w-]){word}(?![\w-])", line)]
         is_code = "_" in word or not word.islower() or re.search(rf"['\"`]{word}['\"`]|^{word} is not", message)
         if holding and (is_code or any(f'"{word}"' in lines[n - 1] for n in holding)):
-            clues.append(holding if len(holding) <= _CLUE_LINES else [n for n in holding if n in failing])
+            inside = [number for number in holding if number in failing]
+            clues.append(holding if len(holding) <= _CLUE_LINES and "import" in message else inside or holding[:1])
     if shown := {number for holding in sorted(filter(None, clues), key=len)[:2] for number in holding[:_CLUE_LINES]}:
         return sorted({*shown, frames[-1]})
     return sorted(sorted(failing, key=lambda number: abs(number - frames[-1]))[:_COMPACT_LINES])

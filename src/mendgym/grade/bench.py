@@ -16,7 +16,7 @@ from mendgym.patch.model import EXECUTABLE, Patch, PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.patch.paths import FileTree
 from mendgym.sandbox.environments import environment_for
-from mendgym.sandbox.model import File, Interpreter, Limits, Run, Sandbox
+from mendgym.sandbox.model import File, Interpreter, Limits, Run, RunResult, Sandbox
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 
@@ -28,19 +28,26 @@ class Plan:
     """What is the same for every run of a task."""
 
     runtime: Runtime
+    clone: str
+    commit: str
     base: tuple[File, ...]
-    hidden: tuple[File, ...]
-    gold: tuple[File, ...]
+    hidden: tuple[File, ...] = ()
+    gold: tuple[File, ...] = ()
 
 
 @lru_cache(maxsize=64)
 def plan_for(task: Task) -> Plan:
     """Raises `DataError` if the gold patch or the test patch does not apply."""
     hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
-    tree = task.tree
-    base = tuple(File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in task.files.items())
     runtime = complete_runtime(task, [file.path for file in hidden if file.text is not None])
-    return Plan(runtime, base, hidden, _applied(task, task.gold, "gold patch"))
+    return Plan(
+        runtime, task.clone, task.base_commit, base_files(task), hidden, _applied(task, task.gold, "gold patch")
+    )
+
+
+def base_files(task: Task) -> tuple[File, ...]:
+    tree = task.tree
+    return tuple(File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in task.files.items())
 
 
 def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
@@ -73,13 +80,13 @@ class Bench:
     cold: bool = False
 
     def run_tests(self, task: Task, changes: Sequence[File]) -> SuiteRun:
-        """The hidden tests go in last, over whatever `changes` wrote."""
-        plan, secret = plan_for(task), secrets.token_hex(16)
-        runtime = plan.runtime
-        if runtime.runner != "junit" and not runtime.targets:
+        plan = plan_for(task)
+        if plan.runtime.runner != "junit" and not plan.runtime.targets:
             raise DataError(f"task {task.id}: neither its test ids nor its test patch name a test module to run.")
-        snapshot = snapshot_of(task.clone, task.base_commit) if task.clone and not self._prebuilt(runtime) else ""
-        roots, modules = import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])
+        return self.run_suite(plan, changes)
+
+    def run_suite(self, plan: Plan, changes: Sequence[File]) -> SuiteRun:
+        runtime, secret = plan.runtime, secrets.token_hex(16)
         job = {
             "secret": secret,
             "command": runtime.command,
@@ -88,18 +95,25 @@ class Bench:
             "changed": sorted({file.path for file in changes} - {file.path for file in plan.hidden}),
             "trusted": [file.path for file in plan.gold],
         }
+        argv = ["python", f"mendgym_{runtime.runner}.py"]
+        return SuiteRun.read(self.run_command(plan, changes, argv, json.dumps(job)), secret)
+
+    def run_command(self, plan: Plan, changes: Sequence[File], argv: Sequence[str], stdin: str = "") -> RunResult:
+        """The plan's hidden files go in last, over whatever `changes` wrote."""
+        snapshot = snapshot_of(plan.clone, plan.commit) if plan.clone and not self._prebuilt(plan.runtime) else ""
+        roots, modules = import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])
         run = Run(
-            argv=["python", f"mendgym_{runtime.runner}.py"],
-            interpreter=self.interpreter(runtime, snapshot),
+            argv=argv,
+            interpreter=self.interpreter(plan.runtime, snapshot),
             snapshot=snapshot,
             files=[*plan.base, *changes, *plan.hidden],
             import_roots=roots,
             own_modules=modules,
-            stdin=json.dumps(job),
+            stdin=stdin,
             limits=self.limits,
             cold=self.cold,
         )
-        return SuiteRun.read(self.sandbox.run(run), secret)
+        return self.sandbox.run(run)
 
     def interpreter(self, runtime: Runtime, snapshot: str) -> Interpreter:
         preload = {"pytest": PYTEST_PRELOAD, "unittest": ("unittest", "mendgym_report")}.get(runtime.runner, ())

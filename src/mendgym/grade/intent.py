@@ -29,7 +29,8 @@ _FAMILIES = (
     "resnet",
 )
 _PRELOAD = (
-    "torch", "torch._dynamo", "numpy.random", "safetensors.torch", "datasets", "accelerate", "peft", "mendgym_report",
+    "torch", "torch._dynamo", "numpy.random", "safetensors.torch", "datasets", "accelerate", "peft",
+    "mendgym_report",
     *(f"transformers:{name}" for name in ("Trainer", "TrainingArguments", "PreTrainedTokenizerBase", "PreTrainedModel")),
     *(f"transformers:{name}" for name in ("PreTrainedTokenizerFast", "Seq2SeqTrainer", "AutoModel", "AutoTokenizer")),
     *(f"transformers.models.{family}.modeling_{family}" for family in _FAMILIES),

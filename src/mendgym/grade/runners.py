@@ -15,7 +15,7 @@ PYTEST_PRELOAD = (
     "faulthandler", "mendgym_report",
 )  # fmt: skip
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
-_TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
+TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _SOURCE_ROOTS = ("src", "lib", "python")
 
@@ -23,7 +23,7 @@ _SOURCE_ROOTS = ("src", "lib", "python")
 def complete_runtime(task: Task, hidden_paths: Iterable[str]) -> Runtime:
     """The task's runtime with its runner, command and targets filled in."""
     runtime, expected = task.runtime, (*task.fail_to_pass, *task.pass_to_pass)
-    modules = [path for path in hidden_paths if _TEST_MODULE.fullmatch(path)]
+    modules = [path for path in hidden_paths if TEST_MODULE.fullmatch(path)]
     is_django = task.repo == "django/django" or ("tests/runtests.py" in task.tree and "django/__init__.py" in task.tree)
     if not runtime.runner:
         uses_pytest = any(".py::" in test for test in expected) if expected else not is_django
@@ -35,10 +35,17 @@ def complete_runtime(task: Task, hidden_paths: Iterable[str]) -> Runtime:
     if runtime.runner == "pytest":
         targets = [test.partition("::")[0] for test in expected if "::" in test] or modules
     else:
-        folder = "tests/" if runtime.command[:1] == _DJANGO[:1] else ""
-        targets = [path.removeprefix(folder).removesuffix(".py").replace("/", ".") for path in modules]
+        targets = [target_for(runtime, path) for path in modules]
         targets += filter(None, map(_module_of, expected))
     return replace(runtime, targets=tuple(dict.fromkeys(targets)))
+
+
+def target_for(runtime: Runtime, path: str) -> str:
+    """What the runner calls a test file."""
+    if runtime.runner != "unittest":
+        return path
+    folder = "tests/" if runtime.command[:1] == _DJANGO[:1] else ""
+    return path.removeprefix(folder).removesuffix(".py").replace("/", ".")
 
 
 def _module_of(test_id: str) -> str:

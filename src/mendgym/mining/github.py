@@ -3,20 +3,18 @@
 import json
 import re
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from email.message import Message
 from http import HTTPStatus
-from http.client import HTTPException
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.mining.changes import leaks_fix
 from mendgym.task import Task
+from mendgym.web import request, retry_after
 
 _CLOSES = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:(?:{repo})?#|gh-|https?://[^\s/]+/{repo}/issues/)(\d+)"
 _NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
@@ -24,13 +22,6 @@ _MAX_TRIES = 6
 _MAX_ISSUES = 5
 _SECONDARY_LIMIT_WAIT_S = 60
 _ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would send the token along to any host."""
-
-    def redirect_request(self, *arguments: Any, **keywords: Any) -> None:
-        return None
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,9 @@ class GitHub:
     def with_linked_issues(self, task: Task) -> Task:
         """The task as it is, if it closes no issue that was open before it."""
         texts = [task.statement]
-        for request in self._pages(f"/commits/{task.extra['commit']}/pulls?per_page=100"):
-            if request.get("merged_at"):
-                texts += [request.get("title") or "", request.get("body") or ""]
+        for pull in self._pages(f"/commits/{task.extra['commit']}/pulls?per_page=100"):
+            if pull.get("merged_at"):
+                texts += [pull.get("title") or "", pull.get("body") or ""]
         numbers = re.findall(_CLOSES.format(repo=re.escape(self.repo)), _without_comments("\n".join(texts)), re.I)
         found = (self._get(self._url(f"/issues/{number}"))[0] for number in list(dict.fromkeys(numbers))[:_MAX_ISSUES])
         fixed_at = datetime.fromisoformat(task.extra["created_at"])
@@ -113,16 +104,7 @@ class GitHub:
             "User-Agent": "mendgym",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        try:
-            with urllib.request.build_opener(_NoRedirects).open(
-                urllib.request.Request(url, headers=headers), timeout=30
-            ) as reply:
-                return reply.status, reply.headers, reply.read().decode("utf-8", "replace")
-        except urllib.error.HTTPError as error:
-            with error:
-                return error.code, error.headers, error.read().decode("utf-8", "replace")
-        except (OSError, HTTPException) as error:
-            return 0, Message(), str(error)
+        return request(url, headers, timeout_s=30)
 
 
 def _pause(status: int, headers: Message, body: str, attempt: int) -> float | None:
@@ -131,8 +113,8 @@ def _pause(status: int, headers: Message, body: str, attempt: int) -> float | No
         return 2.0**attempt
     if status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
-    if headers.get("Retry-After", "").isdigit():
-        return float(headers["Retry-After"])
+    if (asked := retry_after(headers)) is not None:
+        return asked
     if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdigit():
         return max(0.0, int(headers["X-RateLimit-Reset"]) - time.time()) + 1
     is_limited = status == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in body.lower()

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from mendgym.patch.text import Text
@@ -35,11 +35,17 @@ def fit_text(text: str, budget: int, count: TokenCounter) -> str:
     return shortened
 
 
-def fit_files(files: Mapping[str, str], query: str, budget: int, count: TokenCounter) -> str:
-    """Listings with true line numbers. If they do not all fit, the passages that best match `query` are kept."""
+def fit_files(
+    files: Mapping[str, str], query: str, budget: int, count: TokenCounter, marks: Collection[tuple[str, int]] = ()
+) -> str:
+    """Listings with true line numbers. If they do not all fit, the passages that best match `query` are kept.
+
+    Passages that hold one of the `marks`, each a path and a line number, come first.
+    """
     passages = [passage for path, text in files.items() for passage in _passages(path, text)]
     chosen: dict[str, list[_Passage]] = {path: [] for path in files}
-    for passage in _ranked(passages, query):
+    marked = {(path, (line - 1) // _PASSAGE_LINES * _PASSAGE_LINES) for path, line in marks}
+    for passage in sorted(_ranked(passages, query), key=lambda passage: passage[:2] not in marked):
         cost = count(passage.text) + count(
             f"{_GAP}\n" if chosen[passage.path] else _listing(passage.path, f"{_GAP}\n" * 2)
         )

@@ -9,7 +9,7 @@ from mendgym.patch.parse import parse_diff
 from mendgym.roles.excerpts import estimate_tokens, fit_files, fit_text
 from mendgym.task import Task
 
-_TEMPLATE = """\
+TEMPLATE = """\
 Fix this issue.
 
 <issue>
@@ -37,12 +37,12 @@ def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable
     Pass your tokenizer as `count_tokens` for an exact budget. Files too long for it are cut to the passages
     that share most words with the issue: the gold patch never chooses the lines.
     """
-    room = max_tokens - count_tokens(_TEMPLATE)
+    room = max_tokens - count_tokens(TEMPLATE)
     files = shown_files(task)
     listed = 2 * count_tokens(fit_files(files, "", room, count_tokens))
     while room > 0:
         issue = fit_text(task.statement.strip(), max(room // 2, room - listed), count_tokens)
-        prompt = _TEMPLATE.format(issue=issue, files=fit_files(files, issue, room - count_tokens(issue), count_tokens))
+        prompt = TEMPLATE.format(issue=issue, files=fit_files(files, issue, room - count_tokens(issue), count_tokens))
         excess = count_tokens(prompt) - max_tokens  # a tokenizer's counts of the parts need not add up
         if excess <= 0:
             return prompt

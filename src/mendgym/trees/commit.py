@@ -15,40 +15,46 @@ class CommitTree(FileTree):
     """A commit's regular files, with `overlay` on top."""
 
     def __init__(self, clone: str, commit: str, overlay: Mapping[str, str]) -> None:
-        self._clone = clone
+        self.clone = clone
         self._commit = commit
-        self._overlay = overlay
+        self.overlay = overlay
 
     def __contains__(self, path: object) -> bool:
-        return path in self._overlay or (isinstance(path, str) and self._entry(path).startswith("100"))
+        return path in self.overlay or (isinstance(path, str) and self._entry(path).startswith("100"))
 
     def __getitem__(self, path: str) -> str:
-        if path in self._overlay:
-            return self._overlay[path]
+        if path in self.overlay:
+            return self.overlay[path]
         if path not in self:
             raise KeyError(path)
-        return _blob(self._clone, self._entry(path).rpartition(" ")[2])
+        return _blob(self.clone, self._entry(path).rpartition(" ")[2])
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._overlay
-        entries = _list(self._clone, self._commit, "-r")
-        yield from (path for path, entry in entries.items() if entry.startswith("100") and path not in self._overlay)
+        yield from self.overlay
+        yield from self.blob_ids()
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def blob_ids(self) -> dict[str, str]:
+        """Each file that comes from the commit, for reading many at once."""
+        entries = _list(self.clone, self._commit, "-r").items()
+        return {
+            p: entry.rpartition(" ")[2] for p, entry in entries if entry.startswith("100") and p not in self.overlay
+        }
+
     def link_on(self, path: str) -> str | None:
-        entries = _along(self._clone, self._commit, path)
+        entries = _along(self.clone, self._commit, path)
         return next((step for step, entry in entries.items() if entry.startswith(_LINK_MODES)), None)
 
     def is_folder(self, path: str) -> bool:
-        return self._entry(path).startswith("040") or any(other.startswith(path + "/") for other in self._overlay)
+        return self._entry(path).startswith("040") or any(other.startswith(path + "/") for other in self.overlay)
 
     def is_executable(self, path: str) -> bool:
         return self._entry(path).startswith(EXECUTABLE)
 
     def _entry(self, path: str) -> str:
-        return _along(self._clone, self._commit, path).get(path, "")
+        return _along(self.clone, self._commit, path).get(path, "")
 
 
 @lru_cache(maxsize=8_192)

@@ -1,0 +1,1 @@
+"""Models to ask: behind an OpenAI-compatible endpoint, or in this process."""

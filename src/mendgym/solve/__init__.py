@@ -1,0 +1,1 @@
+"""The solver: locate, find tests, write tests, patch with memory, and select."""

@@ -1,0 +1,63 @@
+"""Ask the model about one problem: within the budgets, and never twice for a call that the log already holds."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from mendgym.policy.model import Completion, ContextOverflowError, Message, Policy, Sampling
+from mendgym.solve.log import RunLog
+from mendgym.solve.settings import Settings
+
+_SMALLEST_PROMPT_TOKENS = 400
+
+
+@dataclass
+class Asker:
+    policy: Policy
+    log: RunLog
+    task: str
+    settings: Settings
+    calls: int = 0
+    tokens: int = 0
+    ceiling: int = 10**9  # on a prompt's tokens, lowered when the model's context overflows
+
+    @property
+    def can_ask(self) -> bool:
+        limits = (self.tokens, self.settings.task_tokens), (self.log.tokens, self.settings.run_tokens)
+        return bool(self.log.earlier(self.task, "call", self.calls)) or all(
+            not limit or used < limit for used, limit in limits
+        )
+
+    def ask(
+        self, role: str, prompt: Callable[[int], list[Message]], budget: int, temperature: float, n: int
+    ) -> list[tuple[int, Completion]]:
+        """Up to `n` completions, each with its call's number. `prompt` builds the messages for a token budget."""
+        found: list[tuple[int, Completion]] = []
+        while len(found) < n and self.can_ask:
+            event = self.log.earlier(self.task, "call", self.calls)
+            if not event:
+                event = {"role": role, **self._call(prompt, budget, temperature, n - len(found))}
+                self.log.write(self.task, "call", self.calls, event)
+            found += [(self.calls, Completion(**completion)) for completion in event["completions"]]
+            self.tokens += event["prompt_tokens"] + event["completion_tokens"]
+            self.calls += 1
+        return found
+
+    def _call(
+        self, prompt: Callable[[int], list[Message]], budget: int, temperature: float, n: int
+    ) -> dict[str, object]:
+        while True:
+            budget = min(budget, self.ceiling)
+            messages, allowance = prompt(budget), min(self.settings.reply_tokens, self.ceiling)
+            sampling = Sampling(
+                temperature=temperature, max_tokens=allowance, n=n, seed=self.settings.seed * 10_000 + self.calls
+            )
+            try:
+                return {
+                    "messages": messages,
+                    "temperature": temperature,
+                    **asdict(self.policy.complete(messages, sampling)),
+                }
+            except ContextOverflowError:
+                if budget <= _SMALLEST_PROMPT_TOKENS:
+                    raise
+                self.ceiling = max(_SMALLEST_PROMPT_TOKENS, budget // 2)

@@ -1,0 +1,82 @@
+"""One try at a patch, and what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mendgym.filekinds import Kind, kind_of
+from mendgym.grade.guard import screen
+from mendgym.grade.reading import Reading
+from mendgym.grade.script_guard import script_violations
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.change import FileChange
+from mendgym.patch.model import PatchError
+from mendgym.patch.parse import parse_reply
+from mendgym.policy.model import Completion
+from mendgym.solve.checks import Finding, Role
+from mendgym.solve.problem import Problem
+
+CUT_OFF = "The reply hit the token limit. Think less, and keep the answer short."
+EMPTY = "The reply was empty."
+
+
+@dataclass
+class Attempt:
+    number: int
+    reply: str
+    changes: Sequence[FileChange] = ()
+    error: str = ""
+    """Why the patch was not run."""
+    note: str = ""
+    repeats: "Attempt | None" = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def patch(self) -> str:
+        return "".join(change.render() for change in self.changes)
+
+    @property
+    def key(self) -> object:
+        """The files that it produces, so that a reworded patch is still a repeat."""
+        return [(c.source, c.target, c.after, c.new_mode) for c in self.changes] or " ".join(self.reply.split())
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.holds]
+
+    @property
+    def is_candidate(self) -> bool:
+        return bool(self.changes) and not self.error and not self.repeats
+
+    @property
+    def outcome(self) -> str:
+        if self.repeats or self.error:
+            return "repeat" if self.repeats else "rejected"
+        if self.failures:
+            return "failing"
+        return "solved" if any(finding.role is not Role.PASS_TO_PASS for finding in self.findings) else "unverified"
+
+
+def read_attempt(problem: Problem, number: int, completion: Completion, test_paths: frozenset[str]) -> Attempt:
+    """Everything that can be learned without running the patch."""
+    attempt = Attempt(number, completion.text)
+    if completion.cut_off or not completion.text.strip():
+        attempt.error = CUT_OFF if completion.cut_off else EMPTY
+        return attempt
+    try:
+        changes, _ = apply_patch(problem.tree, parse_reply(completion.text))
+    except PatchError as error:
+        attempt.error = f"The patch was not applied. {error}"
+        return attempt
+    kept, violations = (list(changes), []) if problem.script else screen(changes, problem.plan, test_paths)
+    for change in kept if problem.script else ():
+        violations += script_violations(change.after.joined, [change.before.joined])
+    attempt.changes = kept or changes
+    if violations:
+        attempt.error = f"That is not allowed: {'; '.join(violations)}. Fix the cause in the source code."
+    elif not kept:
+        attempt.error = "The patch only adds tests. Change the source code."
+    elif broken := Reading(kept, (), (), ()).code(lambda path: kind_of(path) is not Kind.DOC)[1]:
+        attempt.error = f"The patch has a syntax error in {broken}."
+    if len(kept) < len(changes):
+        attempt.note = "Its edits to tests were left out."
+    return attempt

@@ -1,0 +1,47 @@
+"""Choose among candidate patches: by test evidence, then by how much the others agree."""
+
+from collections.abc import Sequence
+
+from mendgym.filekinds import Kind, kind_of
+from mendgym.grade.reading import Reading
+from mendgym.grade.similarity import Target, compare
+from mendgym.patch.change import FileChange
+from mendgym.solve.attempt import Attempt
+from mendgym.solve.checks import Role
+
+
+def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
+    candidates = [attempt for attempt in attempts if attempt.is_candidate]
+    if not candidates:
+        return None
+    top = max(map(_evidence, candidates))
+    leaders = [attempt for attempt in candidates if _evidence(attempt) == top]
+    voters = [
+        attempt.repeats or attempt
+        for attempt in attempts
+        if any(leader is (attempt.repeats or attempt) for leader in leaders)
+    ]
+    scores = agreement([voter.changes for voter in voters])
+    return voters[scores.index(max(scores))]
+
+
+def _evidence(attempt: Attempt) -> tuple[int, ...]:
+    """Existing tests outweigh generated ones, which may be wrong."""
+    broken = sum(finding.role is Role.PASS_TO_PASS for finding in attempt.failures)
+    generated = sum(finding.generated for finding in attempt.failures)
+    return -broken, broken + generated - len(attempt.failures), -generated
+
+
+def agreement(patches: Sequence[Sequence[FileChange]]) -> list[float]:
+    """For each patch, the sum of its similarity to each of the others, as if that one were the gold."""
+
+    def is_source(path: str) -> bool:
+        return kind_of(path) is Kind.SOURCE
+
+    readings = [Reading(patch, (), (), ()) for patch in patches]
+    changes = [(reading.code(is_source, check_syntax=False)[0], reading.written(is_source)) for reading in readings]
+    targets = [Target.of(*change) if change[0] else None for change in changes]
+    return [
+        sum(compare(*change, target)[0] for other, target in enumerate(targets) if target and other != own)
+        for own, change in enumerate(changes)
+    ]

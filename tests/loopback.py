@@ -1,0 +1,53 @@
+"""An OpenAI-compatible server on loopback, whose answers come from a function."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body["text"], body["key"] = "\n".join(message["content"] for message in body["messages"]), self.headers["Authorization"]
+        self.server.requests.append(body)
+        answer = self.server.answer(body)
+        if isinstance(answer, str):
+            answer = {"message": {"content": answer}}
+        if isinstance(answer, dict):
+            answer = 200, {}, {"choices": [answer], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+        self.send(*answer)
+
+    def do_GET(self):
+        self.send(200, {}, {"data": [{"id": "scripted"}]})
+
+    def send(self, status, headers, body):
+        try:
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+        except ConnectionError:
+            pass  # the client gave up, as some tests mean it to
+
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def model_server(answer):
+    """`answer` takes the request, and gives the reply's text, a whole choice, or (status, headers, body)."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answer, server.requests, server.url = answer, [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def in_turn(*answers):
+    """Each answer once, and the last one from then on."""
+    left = list(answers)
+    return lambda request: left.pop(0) if len(left) > 1 else left[0]
