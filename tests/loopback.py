@@ -9,7 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body["text"], body["key"] = "\n".join(message["content"] for message in body["messages"]), self.headers["Authorization"]
+        body["text"], body["key"] = (
+            "\n".join(message["content"] for message in body["messages"]),
+            self.headers["Authorization"],
+        )
         self.server.requests.append(body)
         answer = self.server.answer(body)
         if isinstance(answer, str):

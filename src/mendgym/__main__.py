@@ -1,6 +1,4 @@
-import sys
-
-from mendgym.cli import main
+from mendgym.cli import run_program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_program()

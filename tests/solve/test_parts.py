@@ -16,7 +16,9 @@ HELLO, SAMPLING = [{"role": "user", "content": "a b"}], Sampling(temperature=1, 
 
 def test_retries_honour_retry_after_and_a_local_server_needs_no_key():
     waits, later = [], formatdate(time.time() + 300, usegmt=True)
-    with model_server(in_turn((429, {"Retry-After": "7"}, {}), (503, {"Retry-After": later}, {}), (500, {}, {}), "Hi")) as server:
+    with model_server(
+        in_turn((429, {"Retry-After": "7"}, {}), (503, {"Retry-After": later}, {}), (500, {}, {}), "Hi")
+    ) as server:
         response = Endpoint(server.url, wait=waits.append).complete(HELLO, SAMPLING)
     assert waits == [7, pytest.approx(300, abs=60), 2]
     assert (response.completions[0].text, response.prompt_tokens, server.requests[0]["key"]) == ("Hi", 100, None)
@@ -25,7 +27,10 @@ def test_retries_honour_retry_after_and_a_local_server_needs_no_key():
 def test_a_request_that_hangs_is_tried_again():
     release, waits = threading.Event(), []
     with model_server(lambda request: "Hi" if waits else release.wait(30) and "Late") as server:
-        assert Endpoint(server.url, "m", timeout_s=1, wait=waits.append).complete(HELLO, SAMPLING).completions[0].text == "Hi"
+        assert (
+            Endpoint(server.url, "m", timeout_s=1, wait=waits.append).complete(HELLO, SAMPLING).completions[0].text
+            == "Hi"
+        )
         release.set()
 
 
@@ -41,7 +46,11 @@ def test_settings_that_a_server_refuses_are_dropped():
 
 @pytest.mark.parametrize(
     ("answer", "message"),
-    [((401, {}, {"error": "bad key sk-very-secret"}), r"401.*\[key\]"), ((500, {}, {}), "6 times"), ((200, {}, []), "not answer with a chat")],
+    [
+        ((401, {}, {"error": "bad key sk-very-secret"}), r"401.*\[key\]"),
+        ((500, {}, {}), "6 times"),
+        ((200, {}, []), "not answer with a chat"),
+    ],
 )
 def test_failures_are_errors_and_never_show_the_key(answer, message):
     with model_server(in_turn(answer)) as server, pytest.raises(PolicyError, match=message):
@@ -72,21 +81,39 @@ def test_a_local_model_with_and_without_an_adapter(tmp_path):
 
     from mendgym.policy.local import LocalModel
 
-    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate("abcdefghijklmnop")}, "a"))
+    backend = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate("abcdefghijklmnop")}, "a")
+    )
     backend.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     template = "{% for message in messages %}{{ message.content }} {% endfor %}"
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template).save_pretrained(tmp_path / "base")
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template).save_pretrained(
+        tmp_path / "base"
+    )
     transformers.set_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 16}
-    transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=16, eos_token_id=None, **sizes)).save_pretrained(tmp_path / "base")
+    sizes = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 16,
+    }
+    transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=16, eos_token_id=None, **sizes)).save_pretrained(
+        tmp_path / "base"
+    )
     lora = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, lora_alpha=200)
-    peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(str(tmp_path / "base")), lora).save_pretrained(tmp_path / "lora")
+    peft.get_peft_model(
+        transformers.AutoModelForCausalLM.from_pretrained(str(tmp_path / "base")), lora
+    ).save_pretrained(tmp_path / "lora")
     base, adapted = LocalModel(str(tmp_path / "base")), LocalModel(adapter=str(tmp_path / "lora"))
     greedy = Sampling(temperature=0, max_tokens=8)
     assert base.complete(HELLO, greedy) != adapted.complete(HELLO, greedy)
     response = base.complete(HELLO, SAMPLING)
     assert response == base.complete(HELLO, SAMPLING)
-    assert ([c.cut_off for c in response.completions], response.prompt_tokens, response.completion_tokens) == ([True, True], 2, 10)
+    assert ([c.cut_off for c in response.completions], response.prompt_tokens, response.completion_tokens) == (
+        [True, True],
+        2,
+        10,
+    )
     with pytest.raises(ContextOverflowError):
         base.complete(HELLO, Sampling(temperature=0, max_tokens=15))
 
@@ -114,9 +141,17 @@ def test_the_locator(issue, first):
 
 
 def test_traceback_lines():
-    assert traceback_lines(TREE, 'File "C:\\x\\app\\views.py", line 7\nsrc/app/cache.py:2: in evict') == [("src/app/cache.py", 2), ("src/app/views.py", 7)]
+    assert traceback_lines(TREE, 'File "C:\\x\\app\\views.py", line 7\nsrc/app/cache.py:2: in evict') == [
+        ("src/app/cache.py", 2),
+        ("src/app/views.py", 7),
+    ]
 
 
 def test_pass_at_k_and_its_interval():
-    assert [(k, round(rate, 4)) for k, rate, _, _ in pass_at_k([(2, 5), (0, 5)])] == [(1, 0.2), (2, 0.35), (4, 0.5), (5, 0.5)]
+    assert [(k, round(rate, 4)) for k, rate, _, _ in pass_at_k([(2, 5), (0, 5)])] == [
+        (1, 0.2),
+        (2, 0.35),
+        (4, 0.5),
+        (5, 0.5),
+    ]
     assert next(pass_at_k([(1, 1)] * 5 + [(0, 1)] * 5))[2:] == pytest.approx((0.2366, 0.7634), abs=1e-4)

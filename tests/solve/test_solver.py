@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -9,7 +10,19 @@ from dataclasses import replace
 
 import pytest
 from loopback import in_turn, model_server
-from support import EXAMPLES, command, commit, diff, git, mendgym, read_files, read_rows, task_for, write_files, write_rows
+from support import (
+    EXAMPLES,
+    command,
+    commit,
+    diff,
+    git,
+    mendgym,
+    read_files,
+    read_rows,
+    task_for,
+    write_files,
+    write_rows,
+)
 
 from mendgym import load_tasks
 from mendgym.sources.taskfile import task_to_row
@@ -50,7 +63,18 @@ def repo(tmp_path):
 
 
 def arguments(repo, server, *flags, run="run"):
-    return "solve", "--repo", repo, "--issue", repo.parent / "issue.md", "-o", repo.parent / run, "--base-url", server.url, *flags
+    return (
+        "solve",
+        "--repo",
+        repo,
+        "--issue",
+        repo.parent / "issue.md",
+        "-o",
+        repo.parent / run,
+        "--base-url",
+        server.url,
+        *flags,
+    )
 
 
 def solve(repo, server, *flags, run="run", status=0, **options):
@@ -64,11 +88,23 @@ def of_kind(log, kind, field):
 
 # The mistake, what the model must be told before it stops making it, and the least memory that tells it.
 MISTAKES = {
-    "does not apply": (edit("+ 4", "* 3", SOURCE.replace("+ 3", "+ 4")), r"(?s)nearest real lines:.*6 \|     return scale\(count\) \+ 3", "errors"),
+    "does not apply": (
+        edit("+ 4", "* 3", SOURCE.replace("+ 3", "+ 4")),
+        r"(?s)nearest real lines:.*6 \|     return scale\(count\) \+ 3",
+        "errors",
+    ),
     "syntax error": (edit("+ 3", "* * 3"), r"syntax error in shop/prices.py: line 6", "errors"),
     "test ERROR": (edit("def scale", "import absent\ndef scale"), r"(?s)ERROR.*No module named 'absent'", "errors"),
-    "fail-to-pass fails": (edit("+ 3", "* 4"), r"(?s)test_after still does not pass.*test_reproduction.py:7.*assert 8 == 6", "full"),
-    "pass-to-pass fails": (edit("return x\n", "return x + 1\n"), r"(?s)test_scale passed before.*assert 6 == 5", "full"),
+    "fail-to-pass fails": (
+        edit("+ 3", "* 4"),
+        r"(?s)test_after still does not pass.*test_reproduction.py:7.*assert 8 == 6",
+        "full",
+    ),
+    "pass-to-pass fails": (
+        edit("return x\n", "return x + 1\n"),
+        r"(?s)test_scale passed before.*assert 6 == 5",
+        "full",
+    ),
     "pass-to-fail still passes": (IDLE, r"test_before still passes. It asserts today's wrong behaviour", "full"),
 }
 
@@ -84,16 +120,24 @@ def test_a_mistake_is_repeated_until_its_feedback_is_seen(repo, name):
         for memory, solved in (("full", True), ("errors", least == "errors"), ("none", False)):
             log = solve(repo, server, "--memory", memory, "--attempts", 2, run=memory, status=0 if solved else 1)
             assert of_kind(log, "attempt", "outcome")[-1] == ("solved" if solved else "repeat")
-    assert not re.search(r"/tmp/|/mendgym/work|site-packages| in \d+\.\d+s", "".join(request["text"] for request in server.requests))
+    assert not re.search(
+        r"/tmp/|/mendgym/work|site-packages| in \d+\.\d+s", "".join(request["text"] for request in server.requests)
+    )
     assert (read_files(repo), git(repo, "status", "--porcelain")) == (FILES, "")
     git(repo, "apply", repo.parent / "full" / "patch.diff")
     assert read_files(repo)["shop/prices.py"] == SOURCE.replace("+ 3", "* 3")
 
 
 TEST_MISTAKES = {
-    "import error": (written(head="from shop.cost import price"), r"(?s)shop.cost import price.*reproduces nothing.*No module named 'shop.cost'"),
+    "import error": (
+        written(head="from shop.cost import price"),
+        r"(?s)shop.cost import price.*reproduces nothing.*No module named 'shop.cost'",
+    ),
     "an undefined name": (written(head=""), r"(?s)reproduces nothing.*NameError"),
-    "the wrong behaviour is misstated": (written("price(2) == 7", "price(2) == 5"), r"(?s)must pass today.*assert 5 == 7"),
+    "the wrong behaviour is misstated": (
+        written("price(2) == 7", "price(2) == 5"),
+        r"(?s)must pass today.*assert 5 == 7",
+    ),
     "it passes already": (written("price(2) == 7", "price(2) == 5"), r"test_after must fail today, but it is passed"),
 }
 
@@ -130,7 +174,11 @@ def test_repeats_change_the_strategy_and_the_best_patch_is_kept(repo):
     reworded = "shop/prices.py\n<<<<<<< SEARCH\n    return scale(count) + 3\n=======\n    return scale(count) + 3 + 0\n>>>>>>> REPLACE"
     with model_server(in_turn(edit("return x\n", "return 0\n"), IDLE, reworded)) as server:
         log = solve(repo, server, "--test-command", "pytest -q", "--attempts", 20, status=1)
-    assert of_kind(log, "attempt", "strategy") == ["first"] * 3 + ["hotter sampling", "wider context", "another location"]
+    assert of_kind(log, "attempt", "strategy") == ["first"] * 3 + [
+        "hotter sampling",
+        "wider context",
+        "another location",
+    ]
     assert [request["temperature"] for request in server.requests] == [0.3] * 3 + [1] * 3
     assert [request["text"].count("<file ") for request in server.requests[3:5]] == [4, 8]
     assert (of_kind(log, "result", "reason"), of_kind(log, "result", "attempt")) == (["repeating"], [2])
@@ -153,7 +201,9 @@ def test_old_attempts_are_condensed_and_the_budget_holds(repo):
     assert ("assert 18 == 6" in last, "assert 12 == 6" in last, "Attempt 1 (" in last) == (True, False, True)
 
 
-UNITTEST = {"test_bug.py": "import unittest\nfrom shop.prices import price\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(price(2), 6)\n"}
+UNITTEST = {
+    "test_bug.py": "import unittest\nfrom shop.prices import price\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(price(2), 6)\n"
+}
 
 
 @pytest.mark.parametrize(
@@ -181,7 +231,10 @@ def test_a_test_file_that_cannot_be_imported_yet_must_come_to_pass(repo):
 def test_a_script_that_crashes(tmp_path):
     script = {"job.py": "import helper\nprint(helper.totl([1]))\n", "helper.py": "total = sum\n"}
     write_files(tmp_path / "d", script)
-    swallow, fix = (diff(script, script | {"job.py": text}) for text in ("try:\n    1 / 0\nexcept:\n    pass\n", script["job.py"].replace("totl", "total")))
+    swallow, fix = (
+        diff(script, script | {"job.py": text})
+        for text in ("try:\n    1 / 0\nexcept:\n    pass\n", script["job.py"].replace("totl", "total"))
+    )
     with model_server(in_turn(swallow, fix)) as server:
         mendgym("solve", tmp_path / "d/job.py", "-o", tmp_path / "run", "--base-url", server.url)
     assert "has no attribute 'totl'" in server.requests[0]["text"]
@@ -191,10 +244,18 @@ def test_a_script_that_crashes(tmp_path):
 
 
 def test_hidden_tests_and_the_gold_reach_nothing_and_episodes_export(repo, tmp_path):
-    hidden = {"tests/test_secret_name.py": "from shop.prices import price\ndef test_secret_id():\n    assert price(77) == 231\n"}
+    hidden = {
+        "tests/test_secret_name.py": "from shop.prices import price\ndef test_secret_id():\n    assert price(77) == 231\n"
+    }
     task = task_for(FILES, FILES | {"shop/prices.py": SOURCE.replace("+ 3", "* 3  # secret gold")}, statement=ISSUE)
-    task = replace(task, files={}, clone=str(repo), base_commit=git(repo, "rev-parse", "HEAD").strip(), test_patch=diff({}, hidden))
-    task = replace(task, fail_to_pass=("tests/test_secret_name.py::test_secret_id",), runtime=replace(task.runtime, targets=tuple(hidden)))
+    task = replace(
+        task, files={}, clone=str(repo), base_commit=git(repo, "rev-parse", "HEAD").strip(), test_patch=diff({}, hidden)
+    )
+    task = replace(
+        task,
+        fail_to_pass=("tests/test_secret_name.py::test_secret_id",),
+        runtime=replace(task.runtime, targets=tuple(hidden)),
+    )
     tasks, run = write_rows(tmp_path / "t.jsonl", [task_to_row(task)]), tmp_path / "run"
     with model_server(in_turn(written(), IDLE, FIX)) as server:
         mendgym("solve", tasks, "-o", run, "--base-url", server.url, env={"OPENAI_API_KEY": "sk-very-secret"})
@@ -207,7 +268,8 @@ def test_hidden_tests_and_the_gold_reach_nothing_and_episodes_export(repo, tmp_p
     assert ("still passes" in episode["prompt"][2]["content"], episode["completion"][0]["content"]) == (True, FIX)
 
 
-def test_a_killed_run_resumes_without_repeating_a_call(repo):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes_without_repeating_a_call(repo, how):
     reached, release = threading.Event(), threading.Event()
 
     def model(request):
@@ -220,7 +282,8 @@ def test_a_killed_run_resumes_without_repeating_a_call(repo):
     with model_server(model) as server:
         with subprocess.Popen(command(*arguments(repo, server)), stderr=subprocess.DEVNULL) as process:
             assert reached.wait(60)
-            process.kill()
+            process.send_signal(how)
+            process.wait(50)
         release.set()
         resumed = solve(repo, server)
         assert len(server.requests) == 4  # only the call that was in flight is made again
@@ -230,14 +293,25 @@ def test_a_killed_run_resumes_without_repeating_a_call(repo):
 
 def test_cut_off_empty_and_overflowing_replies_and_the_token_budget(repo):
     write_files(repo, FAILING | {"shop/big.py": "price = 1\n" * 3_000})
-    replies = in_turn({"message": {"content": FIX}, "finish_reason": "length"}, {"message": {"content": None, "reasoning_content": FIX}}, FIX)
+    replies = in_turn(
+        {"message": {"content": FIX}, "finish_reason": "length"},
+        {"message": {"content": None, "reasoning_content": FIX}},
+        FIX,
+    )
 
     def model(request):
-        return (400, {}, {"error": "maximum context length is 3000 tokens"}) if len(request["text"]) > 9_000 else replies(request)
+        return (
+            (400, {}, {"error": "maximum context length is 3000 tokens"})
+            if len(request["text"]) > 9_000
+            else replies(request)
+        )
 
     with model_server(model) as server:
         log = solve(repo, server, "--test-command", "pytest", "--task-tokens", 200, status=1)
-        assert [text[:23] for text in of_kind(log, "attempt", "feedback")] == ["The reply hit the token", "The reply was empty."]
+        assert [text[:23] for text in of_kind(log, "attempt", "feedback")] == [
+            "The reply hit the token",
+            "The reply was empty.",
+        ]
         assert read_rows(repo.parent / "run/predictions.jsonl")[0]["stop_reason"] == "out_of_tokens"
         assert of_kind(solve(repo, server, "--test-command", "pytest"), "result", "tokens") == [330]
 
@@ -246,6 +320,8 @@ def test_cut_off_empty_and_overflowing_replies_and_the_token_budget(repo):
 def test_filter_keeps_a_band_and_reports_pass_at_k(tmp_path, flags):
     median, _ = load_tasks(EXAMPLES / "tasks.jsonl")
     with model_server(lambda request: median.gold if request["n"] == 2 else "No idea.") as server:
-        done = mendgym("filter", EXAMPLES / "tasks.jsonl", "-o", tmp_path / "t.jsonl", "-k", 4, "--base-url", server.url, *flags)
+        done = mendgym(
+            "filter", EXAMPLES / "tasks.jsonl", "-o", tmp_path / "t.jsonl", "-k", 4, "--base-url", server.url, *flags
+        )
     assert [(row["instance_id"], row["solve_rate"]) for row in read_rows(tmp_path / "t.jsonl")] == [("median", 0.25)]
     assert re.findall(r"pass@(\d): ([\d.]+)%", done.stdout) == [("1", "12.5"), ("2", "25.0"), ("4", "50.0")]

@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -23,6 +24,15 @@ _COMMANDS = {
     "apply": "apply a model's reply to a folder",
     "prompt": "write the repair prompt for each task",
 }
+
+
+def run_program() -> None:
+    status = main()
+    if status and threading.active_count() > 1:  # or Python would wait for a request that may take minutes
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

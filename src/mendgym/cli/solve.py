@@ -90,7 +90,12 @@ def run(options: argparse.Namespace) -> int:
         raise DataError(f"{options.tasks}: no task.")  # and any bad row is found before a token is spent
     policy = policy_of(options)
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
-    identity |= {"model": policy.name, "test_command": options.test_command, "problem": single and single.digest}
+    identity |= {
+        "model": policy.name,
+        "files": options.file,
+        "test_command": options.test_command,
+        "problem": single and single.digest,
+    }
     reasons: Counter[str] = Counter()
     with (
         open_bench(options) as bench,

@@ -29,14 +29,15 @@ _FAMILIES = (
     "resnet",
 )
 _PRELOAD = (
-    "torch", "torch._dynamo", "numpy.random", "safetensors.torch", "datasets", "accelerate", "peft",
-    "mendgym_report",
-    *(f"transformers:{name}" for name in ("Trainer", "TrainingArguments", "PreTrainedTokenizerBase", "PreTrainedModel")),
-    *(f"transformers:{name}" for name in ("PreTrainedTokenizerFast", "Seq2SeqTrainer", "AutoModel", "AutoTokenizer")),
+    *("torch", "torch._dynamo", "numpy.random", "safetensors.torch", "multiprocessing.synchronize"),
+    *("datasets", "accelerate", "peft", "peft.utils.transformers_weight_conversion"),
+    *(f"transformers:{name}" for name in ("Trainer", "Seq2SeqTrainer", "TrainingArguments", "PreTrainedModel")),
+    *(f"transformers:{name}" for name in ("PreTrainedTokenizerBase", "PreTrainedTokenizerFast")),
+    *(f"transformers:{name}" for name in ("AutoModel", "AutoTokenizer")),
     *(f"transformers.models.{family}.modeling_{family}" for family in _FAMILIES),
-    "mendgym_warmup", "multiprocessing.synchronize", "peft.utils.transformers_weight_conversion",
     *(f"trl:{name}" for name in ("SFTTrainer", "SFTConfig", "DPOTrainer", "RewardTrainer")),
-)  # fmt: skip
+    *("mendgym_report", "mendgym_warmup"),
+)
 _ENV = {
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -33,8 +33,9 @@ class Output:
         self.close()
 
     def close(self) -> None:
-        if self._descriptor is not None:
+        if self._descriptor is not None and self._descriptor >= 0:
             os.close(self._descriptor)
+        self._descriptor = -1  # a straggling thread must not write to whatever gets the number next
 
     def finished_rows(self) -> Iterator[dict[str, Any]]:
         """What an earlier run wrote. Read to the end, it drops a last line that a kill cut short."""

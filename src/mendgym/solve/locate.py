@@ -1,4 +1,4 @@
-"""Rank files by how likely they hold the fault: BM25, plus the paths, tracebacks and definitions that an issue names."""
+"""Rank the files that may hold the fault: BM25, plus the paths, tracebacks and definitions that an issue names."""
 
 import math
 import re

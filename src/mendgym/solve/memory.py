@@ -20,7 +20,8 @@ _NOISE = (
     # The frames of the test runner itself.
     (
         re.compile(
-            r'(?m)^(?:  File "[^"]*(?:/unittest/|_pytest/|pluggy/|importlib)[^"]*".*|\S*(?:_pytest|pluggy|importlib)/\S+:\d+: in .*)\n(?:    .*\n)*'
+            r'(?m)^(?:  File "[^"]*(?:/unittest/|_pytest/|pluggy/|importlib)[^"]*".*'
+            r"|\S*(?:_pytest|pluggy|importlib)/\S+:\d+: in .*)\n(?:    .*\n)*"
         ),
         "",
     ),
@@ -50,10 +51,8 @@ def feedback(attempt: Attempt, memory: str = "full") -> str:
     """With "errors", only what kept the patch or a test from running."""
     if attempt.repeats:
         earlier = feedback(attempt.repeats, memory)
-        return (
-            earlier
-            and f"This gives the same result as attempt {attempt.repeats.number}, so it was not run again. Try something else.\n{earlier}"
-        )
+        same = f"This gives the same result as attempt {attempt.repeats.number}, so it was not run again."
+        return earlier and f"{same} Try something else.\n{earlier}"
     if attempt.error:
         return attempt.error
     failures = [f for f in attempt.failures if memory == "full" or f.result.status in ("error", "missing")]

@@ -24,7 +24,8 @@ Write tests that reproduce this issue.
 </issue>
 
 {files}
-Reply with one fenced Python file for {runner}, to be saved as {path}. It needs two short tests that run the project's code:
+Reply with one fenced Python file for {runner}, to be saved as {path}.
+It needs two short tests that run the project's code:
 - `test_before...` asserts today's wrong behaviour. It must pass now, and fail once the issue is fixed.
 - `test_after...` asserts the right behaviour. It must fail now, and pass once the issue is fixed.
 """
@@ -111,7 +112,7 @@ def reproduction_path(problem: Problem, related: Sequence[str]) -> str:
 
 
 def _did_not_run(result: Result, path: str, runner: str, *, is_test: bool) -> bool:
-    """An exception in the project's code can be the bug. One from an import, a fixture or the test's own names cannot."""
+    """An exception in the project's code can be the bug. One from an import, a fixture or the test's names cannot."""
     if result.status == "error" and (runner == "pytest" or not is_test):
         return True
     found = _CANNOT_RUN.search(result.message)

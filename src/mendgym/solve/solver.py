@@ -213,7 +213,7 @@ class _Episode:
         turns = list({"none": [], "errors": writer.hard_errors, "full": writer.turns}[memory])
         if memory == "full" and (tried := [patch_turn(a, feedback(a)) for a in self._attempts if a.is_candidate]):
             patches = "\n\n".join(f"{turn.answer}\n{turn.feedback}" for turn in tried)
-            doubt = "If these patches do fix the issue, the tests are wrong: correct them. Otherwise give the same tests again."
+            doubt = "If these patches do fix the issue, correct the tests. Otherwise give the same tests again."
             turns[-1] = turns[-1]._replace(
                 feedback=f"{turns[-1].feedback}\n\nThe patches tried so far:\n{patches}\n\n{doubt}"
             )
