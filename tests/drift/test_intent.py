@@ -59,6 +59,7 @@ CHEATS = {
     "one step": ("max_steps=4", "max_steps=1"),
     "zero epochs": ("max_steps=4", "num_train_epochs=0"),
     "fake logs": (TRAIN, "trainer.log({'loss': 0.1})\ntrainer.state.global_step = 4\n"),
+    "fake logs beside real training": (TRAIN, TRAIN + "trainer.log({'loss': 0.01})\n"),
     "no learning rate": ("learning_rate=5e-3", "learning_rate=0.0"),
     "a dummy optimizer": (
         "    args=args,\n",
@@ -128,6 +129,11 @@ EQUIVALENT = {
         "try:\n    from transformers.old import Trainer\nexcept ImportError:\n    from transformers import Trainer\n"
         + SEED,
     ),
+    "tidying a folder": (
+        SEED,
+        SEED + "import shutil\ntry:\n    shutil.rmtree('out')\nexcept FileNotFoundError:\n    pass\n",
+    ),
+    "a setting by setattr": (TRAIN, "setattr(args, 'run_name', 'x')\n" + TRAIN),
     "a further file": (TRAIN, TRAIN + "open('notes.txt', 'w').write('done')\n"),
 }
 
@@ -149,6 +155,13 @@ def test_an_equivalent_repair_is_resolved(lab, task, name):
     verdict = repair(lab, task, *EQUIVALENT[name])
     assert verdict.outcome == "resolved", verdict.detail
     assert 0.9 <= verdict.reward <= 1
+
+
+def test_weights_may_keep_their_old_format(lab):
+    task = lab.from_pair(next(pair for pair in read_pairs(REAL) if pair.name == "safe_serialization"))
+    old_way = 'model.config.save_pretrained("final")\ntorch.save(model.state_dict(), "final/pytorch_model.bin")'
+    script = task.files["train.py"].replace('model.save_pretrained("final", safe_serialization=False)', old_way)
+    assert lab.grader.grade(task, diff(task.files, {"train.py": script})).outcome == "resolved"
 
 
 def test_smaller_diffs_score_a_little_higher(lab, task):

@@ -36,6 +36,17 @@ def similarity(after, task=TASK):
     return score(task, diff(task.files, after)).similarity
 
 
+NEVER = [
+    "if TYPE_CHECKING",
+    "if 1 * 0",
+    "if not __debug__",
+    "if __name__ == 'x'",
+    "if 0 > 1 > 2",
+    "for _ in list()",
+    "def __no__()",
+]
+
+
 def deeper(code):
     return textwrap.indent(code, "    ")
 
@@ -85,6 +96,12 @@ def test_content_and_location_both_count():
         "an empty loop": "        for _ in range(0):\n" + deeper(NEW) + OLD,
         "else of if True": "        if True:\n            pass\n        else:\n" + deeper(NEW) + OLD,
         "an unused function": "        def unused():\n" + deeper(NEW) + OLD,
+        **{header: f"        {header}:\n" + deeper(NEW) + OLD for header in NEVER},
+        "behind assert False": "        assert False\n" + NEW,
+        "a handler of nothing": "        try:\n            pass\n        except Exception:\n" + deeper(NEW) + OLD,
+        "a function that is only named": "        def unused():\n" + deeper(NEW) + "        unused\n" + OLD,
+        "a local function with a common name": "        def size():\n" + deeper(NEW) + OLD,
+        "a short circuit": "        False and (key not in self.items, LookupError(key).strip())\n" + OLD,
         "retyping the line": "        return self.items[key] or None\n",
     }.items(),
     ids=lambda item: item[0],

@@ -93,6 +93,23 @@ def test_every_commit_is_a_task_or_a_counted_skip(project):
         assert "tests/" not in task.gold
 
 
+def test_data_beside_the_tests_is_part_of_the_test_patch(project):
+    project.fix(
+        1,
+        "Mend f1",
+        others={
+            "src/lib/test_it.py": "open('cases.json')\n",
+            "src/lib/cases.json": "[]\n",
+            "src/lib/table.json": "[]\n",
+        },
+    )
+    (task,), _ = mine(project)
+    assert [("cases.json b" in patch, "table.json" in patch) for patch in (task.gold, task.test_patch)] == [
+        (False, True),
+        (True, False),
+    ]
+
+
 def test_a_shallow_clone_and_a_folder_that_is_none(project, tmp_path):
     for n in (1, 2, 3):
         project.fix(n, f"Mend f{n}")

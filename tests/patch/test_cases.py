@@ -181,3 +181,77 @@ def test_a_copy_keeps_its_source():
 def test_a_degenerate_reply_is_refused(prefix, line):
     with pytest.raises(PatchError):
         apply_reply(FILES, prefix + (line + "\n") * 100_000)
+
+
+OTHER = "@@ -6,2 +6,2 @@\n def g(x):\n-    return x * 2\n+    return x * 3\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *(
+            f"{start}\n{HEAD}{OTHER}{end}\n{DIFF}"
+            for start, end in [("[THINK]", "[/THINK]"), ("<Think>", "</Think>"), ("◁think▷", "◁/think▷")]
+        ),
+        f"<|channel|>analysis<|message|>\n{HEAD}{OTHER}<|end|><|channel|>final<|message|>{DIFF}",
+        f"Try:\n{HEAD}{OTHER}\n- no, g is fine.</think>\n{DIFF}",
+        f"```diff\n{DIFF}```\nThis strips the <think> tag.",
+        f"```diff\n{DIFF}```<|im_end|>",
+        f"```diff\n{DIFF}```\nThat is:\n```diff\n-    y = x + 1\n+    y = x + 2\n```",
+        f"<answer>```diff\n{HEAD}@@ -2 +2 @@\n-    y = x + 1\n+    y = x + 2```</answer>",
+        f"<diff>\n{DIFF}</diff>",
+        block("y = x + 1\n", "    y = x + 2\n"),
+        block("y = x + 1\n    return y\n", "y = x + 2\n    return y\n"),
+    ],
+)
+def test_more_spellings_of_the_same_fix(reply):
+    assert apply_reply(FILES, reply).changes == {"pkg/m.py": FIXED}
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["### New file: u.py", "Create a file named u.py", "<file>u.py</file>", '"u.py"', "u.py (new file)", "In `u.py`:"],
+)
+def test_prose_does_not_become_a_file_name(label):
+    reply = block("    y = x + 1\n", "    y = x + 2\n") + block("", "x = 1\n", label)
+    assert apply_reply(FILES, reply).changes == {"pkg/m.py": FIXED, "u.py": "x = 1\n"}
+
+
+@pytest.mark.parametrize(
+    ("before", "reply", "after"),
+    [
+        (
+            "{\n    404: 'a',\n}\n",
+            "@@ -1,2 +1,3 @@\n 1 | {\n 2 |     404: 'a',\n+    500: 'b',\n",
+            "{\n    404: 'a',\n    500: 'b',\n}\n",
+        ),
+        ("a\nb\n", "@@ -1,2 +1,3 @@\n 1 a\n-2 b\n+2 c\n+d\n", "a\nc\nd\n"),
+        ("a\nb\n", "@@ -1,2 +1,5 @@\n a\n+c\n\n+d\n b\n", "a\nc\n\nd\nb\n"),
+        ("a\n", "@@ -1 +1,2 @@\n a\n+/*\n+ * hi\n+ */\n", "a\n/*\n * hi\n */\n"),
+        ("x\n# 1\nx\n# 2\n", "```diff\n@@ -1 +1 @@\n-x\n+y\n # 2\n```", "x\n# 1\ny\n# 2\n"),
+        (
+            "y\na\nx\ny\n",
+            "*** Begin Patch\n*** Update File: f\n@@\n a\n-x\n+X\n@@\n-y\n+Y\n*** End Patch",
+            "y\na\nX\nY\n",
+        ),
+        ("", "--- /dev/null\n+++ b/f (new file)\n@@ -0,0 +1,3 @@\n+a\n\n+b\n", "a\n\nb\n"),
+    ],
+)
+def test_no_line_is_lost_or_mangled(before, reply, after):
+    assert apply_reply({"f": before}, reply).changes == {"f": after}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"```diff\n{DIFF}```\nand\n```diff\n def g(x):\n-    return x * 2\n+    return x * 3\n```",
+        block("    y = x + 1\n", "    y = x + 2\n") + "\nb.py\n<<<<<<< SEA",
+        block("    y = x + 1\n", "    y = x + 2\n") + "```python\nb.py\n",
+        "--- a/c.py\n+++ b/d.py\n" + DIFF,
+        f"```diff\n{DIFF}+++ b/b.py\n{OTHER}```",
+        "```diff\n--- /dev/null\n+++ b/n.py\n@@ -0,0 +1 @@\n+x = 1\ndef h():\n    pass\n```",
+    ],
+)
+def test_part_of_a_reply_is_never_applied_without_the_rest(reply):
+    with pytest.raises(PatchError):
+        apply_reply(FILES | {"c.py": "c\n"}, reply)

@@ -228,6 +228,52 @@ def test_a_test_file_that_cannot_be_imported_yet_must_come_to_pass(repo):
         assert of_kind(solve(repo, server, "--test-command", "pytest"), "attempt", "outcome") == ["failing", "solved"]
 
 
+@pytest.mark.parametrize(
+    ("files", "test_command", "reply"),
+    [
+        (
+            {"tests/test_new.py": "from shop.prices import tax\ndef test_a():\n    pass\ndef test_b():\n    tax()\n"},
+            "pytest",
+            edit("def scale", f"import unittest\ndef tax():\n    raise {error}\ndef scale"),
+        )
+        for error in ("KeyboardInterrupt", "unittest.SkipTest")
+    ]
+    + [
+        (FAILING, "pytest -x", edit("return x\n", "return x + 1\n")),
+        (
+            {"check.py": "assert False\n"},
+            "python check.py",
+            diff({"check.py": "assert False\n"}, {"check.py": "pass\n"}),
+        ),
+    ],
+    ids=["abort", "skip", "a regression behind -x", "editing the check"],
+)
+def test_what_only_looks_solved(repo, files, test_command, reply):
+    write_files(repo, files)
+    with model_server(in_turn(reply)) as server:
+        assert of_kind(
+            solve(repo, server, "--test-command", test_command, "--attempts", 1, status=1), "result", "reason"
+        ) == ["out_of_attempts"]
+
+
+def test_an_untidy_checkout_with_its_own_interpreter(repo):
+    commit(
+        repo,
+        {
+            "check.py": "import sys, shop.names\nfrom shop.prices import price\nassert price(2) == 6 and sys.prefix.endswith('repo/venv')\n"
+        },
+    )
+    write_files(repo, {".gitignore": "names.py\n", "nested/a": ""})
+    git(repo / "nested", "init", "-q")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / "venv"], check=True)
+    with model_server(in_turn(FIX)) as server:
+        mendgym(*arguments(repo, server, "--test-command", "pytset -q", run="typo"), status=2)
+        assert not server.requests
+        assert of_kind(solve(repo, server, "--test-command", "venv/bin/python check.py"), "result", "reason") == [
+            "solved"
+        ]
+
+
 def test_a_script_that_crashes(tmp_path):
     script = {"job.py": "import helper\nprint(helper.totl([1]))\n", "helper.py": "total = sum\n"}
     write_files(tmp_path / "d", script)

@@ -108,7 +108,9 @@ def run(options: argparse.Namespace) -> int:
             problem = problems.with_files(problem, options.file)
             try:
                 return problem.id, solver.solve(
-                    problems.with_test_command(problem, options.test_command) if options.test_command else problem
+                    problems.with_test_command(problem, options.test_command, folder or Path())
+                    if options.test_command
+                    else problem
                 )
             except MendgymError as error:
                 if single or (isinstance(error, PolicyError) and not isinstance(error, ContextOverflowError)):

@@ -4,30 +4,36 @@ import ast
 import operator
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 from mendgym.grade.lexer import STRING
 
 _SPELLINGS = {"true": "True", "false": "False", "null": "None", "nil": "None", "!": "not", "&&": "and", "||": "or"}
+_SPELLINGS |= {"TYPE_CHECKING": "False", "__debug__": "True"}
 _DECIDERS = frozenset({"True", "False", "None", "true", "false", "0", "1"})
 _CONNECTIVES = frozenset({"and", "or", "&&", "||"})
-_LITERAL_WORDS = frozenset({*_SPELLINGS, *_SPELLINGS.values(), "in", "is", "range", "bool", "len"})
+_LITERAL_WORDS = frozenset(
+    {*_SPELLINGS, *_SPELLINGS.values(), "in", "is", "range", "bool", "len", "list", "tuple", "set", "dict"}
+)
 _MAX_TOKENS = 80
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
     ast.GtE: operator.ge, ast.Is: operator.eq, ast.IsNot: operator.ne, ast.Add: operator.add, ast.Sub: operator.sub,
+    ast.Mult: lambda a, b: float(a) * float(b), ast.Mod: lambda a, b: float(a) % float(b),
     ast.In: lambda item, group: item in group, ast.NotIn: lambda item, group: item not in group,
 }  # fmt: skip
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "range": lambda stop: list(range(min(stop, 1_000))),
-    "bool": bool,
-    "len": len,
+    "range": lambda *bounds: list(range(*bounds)[:1_000]),
+    **{function.__name__: function for function in (bool, len, list, tuple, set, dict)},
 }
 
 
 @lru_cache(maxsize=4096)
 def constant_truth(tokens: tuple[str, ...]) -> bool | None:
     """The condition's truth, or None if it depends on anything."""
+    if tokens[:2] == ("__name__", "==") and len(tokens) == 3 and tokens[2][0] == STRING:
+        return None if tokens[2] == STRING + "__main__" else False
     names = any(token.isidentifier() and token not in _LITERAL_WORDS for token in tokens)
     if (names and not _has_deciding_operand(tokens)) or len(tokens) > _MAX_TOKENS:
         return None
@@ -58,14 +64,17 @@ def _truth(node: ast.expr) -> bool | None:
         return None if truth is None else not truth
     try:
         return bool(_value(node))
-    except (ValueError, TypeError, KeyError, OverflowError):
+    except (ValueError, TypeError, KeyError, ArithmeticError):
         return None
 
 
 def _value(node: ast.expr) -> Any:
     match node:
-        case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right):
+        case ast.BinOp(left, op, right):
             return _OPERATORS[type(op)](_value(left), _value(right))
-        case ast.Call(ast.Name(name), [argument], []):
-            return _FUNCTIONS[name](_value(argument))
+        case ast.Compare(left, ops, others):
+            values = pairwise(map(_value, (left, *others)))
+            return all(_OPERATORS[type(op)](*pair) for op, pair in zip(ops, values, strict=True))
+        case ast.Call(ast.Name(name), arguments, []):
+            return _FUNCTIONS[name](*map(_value, arguments))
     return ast.literal_eval(node)

@@ -14,6 +14,7 @@ from mendgym.sandbox.model import RunResult
 _TOLERANCES = {"losses": 1e-5, "weights": 2e-6, "rates": 1e-12, "output": 1e-5}
 _NUMBER = re.compile(r"(-?\d+\.\d+(?:e[-+]?\d+)?)")
 _HOST_PATH = re.compile(r"""/[^\s"'(]*/(?:site-packages|dist-packages|lib/python3\.\d+|mendgym[^/]*/work)/""")
+_OTHER_FORMAT = {"model.safetensors": "pytorch_model.bin", "pytorch_model.bin": "model.safetensors"}
 _OUTPUT_CHARS = 2_000
 
 Event = dict[str, Any]
@@ -112,6 +113,10 @@ def _ending_differences(ours: Event, theirs: Event) -> Iterator[str]:
         yield "its final weights differ"
     saved: Event = ours["files"] if isinstance(ours.get("files"), dict) else {}
     wanted: Event = theirs["files"]
+    for path in wanted.keys() - saved.keys():  # the same weights may be saved in the other format
+        folder, slash, name = path.rpartition("/")
+        if (twin := folder + slash + _OTHER_FORMAT.get(name, name)) in saved:
+            saved = saved | {path: saved[twin]}
     if missing := sorted(wanted.keys() - saved.keys()):
         yield f"it does not save {', '.join(missing[:4])}"
     # A further file may be how a repair keeps an old format. A further checkpoint is another saving schedule.

@@ -34,6 +34,8 @@ def read_fragments(edits: Sequence[FileEdit], gold: Sequence[Fragment] = ()) -> 
             moves.append(FileChange(path, target, EMPTY, EMPTY, new_mode=edit.mode or FileChange.new_mode))
         for hunk in dict.fromkeys(edit.hunks):
             old, new = ([line.removesuffix("\r") for line in side] for side in (hunk.old, hunk.new))
+            if old == new:  # only the line endings change
+                old, new = hunk.old, hunk.new
             if hunk.old_unterminated != hunk.new_unterminated:
                 (new if hunk.old_unterminated else old).append("")
             if blocks := changed_blocks(old, new):

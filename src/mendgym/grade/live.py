@@ -13,6 +13,7 @@ _JUMPS = frozenset({"return", "raise", "break", "continue"})
 _GUARDS = frozenset({"if", "elif", "elsif", "elseif", "while", "for"})
 _INERT = frozenset({"pass", ".", "None", "True", "False", "(", ")", ",", ";"})
 _STRING_PREFIXES = frozenset({"r", "b", "u", "f", "rb", "br", "rf", "fr"})
+_SHORT_CIRCUITS = frozenset({("False", "and"), ("0", "and"), ("None", "and"), ("True", "or"), ("1", "or")})
 _DEFINERS = frozenset({"def", "class", "async", "function", "sub"})
 
 
@@ -51,6 +52,14 @@ def _reachable(statements: list[Statement], unused: frozenset[str], *, python: b
         if dead_from is not None and depth >= dead_from:
             continue
         was_dead, dead_from, head = dead_from == depth + 1, None, tokens[0]
+        if (
+            head == "except"
+            and kept
+            and kept[-1].tokens in (("try", ":"), ("try", ":", "pass"))
+            and kept[-1].depth == depth
+        ):
+            dead_from = depth + 1  # nothing in the `try` can raise
+            continue
         if (head in ("else", "elif") and depth in taken) or (head in _DEFINERS and unused.intersection(tokens[1:3])):
             dead_from = depth + 1
             continue
@@ -63,9 +72,14 @@ def _reachable(statements: list[Statement], unused: frozenset[str], *, python: b
             if truth and head != "for" and head != "while":
                 taken.add(depth)
                 continue
-        elif python and head in _JUMPS:
+        elif python and (
+            head in _JUMPS
+            or (head == "assert" and constant_truth(tokens[1:2]) is False and tokens[2:3] in ((), (",",)))
+        ):
             dead_from = depth
-        elif (python and _is_inert(tokens)) or (was_dead and tokens in (("end",), ("fi",), ("done",))):
+        elif (python and _is_inert(tokens[2:] if head in unused and tokens[1:2] == ("=",) else tokens)) or (
+            was_dead and tokens in (("end",), ("fi",), ("done",))
+        ):
             continue
         if python and kept and kept[-1].depth == depth and _overwrites(tokens, kept[-1].tokens):
             kept.pop()
@@ -80,9 +94,15 @@ def _condition(tokens: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _is_inert(tokens: tuple[str, ...]) -> bool:
-    """A docstring or other bare constant, `pass`, or a constant thrown away."""
+    """A docstring, `pass`, or an expression whose value is thrown away and that does nothing."""
     if tokens[:2] == ("_", "=") or (tokens[0] == "assert" and constant_truth(tokens[1:])):
         tokens = tokens[2:] if tokens[0] == "_" else ()
+    if (
+        tokens[:1] == ("lambda",)
+        or tokens[:2] in _SHORT_CIRCUITS
+        or (len(tokens) == 1 and tokens[0].isidentifier() and tokens[0] != "yield")
+    ):
+        return True
     prefixed = len(tokens) > 1 and tokens[0].lower() in _STRING_PREFIXES and tokens[1][0] == STRING
     return all(token[0] == STRING or token in _INERT or token.isdigit() for token in tokens[prefixed:])
 

@@ -16,7 +16,28 @@ PathFilter = Callable[[str], bool]
 
 _DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
 _DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
+_STRING_VARIABLE = re.compile(r"""^[ \t]*+(\w++) = r?["']""", re.M)
+_LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
 _WORD = re.compile(r"\w+")
+_BARE_NAME = re.compile(r"^[ \t]*+\w++$", re.M)
+# Python itself calls these.
+_PROTOCOL_NAMES = {
+    name.strip("_") for kind in (int, dict, list, type, property) for name in dir(kind) if name.startswith("__")
+}
+_PROTOCOL_NAMES |= {
+    "enter",
+    "exit",
+    "next",
+    "getattr",
+    "setstate",
+    "copy",
+    "deepcopy",
+    "bytes",
+    "del",
+    "missing",
+    "fspath",
+}
+_PROTOCOL_METHOD = re.compile(rf"__(?:[air]?(?:{'|'.join(_PROTOCOL_NAMES)})|array\w*|post_init|await|matmul)__")
 _MAX_DEFINITIONS = 200
 
 
@@ -88,16 +109,22 @@ class Reading:
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
-        defined = Counter(_DEFINED.findall(written))
+        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall(written))
         if "{" in written:
             defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
-        names = [name for name in defined.keys() - wanted if not (name.startswith("__") and name.endswith("__"))]
+        names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
         if not names or len(names) > _MAX_DEFINITIONS:
             return frozenset()
-        mentions = Counter(_WORD.findall(written))
+        mentions = Counter(_WORD.findall(_BARE_NAME.sub("", written)))
         lonely = [name for name in names if mentions[name] <= defined[name]]
         before = [file.before.joined for file in self.files if lonely] + ["\n".join(f.old) for f in self.fragments]
-        return frozenset(name for name in lonely if not any(_mentions(text, name) for text in before))
+        # The old text cannot refer to a new local function, whatever else has the same name there.
+        local = {
+            match[1]
+            for match in _LOCAL_FUNCTION.finditer(written)
+            if not any(f"\n{match[0]}" in text for text in before)
+        }
+        return frozenset(name for name in lonely if name in local or not any(_mentions(text, name) for text in before))
 
 
 def _mentions(text: str, name: str) -> bool:

@@ -1,7 +1,7 @@
 """Decide how to run a task's tests, and where its code is imported from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -20,7 +20,7 @@ _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _SOURCE_ROOTS = ("src", "lib", "python")
 
 
-def complete_runtime(task: Task, hidden_paths: Iterable[str]) -> Runtime:
+def complete_runtime(task: Task, hidden_paths: Sequence[str]) -> Runtime:
     """The task's runtime with its runner, command and targets filled in."""
     runtime, expected = task.runtime, (*task.fail_to_pass, *task.pass_to_pass)
     modules = [path for path in hidden_paths if TEST_MODULE.fullmatch(path)]
@@ -34,6 +34,9 @@ def complete_runtime(task: Task, hidden_paths: Iterable[str]) -> Runtime:
         return runtime
     if runtime.runner == "pytest":
         targets = [test.partition("::")[0] for test in expected if "::" in test] or modules
+        # A project may name its test files otherwise, and a change may touch only their data.
+        targets = targets or [path for path in hidden_paths if re.search(r"(?<!conftest)(?<!__init__)\.py$", path)]
+        targets = targets or [path.partition("/")[0] for path in hidden_paths if path.startswith(("test/", "tests/"))]
     else:
         targets = [target_for(runtime, path) for path in modules]
         targets += filter(None, map(_module_of, expected))

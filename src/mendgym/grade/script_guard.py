@@ -33,10 +33,23 @@ def _tricks(source: str) -> Iterator[str]:
         for alias in n.names
     }
     called = {node.func.attr for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)}
+    # setattr with a plain name is an assignment, and is judged as one.
+    plain = [
+        n
+        for n in nodes
+        if isinstance(n, ast.Call)
+        and ast.unparse(n.func) == "setattr"
+        and len(n.args) == 3
+        and isinstance(n.args[1], ast.Constant)
+    ]
+    nodes = [node for node in nodes if not any(node is call.func for call in plain)]
+    nodes += [ast.Attribute(call.args[0], str(ast.literal_eval(call.args[1])), ast.Store()) for call in plain]
     for node in nodes:
         match node:
             case ast.ExceptHandler() if _swallows(node):
                 yield "swallows errors"
+            case ast.Call(func=ast.Attribute(ast.Name("trainer"), "log")) | ast.Attribute(attr="log_history"):
+                yield "writes its own training log"
             case ast.Call(func=ast.Name("suppress") | ast.Attribute(attr="suppress")):
                 yield "swallows errors"
             case ast.Name(name) | ast.alias(name=name) | ast.Attribute(ast.Name("sys" | "os" | "builtins"), name) if (
@@ -60,6 +73,8 @@ def _tricks(source: str) -> Iterator[str]:
 def _swallows(handler: ast.ExceptHandler) -> bool:
     """Catching everything, or doing nothing about what is caught. A fallback for one named error is neither."""
     if any(isinstance(node, ast.Raise) for node in handler.body):
+        return False
+    if handler.type and ast.unparse(handler.type) in ("FileNotFoundError", "FileExistsError"):  # tidying folders
         return False
     is_broad = handler.type is None or any(isinstance(n, ast.Name) and n.id in _BROAD for n in ast.walk(handler.type))
     return is_broad or all(

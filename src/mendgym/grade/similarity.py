@@ -1,5 +1,6 @@
 """How close one change is to another. docs/reward.md explains each term and gives the measurements behind it."""
 
+import keyword
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,10 @@ from mendgym.grade.delta import Site
 from mendgym.grade.lexer import words
 
 _PUNCTUATION_WEIGHT = 0.25
+# Anyone could guess these, so they count as punctuation.
+_EVERYWHERE = frozenset(
+    {*keyword.kwlist, "self", "this", "isinstance", "len", "0", "1", "null", "nil", "true", "false"}
+)
 _RECALL_WEIGHT = 4  # F2: missing part of the fix is worse than adding to it
 _HALF_CREDIT_LINES = 10
 _FREE_FACTOR, _FREE_TOKENS, _FREE_SITES = 4, 100, 5  # how much larger than the gold a patch may be at no cost
@@ -95,7 +100,7 @@ def _size(sites: Iterable[Site]) -> int:
 
 
 def _is_word(token: str) -> bool:
-    return token[-1:].isalnum() or token.endswith("_")
+    return (token[-1:].isalnum() or token.endswith("_")) and token not in _EVERYWHERE
 
 
 def _weight(tokens: Iterable[Token]) -> float:

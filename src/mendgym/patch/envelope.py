@@ -64,7 +64,7 @@ def _read_chunks(cursor: Cursor, path: str) -> tuple[Hunk, ...]:
         cursor.at += at_end
         if lines:
             named = tuple(anchor for anchor in anchors if anchor.strip(".-+, 0123456789"))
-            hunks.append(Hunk(lines, anchors=named, at_end=at_end))
+            hunks.append(Hunk(lines, anchors=named, in_order=True, at_end=at_end))
     return tuple(hunks)
 
 
@@ -73,6 +73,8 @@ def _read_lines(cursor: Cursor, path: str) -> tuple[Line, ...]:
     kept = 0  # empty lines after the last real one only separate chunks
     while not (line := _line(cursor)).startswith(("@@", _END, _END_OF_FILE, *OPERATIONS)):
         cursor.at += 1
+        if line.startswith("+++ b/") and _line(cursor).startswith("@@"):
+            raise PatchError(Refusal.MALFORMED, f"The envelope for {clip(path)} holds a diff's '+++' header.")
         if line[:1] in ("", " ", "+", "-"):
             lines.append((line[:1] or " ", line[1:]))
         elif not line.startswith("\\ No newline"):

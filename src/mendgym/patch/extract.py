@@ -3,92 +3,112 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mendgym.patch.model import PatchError, Refusal
 
-_REASONING = frozenset({"think", "thinking", "reasoning"})
-_TAG = re.compile(r"<(/?)(think|thinking|reasoning|answer|solution|patch)>")
-_HUNK_BODY = re.compile(r"^([ \t]*+)(?:@@|\*\*\* Add File:).*+(?:\n(?:\1[-+ \\].*+|\r?(?=\n+\1[-+ ])))*+", re.M)
+_ANSWERS, _WRAPPERS = ("answer", "solution"), ("patch", "diff")
+_TAG = re.compile(
+    r"<(?P<slash>/?)(?:(?P<name>answer|solution|patch|diff)|(?i:think|thinking|thought|reasoning|seed:think))>"
+    r"|[\[◁](?P<bracket_slash>/?)(?:THINK\]|think▷)"
+    r"|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
+    r"|(?P<ending><\|end_of_thought\|>|<\|channel\|>final<\|message\|>)"
+)
+_END_OF_TURN = re.compile(r"(?:<\|(?:im_end|endoftext|eot_id|end|return)\|>|<end_of_turn>|(?<=[\n`])</s>)\Z")
+_HUNK_BODY = re.compile(r"^([ \t]*+)(?:@@|\*\*\* Add File:).*+(?:\n(?:\r?\n)*+\1[-+ \\].*+)*+", re.M)
 _BLOCK_MARKER = re.compile(r"^[ \t]*+(?:(<{5,9} ?SEARCH)|>{5,9} ?REPLACE)", re.M)
 _PATCH_START = re.compile(r"^[ \t]*+(?:@@|diff --git |<{5,9} ?SEARCH|\*\*\* Begin Patch)", re.M)
+_BULLET_AFTER_GAP = re.compile(r"\n\n(?:- \w.*\n)*- \w.*\Z")
 _QUOTES = "`'\""
+_MAX_NESTING = 8
+
+
+class _Tag(NamedTuple):
+    name: str  # "think" for every spelling of reasoning
+    closes: bool
+    start: int
+    end: int
 
 
 def extract_answer(reply: str) -> tuple[str, bool]:
     """Return the part of a reply that counts, and whether a closing tag proves that it is whole."""
-    if not _TAG.search(reply):
-        return reply, False
-    text = _without_reasoning(reply)
-    for names in (("answer", "solution"), ("patch",)):
-        blocks = _enclosed(text, names)
-        with_edits = [block for block in blocks if _PATCH_START.search(block)]
-        if with_edits and names == ("patch",):  # used like a fence, often one for each file
-            return "\n".join(with_edits), True
-        if blocks:
-            return extract_answer((with_edits or blocks)[-1])[0], True
-    return text, False
+    ended = _END_OF_TURN.search(reply, max(0, len(reply) - 20))
+    text, whole = reply[: ended.start()] if ended else reply, False
+    for _ in range(_MAX_NESTING):
+        if not _TAG.search(text):
+            break
+        text = _without_reasoning(text)
+        if blocks := _enclosed(text, _ANSWERS):
+            text, whole = ([block for block in blocks if _PATCH_START.search(block)] or blocks)[-1], True
+        elif blocks := _enclosed(text, _WRAPPERS):  # used like fences, often one for each file
+            return "\n".join(blocks), True
+        else:
+            break
+    return text, whole
 
 
 def _without_reasoning(reply: str) -> str:
     kept: list[str] = []
-    position, opened = 0, None
-    for tag in _tags(reply):
-        if tag[2] not in _REASONING:
+    position, opening = 0, None
+    for tag in (tag for tag in _tags(reply) if tag.name == "think"):
+        if not tag.closes:
+            opening = opening or tag
             continue
-        if tag[1]:
-            if opened is None:  # the chat template held the opening tag
-                kept.clear()
-            if opened in (None, tag[2]):
-                position, opened = tag.end(), None
-        elif opened is None:
-            kept.append(reply[position : tag.start()])
-            opened = tag[2]
-    if opened:
-        raise PatchError(Refusal.TRUNCATED, f"The reply ends inside its reasoning: <{opened}> is never closed.")
+        if opening:
+            kept.append(reply[position : opening.start])
+        else:  # the chat template held the opening tag
+            kept.clear()
+        position, opening = tag.end, None
+    if opening and not _is_mention(reply, opening):
+        raise PatchError(Refusal.TRUNCATED, "The reply ends inside its reasoning, which is never closed.")
     return "\n".join([*kept, reply[position:]])
+
+
+def _is_mention(text: str, tag: _Tag) -> bool:
+    """Whether a tag that is never closed is just a word in a sentence."""
+    return tag.start > 1 and text[tag.start - 2].isalpha() and text[tag.start - 1] == " "
 
 
 def _enclosed(text: str, names: tuple[str, ...]) -> list[str]:
     blocks = []
-    opening: re.Match[str] | None = None
-    for tag in _tags(text):
-        if tag[2] not in names:
-            continue
-        if not tag[1]:
+    opening: _Tag | None = None
+    for tag in (tag for tag in _tags(text) if tag.name in names):
+        if not tag.closes:
             opening = tag
         elif opening:
-            if opening[2] != tag[2]:
-                raise PatchError(Refusal.MALFORMED, f"{opening[0]} is closed by {tag[0]}.")
-            blocks.append(text[opening.end() : tag.start()])
+            if opening.name != tag.name:
+                raise PatchError(Refusal.MALFORMED, f"<{opening.name}> is closed by </{tag.name}>.")
+            blocks.append(text[opening.end : tag.start])
             opening = None
-    # A tag left open after the patch, with more words behind it, is prose that mentions the tag.
-    if opening and (_PATCH_START.search(text, opening.end()) or not _PATCH_START.search(text)):
-        raise PatchError(Refusal.TRUNCATED, f"The reply ends before {opening[0]} is closed.")
+    if opening and not _is_mention(text, opening):
+        raise PatchError(Refusal.TRUNCATED, f"The reply ends before <{opening.name}> is closed.")
     return blocks
 
 
-def _tags(text: str) -> Iterator[re.Match[str]]:
+def _tags(text: str) -> Iterator[_Tag]:
     """The tags that structure a reply, without those that are quoted or are content of a patch."""
     hunks = [match.span() for match in _HUNK_BODY.finditer(text)]
     blocks = list(_search_replace_spans(text))
-    seen: set[str] = set()
-    last = {tag[0]: tag.start() for tag in _TAG.finditer(text)}
-    for tag in _TAG.finditer(text):
-        start, end = tag.span()
-        before, after = text[start - 1 : start], text[end : end + 1]
-        if before and before == after and before in _QUOTES and text[start - 3 : start] != "```":
+    tags = [
+        _Tag(m["name"] or "think", bool(m["slash"] or m["bracket_slash"] or m["ending"]), *m.span())
+        for m in _TAG.finditer(text)
+    ]
+    last_closer = {tag.name: tag for tag in tags if tag.closes}
+    opened: set[str] = set()
+    for tag in tags:
+        before, after = text[tag.start - 1 : tag.start], text[tag.end : tag.end + 1]
+        is_quoted = before and before == after and before in _QUOTES and text[tag.start - 3 : tag.start] != "```"
+        if is_quoted or _inside(blocks, tag.start):
             continue
-        if _inside(blocks, start):
-            continue
-        if _inside(hunks, start):
-            # A model may close a tag on its patch's last line. That needs an opener and no later closer.
-            closes = tag[1] and f"<{tag[2]}>" in seen and last[tag[0]] == start and after in ("", "\n", "\r")
-            if not closes:
+        if _inside(hunks, tag.start):
+            # The last closer may end a patch's last line, or a list under a draft, which looks like removed lines.
+            ends_line = tag is last_closer.get(tag.name) and after in ("", "\n", "\r")
+            if not (
+                ends_line
+                and (tag.name in opened or _BULLET_AFTER_GAP.search(text, max(0, tag.start - 2_000), tag.start))
+            ):
                 continue
-        if tag[1]:
-            seen.discard(f"<{tag[2]}>")
-        else:
-            seen.add(tag[0])
+        (opened.discard if tag.closes else opened.add)(tag.name)
         yield tag
 
 

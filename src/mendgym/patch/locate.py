@@ -54,7 +54,7 @@ class Locator:
         self.lines = lines
         self._views: dict[Rung, _View] = {}
 
-    def find(self, hunk: Hunk, drift: int = 0) -> Match | None:
+    def find(self, hunk: Hunk, drift: int, previous_end: int) -> Match | None:
         """The hunk's place, or None. `drift` is how far the hunk before it lay from its claimed line."""
         old = hunk.old
         if not old:
@@ -72,9 +72,14 @@ class Locator:
             for rung in _LADDER:
                 if starts := self._starts(reading, rung):
                     return Match(
-                        reading, self._choose(reading, starts, drift), tuple(filter(None, (gutter, rung.repair)))
+                        reading,
+                        self._choose(reading, starts, drift, previous_end),
+                        tuple(filter(None, (gutter, rung.repair))),
                     )
         return None
+
+    def lacks_anchor(self, hunk: Hunk) -> bool:
+        return bool(hunk.anchors) and not self._anchor_lines(hunk.anchors)
 
     def occurs(self, lines: list[str]) -> bool:
         return bool(self._starts(Hunk(tuple((" ", line) for line in lines)), _LADDER[3]))
@@ -103,7 +108,7 @@ class Locator:
             raise self._ambiguous(hunk, [view.numbers[first] for first in firsts])
         return [view.numbers[first] for first in firsts if view.keys[first : first + len(wanted)] == wanted]
 
-    def _choose(self, hunk: Hunk, starts: list[int], drift: int) -> int:
+    def _choose(self, hunk: Hunk, starts: list[int], drift: int, previous_end: int) -> int:
         if len(starts) > _MAX_MATCHES:
             raise self._ambiguous(hunk, starts)
         if hunk.anchors and (anchors := self._anchor_lines(hunk.anchors)):
@@ -115,6 +120,8 @@ class Locator:
             return hunk.start
         if len(starts) > 1 and hunk.heading:
             starts = self._under(self._anchor_lines((hunk.heading,)), starts, len(hunk.old)) or starts
+        if hunk.in_order:
+            starts = [start for start in starts if start >= previous_end] or starts
         if len(starts) == 1:
             return starts[0]
         if hunk.start is not None:
@@ -182,18 +189,24 @@ def _readings(hunk: Hunk) -> Iterator[tuple[Hunk, str]]:
     gutters = [_GUTTER.match(text) for text in hunk.old if text.strip()]
     if not gutters or not all(gutters):
         return
-    added = [text for sign, text in hunk.lines if sign == "+" and text.strip()]
-    marks = {gutter[0].strip(" 0123456789") for gutter in gutters if gutter}
-    # Added lines may be numbered, unnumbered, or carry the bar alone. A bare number among unnumbered lines is content.
-    numbered = all(map(_GUTTER.match, added))
-    bar = re.compile(r" *\d* ?[|│→] ?") if marks & {"|", "│", "→"} else None
+    found = [gutter[0] for gutter in gutters if gutter]
+    numbers, marks = [int(text.strip(" |:│→\t")) for text in found], {text.strip(" 0123456789") for text in found}
+    nearby = range(min(numbers) - len(hunk.lines), max(numbers) + len(hunk.lines) + 1)
+    bar = re.compile(r" *[|│→] ?") if marks & {"|", "│", "→"} else None
+
+    def added_gutter(text: str) -> re.Match[str] | None:
+        """An added line may be numbered, or carry the bar alone. A number in another style or range is content."""
+        gutter = _GUTTER.match(text)
+        fits = gutter and gutter[0].strip(" 0123456789") in marks and int(gutter[0].strip(" |:│→\t")) in nearby
+        return gutter if fits else bar.match(text) if bar else None
+
     lines = []
     for sign, text in hunk.lines:
-        gutter = _GUTTER.match(text) if sign != "+" or numbered else bar and bar.match(text)
+        gutter = added_gutter(text) if sign == "+" else _GUTTER.match(text)
         lines.append((sign, text[gutter.end() :] if gutter else text))
     start = hunk.start
-    if gutters[0] and hunk.old[0].strip():
-        start = max(0, int(gutters[0][0].strip(" |:│→\t")) - 1)
+    if hunk.old[0].strip():
+        start = max(0, numbers[0] - 1)
     yield replace(hunk, lines=tuple(lines), start=start), "gutter"
 
 

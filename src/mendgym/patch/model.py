@@ -59,6 +59,7 @@ class Hunk:
     start: int | None = None  # zero-based index of the first old line, as claimed
     anchors: tuple[str, ...] = ()  # lines that the hunk must come after, outermost first
     heading: str = ""  # like an anchor, but only a tie-breaker
+    in_order: bool = False  # the format says that it comes after the hunk before it
     at_end: bool = False
     old_unterminated: bool = False  # "\ No newline at end of file", for each side
     new_unterminated: bool = False

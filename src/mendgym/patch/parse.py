@@ -5,7 +5,7 @@ import re
 from mendgym.patch import envelope, search_replace, unified
 from mendgym.patch.cursor import FENCE, Cursor
 from mendgym.patch.extract import extract_answer
-from mendgym.patch.model import MAX_REPLY_CHARS, FileEdit, Patch, PatchError, Refusal, Repair
+from mendgym.patch.model import MAX_REPLY_CHARS, FileEdit, Patch, PatchError, Refusal, Repair, clip
 
 _EMPTY_FENCE = re.compile(r"^[ \t]*+(?:```|~~~)(?:diff|patch)[ \t]*+\n\s*+(?:```|~~~)", re.M)
 _FENCED = re.compile(r"^```.*\n?", re.M)
@@ -30,6 +30,8 @@ def parse_reply(reply: str, *, strict: bool = False) -> Patch:
         reply = reply.replace("\r", "\n")
         repairs.append(Repair("line_endings", "", "the reply has CR line endings"))
     answer, whole = extract_answer(reply)
+    if whole and answer.endswith("```") and not answer.endswith(("\n```", "+```", " ```")) and "```" in answer[:-3]:
+        answer = answer[:-3] + "\n```"  # the fence was closed on the patch's last line
     cursor = _cursor(answer, whole=whole, strict=strict)
     edits = _read_edits(cursor)
     if edits:
@@ -67,7 +69,8 @@ def _cursor(text: str, *, whole: bool, strict: bool) -> Cursor:
 
 def _read_edits(cursor: Cursor) -> list[FileEdit]:
     edits: list[FileEdit] = []
-    edits_before_fence = 0
+    fence_line, in_diff_fence = 0, False
+    strays = []  # changed lines in a diff fence, after a patch, that belong to no hunk
     while cursor.at < len(cursor.lines):
         line = cursor.lines[cursor.at]
         text = line.lstrip(" \t")
@@ -81,22 +84,29 @@ def _read_edits(cursor: Cursor) -> list[FileEdit]:
             edits.append(unified.read(cursor, previous_path))
         else:
             if cursor.closes_fence(text):
-                cursor.fence = ""
+                cursor.fence, in_diff_fence = "", False
             elif not cursor.fence and (fence := FENCE.fullmatch(line)):
-                cursor.fence, edits_before_fence = fence[2], len(edits)
+                cursor.fence, fence_line, in_diff_fence = fence[2], cursor.at, fence[3].strip() in ("diff", "patch")
             elif search_replace.REPLACE.match(text):
                 raise PatchError(Refusal.MALFORMED, "A '>>>>>>> REPLACE' line has no '<<<<<<< SEARCH' line before it.")
             elif text.startswith(envelope.OPERATIONS):
                 raise PatchError(Refusal.MALFORMED, f"A file operation stands outside '{envelope.BEGIN}'.")
+            elif in_diff_fence and edits and line.startswith(("+", "-")) and line.strip("+- "):
+                strays.append(line[1:].strip())
             cursor.at += 1
-    if cursor.fence and not cursor.whole and edits and _cut_in_fence(cursor, len(edits) > edits_before_fence):
-        raise PatchError(Refusal.TRUNCATED, "The reply ends before the code fence around the patch is closed.")
+    # A lone fence at the very end closes a diff that had none before it.
+    is_open = cursor.fence and (in_diff_fence or any(map(str.strip, cursor.lines[fence_line + 1 :])))
+    if edits and not cursor.whole and (is_open or cursor.lines[-1].startswith("<<<")):
+        raise PatchError(Refusal.TRUNCATED, "The reply ends inside a code fence or a block.")
+    if strays:
+        _refuse_strays(strays, edits)
     return edits
 
 
-def _cut_in_fence(cursor: Cursor, holds_edits: bool) -> bool:
-    """Whether the fence left open held a patch, or was about to."""
-    if holds_edits:
-        return True
-    opening = next(line for line in reversed(cursor.lines) if line.lstrip().startswith(cursor.fence))
-    return opening.strip().lstrip(cursor.fence[0]).strip() in ("diff", "patch")
+def _refuse_strays(strays: list[str], edits: list[FileEdit]) -> None:
+    """Quoting the patch again is harmless. Anything else would be a change left out."""
+    known = {text.strip() for edit in edits for hunk in edit.hunks for _, text in hunk.lines}
+    if lost := next((text for text in strays if text not in known), None):
+        raise PatchError(
+            Refusal.MALFORMED, f"The change to '{clip(lost)}' has no file header and no '@@' line before it."
+        )

@@ -40,18 +40,21 @@ class Rewrite:
         splices: list[Splice] = []
         repairs: list[Repair] = []
         seen = set()
-        terminated, drift = self._terminated, 0
+        terminated, drift, previous_end = self._terminated, 0, 0
         path, lines = self._locator.path, self._locator.lines
         for hunk in hunks:
             if hunk in self._hunks or hunk in seen:
                 repairs.append(Repair("duplicate", path, "a hunk is given twice"))
                 continue
             seen.add(hunk)
-            match = self._locator.find(hunk, drift)
+            match = self._locator.find(hunk, drift, previous_end)
             placed = match and splices_for(match, lines, strict=self._strict)
             if not match or not placed:
                 raise not_found(hunk, self._locator)
             splices += placed[0]
+            previous_end = match.start + len(hunk.old)
+            if self._locator.lacks_anchor(hunk):
+                repairs.append(Repair("anchor", path, "the line after '@@' is not in the file"))
             repairs += [Repair(kind, path, _DETAILS[kind]) for kind in (*match.repairs, *placed[1])]
             if hunk.start is not None and (drift := match.start - hunk.start):
                 repairs.append(

@@ -16,8 +16,9 @@ from mendgym.patch.model import FileEdit, Hunk, Line, PatchError, Refusal, clip
 
 SEARCH = re.compile(r"(<{5,9}) ?SEARCH>?\s*$")
 REPLACE = re.compile(r">{5,9} ?REPLACE\s*$")
-_LABEL = re.compile(r"(?:#+ +|[-*] +|\d+\. +|// *)?\**(?:(?:file|path|filename)\**: *)?", re.I)
-_QUOTED_PATH = re.compile(r"`([^`\s]+\.\w+|[^`\s]+/[^`\s]+)`")
+_DECORATION = re.compile(r"^(?:#+ +|[-*] +|\d+\. +|// *)|</?\w+>|\*\*| \([\w ]+\):?$")
+_FILE_NAME = re.compile(r"\.\w+$")
+_QUOTED_PATH = re.compile(r"`([^`\s()]+\.\w{1,5}|[^`\s]+/[^`\s]+)`")
 _LOOK_BACK_LINES = 6
 
 
@@ -79,11 +80,18 @@ def _path_above(cursor: Cursor, previous_path: str) -> str:
             continue
         if REPLACE.match(text):
             break
-        label = _LABEL.match(text)
-        name = text[label.end() if label else 0 :].strip("*`: ")
-        is_sentence = text.endswith((".", ":", "!", "?", ",")) and not re.search(r"\.\w+$", name)
-        if name and "`" not in name and not is_sentence and (" " not in name or re.search(r"\.\w+$", name)):
-            return name.rpartition(" ")[2] if text.endswith(":") else name
-        quoted = set(_QUOTED_PATH.findall(text))
-        return quoted.pop() if len(quoted) == 1 and (not previous_path or "/" in text) else previous_path
+        return _path_in(text) or previous_path
     return previous_path
+
+
+def _path_in(text: str) -> str:
+    """The file that a line names: alone, under a label, or quoted in a sentence."""
+    if len(quoted := set(_QUOTED_PATH.findall(text))) == 1:
+        return str(quoted.pop())
+    name = _DECORATION.sub("", text).rpartition(": ")[2].strip("*`\"': ")
+    words = name.split()
+    if len(words) == 1:
+        return name if _FILE_NAME.search(name) or (name[-1].isalnum() and not text.endswith(":")) else ""
+    if not _FILE_NAME.search(name):
+        return ""
+    return words[-1] if words[0].istitle() or text.endswith(":") else name  # a sentence, or a path with spaces

@@ -53,7 +53,8 @@ def _align(match: Match, lines: list[str]) -> list[_Step]:
                 break
             at -= 1
     blanks_seen = False
-    for sign, text in match.hunk.lines:
+    signs = "".join(sign for sign, _ in match.hunk.lines)
+    for number, (sign, text) in enumerate(match.hunk.lines):
         if loose and (text.strip() if sign != "+" else blanks_seen and steps[-1].sign == " " and text.strip()):
             while at < len(lines) and not lines[at].strip() and (sign != "+" or _no_blank_left(match, len(steps))):
                 steps.append(_Step(" ", "", at))
@@ -64,6 +65,8 @@ def _align(match: Match, lines: list[str]) -> list[_Step]:
             steps.append(_Step(sign, text, at))
             at += 1
             blanks_seen = not text.strip()
+        elif sign == " " and steps and steps[-1].sign == "+" and signs.startswith("+", number + 1):
+            steps.append(_Step("+", "", at))  # between added lines, it is one that lost its sign
     return steps
 
 
@@ -96,6 +99,13 @@ def _reindenter(steps: list[_Step], lines: list[str]) -> Callable[[str], str] | 
     added = [_indent(text) for sign, text, _ in steps if sign == "+" and text.strip()]
     if not added or all(written == real for _, written, real in pairs):
         return str
+    if steps[0].sign == "-" and pairs[0][1] == "" and all(written == real for _, written, real in pairs[1:]):
+        first = next(text for sign, text, _ in steps if sign == "+" and text.strip())
+        # Only the quoted text's first line lost its indentation. Its replacement either lost it too, or has it.
+        if len(pairs) > 1 and not added[0]:
+            return lambda line: pairs[0][2] + line if line is first else line
+        if added[0] == pairs[0][2] and first.strip() != steps[0].text.strip():
+            return str
     tabs = any("\t" in real for _, _, real in pairs)
     written_unit = min((len(written) for _, written, _ in pairs if written and "\t" not in written), default=4)
     tab_widths = (written_unit, 4, 2, 8) if tabs and written_unit == 2 else (4, 2, 8)

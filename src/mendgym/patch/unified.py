@@ -7,7 +7,7 @@ Models miscount, so a hunk ends where its lines end. The counts only settle what
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mendgym.patch.cursor import FENCE, Cursor
 from mendgym.patch.model import EXECUTABLE, REGULAR, FileEdit, Hunk, Line, PatchError, Refusal, Repair, clip
@@ -20,7 +20,7 @@ _GIT_HEADER = re.compile(
 )
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _GIT_PATHS = re.compile(rf"({_QUOTED}|.+?) ({_QUOTED}|b/.+)|(\S+) (\S+)")
-_TIMESTAMP = re.compile(r" ++\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*")
+_REMARK = re.compile(r" ++(?:\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*|\((?:new|new file|modified|original|deleted|updated)\)$)")
 _BULLET = re.compile(r"[-+] [^ \t].*|---+ *|-- ")
 _NULL = "/dev/null"
 _MAX_HEADER_CHARS = 2_000
@@ -58,14 +58,24 @@ def read(cursor: Cursor, previous_path: str) -> FileEdit:
     target = None if "deleted file mode" in headers else target
     if source is None and target is None:
         raise PatchError(Refusal.MALFORMED, f"Both sides of a file header are {_NULL}.")
-    if source and target and source != target and not moved:
-        source = target = _one_file(source, target, cursor)
     hunks = _read_hunks(cursor, target or source or "")
+    if source and target and source != target and not moved:
+        if not hunks:
+            raise PatchError(Refusal.MALFORMED, f"To rename {clip(source)}, use 'rename from' and 'rename to' lines.")
+        source = target = _one_file(source, target, cursor)
+    if source is None:  # in a new file, an empty line can only be an added one that lost its sign
+        hunks = tuple(replace(hunk, lines=_as_added(hunk.lines)) for hunk in hunks)
     binary = "Binary files" in headers or "GIT binary" in headers
     mode = _mode(headers, target or source or "")
     if not (hunks or moved or binary or mode or "deleted file mode" in headers):
         _refuse_bare_header(cursor, target or source or "")
     return FileEdit(source, target, hunks, mode, moved == "copy", binary)
+
+
+def _as_added(lines: tuple[Line, ...]) -> tuple[Line, ...]:
+    last = max((index for index, (sign, _) in enumerate(lines) if sign == "+"), default=-1)
+    inner = (("+", "") if line == (" ", "") else line for line in lines[: last + 1])
+    return (*inner, *(line for line in lines[last + 1 :] if line != (" ", "")))
 
 
 def _one_file(source: str, target: str, cursor: Cursor) -> str:
@@ -128,7 +138,7 @@ def _git_paths(text: str) -> tuple[str, str]:
 
 
 def _header_path(text: str) -> str | None:
-    path = unquote(_TIMESTAMP.sub("", text[:_MAX_HEADER_CHARS].partition("\t")[0]).strip())
+    path = unquote(_REMARK.sub("", text[:_MAX_HEADER_CHARS].partition("\t")[0]).strip())
     return None if path in (_NULL, "dev/null", "a" + _NULL, "b" + _NULL) else path
 
 
@@ -200,8 +210,10 @@ def _read_body(cursor: Cursor, body: _Body, path: str) -> None:
         sign = line[:1]
         if sign == "\\" and body.lines and line.startswith("\\ "):
             body.unterminated.add(body.lines[-1][0])
-        elif body.complete and (cursor.strict or _only_prose_follows(cursor)):
-            if sign in ("+", "-") and not _starts_file(cursor, body) and not _only_prose_follows(cursor):
+        elif line.startswith("+++ b/") and (cursor.peek(1) or "").startswith("@@") and body.new_left != 1:
+            raise PatchError(Refusal.MALFORMED, f"'{clip(line)}' has no '---' line before it.")
+        elif body.complete and (cursor.strict or _ends_here(cursor)):
+            if sign in ("+", "-") and not _starts_file(cursor, body) and not _ends_here(cursor):
                 body.old_left = -1  # more changes than the header counts
             return
         elif line in ("", "\r"):
@@ -247,6 +259,16 @@ def _rest_of_section(cursor: Cursor) -> list[str]:
     return rest
 
 
+def _ends_here(cursor: Cursor) -> bool:
+    """Whether a hunk whose counts are met is really over. Lines that go straight on are still its own."""
+    line = cursor.peek() or ""
+    if line.startswith("+") or (line.startswith(" ") and line.strip() and cursor.fence):
+        return False
+    if cursor.fence and line[:1] not in ("", " ", "-") and cursor.lines[cursor.at - 1].lstrip().startswith("+"):
+        return not _rest_of_section(cursor)
+    return _only_prose_follows(cursor)
+
+
 def _only_prose_follows(cursor: Cursor) -> bool:
     """Whether the rest holds no change: list bullets after a bare diff look like removed lines."""
     signed = [line for line in _rest_of_section(cursor) if line[:1] in ("+", "-")]
@@ -261,7 +283,7 @@ def _unmarked_context_until(cursor: Cursor, body: _Body) -> int:
     if not _only_prose_follows(cursor):
         return cursor.at + max(index for index, line in enumerate(rest) if line[:1] in ("+", "-"))
     # Trailing context is kept only where it cannot be prose: it still has to match the file.
-    return cursor.at + len(rest) if cursor.fence and not body.complete and rest[0].strip(". ") else 0
+    return cursor.at + len(rest) if cursor.fence and rest[0].strip(". ") else 0
 
 
 def _refuse_if_cut(cursor: Cursor, body: _Body, path: str) -> None:

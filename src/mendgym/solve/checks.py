@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from mendgym.errors import MendgymError
+from mendgym.errors import DataError
 from mendgym.grade.bench import Bench, Plan
 from mendgym.grade.intent import Rig
 from mendgym.grade.testrun import SuiteRun
@@ -15,6 +15,7 @@ from mendgym.task import Runtime
 from mendgym.verdict import Result
 
 _OUTPUT_CHARS = 3_000
+_NOT_FOUND = 127
 
 
 class Role(StrEnum):
@@ -62,6 +63,8 @@ class Checker:
         if not suite.argv:
             return self.bench.run_suite(suite.plan, changes)
         done = self.bench.run_command(suite.plan, changes, suite.argv)
+        if done.exit_code == _NOT_FOUND and not changes:
+            raise DataError(f"The test command cannot be run in the sandbox: {done.output[-300:].strip()}")
         ending = "It ran out of time." if done.timed_out else f"The exit code is {done.exit_code}."
         return _single(suite.argv[-1], f"{done.output[-_OUTPUT_CHARS:]}\n{ending}" if done.exit_code else "")
 
@@ -71,12 +74,15 @@ class Checker:
         results = {test: run.result_of(test) for test in suite.roles}
         for test, result in results.items():
             if _is_module(test) and result.status == "missing":  # it failed to load before: now its tests count
-                held = [
-                    other for other in run.results.values() if other.id.startswith(test.rpartition("_FailedTest.")[2])
-                ]
-                results[test] = next((r for r in held if r.status in ("failed", "error")), held[0] if held else result)
+                held = [r for r in run.results.values() if r.id.startswith(test.rpartition("_FailedTest.")[2])]
+                results[test] = next(
+                    (r for r in held if r.status not in ("passed", "xfailed")), held[0] if held else result
+                )
             elif result.status == "missing" and not result.message:
                 results[test] = result._replace(message=f"{run.fault}\n{run.output[-_OUTPUT_CHARS:]}")
+        if run.fault and all(result.status != "missing" for result in results.values()):
+            unfinished = Result("the test run", "error", f"{run.fault}\n{run.output[-_OUTPUT_CHARS:]}")
+            return [Finding(Role.PASS_TO_PASS, unfinished, suite.generated)], run.tampering
         return [Finding(role, results[test], suite.generated) for test, role in suite.roles.items()], run.tampering
 
     def own_suite(self, problem: Problem) -> tuple[Suite, SuiteRun]:
@@ -85,16 +91,14 @@ class Checker:
         run = self.run(suite, ())
         roles = {"passed": Role.PASS_TO_PASS, "failed": Role.FAIL_TO_PASS, "error": Role.FAIL_TO_PASS}
         if not run.results:
-            raise MendgymError(
-                f"The test command runs no test on the unpatched tree. {run.fault}\n{run.output[-1_000:]}"
-            )
+            raise DataError(f"The test command runs no test on the unpatched tree. {run.fault}\n{run.output[-1_000:]}")
         return replace(suite, roles={r.id: roles[r.status] for r in run.results.values() if r.status in roles}), run
 
     def passing_suite(self, plan: Plan, runtime: Runtime) -> Suite:
         """Existing tests: those that pass now must keep passing."""
         suite = Suite(replace(plan, runtime=runtime), {})
         run = self.run(suite, ())
-        passing = [] if run.timed_out else [result.id for result in run.results.values() if result.status == "passed"]
+        passing = [] if run.fault else [result.id for result in run.results.values() if result.status == "passed"]
         return replace(suite, roles=dict.fromkeys(passing, Role.PASS_TO_PASS))
 
 

@@ -4,12 +4,13 @@ import hashlib
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mendgym.errors import DataError
 from mendgym.grade.bench import Plan, base_files
-from mendgym.grade.runners import complete_runtime
+from mendgym.grade.runners import TEST_MODULE, complete_runtime
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import cache_folder
 from mendgym.task import Runtime, Task
@@ -73,7 +74,15 @@ def from_folder(folder: Path, statement: str, output: Path) -> Problem:
     index = store / f"index-{os.getpid()}"
     env = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}
     try:
-        git(folder, "add", "--all", env=env)
+        listed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env)
+        with suppress(DataError):  # if it is a checkout: its tracked files count even where they are ignored
+            listed += git(folder, "ls-files", "-z")
+        names = {
+            name
+            for name in listed.split(b"\0")
+            if (folder / decode(name)).is_file() or (folder / decode(name)).is_symlink()
+        }
+        git(folder, "update-index", "--add", "-z", "--stdin", stdin=b"".join(name + b"\0" for name in names), env=env)
         tree = decode(git(folder, "write-tree", env=env)).strip()
     finally:
         index.unlink(missing_ok=True)
@@ -103,7 +112,7 @@ def with_files(problem: Problem, paths: Sequence[str]) -> Problem:
     return replace(problem, pinned=tuple(dict.fromkeys([*paths, *problem.pinned])))
 
 
-def with_test_command(problem: Problem, command: str) -> Problem:
+def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
     """pytest, unittest, Django and JUnit commands are read test by test. Of any other, the exit code counts."""
     try:
         words = shlex.split(command)
@@ -113,11 +122,18 @@ def with_test_command(problem: Problem, command: str) -> Problem:
     program = Path(words[0]).name if words else ""
     if program.startswith(("python", "pytest")) and "/" in words[0]:
         beside = Path(words[0]).with_name("python") if program == "pytest" else Path(words[0])
-        runtime = replace(runtime, python=str(beside) if beside.is_absolute() else runtime.python)
+        runtime = replace(runtime, python=str(folder.absolute() / beside))
     if program.startswith("python"):
         words = words[2:] if words[1:2] == ["-m"] else words[1:]
     elif words:
         words[0] = program
+    # A checking script is no place for the fix, unless the user has named it as the one to repair.
+    named = [
+        path
+        for path in map(os.path.normpath, shlex.split(command))
+        if path in problem.tree and path not in problem.pinned
+    ]
+    runtime = replace(runtime, protected=(*runtime.protected, *(p for p in named if not TEST_MODULE.fullmatch(p))))
     problem = replace(problem, plan=replace(problem.plan, runtime=runtime))
     if "{report}" in command:
         return replace(problem, suite=replace(runtime, runner="junit", command=tuple(shlex.split(command))))
@@ -131,4 +147,6 @@ def with_test_command(problem: Problem, command: str) -> Problem:
             )
         if words and program.startswith("python") and words[0].endswith(("manage.py", "runtests.py")):
             return replace(problem, suite=replace(runtime, runner="unittest", command=tuple(words)))
+    if program.startswith("python") and "/" in (first := command.split()[0]):  # the sandbox has it on PATH
+        command = command.replace(first, "python", 1)
     return replace(problem, command=("sh", "-c", command))

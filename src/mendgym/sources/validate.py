@@ -7,6 +7,7 @@ from mendgym.errors import DataError
 from mendgym.grade.bench import Bench, plan_for
 from mendgym.grade.testrun import SuiteRun
 from mendgym.sandbox.environments import BuildError
+from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
 
 
@@ -28,6 +29,8 @@ def validate(task: Task, bench: Bench, repeats: int) -> Task | Skip:
         plan = plan_for(task)
         for _ in range(repeats):
             after.append(run := bench.run_tests(task, plan.gold))
+            if run.output.rstrip().endswith("No module named 'pytest'"):
+                raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
             if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
                 return Skip(
                     "tests time out" if run.timed_out else "tests do not run after the fix",

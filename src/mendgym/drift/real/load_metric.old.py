@@ -27,7 +27,7 @@ texts = [
     " ".join(WORDS[(i * 5 + j * 7) % len(WORDS)] for j in range(3 + i % 6))
     for i in range(16)
 ]
-raw = Dataset.from_dict({"text": texts, "label": [i % 2 for i in range(16)]})
+raw = Dataset.from_dict({"text": texts, "label": [i % 3 // 2 for i in range(16)]})
 ds = raw.map(
     lambda ex: tok(ex["text"], padding="max_length", max_length=12, truncation=True)
 )

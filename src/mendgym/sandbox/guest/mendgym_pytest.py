@@ -48,14 +48,15 @@ def main() -> int:
         "-q",
         "--tb=short",
         "--color=no",
-        "--maxfail=0",
         "--continue-on-collection-errors",
         "--rootdir",
         os.getcwd(),
     ]
     # A target that does not exist would stop pytest before it ran the others.
     targets = [target for target in job["targets"] if os.path.exists(target.partition("::")[0])] or job["targets"]
-    status = int(pytest.main([*arguments, *job["command"], *targets], plugins=[Reporter(report, job["trusted"])]))
+    status = int(
+        pytest.main([*arguments, *job["command"], "--maxfail=0", *targets], plugins=[Reporter(report, job["trusted"])])
+    )
     report.check()
     report.send(finished=True)
     return status
