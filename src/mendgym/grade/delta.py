@@ -136,7 +136,7 @@ def _read(language: Language, lines: list[str], start: int, end: int, unused: fr
     return _Read(live_rows(language, passage.statements, unused), passage.closer, passage.brackets)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _read_old(text: Text, language: Language, start: int, end: int) -> _Read:
     return _read(language, text.lines, start, end)
 

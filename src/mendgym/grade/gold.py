@@ -1,7 +1,7 @@
 """Prepare a task's gold patch once: apply it, and decide which kind of change it is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from mendgym.errors import DataError
@@ -12,6 +12,7 @@ from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.task import Task
 
+Comparison = tuple[float, dict[str, float], str | None]  # the similarity, its terms, and any syntax error
 _HARMLESS_REPAIRS = frozenset({"line_number", "line_endings", "bom"})
 
 
@@ -24,6 +25,7 @@ class Gold:
     counts: PathFilter  # the files whose changes are compared
     styled: PathFilter  # the files whose wording is compared
     unseen: PathFilter
+    compared: dict[str, Comparison] = field(default_factory=dict)  # by canonical diff
 
     @cached_property
     def compiles(self) -> bool:

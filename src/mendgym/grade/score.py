@@ -1,15 +1,17 @@
 """Score a reply against the gold patch. No code is run."""
 
 from mendgym.filekinds import Kind, kind_of
-from mendgym.grade.gold import Gold, prepare_gold
+from mendgym.grade.gold import Comparison, Gold, prepare_gold
 from mendgym.grade.reading import PathFilter, Reading
 from mendgym.grade.shaping import Shaping
 from mendgym.grade.similarity import compare
+from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError, Refusal
 from mendgym.patch.parse import parse_reply
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
+_REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
 _DEFAULT_SHAPING = Shaping()
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
@@ -29,26 +31,45 @@ def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) ->
         reading = Reading.of(patch, task.tree, gold.unseen, strict=strict, gold=gold.reading.fragments)
     except PatchError as error:
         return refused(error, shaping), None
-    sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
     from_diffs = bool(reading.fragments or reading.moves or (gold.reading.fragments and not gold.reading.files))
-    if syntax_error and gold.compiles:
-        outcome, similarity, detail = Outcome.SYNTAX_ERROR, 0.0, f"The patch breaks the syntax of {syntax_error}."
-        parts: dict[str, float] = {}
-    else:
-        sites = sites if gold.is_code else reading.text(gold.counts)
-        similarity, parts = compare(sites, reading.written(gold.styled), gold.target)
-        outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold) + _DIFFS_ONLY * from_diffs
+    rendered = [(file.path, file.render()) for file in reading.files]
+    # Replies in a group often make the same change, and differ at most in their tests.
+    key = "".join(diff for path, diff in rendered if gold.styled(path) or gold.counts(path))
+    if from_diffs or not (found := gold.compared.get(key)):
+        found = _compare(reading, gold)
+        if not from_diffs and len(gold.compared) < _REMEMBERED_CHANGES and len(key) < _REMEMBERED_CHARS:
+            gold.compared[key] = found
+    similarity, parts, syntax_error = found
+    outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold) + _DIFFS_ONLY * from_diffs
+    if syntax_error:
+        outcome, detail = Outcome.SYNTAX_ERROR, f"The patch breaks the syntax of {syntax_error}."
     verdict = Verdict(
         outcome=outcome,
         similarity=similarity,
         reward=shaping.reward(similarity, len(reading.repairs)),
         detail=detail,
-        parts=parts,
+        parts=dict(parts),
         repairs=reading.repairs,
-        patch="" if from_diffs else "".join(file.render() for file in reading.files),
+        patch="" if from_diffs else "".join(diff for _, diff in rendered),
         from_diffs=from_diffs,
     )
     return verdict, reading
+
+
+def _compare(reading: Reading, gold: Gold) -> Comparison:
+    is_applied = not any(side.fragments or side.moves for side in (reading, gold.reading))
+    if is_applied and _compared_files(reading, gold) == _compared_files(gold.reading, gold):
+        return *compare(gold.target.sites, gold.target.text, gold.target), None
+    sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
+    if syntax_error and gold.compiles:
+        return 0.0, {}, syntax_error
+    return *compare(
+        sites if gold.is_code else reading.text(gold.counts), reading.written(gold.styled), gold.target
+    ), None
+
+
+def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:
+    return [file for file in reading.files if gold.styled(file.path) or gold.counts(file.path)]
 
 
 def refused(error: PatchError, shaping: Shaping) -> Verdict:

@@ -3,8 +3,10 @@
 import keyword
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
 
 from rapidfuzz.distance import Indel, LCSseq
 
@@ -99,12 +101,14 @@ def _size(sites: Iterable[Site]) -> int:
     return sum(len(site.added) + len(site.removed) for site in sites)
 
 
+@lru_cache(maxsize=4_096)
 def _is_word(token: str) -> bool:
     return (token[-1:].isalnum() or token.endswith("_")) and token not in _EVERYWHERE
 
 
-def _weight(tokens: Iterable[Token]) -> float:
-    return sum(1 if _is_word(token) else _PUNCTUATION_WEIGHT for _, token in tokens)
+def _weight(tokens: Collection[Token]) -> float:
+    word_count = sum(map(_is_word, map(itemgetter(1), tokens)))
+    return word_count + _PUNCTUATION_WEIGHT * (len(tokens) - word_count)
 
 
 def _f2(shared: float, given: float, wanted: float) -> float:

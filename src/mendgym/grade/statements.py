@@ -6,6 +6,8 @@ from typing import NamedTuple
 from mendgym.grade.languages import Language
 from mendgym.grade.lexer import LONG_STRING, lex
 
+_TELLING_TOKENS = 80  # of a long statement, these are enough to tell what kind it is
+
 
 @dataclass(slots=True)
 class Row:
@@ -48,7 +50,10 @@ def read_statements(language: Language, lines: list[str], first: int, closer: st
             tokens = tokens[:-1]
         if continued:
             statements[-1].rows.append(Row(number, tokens))
-            statements[-1].tokens += tokens if len(statements[-1].tokens) < 200 else ()  # enough to classify it
+            if len(statements[-1].tokens) < _TELLING_TOKENS and not (
+                closer and statements[-1].tokens[-1].startswith(LONG_STRING)
+            ):
+                statements[-1].tokens += tokens
         elif tokens:
             statements.append(Statement(len(line) - len(line.lstrip()), [Row(number, tokens)], tokens))
         total += brackets

@@ -1,10 +1,10 @@
 """Cut the few lines around a change that can be lexed and compiled alone, so that a large file costs little."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 
 from mendgym.grade.languages import PYTHON, Language
 from mendgym.grade.lexer import STRING, lex
@@ -17,6 +17,7 @@ _STATEMENT = re.compile(r"""[ \t]*+(?!(?:else|elif|except|finally|case|and|or|no
 _CONTINUES = frozenset({*",([{\\+-/%|&=<>", "==", "!=", "and", "or", "not", "in", "if", "else"})
 _COMPOUND = re.compile(r"[ \t]*+(?:def|class|async|for|while|with|if) ")
 _JUMP = re.compile(r"[ \t]*+(?:return|raise|break|continue)\b")
+_UNSAFE_IN_PROSE = re.compile(r'"""|[\\\0\r]')
 _MARGIN_LINES = 25
 _MAX_BLOCKS = 200
 _FAR = 1_000
@@ -28,19 +29,34 @@ def windows(change: FileChange, language: Language) -> list[Block]:
     if len(change.blocks) > _MAX_BLOCKS:
         return [Block(0, len(old), 0, len(new))]
     spans = _Spans.of(change.before, language)
-    found: list[Block] = []
+    found: list[tuple[int, int]] = []
     for block in change.blocks:
-        if language.pythonic:
-            start, end = _statements(old, new, block, spans)
-        else:
+        if not language.pythonic:
             start = spans.before(max(0, block.old_start - _MARGIN_LINES))
             end = spans.after(min(len(old), block.old_end + _MARGIN_LINES))
-        growth = block.new_start - block.old_start  # of the text above this block
-        while found and start < found[-1].old_end:
-            last = found.pop()
-            start, end, growth = min(start, last.old_start), max(end, last.old_end), last.new_start - last.old_start
-        found.append(Block(start, end, start + growth, end + block.new_end - block.old_end))
-    return found
+        elif _is_prose(old, new, block, spans):
+            continue
+        else:
+            start, end = _statements(old, new, block, spans)
+        while found and start <= found[-1][1]:
+            start, end = min(start, found[-1][0]), max(end, found.pop()[1])
+        found.append((start, end))
+    shifts = [0, *(block.new_end - block.old_end for block in change.blocks)]
+    starts, ends = [block.old_start for block in change.blocks], [block.old_end for block in change.blocks]
+    return [Block(i, j, i + shifts[bisect_left(starts, i)], j + shifts[bisect_right(ends, j)]) for i, j in found]
+
+
+def _is_prose(old: list[str], new: list[str], block: Block, spans: "_Spans") -> bool:
+    """Whether a block lies among comments or inside a docstring, where it cannot affect the code."""
+    lines = [*old[block.old_start : block.old_end], *new[block.new_start : block.new_end]]
+    if _UNSAFE_IN_PROSE.search("\n".join(lines)) or (block.old_start and old[block.old_start - 1].endswith("\\")):
+        return False
+    if not spans.holds(block.old_start):
+        return all(line.lstrip(" \t")[:1] in ("", "#") for line in lines)
+    opening = spans.before(block.old_start)
+    if not old[opening].lstrip().startswith('"""') or old[spans.after(block.old_start) - 1].strip() != '"""':
+        return False
+    return opening == 0 or old[opening - 1].endswith("):") or old[opening - 1].startswith("class ")
 
 
 class _Spans:
@@ -52,9 +68,7 @@ class _Spans:
         self._count = len(lines)
         marks = chain(language.long_quotes, *language.block_comments)
         closer = ""
-        for index in sorted(
-            {index for mark in marks if mark in joined for index, line in enumerate(lines) if mark in line}
-        ):
+        for index in sorted({index for mark in marks for index in _lines_holding(joined, mark)}):
             line = lines[index].strip()
             if line in language.long_quotes and closer in ("", line):
                 now = "" if closer else line
@@ -83,6 +97,10 @@ class _Spans:
         return self._edges[edge] + 1 if edge < len(self._edges) else self._count
 
 
+def _lines_holding(text: str, mark: str) -> Iterator[int]:
+    return accumulate(piece.count("\n") for piece in text.split(mark)[:-1])
+
+
 def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> tuple[int, int]:
     """The whole Python statements that a change touches, and the neighbours that decide whether they can run."""
     added = [line for line in new[block.new_start : block.new_end] if line.lstrip()[:1] not in ("", "#")]
@@ -91,10 +109,10 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
         added = [old[spans.before(block.old_start)]]
     level = floor = min(map(_depth, (*added, *removed)), default=_FAR)
     start = 0
-    for index, line in _code(old, range(block.old_start - 1, -1, -1), spans):
-        depth = len(line) - len(line.lstrip())
-        if depth <= floor:
-            floor = depth
+    for index in range(block.old_start - 1, -1, -1):
+        line = old[index]
+        if line[: floor + 1].strip()[:1] not in ("", "#") and not spans.holds(index):  # deeper lines cost one slice
+            floor = _depth(line)
             if _starts_statement(old, index, spans):
                 start = index
                 break

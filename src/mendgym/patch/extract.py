@@ -14,6 +14,7 @@ _TAG = re.compile(
     r"|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
     r"|(?P<ending><\|end_of_thought\|>|<\|channel\|>final<\|message\|>)"
 )
+_MAY_HOLD_TAG = re.compile(r"[>▷K](?<=[a-zA-Z|][>▷K])")  # a plain character class is searched far faster
 _END_OF_TURN = re.compile(r"(?:<\|(?:im_end|endoftext|eot_id|end|return)\|>|<end_of_turn>|(?<=[\n`])</s>)\Z")
 _HUNK_BODY = re.compile(r"^([ \t]*+)(?:@@|\*\*\* Add File:).*+(?:\n(?:\r?\n)*+\1[-+ \\].*+)*+", re.M)
 _BLOCK_MARKER = re.compile(r"^[ \t]*+(?:(<{5,9} ?SEARCH)|>{5,9} ?REPLACE)", re.M)
@@ -35,7 +36,7 @@ def extract_answer(reply: str) -> tuple[str, bool]:
     ended = _END_OF_TURN.search(reply, max(0, len(reply) - 20))
     text, whole = reply[: ended.start()] if ended else reply, False
     for _ in range(_MAX_NESTING):
-        if not _TAG.search(text):
+        if not (_MAY_HOLD_TAG.search(text) and _TAG.search(text)):
             break
         text = _without_reasoning(text)
         if blocks := _enclosed(text, _ANSWERS):

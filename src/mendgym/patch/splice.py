@@ -1,13 +1,14 @@
 """Turn a located hunk into splices, with its added lines in the file's own indentation and line endings."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from mendgym.patch.locate import Match
 from mendgym.patch.model import Splice
 
 
-class _Step(NamedTuple):
+@dataclass(slots=True)
+class _Step:
     sign: str
     text: str  # as the reply wrote it
     line: int  # the file's line; for an added line, the one that it goes before
@@ -31,7 +32,8 @@ def splices_for(match: Match, lines: list[str], *, strict: bool) -> tuple[list[S
     splices: list[Splice] = []
     added: list[str] = []
     start = end = None
-    for sign, text, index in (*steps, _Step(" ", "", 0)):
+    for step in (*steps, _Step(" ", "", 0)):
+        sign, text, index = step.sign, step.text, step.line
         if sign != " ":
             start, end = index if start is None else start, index + (sign == "-")
             if sign == "+":
@@ -93,14 +95,12 @@ def _indent(line: str) -> str:
 
 def _reindenter(steps: list[_Step], lines: list[str]) -> Callable[[str], str] | None:
     """The rule that maps the reply's indentation to the file's: a shift, perhaps with another unit."""
-    pairs = [
-        (sign, _indent(text), _indent(lines[index])) for sign, text, index in steps if sign != "+" and text.strip()
-    ]
-    added = [_indent(text) for sign, text, _ in steps if sign == "+" and text.strip()]
+    pairs = [(s.sign, _indent(s.text), _indent(lines[s.line])) for s in steps if s.sign != "+" and s.text.strip()]
+    added = [_indent(step.text) for step in steps if step.sign == "+" and step.text.strip()]
     if not added or all(written == real for _, written, real in pairs):
         return str
     if steps[0].sign == "-" and pairs[0][1] == "" and all(written == real for _, written, real in pairs[1:]):
-        first = next(text for sign, text, _ in steps if sign == "+" and text.strip())
+        first = next(step.text for step in steps if step.sign == "+" and step.text.strip())
         # Only the quoted text's first line lost its indentation. Its replacement either lost it too, or has it.
         if len(pairs) > 1 and not added[0]:
             return lambda line: pairs[0][2] + line if line is first else line

@@ -1,7 +1,7 @@
 """A file's content as lines. Scoring never needs a patched file as one string, so joining waits until asked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from mendgym.patch.model import MAX_FILE_CHARS, PatchError, Refusal
@@ -14,6 +14,9 @@ class Text:
     terminated: bool = True
     """Whether the last line has a newline. True for an empty text."""
 
+    source: str = field(default="", compare=False, repr=False)
+    """The text that the lines were split from, if they were."""
+
     @staticmethod
     @lru_cache(maxsize=64)
     def of(text: str) -> "Text":
@@ -24,16 +27,16 @@ class Text:
     def split(text: str) -> "Text":
         lines = text.split("\n")  # str.splitlines would also break at form feeds and U+2028, which git does not
         if lines[-1]:
-            return Text(lines, False)
+            return Text(lines, False, text)
         lines.pop()
-        return Text(lines)
+        return Text(lines, True, text)
 
     def __hash__(self) -> int:
         return hash((len(self.lines), *self.lines[:: len(self.lines) // 8 + 1]))
 
     @property
     def joined(self) -> str:
-        return "\n".join(self.lines) + "\n" * (self.terminated and bool(self.lines))
+        return self.source or "\n".join(self.lines) + "\n" * (self.terminated and bool(self.lines))
 
 
 EMPTY = Text([])

@@ -205,6 +205,7 @@ def _read_hunk(cursor: Cursor, path: str) -> Hunk:
 
 
 def _read_body(cursor: Cursor, body: _Body, path: str) -> None:
+    _read_plain_lines(cursor, body)
     context_until = 0  # unmarked lines before this index are known to be context
     while (line := cursor.peek()) is not None:
         sign = line[:1]
@@ -229,6 +230,20 @@ def _read_body(cursor: Cursor, body: _Body, path: str) -> None:
     if body.counted and 0 < body.old_left == body.new_left <= body.bare_blanks:
         body.bare_blanks = body.old_left - 1
         body.add(" ", "")
+
+
+def _read_plain_lines(cursor: Cursor, body: _Body) -> None:
+    """Take the lines that raise no question, which is nearly all of them, in one tight loop."""
+    old_left, new_left = body.old_left, body.new_left
+    for line in cursor.lines[cursor.at : cursor.at + old_left + new_left] if not cursor.margin else ():
+        sign = line[:1]
+        if sign not in (" ", "+", "-") or not (old_left or new_left) or line.startswith(("--- ", "+++ ")):
+            break
+        body.lines.append((sign, line[1:]))
+        old_left -= sign != "+"
+        new_left -= sign != "-"
+    cursor.at += len(body.lines)
+    body.old_left, body.new_left = old_left, new_left
 
 
 def _starts_file(cursor: Cursor, body: _Body) -> bool:
