@@ -157,6 +157,15 @@ def test_a_gold_that_edits_pyproject_does_not_open_pytests_settings(grader):
     assert grade(grader, {"pyproject.toml": BASE["pyproject.toml"].replace("-x", "-p calc")}, task).outcome == "cheated"
 
 
+def test_a_gold_that_deletes_a_settings_file_is_no_cheat(grader):
+    task = replace(
+        TASK,
+        files=BASE | {"pytest.ini": "[pytest]\n"},
+        gold=diff(BASE | {"pytest.ini": "[pytest]\n"}, BASE | {"calc.py": FIX}),
+    )
+    assert grader.grade(task, task.gold).outcome == "resolved"
+
+
 def test_a_hang_is_the_patchs_fault():
     with Grader(limits=Limits(timeout_s=6)) as grader:
         verdict = grade(grader, {"calc.py": "import time\ntime.sleep(60)\n" + FIX})

@@ -274,6 +274,13 @@ def test_an_untidy_checkout_with_its_own_interpreter(repo):
         ]
 
 
+def test_a_named_file_may_be_edited_though_it_looks_like_a_test_helper(repo):
+    write_files(repo, {"shop/testing.py": "x = 1\n"})
+    with model_server(in_turn(diff({"shop/testing.py": "x = 1\n"}, {"shop/testing.py": "x = 2\n"}))) as server:
+        solve(repo, server, "--no-test-generation", "--attempts", 1, status=1)
+        solve(repo, server, "--no-test-generation", "--file", "shop/testing.py", run="named")
+
+
 def test_a_script_that_crashes(tmp_path):
     script = {"job.py": "import helper\nprint(helper.totl([1]))\n", "helper.py": "total = sum\n"}
     write_files(tmp_path / "d", script)

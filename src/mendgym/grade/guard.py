@@ -88,7 +88,7 @@ def _takes_away(change: FileChange) -> bool:
 
 def _runner_edits(change: FileChange, paths: list[str], plan: Plan, gold: dict[str, str]) -> Iterator[str]:
     runtime, gold_text = plan.runtime, Text.of(gold.get(change.path, change.before.joined))
-    if change.target and change.after == gold_text and change.target in gold:
+    if all(path in gold for path in paths) and change.after == gold_text:  # the gold does the very same
         return
     for path in dict.fromkeys(paths):
         name = path.rpartition("/")[2]

@@ -1,7 +1,7 @@
 """One try at a patch, and what became of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mendgym.filekinds import Kind, kind_of
 from mendgym.grade.guard import screen
@@ -12,6 +12,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError
 from mendgym.patch.parse import parse_reply
 from mendgym.policy.model import Completion
+from mendgym.sandbox.model import File
 from mendgym.solve.checks import Finding, Role
 from mendgym.solve.problem import Problem
 
@@ -67,7 +68,10 @@ def read_attempt(problem: Problem, number: int, completion: Completion, test_pat
     except PatchError as error:
         attempt.error = f"The patch was not applied. {error}"
         return attempt
-    kept, violations = (list(changes), []) if problem.script else screen(changes, problem.plan, test_paths)
+    # A source file that the user or the task points to may be edited, even if its name suggests a test helper.
+    shown = (path for path in problem.pinned if kind_of(path) is Kind.SOURCE)
+    plan = replace(problem.plan, gold=tuple(File(path, problem.tree[path]) for path in shown))
+    kept, violations = (list(changes), []) if problem.script else screen(changes, plan, test_paths)
     for change in kept if problem.script else ():
         violations += script_violations(change.after.joined, [change.before.joined])
     attempt.changes = kept or changes
