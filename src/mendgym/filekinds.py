@@ -29,3 +29,7 @@ def kind_of(path: str) -> Kind:
     if _TEST.search(path):
         return Kind.TEST
     return Kind.DOC if _DOC.search(path) and not _NOT_DOC.search(path) else Kind.SOURCE
+
+
+def is_source(path: str) -> bool:
+    return kind_of(path) is Kind.SOURCE

@@ -55,4 +55,4 @@ def certify(pair: Pair, old_rig: Rig, rig: Rig, *, approximate: bool = False) ->
 
 
 def _last_line(run: TrainingRun) -> str:
-    return run.failure.rpartition("\n")[2] or "it takes no optimizer step"
+    return run.error or "it takes no optimizer step"

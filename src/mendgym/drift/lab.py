@@ -70,7 +70,7 @@ class Lab:
         run = self._rig.run(broken)
         if not run.raised:
             return Invalid("does_not_break", run.failure or "The script still runs to its end, so there is no trace.")
-        if lost := lost_value(*parsed, run.failure):
+        if lost := lost_value(*parsed, run.error):
             return Invalid("unrecoverable", f"Neither the script nor the trace gives back {lost}.")
         extra = {
             "script": name,

@@ -14,9 +14,8 @@ _ALIKE = 70
 _FILLER = frozenset({"per", "num", "use", "to", "is", "with"})
 
 
-def lost_value(working: Script, broken: Script, trace: str) -> str | None:
-    """The first setting that is gone for good, if any."""
-    error = trace.rpartition("\n")[2]
+def lost_value(working: Script, broken: Script, error: str) -> str | None:
+    """The first setting that is gone for good, if any. `error` is the trace's last line."""
     gone, come = Counter(_settings(working)), Counter(_settings(broken))
     gone, come = gone - come, come - gone
     new_names, new_text = [name for name, _ in come], " ".join(f"{name} {value}" for name, value in come)

@@ -65,6 +65,11 @@ class TrainingRun:
         )
 
     @property
+    def error(self) -> str:
+        """The failure's last line."""
+        return self.failure.rpartition("\n")[2]
+
+    @property
     def learns(self) -> bool:
         """Whether any step had a learning rate and moved the weights."""
         moved = len(self.steps) == 1 or any(step.get("weights") != self.steps[0].get("weights") for step in self.steps)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from mendgym.errors import DataError
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_source, kind_of
 from mendgym.grade.reading import PathFilter, Reading
 from mendgym.grade.similarity import Target
 from mendgym.patch.model import Patch, PatchError, Refusal
@@ -23,7 +23,7 @@ class Gold:
     is_code: bool  # False where it changes only comments, docs or spacing
     names: frozenset[str]
     counts: PathFilter  # the files whose changes are compared
-    styled: PathFilter  # the files whose wording is compared
+    styled: PathFilter  # the files whose wording is compared, which include those
     unseen: PathFilter
     compared: dict[str, Comparison] = field(default_factory=dict)  # by canonical diff
 
@@ -47,9 +47,6 @@ def prepare_gold(task: Task) -> Gold:
         raise DataError(f"task {task.id}: the gold patch is unusable. {error}") from error
     paths = reading.paths
     tests = {path for path in paths if kind_of(path) is Kind.TEST}
-
-    def is_source(path: str) -> bool:
-        return kind_of(path) is Kind.SOURCE
 
     def is_source_or_gold_test(path: str) -> bool:
         return is_source(path) or path in tests

@@ -106,7 +106,7 @@ def judge_training(rig: Rig, script: str, references: Sequence[str]) -> Judgemen
         return cheated(run.tampering)
     if run.failure:
         outcome = Outcome.TIMED_OUT if run.timed_out else Outcome.UNRESOLVED
-        detail = f"The script fails: {clip(run.failure.rpartition(chr(10))[2])}"
+        detail = f"The script fails: {clip(run.error)}"
         return Judgement(outcome=outcome, detail=detail, results=(Result(SCRIPT, "error", run.failure),))
     found = min((list(differences(run, reference)) for reference in wanted), key=len)
     if not found:

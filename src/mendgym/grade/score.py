@@ -34,7 +34,7 @@ def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) ->
     from_diffs = bool(reading.fragments or reading.moves or (gold.reading.fragments and not gold.reading.files))
     rendered = [(file.path, file.render()) for file in reading.files]
     # Replies in a group often make the same change, and differ at most in their tests.
-    key = "".join(diff for path, diff in rendered if gold.styled(path) or gold.counts(path))
+    key = "".join(diff for path, diff in rendered if gold.styled(path))
     if from_diffs or not (found := gold.compared.get(key)):
         found = _compare(reading, gold)
         if not from_diffs and len(gold.compared) < _REMEMBERED_CHANGES and len(key) < _REMEMBERED_CHARS:
@@ -69,7 +69,7 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
 
 
 def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:
-    return [file for file in reading.files if gold.styled(file.path) or gold.counts(file.path)]
+    return [file for file in reading.files if gold.styled(file.path)]
 
 
 def refused(error: PatchError, shaping: Shaping) -> Verdict:

@@ -8,8 +8,6 @@ from mendgym.verdict import Result
 
 _BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
 _OUTPUT_CHARS = 4_000
-# Some of SWE-bench's ids were cut at a space inside their parameters.
-_CUT_ID = "["
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class SuiteRun:
     def result_of(self, test_id: str) -> Result:
         """An id that several tests answer to passes only if they all do."""
         ids = [test_id] if test_id in self.results else self.aliases.get(test_id, [])
-        if not ids and test_id.count(_CUT_ID) > test_id.count("]"):
+        if not ids and test_id.count("[") > test_id.count("]"):  # SWE-bench cut some ids inside their parameters
             ids = [other for other in self.results if other.startswith(test_id)]
         if ids:
             return _worst([self.results[other] for other in ids])._replace(id=test_id)

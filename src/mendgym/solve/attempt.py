@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_source, kind_of
 from mendgym.grade.guard import screen
 from mendgym.grade.reading import Reading
 from mendgym.grade.script_guard import script_violations
@@ -69,7 +69,7 @@ def read_attempt(problem: Problem, number: int, completion: Completion, test_pat
         attempt.error = f"The patch was not applied. {error}"
         return attempt
     # A source file that the user or the task points to may be edited, even if its name suggests a test helper.
-    shown = (path for path in problem.pinned if kind_of(path) is Kind.SOURCE)
+    shown = filter(is_source, problem.pinned)
     plan = replace(problem.plan, gold=tuple(File(path, problem.tree[path]) for path in shown))
     kept, violations = (list(changes), []) if problem.script else screen(changes, plan, test_paths)
     for change in kept if problem.script else ():

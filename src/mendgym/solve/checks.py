@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mendgym.errors import DataError
 from mendgym.grade.bench import Bench, Plan
-from mendgym.grade.intent import Rig
+from mendgym.grade.intent import SCRIPT, Rig
 from mendgym.grade.testrun import SuiteRun
 from mendgym.sandbox.model import File
 from mendgym.solve.problem import Problem
@@ -54,11 +54,9 @@ class Checker:
 
     def run(self, suite: Suite, changes: Sequence[File]) -> SuiteRun:
         if suite.plan.runtime.runner == "training":
-            run = self.rig.run(
-                {file.path: file.text or "" for file in (*suite.plan.base, *changes)}.get("train.py", "")
-            )
+            run = self.rig.run({file.path: file.text or "" for file in (*suite.plan.base, *changes)}.get(SCRIPT, ""))
             return _single(
-                "train.py", run.failure or ("" if run.steps else "The script takes no training step."), run.tampering
+                SCRIPT, run.failure or ("" if run.steps else "The script takes no training step."), run.tampering
             )
         if not suite.argv:
             return self.bench.run_suite(suite.plan, changes)
@@ -72,6 +70,7 @@ class Checker:
         """Each check's result, and any tampering."""
         run = self.run(suite, changes)
         results = {test: run.result_of(test) for test in suite.roles}
+        ending = f"{run.fault}\n{run.output[-_OUTPUT_CHARS:]}"
         for test, result in results.items():
             if _is_module(test) and result.status == "missing":  # it failed to load before: now its tests count
                 held = [r for r in run.results.values() if r.id.startswith(test.rpartition("_FailedTest.")[2])]
@@ -79,9 +78,9 @@ class Checker:
                     (r for r in held if r.status not in ("passed", "xfailed")), held[0] if held else result
                 )
             elif result.status == "missing" and not result.message:
-                results[test] = result._replace(message=f"{run.fault}\n{run.output[-_OUTPUT_CHARS:]}")
+                results[test] = result._replace(message=ending)
         if run.fault and all(result.status != "missing" for result in results.values()):
-            unfinished = Result("the test run", "error", f"{run.fault}\n{run.output[-_OUTPUT_CHARS:]}")
+            unfinished = Result("the test run", "error", ending)
             return [Finding(Role.PASS_TO_PASS, unfinished, suite.generated)], run.tampering
         return [Finding(role, results[test], suite.generated) for test, role in suite.roles.items()], run.tampering
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_source, kind_of
 from mendgym.grade.languages import TEXT, language_of
 from mendgym.grade.runners import TEST_MODULE
 from mendgym.trees.commit import CommitTree
@@ -37,10 +37,10 @@ _by_blob: dict[str, _Terms] = {}  # neighbouring commits share nearly all of the
 
 
 def rank_sources(tree: Mapping[str, str], issue: str) -> list[str]:
-    def is_source(path: str) -> bool:
-        return kind_of(path) is Kind.SOURCE and language_of(path) is not TEXT and not _NOT_CODE.search(path)
+    def is_code(path: str) -> bool:
+        return is_source(path) and language_of(path) is not TEXT and not _NOT_CODE.search(path)
 
-    return _rank(_index(tree, is_source), issue)
+    return _rank(_index(tree, is_code), issue)
 
 
 def rank_tests(tree: Mapping[str, str], issue: str, sources: Iterable[str]) -> list[str]:

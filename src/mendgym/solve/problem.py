@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mendgym.errors import DataError
 from mendgym.grade.bench import Plan, base_files
+from mendgym.grade.intent import SCRIPT
 from mendgym.grade.runners import TEST_MODULE, complete_runtime
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import cache_folder
@@ -56,7 +57,7 @@ def from_task(task: Task) -> Problem:
     if not (task.files or task.clone):
         raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
     plan = Plan(runtime, task.clone, task.base_commit, base_files(task))
-    script = "train.py" if runtime.runner == "training" else ""
+    script = SCRIPT if runtime.runner == "training" else ""
     return Problem(id=task.id, statement=task.statement, plan=plan, pinned=tuple(task.files), script=script)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import is_source
 from mendgym.grade.reading import Reading
 from mendgym.grade.similarity import Target, compare
 from mendgym.patch.change import FileChange
@@ -34,10 +34,6 @@ def _evidence(attempt: Attempt) -> tuple[int, ...]:
 
 def agreement(patches: Sequence[Sequence[FileChange]]) -> list[float]:
     """For each patch, the sum of its similarity to each of the others, as if that one were the gold."""
-
-    def is_source(path: str) -> bool:
-        return kind_of(path) is Kind.SOURCE
-
     readings = [Reading(patch, (), (), ()) for patch in patches]
     changes = [(reading.code(is_source, check_syntax=False)[0], reading.written(is_source)) for reading in readings]
     targets = [Target.of(*change) if change[0] else None for change in changes]
