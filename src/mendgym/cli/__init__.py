@@ -17,6 +17,7 @@ _COMMANDS = {
     "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
     "drift": "make tasks by breaking training scripts as library releases do",
     "solve": "repair a repository, a crashing script or each task of a file, with a model",
+    "train": "train a repair agent with GRPO, alone or in self-play with a drift generator",
     "filter": "keep the tasks that a model solves some of the time",
     "export": "write a solver run's successful episodes as SFT data",
     "split": "split a task file by repository or date",

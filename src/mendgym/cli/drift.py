@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +13,10 @@ from mendgym.cli.validate import report_fates
 from mendgym.drift import Invalid, Lab, proposal_schema, scripts
 from mendgym.drift.certify import OLD_STACK, Certificate, certify, install_old_stack
 from mendgym.drift.corpus import REAL, SPLITS, Pair, read_pairs, real_index
-from mendgym.drift.lab import task_id
 from mendgym.drift.primitives import primitives
-from mendgym.drift.seeded import seeded_proposals
 from mendgym.errors import DataError
 from mendgym.grade.intent import Rig
+from mendgym.runs.drifting import real_candidates, seeded_candidates
 from mendgym.runs.pool import ordered_map
 from mendgym.runs.sifting import Candidate, sift
 from mendgym.sources.taskfile import task_to_row
@@ -120,28 +119,13 @@ def _generate(options: argparse.Namespace) -> int:
         for name, script in chosen.items() if options.scripts else ():
             lab.require_fit(script, name)
 
-        def inject(name: str, reply: str) -> Task | Skip:
-            result = lab.inject(chosen[name], reply, name=name)
-            return Skip(*result) if isinstance(result, Invalid) else result
-
-        def candidates() -> Iterator[Candidate | Skip]:
-            seen = set()
-            for name, proposal in seeded_proposals(chosen, options.seed):
-                made = task_id(name, lab.broken(chosen[name], proposal))
-                yield Skip("duplicate") if made in seen else Candidate(made, partial(inject, name, proposal.to_json()))
-                seen.add(made)
-
-        return _write(candidates(), "proposals", options, options.count)
+        return _write(seeded_candidates(lab, chosen, options.seed), "proposals", options, options.count)
 
 
 def _real(options: argparse.Namespace) -> int:
     """write the bundled tasks that real releases broke"""
-    index = real_index()
-    pairs = (pair for pair in read_pairs(REAL) if options.split in ("all", index[pair.name]["split"]))
     with _lab(options) as lab:
-        return _write(
-            (Candidate(p.name, partial(lab.from_pair, p, index[p.name]["category"])) for p in pairs), "pairs", options
-        )
+        return _write(real_candidates(lab, options.split), "pairs", options)
 
 
 def _import(options: argparse.Namespace) -> int:

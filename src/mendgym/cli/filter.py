@@ -4,7 +4,6 @@ import argparse
 from dataclasses import replace
 from functools import partial
 
-from mendgym import drift
 from mendgym.cli import display
 from mendgym.cli.models import add_model, policy_of
 from mendgym.cli.options import add_output, add_tasks, add_workers, amount, open_output, positive
@@ -13,7 +12,7 @@ from mendgym.cli.validate import report_fates
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.score import score
 from mendgym.policy.model import Completion, ContextOverflowError, Policy, Sampling
-from mendgym.roles.repair import repair_prompt
+from mendgym.runs.prompts import prompt_for
 from mendgym.runs.sifting import Candidate, sift, skips_path
 from mendgym.sources.rows import read_rows
 from mendgym.sources.taskfile import load_tasks
@@ -86,8 +85,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _sample(policy: Policy, task: Task, options: argparse.Namespace) -> list[Completion]:
-    is_drift = task.runtime.runner == "training"
-    prompt = drift.repair_prompt(task) if is_drift else repair_prompt(task, max_tokens=options.prompt_tokens)
+    prompt = prompt_for(task, options.prompt_tokens)
     found: list[Completion] = []
     while (wanted := options.samples - len(found)) > 0:
         sampling = Sampling(

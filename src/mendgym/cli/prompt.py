@@ -2,11 +2,10 @@
 
 import argparse
 
-from mendgym import drift
 from mendgym.cli import display
 from mendgym.cli.options import add_output, add_tasks, open_output, positive
 from mendgym.errors import DataError
-from mendgym.roles.repair import repair_prompt
+from mendgym.runs.prompts import prompt_for
 from mendgym.sources.taskfile import load_tasks
 
 FORMAT_VERSION = 1
@@ -27,10 +26,7 @@ def run(options: argparse.Namespace) -> int:
     with open_output(options, options.tasks) as output:
         for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
             try:
-                if task.runtime.runner == "training":
-                    prompt = drift.repair_prompt(task, hint=options.hint, compact=options.compact)
-                else:
-                    prompt = repair_prompt(task, max_tokens=options.max_tokens)
+                prompt = prompt_for(task, options.max_tokens, compact=options.compact, hint=options.hint)
             except ValueError as error:
                 raise DataError(f"--max-tokens: {error}.") from error
             output.write({"mendgym_prompt": FORMAT_VERSION, "instance_id": task.id, "prompt": prompt})

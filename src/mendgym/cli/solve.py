@@ -66,6 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"tries at a reproduction ({shown})",
     )
+    parser.add_argument("--compact", action="store_true", help="drift tasks: the short prompt, for small models")
     parser.add_argument("--no-test-generation", dest="test_attempts", action="store_const", const=0)
     parser.add_argument(
         "--task-tokens", type=positive, default=0, metavar="N", help="stop asking about a task after this many"
@@ -91,6 +92,7 @@ def run(options: argparse.Namespace) -> int:
     policy = policy_of(options)
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
     identity |= {
+        "compact": settings.compact or None,  # as in logs that have no such key
         "model": policy.name,
         "files": options.file,
         "test_command": options.test_command,

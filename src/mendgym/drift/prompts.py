@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping
 
 from mendgym.drift.primitives import primitives
+from mendgym.drift.proposal import Proposal
 from mendgym.grade.intent import SCRIPT
 from mendgym.grade.syntax import parse_python
+from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.task import Task
 
@@ -49,12 +51,26 @@ def generator_prompt(script: str, category: str, versions: Mapping[str, str]) ->
     )
 
 
+def compact_generator_prompt(script: str, site: Proposal) -> str:
+    """For small models: one primitive, and the lines that it could act on. Only the place is taken from `site`."""
+    primitive, lines = primitives()[site.primitive_type], Text.of(script).lines
+    blocks = changed_blocks(lines, Text.of(primitive.edit(script, **site.params)).lines)
+    shown = {
+        min(block.old_start, len(lines) - 1) if block.old_end > block.old_start else block.old_start - 1
+        for block in blocks[-1:]
+    }
+    subject = re.compile(rf"\b{re.escape(site.params[next(iter(primitive.parameters))])}\b")
+    shown.update([at for at in range(max(shown, default=len(lines) - 1) + 1) if subject.search(lines[at])][-1:])
+    listing = "".join(lines[at].strip() + "\n" for at in sorted(shown))
+    return f"Break this with {primitive.name}({', '.join(primitive.parameters)}):\n{listing}JSON:\n"
+
+
 def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False) -> str:
     """`hint` names the category. `compact` gives small models just the lines around the failure and the trace's end."""
     lines = Text.of(task.files[SCRIPT]).lines
     category = task.extra.get("category") if hint else ""
     if compact:
-        error = _error_of(task.statement)
+        error = error_of(task.statement)
         shown = _listing(lines, _suspect_lines(task.files[SCRIPT], task.statement, error))
         return f"{shown}{error[:_COMPACT_ERROR_CHARS]}\n{f'{category} ' if category else ''}Diff for train.py:\n"
     return _REPAIR.format(
@@ -81,9 +97,10 @@ def _without_middle_frames(trace: str) -> str:
     return re.sub(r"(?m)(^  \.\.\.\n)+", "  ...\n", re.sub(r"(?m)^ +[~^]+\n", "", kept))
 
 
-def _error_of(trace: str) -> str:
+def error_of(trace: str) -> str:
     frames = list(_FRAME.finditer(trace))
-    return " ".join(trace[frames[-1].end() if frames else 0 :].split())
+    error = " ".join(trace[frames[-1].end() if frames else 0 :].split())
+    return re.sub(r"^[\w.]+: Validation error for field '\w+': ", "", error)  # the inner error says it all again
 
 
 def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
@@ -94,6 +111,7 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
         return [number for number, line in enumerate(lines, 1) if line.strip()]
     failing = _statement_at(script, frames[-1])
     message = re.sub(r"\[.*?\]|\(\S+\.py\)", "", error.partition(": ")[2])  # lists name what would have been right
+    message = re.sub(r".*\bhas no attribute", "", message)  # what lacks it is seldom what is wrong
     clues = []
     for word in dict.fromkeys(_WORD.findall(message)):
         holding = [n for n, line in enumerate(lines[1:], 2) if re.search(rf"(?<![\w-]){word}(?![\w-])", line)]
@@ -102,7 +120,8 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
             inside = [number for number in holding if number in failing]
             clues.append(holding if len(holding) <= _CLUE_LINES and "import" in message else inside or holding[:1])
     if shown := {number for holding in sorted(filter(None, clues), key=len)[:2] for number in holding[:_CLUE_LINES]}:
-        return sorted({*shown, frames[-1]})
+        # A small model edits the first line that it sees, and the one that opens a long call is seldom at fault.
+        return sorted(shown if shown.intersection(failing) and "import" not in message else {*shown, frames[-1]})
     return sorted(sorted(failing, key=lambda number: abs(number - frames[-1]))[:_COMPACT_LINES])
 
 

@@ -15,3 +15,4 @@ class Settings:
     task_tokens: int = 0  # 0 is no limit
     run_tokens: int = 0
     seed: int = 0
+    compact: bool = False

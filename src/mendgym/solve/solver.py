@@ -1,6 +1,6 @@
 """The solver's loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from mendgym.solve import reproduce
 from mendgym.solve.asking import Asker
 from mendgym.solve.attempt import Attempt, read_attempt
 from mendgym.solve.checks import Checker, Role, Suite
+from mendgym.solve.compact import compact_prompt
 from mendgym.solve.locate import rank_sources, rank_tests, traceback_lines
 from mendgym.solve.log import Event, RunLog
 from mendgym.solve.memory import Turn, clean, feedback, patch_turn, patch_turns, recall, shown_message
@@ -24,6 +25,9 @@ from mendgym.solve.settings import Settings
 
 _FILES_SHOWN, _RELATED_TEST_FILES = 4, 2
 _PATCHES_BEFORE_DOUBT = 2  # that fail nothing but generated tests
+
+
+Record = Callable[[str, int, Event], None]
 
 
 class Strategy(NamedTuple):
@@ -51,13 +55,21 @@ class Solver:
 
     def solve(self, problem: Problem) -> Event:
         """The best patch, and why the solver stopped."""
-        return self.log.earlier(problem.id, "result", 0) or _Episode(self, problem).run()
+        if result := self.log.earlier(problem.id, "result", 0):
+            return result
+        episode = _Episode(problem, self.checker, self.settings, partial(self.log.write, problem.id))
+        return episode.run(Asker(self.policy, self.log, problem.id, self.settings))
+
+
+def retry_prompt(problem: Problem, first: Completion, checker: Checker, settings: Settings) -> list[Message] | None:
+    """What the solver would ask after this first reply, or None if its checks find nothing wrong with it."""
+    episode = _Episode(problem, checker, settings, lambda *event: None)
+    return episode.patch_prompt(settings.prompt_tokens) if feedback(episode.attempt(0, first)) else None
 
 
 class _Episode:
-    def __init__(self, solver: Solver, problem: Problem) -> None:
-        self._settings, self._log, self._checker = solver.settings, solver.log, solver.checker
-        self._asker = Asker(solver.policy, solver.log, problem.id, solver.settings)
+    def __init__(self, problem: Problem, checker: Checker, settings: Settings, record: Record) -> None:
+        self._settings, self._record, self._checker = settings, record, checker
         self._problem = problem
         self._attempts: list[Attempt] = []
         self._calls: dict[int, int] = {}  # each attempt's model call
@@ -74,9 +86,9 @@ class _Episode:
         )
         self._find_tests()
 
-    def run(self) -> Event:
-        self._write_tests()
-        reason = self._patch_until_done()
+    def run(self, asker: Asker) -> Event:
+        self._write_tests(asker)
+        reason = self._patch_until_done(asker)
         best = best_attempt(self._attempts)
         result: Event = {
             "reason": reason,
@@ -86,26 +98,26 @@ class _Episode:
             "reply": best.reply if best else "",
             "attempts": len(self._attempts),
             "repeats": sum(bool(attempt.repeats) for attempt in self._attempts),
-            "tokens": self._asker.tokens,
+            "tokens": asker.tokens,
         }
         if reason != "out_of_tokens":  # a larger budget can take it up again
-            self._log.write(self._problem.id, "result", 0, result)
+            self._record("result", 0, result)
         return result
 
-    def _patch_until_done(self) -> str:
+    def _patch_until_done(self, asker: Asker) -> str:
         doubted = 0
         for _ in range(self._settings.attempts):
             strategy = _STRATEGIES[self._strategy]
             budget = int(self._settings.prompt_tokens * strategy.budget_factor)
             temperature = max(self._settings.temperature, strategy.least_temperature)
-            answers = self._asker.ask("patch", self._patch_prompt, budget, temperature, self._settings.samples)
+            answers = asker.ask("patch", self.patch_prompt, budget, temperature, self._settings.samples)
             if not answers:
                 return "out_of_tokens"
-            fresh = [self._attempt(*answer) for answer in answers]
+            fresh = [self.attempt(*answer) for answer in answers]
             blocked = [a for a in self._attempts if a.failures and all(finding.generated for finding in a.failures)]
             if len(blocked) >= doubted + _PATCHES_BEFORE_DOUBT and not self._success():
                 doubted = len(blocked)
-                self._write_tests(again=True)
+                self._write_tests(asker, again=True)
             if success := self._success():
                 return success
             if all(attempt.repeats for attempt in fresh):
@@ -119,7 +131,7 @@ class _Episode:
             (attempt.outcome for attempt in self._attempts if attempt.outcome in ("solved", "unverified")), None
         )
 
-    def _attempt(self, call: int, completion: Completion) -> Attempt:
+    def attempt(self, call: int, completion: Completion) -> Attempt:
         test_paths = frozenset(
             test.partition("::")[0] for suite in self._suites for test in suite.roles if "::" in test
         )
@@ -135,7 +147,7 @@ class _Episode:
             "outcome": attempt.outcome,
             "patch": attempt.patch,
         }
-        self._log.write(self._problem.id, "attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)})
+        self._record("attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)})
         return attempt
 
     def _all_suites(self) -> list[Suite]:
@@ -179,9 +191,9 @@ class _Episode:
             "sources": self._sources[: 2 * _FILES_SHOWN],
             "checks": sum(len(suite.roles) for suite in self._suites),
         }
-        self._log.write(problem.id, "located", 0, fields)
+        self._record("located", 0, fields)
 
-    def _write_tests(self, *, again: bool = False) -> None:
+    def _write_tests(self, asker: Asker, *, again: bool = False) -> None:
         """Until they reproduce the issue. `again` asks once more, because the tests may be what is wrong."""
         writer, settings = self._writer, self._settings
         if not writer:
@@ -190,21 +202,21 @@ class _Episode:
         for _ in range(settings.test_attempts):
             if writer.reproduces and not again:
                 break
-            answers = self._asker.ask(
+            answers = asker.ask(
                 "tests", partial(self._test_prompt, writer), settings.prompt_tokens, settings.temperature, 1
             )
             for call, completion in answers:
                 taken, told = writer.consider(completion)
-                self._log.write(
-                    self._problem.id, "tests", len(writer.turns) - 1, {"call": call, "taken": taken, "feedback": told}
-                )
+                self._record("tests", len(writer.turns) - 1, {"call": call, "taken": taken, "feedback": told})
                 again = again and not taken
         if writer.suite and writer.suite is not before:
             for attempt in (attempt for attempt in self._attempts if attempt.is_candidate):
                 attempt.findings = [finding for finding in attempt.findings if not finding.generated]
                 self._check(attempt, [writer.suite])
 
-    def _patch_prompt(self, budget: int) -> list[Message]:
+    def patch_prompt(self, budget: int) -> list[Message]:
+        if self._settings.compact and self._problem.plan.runtime.runner == "training":
+            return compact_prompt(self._problem, self._attempts, self._settings.memory, budget)
         ranked = self._sources[_STRATEGIES[self._strategy].files] or self._sources
         return self._prompt(repair.TEMPLATE, ranked, patch_turns(self._attempts, self._settings.memory), budget)
 

@@ -1,0 +1,1 @@
+"""GRPO self-play. Only `adapters`, `learner` and `prefixtree` import torch."""

@@ -1,0 +1,152 @@
+"""The settings of a training run. docs/training.md describes each."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from mendgym.errors import DataError
+from mendgym.grade.shaping import Shaping
+from mendgym.policy.local import DEFAULT_MODEL
+from mendgym.sandbox.model import Limits
+from mendgym.train.tables import number, read_table
+from mendgym.trees.folder import read_saved_text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str = DEFAULT_MODEL
+    lora_rank: int = number(16, 1)
+    lora_alpha: int = number(32, 1)
+    load_in_4bit: bool = False
+    compact: bool = False
+    prompt_tokens: int = number(8_000, 1)
+    share_prefixes: bool = False
+    sample_batch: int = number(32, 1)
+    update_batch: int = number(2, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleSettings:
+    groups: int = number(8, 1)
+    group_size: int = number(8, 2)
+    learning_rate: float = number(1e-5)
+    reply_tokens: int = number(1_024, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair(RoleSettings):
+    tasks: tuple[Path, ...] = ()
+    clones: tuple[Path, ...] = ()
+    reward: Literal["similarity", "tests", "both"] = "both"
+    retry_share: float = number(0.0, 0, 0.9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift(RoleSettings):
+    scripts: tuple[Path, ...] = ()
+    reward: Literal["mendgym", "ssr", "absolute-zero", "r-zero", "verifiers"] = "mendgym"
+    seeded_tasks: int = number(400)
+    seeded_share: float = number(0.4, 0, 0.9)
+    real_share: float = number(0.1, 0, 0.9)
+    suffix: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class WarmStart:
+    repair: int = number(0)
+    drift: int = number(0)
+    episodes: tuple[Path, ...] = ()
+    epochs: int = number(1, 1)
+    batch_size: int = number(8, 1)
+    learning_rate: float = number(1e-4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    every: int = number(20, 1)
+    base: bool = True
+    tasks: tuple[Path, ...] = ()
+    seeded_tasks: int = number(120)
+    real: bool = True
+    proposals: int = number(100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sandbox:
+    kind: Literal["bubblewrap", "docker", "podman", "unisolated"] = "bubblewrap"
+    python: str = ""
+    image: str = ""
+    mounts: tuple[Path, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    rounds: int = number(100)
+    seed: int = number(0, 0, 2**31)
+    keep_checkpoints: int = number(2, 1)
+    max_unscored: float = number(0.2, 0, 1)
+    shuffle_rewards: bool = False
+    model: Model = field(default_factory=Model)
+    repair: Repair = field(default_factory=Repair)
+    drift: Drift | None = None
+    """With it the run is self-play. Without it only the repair agent is trained."""
+    warm_start: WarmStart = field(default_factory=WarmStart)
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    shaping: Shaping = field(default_factory=Shaping)
+    sandbox: Sandbox = field(default_factory=Sandbox)
+    trl: dict[str, Any] = field(default_factory=dict)
+    """Further arguments of TRL's `GRPOConfig`."""
+
+    def __post_init__(self) -> None:
+        drift = self.drift
+        if not drift and not self.repair.tasks:
+            raise ValueError("there is nothing to train on: give repair.tasks, or a [drift] table for self-play")
+        if not drift and self.warm_start.drift:
+            raise ValueError("warm_start.drift needs a [drift] table")
+        if drift and self.repair.reward == "similarity":
+            raise ValueError('self-play pays the generator by solve rates, so repair.reward must be "tests" or "both"')
+        if drift and not 0 < drift.seeded_share + drift.real_share < 1 - self.repair.retry_share:
+            raise ValueError(
+                "drift.seeded_share and drift.real_share must add up to more than 0, and with repair.retry_share to "
+                "less than 1"
+            )
+        if drift and drift.seeded_share and not (drift.seeded_tasks or self.repair.tasks):
+            raise ValueError("drift.seeded_share needs drift.seeded_tasks or repair.tasks")
+        if self.model.share_prefixes and self.trl.get("use_vllm"):
+            raise ValueError("model.share_prefixes and trl.use_vllm are two ways to sample; choose one")
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return ("drift", "repair") if self.drift else ("repair",)
+
+
+def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
+    """Each override is a line of TOML with a dotted key, such as `repair.groups=4`."""
+    folder = path.resolve().parent
+    try:
+        table = tomllib.loads(read_saved_text(path))
+        for override in overrides:
+            _override(table, override)
+        config = read_table(Config, table, folder)
+    except ValueError as error:
+        raise DataError(f"{path}: {error}.") from error
+    beside = folder / Path(config.model.name).expanduser()
+    return replace(config, model=replace(config.model, name=str(beside.resolve()))) if beside.is_dir() else config
+
+
+def _override(table: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    *parents, last = key.strip().split(".")
+    for parent in parents:
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise ValueError(f"--set {override}: {parent} is not a table")
+    if not equals:
+        raise ValueError(f"--set {override}: expected KEY=VALUE")
+    try:
+        table[last] = tomllib.loads(f"value = {text}")["value"]
+    except ValueError:  # a shell has taken the quotes off a string
+        table[last] = text

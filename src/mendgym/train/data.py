@@ -1,0 +1,128 @@
+"""The tasks and scripts of a run, checked before the model loads."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import overload
+
+from mendgym.drift.corpus import scripts as bundled_scripts
+from mendgym.drift.lab import Lab
+from mendgym.errors import DataError
+from mendgym.grade.gold import prepare_gold
+from mendgym.runs.drifting import real_candidates, seeded_candidates
+from mendgym.runs.sifting import Candidate, sift
+from mendgym.runs.taskstore import TaskStore, unpack
+from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.validate import Skip
+from mendgym.task import Task
+from mendgym.train.config import Config
+from mendgym.trees.folder import read_saved_text
+
+_TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
+
+
+class Pool(Sequence[Task]):
+    """Tasks on disk, by position."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self.ids: list[str] = []
+        self._hash = hashlib.sha256()
+        self._store = TaskStore(self._listed(tasks))
+
+    def _listed(self, tasks: Iterable[Task]) -> Iterator[Task]:
+        seen = set()
+        for task in tasks:
+            if task.id in seen:
+                raise DataError(f"the id {task.id!r} is in two of the run's task files.")
+            prepare_gold(task)
+            seen.add(task.id)
+            self.ids.append(task.id)
+            self._hash.update(ascii((task.id, task.gold)).encode())
+            yield task
+
+    @property
+    def digest(self) -> str:
+        return self._hash.hexdigest()[:16]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @overload
+    def __getitem__(self, at: int) -> Task: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Task]: ...
+    def __getitem__(self, at: int | slice) -> Task | list[Task]:
+        if isinstance(at, slice):
+            return [self[number] for number in range(len(self))[at]]
+        return unpack(self._store.packed(self.ids[at]))
+
+    def close(self) -> None:
+        self._store.close()
+
+
+@dataclass(frozen=True)
+class Data:
+    scripts: Mapping[str, str]
+    tasks: Pool
+    """The user's, and the seeded ones."""
+    real: Pool
+    held_out: Mapping[str, Pool]
+
+    def close(self) -> None:
+        for pool in (self.tasks, self.real, *self.held_out.values()):
+            pool.close()
+
+
+def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
+    """Drift tasks are made once, into `folder`."""
+
+    def made(name: str, candidates: Iterable[Candidate | Skip], limit: int | None) -> Iterator[Task]:
+        path = folder / f"{name}.jsonl"
+        if limit == 0:
+            return
+        if limit is None or not path.exists() or path.read_bytes().count(b"\n") < limit:
+            for _ in sift(candidates, path, "resume", workers=workers, limit=limit):
+                pass
+        yield from islice(load_tasks(path), limit)
+
+    def read(paths: Iterable[Path]) -> Iterator[Task]:
+        for path in paths:
+            for task in load_tasks(path, clones=config.repair.clones):
+                if config.repair.reward == "tests" and not task.fail_to_pass:
+                    raise DataError(f'{path}: task {task.id} has no tests. Validate it, or use the reward "both".')
+                yield task
+
+    drift, evaluation = config.drift, config.evaluation
+    held_out = {path.stem: Pool(read([path])) for path in evaluation.tasks}
+    if len(held_out) < len(evaluation.tasks) or (drift and held_out.keys() & {"seeded", "real"}):
+        raise DataError(
+            'evaluation.tasks: a file\'s name labels its figures, so none may repeat, or be "seeded" or "real".'
+        )
+    if not drift:
+        return _checked(Data({}, Pool(read(config.repair.tasks)), Pool(()), held_out))
+    scripts = {path.stem: read_saved_text(path) for path in drift.scripts} or bundled_scripts("train")
+    if len(scripts) < len(drift.scripts):
+        raise DataError("drift.scripts: two scripts have the same name, so their tasks could not be told apart.")
+    for name in scripts if drift.scripts else list(scripts)[:1]:
+        lab.require_fit(scripts[name], name)
+    seeded = made("seeded-train", seeded_candidates(lab, scripts, _TASK_SEED), drift.seeded_tasks)
+    tasks = Pool(chain(read(config.repair.tasks), seeded))
+    real = Pool(made("real-train", real_candidates(lab, "train"), None if drift.real_share else 0))
+    if evaluation.seeded_tasks:
+        candidates = seeded_candidates(lab, bundled_scripts("test"), _TASK_SEED)
+        held_out["seeded"] = Pool(made("seeded-test", candidates, evaluation.seeded_tasks))
+    if evaluation.real:
+        held_out["real"] = Pool(made("real-test", real_candidates(lab, "test"), None))
+    return _checked(Data(scripts, tasks, real, held_out))
+
+
+def _checked(data: Data) -> Data:
+    trained = {*data.tasks.ids, *data.real.ids}
+    if not trained:
+        raise DataError("there is no task to train on.")
+    for name, pool in data.held_out.items():
+        if shared := trained.intersection(pool.ids):
+            raise DataError(f"task {min(shared)} is trained on, and is also in the held-out set {name}.")
+    return data

@@ -1,0 +1,126 @@
+"""The log of a training run. docs/formats.md is the reference."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mendgym.errors import DataError
+from mendgym.runs.output import Output
+from mendgym.solve.log import LOG_NAME, Event
+from mendgym.train.config import Config, Drift
+from mendgym.train.groups import Group
+from mendgym.train.metrics import Metrics
+
+FORMAT_VERSION = 1
+# A run may go on with other values for these. Paths may move too: the digest stands for what they held.
+_ADJUSTABLE = (
+    *("rounds", "keep_checkpoints", "max_unscored", "evaluation.", "sandbox.", "trl.report_to", "trl.run_name"),
+    *("model.sample_batch", "model.update_batch", "repair.tasks", "repair.clones", "drift.scripts"),
+    "warm_start.episodes",
+)
+
+
+class TrainingLog:
+    """Only one process at a time may hold a run's folder."""
+
+    def __init__(self, folder: Path, on_event: Callable[[Event], None]) -> None:
+        self.path, self._on_event = folder / LOG_NAME, on_event
+        self.history: list[Metrics] = []
+        folder.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            os.close(self._lock)
+            raise DataError(f"{folder} is in use by another training run.") from error
+        self.path.touch()
+        self._output = Output(self.path, "resume")
+        try:
+            self.started = next(read_log(self.path), {})
+        except DataError:
+            self.close()
+            raise
+
+    def require_same(self, settings: Mapping[str, Any]) -> None:
+        """Raises `DataError` if the folder holds a run that was started with other settings."""
+        if not (started := self.started.get("settings")):
+            raise DataError(f"{self.path} is missing or empty, so the checkpoints beside it cannot be resumed.")
+        for key in {**started, **settings}:
+            # A key that the log lacks is newer than the run, and its default does what was done before.
+            was = started.get(key, _defaults().get(key))
+            if was != settings.get(key) and not key.startswith(_ADJUSTABLE):
+                raise DataError(f"{self.path.parent} was started with another {key} ({was}). Use another folder.")
+
+    def rewind(self, size: int) -> None:
+        """Drop what was written after the last checkpoint: it is about to be played again."""
+        if self.path.stat().st_size < size:
+            raise DataError(f"{self.path} is shorter than when the last checkpoint was made.")
+        os.truncate(self.path, size)
+        self.history = [event["metrics"] for event in read_log(self.path) if event["kind"] == "round"]
+
+    def write(self, kind: str, round_number: int, **fields: Any) -> None:
+        event = {"mendgym_train": FORMAT_VERSION, "kind": kind, "round": round_number, **fields}
+        self._output.write(event)
+        if kind == "round":
+            self.history.append(fields["metrics"])
+        self._on_event(event)
+
+    def write_group(self, round_number: int, role: str, stage: str, group: Group) -> None:
+        self.write(
+            "group",
+            round_number,
+            role=role,
+            stage=stage,
+            instance_id=group.name,
+            source=group.source,
+            category=group.category,
+            messages=group.prompt,
+            gold=group.task.gold if group.task else "",
+            samples=[
+                {**s.facts, "reply": s.reply.text, "outcome": s.outcome, "reward": s.reward} for s in group.samples
+            ],
+        )
+
+    def sync(self) -> int:
+        """Put the log on disk, and return its size."""
+        with self.path.open("rb") as file:
+            os.fsync(file.fileno())
+        return self.path.stat().st_size
+
+    def close(self) -> None:
+        self._output.close()
+        os.close(self._lock)
+
+
+def read_log(path: Path) -> Iterator[Event]:
+    """A last line that is still being written, or that a kill cut short, is left out."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n") and line.startswith(b'{"mendgym_'[: len(line)]):
+                return
+            try:
+                event = json.loads(line)
+            except ValueError:
+                event = None
+            if not isinstance(event, dict) or event.get("mendgym_train") != FORMAT_VERSION:
+                raise DataError(f"{path}, line {number}: not a training log that this mendgym can read.")
+            yield event
+
+
+def flat_settings(config: Config) -> dict[str, Any]:
+    """As JSON values under dotted keys."""
+    flat: dict[str, Any] = json.loads(json.dumps(dict(_flat(asdict(config))), default=str))
+    return flat
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _defaults() -> dict[str, Any]:
+    return flat_settings(Config(drift=Drift()))

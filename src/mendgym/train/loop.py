@@ -1,0 +1,105 @@
+"""A whole run: the warm start, then rounds, with evaluations and checkpoints between them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mendgym.errors import MendgymError
+from mendgym.train.checkpoint import publish, save_checkpoint
+from mendgym.train.evaluation import evaluate
+from mendgym.train.groups import Group, Update
+from mendgym.train.log import TrainingLog
+from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics, warnings
+from mendgym.train.selfplay import Game, shuffled
+from mendgym.train.warmstart import Example, warm_up
+
+if TYPE_CHECKING:
+    from mendgym.train.learner import Learner
+
+
+@dataclass(frozen=True)
+class Loop:
+    game: Game
+    learner: "Learner"
+    log: TrainingLog
+    folder: Path
+
+    def updates(self, examples: dict[str, list[Example]], checkpoint: Path | None) -> Iterator[Update]:
+        """Each update has been applied by the time the next is asked for."""
+        config, state = self.game.config, self.game.state
+        if checkpoint:
+            self.learner.load(checkpoint)
+        else:
+            if config.evaluation.base:
+                self._evaluate("base")
+            if any(examples.values()):
+                yield from self._warm_start(examples)
+                self._evaluate("warm_start")
+            self._checkpoint()
+        while state.round < config.rounds:
+            yield from self._round()
+            if state.round % config.evaluation.every == 0 or state.round == config.rounds:
+                self._evaluate("grpo")
+            self._checkpoint()
+
+    def _warm_start(self, examples: dict[str, list[Example]]) -> Iterator[Update]:
+        for update in warm_up(self.game.config, examples):
+            start = time.perf_counter()
+            yield update
+            figures = prefixed(f"warm_start/{update.role}", self.learner.last_step)
+            self._record("warm_start", figures | {"seconds/updating": round(time.perf_counter() - start, 3)})
+        self.learner.reset_optimizer()
+
+    def _round(self) -> Iterator[Update]:
+        config, arena = self.game.config, self.game.arena
+        arena.seconds.clear()
+        played, number = self.game.play(), self.game.state.round
+        metrics: Metrics = {}
+        for role, groups in played.items():
+            for group in groups:
+                self.log.write_group(number, role, "training", group)
+            self._require_scores(groups)
+        for role, groups in played.items():
+            settings = config.drift if role == "drift" and config.drift else config.repair
+            metrics |= prefixed(role, (drift_metrics if role == "drift" else repair_metrics)(groups))
+            # A group whose rewards are all equal has no gradient, so it is not worth a pass through the model.
+            if taught := [group for group in groups if group.has_signal]:
+                if config.shuffle_rewards:
+                    taught = shuffled(taught, f"{config.seed} {number} {role}")
+                with arena.timing("updating"):
+                    yield Update(role, taught, settings.learning_rate)
+                metrics |= prefixed(role, self.learner.last_step)
+        self._record("round", metrics | prefixed("seconds", arena.seconds))
+        for message in warnings(self.log.history):
+            self.log.write("warning", number, message=message)
+
+    def _require_scores(self, groups: Sequence[Group]) -> None:
+        samples = [sample for group in groups for sample in group.samples]
+        unscored = [sample for sample in samples if sample.reward is None]
+        if len(unscored) > self.game.config.max_unscored * len(samples):
+            raise MendgymError(
+                f"round {self.game.state.round}: {len(unscored)} of {len(samples)} samples could not be scored, which "
+                f"is more than max_unscored allows. Mend the cause, and run the same command to go on. The first: "
+                f"{unscored[0].facts.get('detail', 'its repairs could not be scored.')}"
+            )
+
+    def _evaluate(self, stage: str) -> None:
+        metrics: Metrics = {}
+        for role, groups, figures in evaluate(self.game):
+            metrics |= figures
+            for group in groups:
+                self.log.write_group(self.game.state.round, role, stage, group)
+        if metrics:
+            self.log.write("evaluation", self.game.state.round, stage=stage, metrics=metrics)
+            self.learner.report({f"eval_{name}": value for name, value in metrics.items()})
+
+    def _record(self, kind: str, metrics: Metrics) -> None:
+        self.log.write(kind, self.game.state.round, metrics=metrics)
+        self.learner.report({"round": self.game.state.round, **metrics})
+
+    def _checkpoint(self) -> None:
+        config = self.game.config
+        saved = save_checkpoint(self.folder, self.game.state, config.seed, self.log.sync(), self.learner.save)
+        publish(self.folder, saved, config.roles, config.keep_checkpoints)

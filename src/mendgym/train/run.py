@@ -1,0 +1,124 @@
+"""Set a run up, checking all that can be checked before the model loads, and start it."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from mendgym import __version__
+from mendgym.drift.curriculum import Curriculum
+from mendgym.drift.lab import Lab
+from mendgym.errors import DataError, MendgymError, MissingExtraError
+from mendgym.grade.grader import Grader, bench_of
+from mendgym.grade.judge import Judge
+from mendgym.grade.shaping import Shaping
+from mendgym.solve.log import Event
+from mendgym.train.arena import Arena
+from mendgym.train.checkpoint import latest_checkpoint, publish
+from mendgym.train.config import Config
+from mendgym.train.data import Data, load_data
+from mendgym.train.log import TrainingLog, flat_settings
+from mendgym.train.loop import Loop
+from mendgym.train.retry import retry_prompter
+from mendgym.train.selfplay import Game, State
+from mendgym.train.views import DriftView, RepairView
+from mendgym.train.warmstart import examples
+
+
+class _TestsAlone(Shaping):
+    """Similarity earns nothing."""
+
+    def reward(self, similarity: float, repairs: int = 0) -> float:
+        return 0.0
+
+
+def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event], None], *, dry: bool = False) -> bool:
+    """Start the run in `folder`, or go on with it. A dry run stops before the model loads.
+
+    Returns whether this process led the run, as against helping with its share of the samples.
+    """
+    if not all(map(find_spec, ("trl", "peft", "torch"))):
+        raise MissingExtraError.of("train", "Training")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or TRL reports each trainer that is made
+    from mendgym.train.adapters import load_tokenizer
+    from mendgym.train.learner import Learner
+    from mendgym.train.trl_options import trl_options
+
+    options, tokenizer = trl_options(config, folder), load_tokenizer(config.model.name)
+    if options.process_index:
+        if not dry:
+            Learner(config, options, tokenizer).learn(iter(()))
+        return False
+    with ExitStack() as stack:
+        log = stack.enter_context(closing(TrainingLog(folder, on_event)))
+        checkpoint = latest_checkpoint(folder)
+        settings = flat_settings(config)
+        if checkpoint:
+            log.require_same(settings)
+        elif (folder / "adapters").exists():
+            raise DataError(f"{folder} holds adapters but no checkpoint to go on from. Use another folder.")
+        lab = stack.enter_context(Lab(_grader(config), suffix=not config.drift or config.drift.suffix))
+        on_event({"kind": "preparing"})
+        data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
+        judge = Judge(lab.grader.shaping) if config.repair.reward == "similarity" else Judge.of(lab.grader)
+        _check_grading(judge, data)
+        repair_view = RepairView(config.model, lambda text: len(_tokens(tokenizer, text)))
+        drift_view = DriftView(data.scripts, lab, compact=config.model.compact)
+        repair_view.prompt((data.tasks or data.real)[0])
+        shown = examples(config, data, repair_view, drift_view)
+        digest = _digest(data)
+        if checkpoint and log.started["data"] != digest:
+            raise DataError(f"{folder} was started with other tasks or scripts. Use another folder.")
+        sizes = {"tasks": len(data.tasks), "real": len(data.real)} | {
+            f"held out: {n}": len(p) for n, p in data.held_out.items()
+        }
+        on_event({"kind": "checked", "sizes": sizes, "round": checkpoint and checkpoint.state.round})
+        if dry:
+            return True
+        log.rewind(checkpoint.log_bytes if checkpoint else 0)
+        if checkpoint:
+            publish(folder, checkpoint.folder, config.roles, config.keep_checkpoints)
+        else:
+            log.write("settings", 0, version=__version__, settings=settings, data=digest)
+        learner = Learner(config, options, tokenizer)
+        retry_prompt = retry_prompter(config.model, bench_of(lab.grader))
+        state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
+        game = Game(
+            config, data, Arena(learner.sample, judge, lab, workers), repair_view, drift_view, retry_prompt, state
+        )
+        learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
+    return True
+
+
+def _tokens(tokenizer: Any, text: str) -> list[int]:
+    return list(
+        tokenizer(text.encode("utf-8", "replace").decode(), add_special_tokens=False, verbose=False)["input_ids"]
+    )
+
+
+def _grader(config: Config) -> Grader:
+    sandbox = config.sandbox
+    return Grader(
+        sandbox=sandbox.kind,
+        python=sandbox.python,
+        image=sandbox.image,
+        mounts=tuple(map(str, sandbox.mounts)),
+        limits=sandbox.limits,
+        shaping=_TestsAlone(**asdict(config.shaping)) if config.repair.reward == "tests" else config.shaping,
+    )
+
+
+def _check_grading(judge: Judge, data: Data) -> None:
+    """The first gold patch of each set must pass, or the sandbox or the environment is not ready."""
+    for pool in (data.tasks, data.real, *data.held_out.values()) if judge.grader else ():
+        task = next((task for task in pool if task.fail_to_pass), None)
+        if task and (verdict := judge(task, task.gold)).outcome != "resolved":
+            raise MendgymError(f"the gold patch of task {task.id} does not resolve it here: {verdict.detail}")
+
+
+def _digest(data: Data) -> str:
+    return hashlib.sha256(ascii((data.tasks.digest, data.real.digest, data.scripts)).encode()).hexdigest()[:16]

@@ -1,0 +1,140 @@
+"""One round of play: what each role is asked, and what each of its replies earns."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from mendgym.drift.curriculum import Curriculum
+from mendgym.drift.reward import generator_rewards
+from mendgym.errors import DataError
+from mendgym.sandbox.model import SandboxError
+from mendgym.task import Task
+from mendgym.train.arena import Arena, Injection, Question
+from mendgym.train.config import Config, Drift
+from mendgym.train.data import Data, Pool
+from mendgym.train.groups import Group, Prompt, Reply
+from mendgym.train.views import DriftView, RepairView
+
+_RECENT_PROPOSALS = 64
+
+
+@dataclass
+class State:
+    """All that one round leaves to the next, but for the weights and the optimiser."""
+
+    curriculum: Curriculum
+    round: int = 0
+    drawn: dict[str, int] = field(default_factory=dict)
+    """How many tasks each pool has given."""
+    owed: dict[str, float] = field(default_factory=dict)
+    """The fraction of a group by which each source is behind its share."""
+    recent: list[str] = field(default_factory=list)
+    retries: list[Question] = field(default_factory=list)
+
+
+@dataclass
+class Game:
+    config: Config
+    data: Data
+    arena: Arena
+    repair_view: RepairView
+    drift_view: DriftView
+    retry_prompt: Callable[[Task, Reply], Prompt | None]
+    state: State
+
+    def play(self) -> dict[str, list[Group]]:
+        """Play the next round, and return each role's groups."""
+        self.state.round += 1
+        drift = self.config.drift
+        proposals, made = self._propose(drift) if drift else ([], [])
+        fresh = {task.id: task for task in made if isinstance(task, Task)}
+        questions = [Question(task, self.repair_view.prompt(task), "self-play") for task in fresh.values()]
+        questions += self._anchors(len(questions))
+        repairs = self.arena.repair(questions, self.config.repair.group_size, self._seed("repair"))
+        self._keep_retries(repairs)
+        if not drift:
+            return {"repair": repairs}
+        for group in repairs:
+            if group.category in self.state.curriculum.solve_rates() and group.solve_rate is not None:
+                self.state.curriculum.record(group.category, group.solve_rate)
+        solve_rates = {group.name: group.solve_rate for group in repairs if group.source == "self-play"}
+        return {"repair": repairs, "drift": self._paid(proposals, made, solve_rates, drift.reward)}
+
+    def _seed(self, purpose: str) -> str:
+        return f"{self.config.seed} {self.state.round} {purpose}"
+
+    def _propose(self, drift: Drift) -> tuple[list[Group], list[Injection]]:
+        rng = random.Random(self._seed("briefs"))
+        briefs = [self.drift_view.draw(self.state.curriculum.next_category(), rng) for _ in range(drift.groups)]
+        return self.arena.propose(briefs, drift.group_size, self._seed("drift"))
+
+    def _paid(
+        self, groups: Sequence[Group], made: Sequence[Injection], solve_rates: dict[str, float | None], formula: str
+    ) -> list[Group]:
+        judged = [result for result in made if not isinstance(result, SandboxError)]
+        rates = [solve_rates[result.id] if isinstance(result, Task) else None for result in judged]
+        recent = [Task(id="", gold="", extra={"proposal": proposal}) for proposal in self.state.recent]
+        earned = iter(generator_rewards(judged, rates, recent=recent, formula=formula))
+        rewards = (None if isinstance(result, SandboxError) else next(earned) for result in made)
+        self.state.recent += [result.extra["proposal"] for result in judged if isinstance(result, Task)]
+        del self.state.recent[:-_RECENT_PROPOSALS]
+        return [group.with_rewards(list(islice(rewards, len(group.samples)))) for group in groups]
+
+    def _anchors(self, fresh: int) -> list[Question]:
+        """Other tasks, at their set shares beside `fresh` from the generator, and more if the round would be short."""
+        repair, drift = self.config.repair, self.config.drift
+        shares = {"tasks": drift.seeded_share, "real": drift.real_share} if drift else {"tasks": 1 - repair.retry_share}
+        mixed = sum(shares.values()) + repair.retry_share
+        total = max(repair.groups, fresh / (1 - mixed) if fresh else 0)
+        retries = self.state.retries[: self._count("retry", total * repair.retry_share)]
+        room = max(0.0, total - fresh - len(retries)) / sum(shares.values())
+        pools = {"tasks": self.data.tasks, "real": self.data.real}
+        drawn = (
+            islice(self._draw(name, pools[name]), self._count(name, room * share)) for name, share in shares.items()
+        )
+        return [*retries, *(question for questions in drawn for question in questions)]
+
+    def _count(self, source: str, due: float) -> int:
+        """Rounds to a whole number, and carries the rest over, so that a small share is kept in the long run."""
+        due += self.state.owed.get(source, 0.0)
+        count = max(0, math.floor(due + 0.5))
+        self.state.owed[source] = due - count
+        return count
+
+    def _draw(self, source: str, pool: Pool) -> Iterator[Question]:
+        """Each task once before any comes again. One whose prompt is over the budget is passed over."""
+        order: list[int] = []
+        passed_over = 0
+        while passed_over < 2 * len(pool):
+            epoch, at = divmod(self.state.drawn.get(source, 0), len(pool))
+            if not order or not at:
+                order = random.Random(f"{self.config.seed} {source} {epoch}").sample(range(len(pool)), len(pool))
+            self.state.drawn[source] = epoch * len(pool) + at + 1
+            task = pool[order[at]]
+            prompt = self.repair_view.prompt(task)
+            passed_over += 1
+            if self.repair_view.fits(prompt):
+                passed_over = 0
+                yield Question(task, prompt, source)
+        raise DataError(f"model.prompt_tokens: no prompt of the {len(pool)} {source!r} tasks fits.")
+
+    def _keep_retries(self, groups: Sequence[Group]) -> None:
+        """Failed replies, with what the solver would say to them, for the next round."""
+        wanted = math.ceil(max(len(groups), self.config.repair.groups) * self.config.repair.retry_share)
+        rng = random.Random(self._seed("retries"))
+        self.state.retries = []
+        for group in rng.sample(groups, len(groups)):
+            failed = [sample for sample in group.scored if sample.outcome != "resolved"]
+            if len(self.state.retries) < wanted and failed and group.task and group.source != "retry":
+                with self.arena.timing("grading"):
+                    prompt = self.retry_prompt(group.task, rng.choice(failed).reply)
+                if prompt:
+                    self.state.retries.append(Question(group.task, prompt, "retry"))
+
+
+def shuffled(groups: Sequence[Group], seed: str) -> list[Group]:
+    """A control: the same rewards, given to the wrong replies."""
+    rng = random.Random(seed)
+    return [group.with_rewards(rng.sample([s.reward for s in group.samples], len(group.samples))) for group in groups]

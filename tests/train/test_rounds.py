@@ -1,0 +1,136 @@
+"""Rounds of self-play in the real sandbox."""
+
+import json
+import signal
+import subprocess
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from peft import PeftModel
+from support import command, mendgym, read_rows
+from tiny import tiny_model, write_config
+from transformers import AutoModelForCausalLM
+
+from mendgym import apply_reply, drift
+from mendgym.drift.corpus import SCRIPTS
+from mendgym.drift.prompts import compact_generator_prompt
+from mendgym.drift.proposal import Proposal
+from mendgym.grade.grader import bench_of
+from mendgym.grade.judge import Judge
+from mendgym.sandbox.model import SandboxError
+from mendgym.train.arena import Arena
+from mendgym.train.config import Config, Drift, Model, Repair
+from mendgym.train.data import Data, Pool
+from mendgym.train.groups import Reply
+from mendgym.train.metrics import drift_metrics, repair_metrics
+from mendgym.train.retry import retry_prompter
+from mendgym.train.selfplay import Game, State
+from mendgym.train.views import DriftView, RepairView
+
+NAME = "sft_text"
+SCRIPT = drift.scripts()[NAME]
+FIX = "@@\n-from datasets.core import Dataset\n+from datasets import Dataset\n"
+NO_FIX = "@@\n-from datasets.core import Dataset\n+from datasets.old import Dataset\n"
+
+
+def proposal(primitive, **params):
+    return json.dumps({"primitive_type": primitive, "params": params})
+
+
+def moved(new, old="datasets"):
+    return proposal("DeprecateImport", old_module=old, new_module=new)
+
+
+@pytest.fixture
+def game(lab):
+    task = lab.inject(SCRIPT, moved("datasets.core"), name=NAME)
+    seeded, real = (Pool(replace(task, id=f"{kind}{n}") for n in range(7)) for kind in ("seeded", "real"))
+
+    def make(proposals, **shares):
+        def sample(role, prompts, n, seed):
+            return [[Reply(text) for text in (proposals if role == "drift" else [FIX, NO_FIX])] for _ in prompts]
+
+        config = Config(model=Model(compact=True), repair=Repair(groups=3, group_size=2), drift=Drift(groups=1, group_size=len(proposals), **shares))
+        views = RepairView(config.model, len), DriftView({NAME: SCRIPT}, lab, compact=True)
+        arena = Arena(sample, Judge.of(lab.grader), lab, 1)
+        return Game(config, Data({NAME: SCRIPT}, seeded, real, {}), arena, *views, None, State(drift.Curriculum(["import_drift"])))
+
+    return make
+
+
+def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
+    game = game([moved("datasets.core"), moved("datasets.legacy"), moved("datasets.legacy"), moved("x", old="absent"), "{"])
+    played = game.play()
+    assert [group.solve_rate for group in played["repair"] if group.source == "self-play"] == [0.5, 0]
+    (group,) = played["drift"]
+    half_solved, unsolved, twin, no_change, malformed = (sample.reward for sample in group.samples)
+    assert half_solved > 0.5 > 0.05 > unsolved == twin > 0 > no_change > malformed
+    assert {name: round(drift_metrics([group])[name], 2) for name in ("valid", "distinct", "commonest")} == {"valid": 0.6, "distinct": 0.67, "commonest": 0.67}
+    assert repair_metrics(played["repair"])["resolved/self-play"] == 0.25
+    assert 0 < game.state.curriculum.solve_rates()["import_drift"] < 0.5
+
+
+def test_other_tasks_are_mixed_in_at_their_shares(game):
+    game = game([moved("datasets.core"), moved("datasets.legacy")], seeded_share=0.45, real_share=0.05)
+    groups = [group for _ in range(10) for group in game.play()["repair"]]
+    assert Counter(group.source for group in groups) == {"self-play": 20, "tasks": 18, "real": 2}
+    assert len({group.name for group in [g for g in groups if g.source == "tasks"][:7]}) == 7
+
+
+def test_the_repair_agent_does_not_starve(game):
+    played = game(["", "no"]).play()
+    assert len(played["repair"]) == 3
+    assert not played["drift"][0].has_signal
+
+
+def test_a_sandbox_failure_is_not_the_generators(game, lab, monkeypatch):
+    def fail(*_, **__):
+        raise SandboxError("down")
+
+    game = game([moved("datasets.core"), "{"])
+    monkeypatch.setattr(lab, "inject", fail)
+    assert [(sample.outcome, sample.reward) for sample in game.play()["drift"][0].samples] == [("error", None)] * 2
+
+
+def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
+    task, prompt = lab.inject(SCRIPT, moved("datasets.core")), retry_prompter(Model(compact=True), bench_of(lab.grader))
+    assert [message["content"] for message in prompt(task, Reply(NO_FIX))] == [
+        drift.repair_prompt(task, compact=True),
+        NO_FIX,
+        "ModuleNotFoundError: No module named 'datasets.old'\nDiff for train.py:\n",
+    ]
+    assert prompt(task, Reply(FIX)) is None
+
+
+def test_the_compact_views(lab):
+    site = Proposal("ChangeArgumentSignature", {"function_name": "SFTConfig", "removed_arg": "max_length", "added_arg": "secret", "added_value": ""})
+    assert compact_generator_prompt(SCRIPT, site).split("\n")[1:] == ["args = SFTConfig(", "max_length=7,", "JSON:", ""]
+    task = lab.inject(SCRIPT, proposal("RenameApiCall", old_name="train", new_name="fit"))
+    assert drift.repair_prompt(task, compact=True).split("\n")[0].endswith("| trainer.fit()")
+    assert RepairView(Model(compact=True), len).answer(task) == "@@\n-trainer.fit()\n+trainer.train()\n"
+    twice = replace(task, files={"train.py": "a = 1\na = 1\n"}, gold="--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n a = 1\n-a = 1\n+a = 2\n")
+    assert apply_reply(twice.files, RepairView(Model(compact=True), len).answer(twice)).changes == {"train.py": "a = 1\na = 2\n"}
+
+
+def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tmp_path, bubblewrap):
+    replies = [moved("datasets.core"), proposal("RenameApiCall", old_name="train", new_name="fit"), FIX, NO_FIX]
+    model = tiny_model(tmp_path / "model", replies)
+    path = write_config(
+        tmp_path / "run.toml", rounds=3, model__name="model", model__compact=True, model__share_prefixes=True, repair__groups=2, repair__reply_tokens=4,
+        drift__scripts=[SCRIPTS / f"{NAME}.py"], drift__groups=5, drift__reply_tokens=4, drift__seeded_tasks=2, drift__real_share=0, warm_start__drift=1,
+        evaluation__seeded_tasks=1, evaluation__real=False, evaluation__proposals=1, evaluation__base=False,
+    )  # fmt: skip
+    mendgym("train", path, "-o", tmp_path / "whole")
+    with subprocess.Popen(command("train", path, "-o", tmp_path / "killed"), stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("round 2"))
+        process.send_signal(signal.SIGKILL)
+    assert "Going on after round" in mendgym("train", path, "-o", tmp_path / "killed").stderr
+    whole, killed = ([e for e in read_rows(tmp_path / name / "log.jsonl") if e["kind"] == "group"] for name in ("whole", "killed"))
+    assert [[(s["reply"], s["reward"]) for s in e["samples"]] for e in killed] == [[(s["reply"], s["reward"]) for s in e["samples"]] for e in whole]
+    assert "self-play" in {event["source"] for event in whole}
+    for role in ("drift", "repair"):
+        first, second = ((tmp_path / name / "adapters" / role / "adapter_model.safetensors").read_bytes() for name in ("whole", "killed"))
+        assert first == second
+        loaded = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(model), tmp_path / "killed/adapters" / role)
+        assert any(weight.any() for name, weight in loaded.named_parameters() if "lora_B" in name)
