@@ -12,8 +12,10 @@ demo: .venv/.base sandbox
 	@if $(BIN)/mendgym doctor >/dev/null; then \
 	  set -x; $(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl --run -o out/tested.jsonl --overwrite; \
 	else echo "The tests were not run, for want of a working sandbox. See docs/sandbox.md."; fi
+	@echo
+	$(BIN)/mendgym report $$(ls out/tested.jsonl 2>/dev/null || echo out/scores.jsonl) -o out/report.html --overwrite
 
-test: .venv/.dev sandbox
+test: .venv/.dev .venv/.apart sandbox
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/.dev
@@ -44,6 +46,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev,data,baselines,drift,envs]"
+	$(PIP) --editable ".[dev,data,baselines,train,envs,verifiers,ray]"
 	$(BIN)/python -m compileall -q src
+	@touch $@
+
+.venv/.apart: .venv/.dev scripts/install-frameworks.sh
+	sh scripts/install-frameworks.sh
 	@touch $@

@@ -5,18 +5,13 @@ import subprocess
 import pytest
 from hypothesis import settings
 from images import build_image
+from support import needs
 
 from mendgym.drift import Lab
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-def needs(condition, reason):
-    """Skip on a contributor's machine; in CI, a missing tool is a failure."""
-    if not condition:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,9 +17,26 @@ class Handler(BaseHTTPRequestHandler):
         answer = self.server.answer(body)
         if isinstance(answer, str):
             answer = {"message": {"content": answer}}
+        if isinstance(answer, dict) and body.get("stream"):
+            return self.stream(answer)
         if isinstance(answer, dict):
             answer = 200, {}, {"choices": [answer], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
-        self.send(*answer)
+        return self.send(*answer)
+
+    def stream(self, choice):
+        chunk = {"id": "reply", "object": "chat.completion.chunk", "created": 0, "model": "scripted"}
+        delta = {
+            "index": 0,
+            "delta": {"role": "assistant", **choice["message"]},
+            "finish_reason": choice.get("finish_reason", "stop"),
+        }
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(
+            f"data: {json.dumps(chunk | {'choices': [delta], 'usage': usage})}\n\ndata: [DONE]\n\n".encode()
+        )
 
     def do_GET(self):
         self.send(200, {}, {"data": [{"id": "scripted"}]})

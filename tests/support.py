@@ -3,15 +3,24 @@
 import difflib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from mendgym import Task
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 EXAMPLES = ROOT / "examples"
+
+
+def needs(condition, reason):
+    """Skip on a contributor's machine; in CI, a missing tool is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def diff(before, after, context=3):
@@ -70,6 +79,27 @@ def write_rows(path, rows):
 
 def read_rows(path):
     return [json.loads(line) for line in path.read_text().split("\n") if line]
+
+
+def examples_of(page, language):
+    """The fenced blocks of a page of the docs."""
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text())
+
+
+def shell(script, folder, env=None):
+    """Run commands from the docs in a folder that has the examples, with this environment's programs."""
+    if not (folder / "examples").exists():
+        (folder / "examples").symlink_to(EXAMPLES)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-eu", "-c", script],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PATH": path} | (env or {}),
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
 
 
 def command(*arguments):

@@ -1,16 +1,15 @@
-"""Every Python example in the docs runs. Examples on one page share their variables."""
+"""Every Python example in the docs runs. Examples on one page share their variables.
 
-import re
+The pages under docs/integrations need servers or models, so tests/integrations runs theirs.
+"""
+
 import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, examples_of
 
-PAGES = {
-    page.name: re.findall(r"(?ms)^```python\n(.*?)^```$", page.read_text())
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-}
+PAGES = {page.name: examples_of(page, "python") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 
 
 @pytest.mark.parametrize("page", sorted(name for name, examples in PAGES.items() if examples))

@@ -2,7 +2,9 @@
 
 import json
 
-TEMPLATE = "{% for m in messages %}{{ m.role }} {{ m.content }} {% endfor %}{% if add_generation_prompt %}assistant{% endif %}"
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role }} {{ m.content }} {% endfor %}{% if add_generation_prompt %}assistant{% endif %}"
+)
 
 
 def tiny_model(folder, replies):
@@ -21,7 +23,11 @@ def tiny_model(folder, replies):
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    model = LlamaForCausalLM(LlamaConfig(vocab_size=len(words), pad_token_id=0, eos_token_id=1, bos_token_id=None, initializer_range=0.1, **sizes))
+    model = LlamaForCausalLM(
+        LlamaConfig(
+            vocab_size=len(words), pad_token_id=0, eos_token_id=1, bos_token_id=None, initializer_range=0.1, **sizes
+        )
+    )
     model.generation_config.eos_token_id = [1, *range(4, len(words))]
     model.save_pretrained(folder)
     return folder
@@ -29,5 +35,7 @@ def tiny_model(folder, replies):
 
 def write_config(path, **tables):
     """Dotted keys are written with double underscores."""
-    path.write_text("".join(f"{key.replace('__', '.')} = {json.dumps(value, default=str)}\n" for key, value in tables.items()))
+    path.write_text(
+        "".join(f"{key.replace('__', '.')} = {json.dumps(value, default=str)}\n" for key, value in tables.items())
+    )
     return path

@@ -57,7 +57,10 @@ def test_a_dry_run_finds_it_without_loading_the_model(configure, tmp_path, monke
 def test_a_dry_run_finds_a_gold_patch_that_does_not_pass(configure, tmp_path, bubblewrap):
     row = read_rows(EXAMPLES / "tasks.jsonl")[0]
     write_rows(tmp_path / "tasks.jsonl", [row | {"FAIL_TO_PASS": [row["FAIL_TO_PASS"][0] + "_gone"]}])
-    assert "does not resolve it here" in mendgym("train", configure(repair__reward="tests", evaluation__tasks=[]), "--dry-run", status=1).stderr
+    assert (
+        "does not resolve it here"
+        in mendgym("train", configure(repair__reward="tests", evaluation__tasks=[]), "--dry-run", status=1).stderr
+    )
 
 
 def test_overrides_and_relative_paths(configure, tmp_path):

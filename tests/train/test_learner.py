@@ -27,7 +27,10 @@ def make(configure, tmp_path):
 def weights(learner):
     owner = lambda name: next((role for role in ("drift", "repair") if f".{role}." in name), "base")  # noqa: E731
     named = list(learner.model.named_parameters())
-    return {part: torch.cat([w.detach().flatten() for name, w in named if owner(name) == part]) for part in ("drift", "repair", "base")}
+    return {
+        part: torch.cat([w.detach().flatten() for name, w in named if owner(name) == part])
+        for part in ("drift", "repair", "base")
+    }
 
 
 def update(role, rewards=(1.0, 0.0, 0.5, 0.0), rate=0.01):
@@ -70,7 +73,9 @@ def test_sampling_uses_the_role_and_then_gives_the_adapter_back(make, monkeypatc
     learner = make()
     untrained = learner.sample("drift", PROMPTS, 16, seed="s")
     learner.learn(update("repair", rate=0.05) for _ in range(5))
-    assert learner.sample("drift", PROMPTS, 16, seed="s") == untrained != learner.sample("repair", PROMPTS, 16, seed="s")
+    assert (
+        learner.sample("drift", PROMPTS, 16, seed="s") == untrained != learner.sample("repair", PROMPTS, 16, seed="s")
+    )
     assert learner.sample("drift", PROMPTS, 16, seed="other") != untrained
     assert learner.model.active_adapters == ["repair"]
     monkeypatch.setattr(learner, "_complete", lambda *_, **__: 1 / 0)
@@ -97,7 +102,16 @@ def test_an_unscored_sample_has_no_advantage_and_stays_out_of_the_baseline(make)
 def test_the_gradient_does_not_depend_on_how_rows_are_batched_or_shared(make, supervised, loss):
     step = update("repair")._replace(supervised=supervised)
     whole, *others = (
-        gradient(make(model__update_batch=size, model__share_prefixes=shared, trl__loss_type=loss, trl__max_grad_norm=0, trl__temperature=0.7), step)
+        gradient(
+            make(
+                model__update_batch=size,
+                model__share_prefixes=shared,
+                trl__loss_type=loss,
+                trl__max_grad_norm=0,
+                trl__temperature=0.7,
+            ),
+            step,
+        )
         for size, shared in [(8, False), (2, False), (8, True), (4, True)]
     )
     assert whole.abs().max() > 1e-3
@@ -106,7 +120,9 @@ def test_the_gradient_does_not_depend_on_how_rows_are_batched_or_shared(make, su
 
 
 def test_greedy_replies_are_the_same_with_either_sampler(make):
-    plain, shared = (make(model__share_prefixes=shared).sample("repair", PROMPTS, 2, seed=None) for shared in (False, True))
+    plain, shared = (
+        make(model__share_prefixes=shared).sample("repair", PROMPTS, 2, seed=None) for shared in (False, True)
+    )
     assert plain == shared
     assert all(first == second for first, second in plain)
 
@@ -124,9 +140,13 @@ def test_vllm_is_sent_the_weights_of_each_role_before_it_samples(make):
         for _ in range(2):
             for role in ("drift", "repair", "repair"):
                 replies = learner.sample(role, PROMPTS, 2, seed="s")
-            yield Update("repair", [Group(prompt=PROMPTS[0], samples=[Sample(r, n) for n, r in enumerate(replies[0])])], 0.01)
+            yield Update(
+                "repair", [Group(prompt=PROMPTS[0], samples=[Sample(r, n) for n, r in enumerate(replies[0])])], 0.01
+            )
         learner.sample("repair", PROMPTS, 2, seed="s")
-        yield Update("repair", [Group(prompt=PROMPTS[0], samples=[Sample(Reply("No idea."), 0.0)])], 0.01, supervised=True)
+        yield Update(
+            "repair", [Group(prompt=PROMPTS[0], samples=[Sample(Reply("No idea."), 0.0)])], 0.01, supervised=True
+        )
 
     learner.learn(updates())
     assert sent == ["drift", "repair", "drift", "repair", "repair"]

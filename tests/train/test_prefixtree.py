@@ -6,7 +6,15 @@ from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, MistralC
 
 from mendgym.train import prefixtree
 
-SIZES = {"vocab_size": 6, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}
+SIZES = {
+    "vocab_size": 6,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.3,
+}
 
 
 @pytest.fixture(params=[LlamaConfig, Qwen2Config])
@@ -22,7 +30,13 @@ def greedy(model, prompt, count):
 
 
 def test_rows_in_a_tree_continue_as_they_would_alone(model):
-    prompts = [[1, 2, 3], [1, 2, 4, 5], [5], [1, 2, 3], greedy(model, [5], 3)]  # the last is what the third runs on into
+    prompts = [
+        [1, 2, 3],
+        [1, 2, 4, 5],
+        [5],
+        [1, 2, 3],
+        greedy(model, [5], 3),
+    ]  # the last is what the third runs on into
     assert prefixtree.generate(model, prompts, 7, 0, ()) == [greedy(model, p, 7)[len(p) :] for p in prompts]
 
 

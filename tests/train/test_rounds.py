@@ -51,22 +51,39 @@ def game(lab):
         def sample(role, prompts, n, seed):
             return [[Reply(text) for text in (proposals if role == "drift" else [FIX, NO_FIX])] for _ in prompts]
 
-        config = Config(model=Model(compact=True), repair=Repair(groups=3, group_size=2), drift=Drift(groups=1, group_size=len(proposals), **shares))
+        config = Config(
+            model=Model(compact=True),
+            repair=Repair(groups=3, group_size=2),
+            drift=Drift(groups=1, group_size=len(proposals), **shares),
+        )
         views = RepairView(config.model, len), DriftView({NAME: SCRIPT}, lab, compact=True)
         arena = Arena(sample, Judge.of(lab.grader), lab, 1)
-        return Game(config, Data({NAME: SCRIPT}, seeded, real, {}), arena, *views, None, State(drift.Curriculum(["import_drift"])))
+        return Game(
+            config,
+            Data({NAME: SCRIPT}, seeded, real, {}),
+            arena,
+            *views,
+            None,
+            State(drift.Curriculum(["import_drift"])),
+        )
 
     return make
 
 
 def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
-    game = game([moved("datasets.core"), moved("datasets.legacy"), moved("datasets.legacy"), moved("x", old="absent"), "{"])
+    game = game(
+        [moved("datasets.core"), moved("datasets.legacy"), moved("datasets.legacy"), moved("x", old="absent"), "{"]
+    )
     played = game.play()
     assert [group.solve_rate for group in played["repair"] if group.source == "self-play"] == [0.5, 0]
     (group,) = played["drift"]
     half_solved, unsolved, twin, no_change, malformed = (sample.reward for sample in group.samples)
     assert half_solved > 0.5 > 0.05 > unsolved == twin > 0 > no_change > malformed
-    assert {name: round(drift_metrics([group])[name], 2) for name in ("valid", "distinct", "commonest")} == {"valid": 0.6, "distinct": 0.67, "commonest": 0.67}
+    assert {name: round(drift_metrics([group])[name], 2) for name in ("valid", "distinct", "commonest")} == {
+        "valid": 0.6,
+        "distinct": 0.67,
+        "commonest": 0.67,
+    }
     assert repair_metrics(played["repair"])["resolved/self-play"] == 0.25
     assert 0 < game.state.curriculum.solve_rates()["import_drift"] < 0.5
 
@@ -104,13 +121,22 @@ def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
 
 
 def test_the_compact_views(lab):
-    site = Proposal("ChangeArgumentSignature", {"function_name": "SFTConfig", "removed_arg": "max_length", "added_arg": "secret", "added_value": ""})
+    site = Proposal(
+        "ChangeArgumentSignature",
+        {"function_name": "SFTConfig", "removed_arg": "max_length", "added_arg": "secret", "added_value": ""},
+    )
     assert compact_generator_prompt(SCRIPT, site).split("\n")[1:] == ["args = SFTConfig(", "max_length=7,", "JSON:", ""]
     task = lab.inject(SCRIPT, proposal("RenameApiCall", old_name="train", new_name="fit"))
     assert drift.repair_prompt(task, compact=True).split("\n")[0].endswith("| trainer.fit()")
     assert RepairView(Model(compact=True), len).answer(task) == "@@\n-trainer.fit()\n+trainer.train()\n"
-    twice = replace(task, files={"train.py": "a = 1\na = 1\n"}, gold="--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n a = 1\n-a = 1\n+a = 2\n")
-    assert apply_reply(twice.files, RepairView(Model(compact=True), len).answer(twice)).changes == {"train.py": "a = 1\na = 2\n"}
+    twice = replace(
+        task,
+        files={"train.py": "a = 1\na = 1\n"},
+        gold="--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n a = 1\n-a = 1\n+a = 2\n",
+    )
+    assert apply_reply(twice.files, RepairView(Model(compact=True), len).answer(twice)).changes == {
+        "train.py": "a = 1\na = 2\n"
+    }
 
 
 def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tmp_path, bubblewrap):
@@ -122,15 +148,26 @@ def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tm
         evaluation__seeded_tasks=1, evaluation__real=False, evaluation__proposals=1, evaluation__base=False,
     )  # fmt: skip
     mendgym("train", path, "-o", tmp_path / "whole")
-    with subprocess.Popen(command("train", path, "-o", tmp_path / "killed"), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command("train", path, "-o", tmp_path / "killed"), stderr=subprocess.PIPE, text=True
+    ) as process:
         next(line for line in process.stderr if line.startswith("round 2"))
         process.send_signal(signal.SIGKILL)
     assert "Going on after round" in mendgym("train", path, "-o", tmp_path / "killed").stderr
-    whole, killed = ([e for e in read_rows(tmp_path / name / "log.jsonl") if e["kind"] == "group"] for name in ("whole", "killed"))
-    assert [[(s["reply"], s["reward"]) for s in e["samples"]] for e in killed] == [[(s["reply"], s["reward"]) for s in e["samples"]] for e in whole]
+    whole, killed = (
+        [e for e in read_rows(tmp_path / name / "log.jsonl") if e["kind"] == "group"] for name in ("whole", "killed")
+    )
+    assert [[(s["reply"], s["reward"]) for s in e["samples"]] for e in killed] == [
+        [(s["reply"], s["reward"]) for s in e["samples"]] for e in whole
+    ]
     assert "self-play" in {event["source"] for event in whole}
     for role in ("drift", "repair"):
-        first, second = ((tmp_path / name / "adapters" / role / "adapter_model.safetensors").read_bytes() for name in ("whole", "killed"))
+        first, second = (
+            (tmp_path / name / "adapters" / role / "adapter_model.safetensors").read_bytes()
+            for name in ("whole", "killed")
+        )
         assert first == second
-        loaded = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(model), tmp_path / "killed/adapters" / role)
+        loaded = PeftModel.from_pretrained(
+            AutoModelForCausalLM.from_pretrained(model), tmp_path / "killed/adapters" / role
+        )
         assert any(weight.any() for name, weight in loaded.named_parameters() if "lora_B" in name)

@@ -42,22 +42,39 @@ def test_it_learns_from_true_rewards_only(configure, tmp_path, shuffled):
     assert (sum(rewards[-3:]) / 3 > 0.7) is not shuffled
 
 
-def test_a_warm_start_teaches_the_gold_and_the_adapter_serves_the_solver(configure, tmp_path):
+def test_a_warm_start_teaches_the_gold_and_the_adapter_serves_the_solver(configure, model, tmp_path):
     changes = {"warm_start__repair": 5, "warm_start__epochs": 8, "warm_start__learning_rate": 0.02}
     log = run(configure(rounds=0, **changes), tmp_path / "run")
     assert [event["stage"] for event in log if event["kind"] == "evaluation"] == ["base", "warm_start"]
     assert series(log, "evaluation", "held/similarity") == [0, 1]
-    options = ["--adapter", tmp_path / "run/adapters/repair", "--no-test-generation", "--temperature", "0", "--reply-tokens", "6"]
+    plain = shutil.copytree(model, tmp_path / "plain")  # whose replies are not also stop tokens
+    (plain / "generation_config.json").write_text('{"eos_token_id": 1}')
+    options = [
+        "--model",
+        plain,
+        "--adapter",
+        tmp_path / "run/adapters/repair",
+        "--no-test-generation",
+        "--temperature",
+        "0",
+        "--reply-tokens",
+        "6",
+    ]
     mendgym("solve", tmp_path / "held.jsonl", "-o", tmp_path / "solved", *options)
     assert all("+    return x + 1" in row["model_patch"] for row in read_rows(tmp_path / "solved/predictions.jsonl"))
 
 
 def test_a_warm_start_from_exported_episodes(configure, tmp_path):
     answer = [{"role": "assistant", "content": "No idea."}]
-    write_rows(tmp_path / "sft.jsonl", [{"mendgym_sft": 1, "prompt": [{"role": "user", "content": "a b c"}], "completion": answer}])
+    write_rows(
+        tmp_path / "sft.jsonl",
+        [{"mendgym_sft": 1, "prompt": [{"role": "user", "content": "a b c"}], "completion": answer}],
+    )
     changes = {"warm_start__episodes": ["sft.jsonl"], "warm_start__epochs": 10, "warm_start__learning_rate": 0.02}
     log = run(configure(rounds=0, **changes), tmp_path / "run")
-    assert {s["reply"] for e in log if (e["kind"], e.get("stage")) == ("group", "warm_start") for s in e["samples"]} == {"No idea."}
+    assert {
+        s["reply"] for e in log if (e["kind"], e.get("stage")) == ("group", "warm_start") for s in e["samples"]
+    } == {"No idea."}
 
 
 class StopError(Exception):
@@ -129,8 +146,12 @@ def test_figures_reach_the_loggers_of_report_to(configure, tmp_path, monkeypatch
     monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "tensorboard", Logger)
     run(configure(rounds=1, trl__report_to=["tensorboard"]), tmp_path / "run")
     log = run(configure(rounds=2, trl__report_to=["tensorboard"]), tmp_path / "run")
-    assert [(step, logs["repair/reward"]) for step, logs in seen if "round" in logs] == [*enumerate(series(log, "round", "repair/reward"), 1)]
-    assert {"repair/grad_norm", "repair/entropy", "repair/no_signal", "eval_held/applied"} <= {name for _, logs in seen for name in logs}
+    assert [(step, logs["repair/reward"]) for step, logs in seen if "round" in logs] == [
+        *enumerate(series(log, "round", "repair/reward"), 1)
+    ]
+    assert {"repair/grad_norm", "repair/entropy", "repair/no_signal", "eval_held/applied"} <= {
+        name for _, logs in seen for name in logs
+    }
 
 
 def test_a_collapse_is_reported_once():
@@ -140,15 +161,33 @@ def test_a_collapse_is_reported_once():
 
 
 def test_two_processes_take_the_same_supervised_steps_as_one_and_then_learn(configure, tmp_path):
-    path = configure(rounds=10, keep_checkpoints=20, warm_start__repair=4, warm_start__batch_size=2, evaluation__every=100)
+    path = configure(
+        rounds=10, keep_checkpoints=20, warm_start__repair=4, warm_start__batch_size=2, evaluation__every=100
+    )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    done = subprocess.run([*launch, "-m", "mendgym", "train", path, "-o", tmp_path / "two"], capture_output=True, text=True, timeout=400, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    done = subprocess.run(
+        [*launch, "-m", "mendgym", "train", path, "-o", tmp_path / "two"],
+        capture_output=True,
+        text=True,
+        timeout=400,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
     assert done.returncode == 0, done.stderr[-3000:]
     assert done.stdout.count("The adapters are in") == 1
     assert sum(series(read_rows(tmp_path / "two/log.jsonl"), "round", "repair/reward")[-3:]) / 3 > 0.7
     run(configure(rounds=0, warm_start__repair=4, warm_start__batch_size=2), tmp_path / "one")
-    one, two = (load_file(tmp_path / name / "checkpoints/round-00000/repair/adapter_model.safetensors") for name in ("one", "two"))
+    one, two = (
+        load_file(tmp_path / name / "checkpoints/round-00000/repair/adapter_model.safetensors")
+        for name in ("one", "two")
+    )
     assert max(weight.abs().max() for name, weight in one.items() if "lora_B" in name) > 1e-4
     assert all((one[name] - two[name]).abs().max() < 1e-5 for name in one)

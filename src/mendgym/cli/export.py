@@ -1,59 +1,121 @@
 """mendgym export"""
 
 import argparse
-from collections.abc import Iterator
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
-from mendgym.cli.options import add_output, open_output
+from mendgym.cli import display
+from mendgym.cli.options import add_clones, add_output, add_prompt, open_output, output_path
 from mendgym.errors import DataError
-from mendgym.solve.log import LOG_NAME, Event, check_version
-from mendgym.sources.rows import read_rows
+from mendgym.exports import harbor, parquet, sft, swebench
+from mendgym.exports.testbed import UnfitError, slug, tested_plan
+from mendgym.runs.output import whole
+from mendgym.runs.prompts import prompted_tasks
+from mendgym.solve.log import LOG_NAME
+from mendgym.sources.taskfile import load_tasks
+from mendgym.task import Task
 
-FORMAT_VERSION = 1
+Made = TypeVar("Made")
+
+_TARGETS = """\
+from a task file: verl and hf (Parquet), swe-bench (JSONL) and harbor (a folder); \
+from `mendgym score`'s output: predictions; from a solver run: sft"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="RUN", help="a folder that `mendgym solve` wrote")
-    parser.add_argument("--to", choices=["sft"], required=True, help="sft: prompt and completion, as chat messages")
+    parser.add_argument("source", metavar="SOURCE", help="tasks, scores or a solver run")
+    parser.add_argument("--to", choices=_EXPORTS, required=True, help=_TARGETS)
+    add_output(parser, required=True, resumable=False, shown="OUT")
+    add_clones(parser)
+    add_prompt(parser)
     parser.add_argument(
-        "--scores", metavar="FILE", help="go by `score --run` on the predictions, not by the solver's own tests"
+        "--scores", metavar="FILE", help="sft: go by `score --run` on the predictions, not by the solver's own tests"
     )
-    add_output(parser, required=True, resumable=False)
 
 
 def run(options: argparse.Namespace) -> int:
-    path = options.source / LOG_NAME
-    results = {event["instance_id"]: event for event in _events(path) if event["kind"] == "result" and event["patch"]}
-    if options.scores:
-        wanted = {
-            row.values.get("instance_id")
-            for row in read_rows(options.scores)
-            if row.values.get("outcome") == "resolved"
-        }
-    else:
-        wanted = {name for name, result in results.items() if result["reason"] == "solved"}
-    count = 0
-    with open_output(options, str(path), options.scores) as output:
-        for event in _events(path):
-            result = results.get(event["instance_id"]) if event["instance_id"] in wanted else None
-            if result and (event["kind"], event["number"]) == ("call", result["call"]):
-                completion = [{"role": "assistant", "content": result["reply"]}]
-                output.write(
-                    {
-                        "mendgym_sft": FORMAT_VERSION,
-                        "instance_id": event["instance_id"],
-                        "prompt": event["messages"],
-                        "completion": completion,
-                    }
-                )
-                count += 1
-    print(f"Wrote {count:,} episodes to {options.output}.")
+    print(f"Wrote {_EXPORTS[options.to](options)} to {options.output}.")
     return 0
 
 
-def _events(path: Path) -> Iterator[Event]:
-    for row in read_rows(path):
-        if row.problem:
-            raise DataError(f"{row.place}: {row.problem}. If the run was killed, resume it first.")
-        check_version(row.values, path)
-        yield row.values
+def _sft(options: argparse.Namespace) -> str:
+    count, folder = 0, Path(options.source)
+    with open_output(options, str(folder / LOG_NAME), options.scores) as output:
+        for episode in sft.episodes(folder, options.scores):
+            output.write(episode)
+            count += 1
+    return f"{count:,} episodes"
+
+
+def _predictions(options: argparse.Namespace) -> str:
+    return f"{_write_jsonl(options, swebench.predictions(options.source)):,} predictions"
+
+
+def _swe_bench(options: argparse.Namespace) -> str:
+    return f"{_write_jsonl(options, _fitting(options, swebench.task_row)):,} tasks"
+
+
+def _verl(options: argparse.Namespace) -> str:
+    prompted = prompted_tasks(options.source, options.clones, options.max_tokens, compact=options.compact)
+    rows = (parquet.verl_row(index, *pair) for index, pair in enumerate(display.with_progress(prompted, "tasks")))
+    with whole(output_path(options, options.source), options.if_exists) as path:
+        return f"{parquet.write_parquet(path, rows):,} tasks"
+
+
+def _hugging_face(options: argparse.Namespace) -> str:
+    def rows() -> Iterator[parquet.Row]:
+        for task in load_tasks(options.source, clones=options.clones):
+            with suppress(UnfitError):
+                yield parquet.shared_row(task)
+
+    with whole(output_path(options, options.source), options.if_exists) as path:
+        types = parquet.column_types(_fitting(options, parquet.shared_row))
+        return f"{parquet.write_parquet(path, rows(), types):,} tasks"
+
+
+def _harbor(options: argparse.Namespace) -> str:
+    """Only the tasks' own folders are ever replaced."""
+
+    def write(task: Task) -> None:
+        tested_plan(task)
+        with whole(options.output / slug(task), options.if_exists) as folder:
+            harbor.write_task(task, folder)
+
+    return f"{sum(1 for _ in _fitting(options, write)):,} tasks"
+
+
+def _fitting(options: argparse.Namespace, convert: Callable[[Task], Made]) -> Iterator[Made]:
+    """Tasks that the format cannot hold are counted and reported."""
+    unfit: Counter[str] = Counter()
+    count = 0
+    for task in display.with_progress(load_tasks(options.source, clones=options.clones), "tasks"):
+        try:
+            yield convert(task)
+            count += 1
+        except UnfitError as error:
+            unfit[str(error)] += 1
+    for reason, skipped in unfit.most_common():
+        display.stderr.print(f"Left out {skipped:,}: {reason}.")
+    if not count:
+        raise DataError(f"{options.source}: no task can be exported to {options.to}.")
+
+
+def _write_jsonl(options: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> int:
+    if options.output.suffix != ".jsonl":
+        raise DataError(f"{options.output}: SWE-bench goes by the name, so end it in .jsonl.")
+    with whole(output_path(options, options.source), options.if_exists) as path, path.open("w") as file:
+        return sum(bool(file.write(json.dumps(row, default=str) + "\n")) for row in rows)
+
+
+_EXPORTS = {
+    "verl": _verl,
+    "hf": _hugging_face,
+    "swe-bench": _swe_bench,
+    "harbor": _harbor,
+    "predictions": _predictions,
+    "sft": _sft,
+}

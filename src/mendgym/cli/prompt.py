@@ -3,7 +3,7 @@
 import argparse
 
 from mendgym.cli import display
-from mendgym.cli.options import add_output, add_tasks, open_output, positive
+from mendgym.cli.options import add_output, add_prompt, add_tasks, open_output
 from mendgym.errors import DataError
 from mendgym.runs.prompts import prompt_for
 from mendgym.sources.taskfile import load_tasks
@@ -14,10 +14,7 @@ FORMAT_VERSION = 1
 def configure(parser: argparse.ArgumentParser) -> None:
     add_tasks(parser)
     add_output(parser, required=True, resumable=False)
-    parser.add_argument(
-        "--max-tokens", type=positive, default=8_000, metavar="N", help="estimated (default %(default)s)"
-    )
-    parser.add_argument("--compact", action="store_true", help="drift tasks: only the lines around the failure")
+    add_prompt(parser)
     parser.add_argument("--hint", action="store_true", help="drift tasks: name the category")
 
 

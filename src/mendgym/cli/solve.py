@@ -9,22 +9,21 @@ from pathlib import Path
 
 from mendgym.cli import display
 from mendgym.cli.models import add_model, policy_of
-from mendgym.cli.options import add_workers, positive, read_text
-from mendgym.cli.sandboxing import add_sandbox, open_bench
+from mendgym.cli.options import add_cluster, add_workers, cluster_of, positive, read_text
+from mendgym.cli.sandboxing import add_sandbox, grader_of
 from mendgym.errors import DataError, MendgymError
-from mendgym.grade.intent import Rig
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import ContextOverflowError, PolicyError
+from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Output
 from mendgym.runs.pool import ordered_map
 from mendgym.solve import problem as problems
-from mendgym.solve.checks import Checker
+from mendgym.solve.batch import Worker, solving
 from mendgym.solve.log import Event, RunLog
 from mendgym.solve.memory import MEMORIES
 from mendgym.solve.problem import Problem
 from mendgym.solve.settings import Settings
-from mendgym.solve.solver import Solver
 from mendgym.sources.taskfile import load_tasks
 from mendgym.trees.folder import FolderTree
 from mendgym.trees.git import encode
@@ -75,6 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--run-tokens", type=positive, default=0, metavar="N", help="stop asking at all after this many"
     )
     add_workers(parser)
+    add_cluster(parser)
     add_model(
         parser, temperature=default.temperature, reply_tokens=default.reply_tokens, prompt_tokens=default.prompt_tokens
     )
@@ -82,6 +82,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    cluster = _cluster(options)
     single, folder = _single_problem(options)
     settings = Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
     stream: Iterable[Problem] = (
@@ -100,16 +101,16 @@ def run(options: argparse.Namespace) -> int:
     }
     reasons: Counter[str] = Counter()
     with (
-        open_bench(options) as bench,
+        grader_of(options) as grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
+        solving(Worker(policy, grader, settings), log, options.workers, cluster) as (solve, workers),
     ):
-        solver = Solver(policy, Checker(bench, Rig(bench)), log, settings)
 
-        def solve(problem: Problem) -> tuple[str, Event]:
+        def result_of(problem: Problem) -> tuple[str, Event]:
             problem = problems.with_files(problem, options.file)
             try:
-                return problem.id, solver.solve(
+                return problem.id, solve(
                     problems.with_test_command(problem, options.test_command, folder or Path())
                     if options.test_command
                     else problem
@@ -120,7 +121,7 @@ def run(options: argparse.Namespace) -> int:
                 display.stderr.print(display.plain(f"{problem.id}: {error}"))
                 return problem.id, {"reason": "error", "patch": ""}
 
-        for name, result in ordered_map(solve, stream, options.workers, threads=True):
+        for name, result in ordered_map(result_of, stream, workers, threads=True):
             row = {"instance_id": name, "model_name_or_path": policy.name, "model_patch": result["patch"]}
             predictions.write({"mendgym_prediction": 1, **row, "stop_reason": result["reason"]})
             reasons[result["reason"]] += 1
@@ -129,6 +130,14 @@ def run(options: argparse.Namespace) -> int:
     if folder:
         _deliver(result, folder, options)
     return 0 if any(reasons[reason] for reason in _SUCCESSES) and not reasons["error"] else 1
+
+
+def _cluster(options: argparse.Namespace) -> Cluster | None:
+    cluster = cluster_of(options)
+    if cluster and (options.run_tokens or not options.base_url):
+        raise DataError("--ray needs --base-url, and cannot keep to --run-tokens. Use --task-tokens.")
+    # Each actor has one request under way, so their number is what keeps to --concurrency.
+    return cluster and replace(cluster, actors=min(cluster.actors or options.concurrency, options.concurrency))
 
 
 def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path | None]:

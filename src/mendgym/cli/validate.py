@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from functools import partial
 
 from mendgym.cli import display
-from mendgym.cli.options import add_output, add_tasks, add_workers, open_output, positive
-from mendgym.cli.sandboxing import add_sandbox, open_bench
+from mendgym.cli.options import add_cluster, add_output, add_tasks, add_workers, cluster_of, open_output, positive
+from mendgym.cli.sandboxing import add_sandbox, grader_of
+from mendgym.grade.grader import Grader, bench_of
+from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import Candidate, Done, sift, skips_path
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.validate import Skip, validate
@@ -16,6 +18,7 @@ from mendgym.task import Task
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_tasks(parser)
+    add_cluster(parser)
     add_validation(parser)
 
 
@@ -31,17 +34,19 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     open_output(options, options.tasks)
-    with open_bench(options) as bench:
+    with (
+        grader_of(options) as grader,
+        spread(partial(_validate, grader, options.repeats), options.workers, cluster_of(options)) as (check, workers),
+    ):
         tasks = load_tasks(options.tasks, clones=options.clones)
-        fates = sift(
-            (Candidate(task.id, partial(validate, task, bench, options.repeats)) for task in tasks),
-            options.output,
-            options.if_exists,
-            workers=options.workers,
-            limit=options.limit,
-        )
+        candidates = (Candidate(task.id, partial(check, task)) for task in tasks)
+        fates = sift(candidates, options.output, options.if_exists, workers=workers, limit=options.limit)
         report_fates(fates, "tasks", options)
     return 0
+
+
+def _validate(grader: Grader, repeats: int, task: Task) -> Task | Skip:
+    return validate(task, bench_of(grader), repeats)
 
 
 def report_fates(fates: Iterable[Task | Done | Skip], unit: str, options: argparse.Namespace) -> None:

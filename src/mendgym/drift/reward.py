@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mendgym.drift.proposal import Invalid
 from mendgym.task import Task
 
+RECENT_PROPOSALS = 64  # how many valid ones a game keeps, to pay less for repeating them
 _SSR_ALPHA = 0.8
 
 

@@ -40,6 +40,12 @@ def seeded_proposals(scripts: Mapping[str, str], seed: int) -> Iterator[tuple[st
     return filter(None, chain.from_iterable(zip_longest(*by_primitive.values())))
 
 
+def breakable(scripts: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each script's name with each category that has something to act on in it."""
+    found = seeded_proposals(scripts, 0)
+    return list(dict.fromkeys((name, primitives()[proposal.primitive_type].category) for name, proposal in found))
+
+
 def _candidates(script: Script) -> Iterator[tuple[str, ...]]:
     imports = [
         node for node in script.nodes if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_LIBRARIES)

@@ -41,11 +41,18 @@ class Endpoint:
             raise DataError("the API key holds a space or another character that no key has.")
         self._url = base_url.rstrip("/").removesuffix("/chat/completions") + ("" if parts.path.strip("/") else "/v1")
         self._key = key
+        self._concurrency = concurrency
         self._slots = threading.BoundedSemaphore(concurrency)
         self._timeout_s = timeout_s
         self._wait = wait
         self._refused: set[str] = set()  # optional settings that this server does not take
         self.name = name or self._only_model()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_slots": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _slots=threading.BoundedSemaphore(state["_concurrency"]))
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
         while True:

@@ -1,8 +1,10 @@
-"""An append-only JSONL file. Rows that were written survive a kill or a full disk."""
+"""Output that survives a kill or a full disk: rows that are appended, or a file that appears whole."""
 
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -78,3 +80,23 @@ class Output:
             except OSError as error:
                 raise DataError(f"{self.path}: cannot be written: {error.strerror}.") from error
         return self._descriptor
+
+
+@contextmanager
+def whole(path: Path, if_exists: IfExists) -> Iterator[Path]:
+    """Where to write a file or a folder, which takes the place of `path` once it is complete."""
+    if if_exists == "refuse" and path.exists():
+        raise DataError(f"{path} already exists. Pass --overwrite to replace it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staging = tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be written: {error.strerror}.") from error
+    with staging as folder:
+        new = Path(folder, "new")
+        yield new
+        if path.exists() and not (path.is_dir() if new.is_dir() else path.is_file()):
+            raise DataError(f"{path} is not a {'folder' if new.is_dir() else 'file'}, so it is left as it is.")
+        if path.is_dir():
+            path.rename(Path(folder, "old"))
+        new.replace(path)

@@ -1,34 +1,27 @@
 """Score a stream of replies: one row for each, in order, whatever is wrong with any of them."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from mendgym.errors import DataError, MendgymError
+from mendgym.errors import DataError
+from mendgym.grade.judge import Judge
+from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
 from mendgym.runs.pool import ordered_map
 from mendgym.runs.taskstore import TaskStore, unpack
 from mendgym.sources.replies import Reply
-from mendgym.task import Task
-from mendgym.verdict import Outcome, Verdict, unscored
+from mendgym.verdict import Outcome, unscored
 
 FORMAT_VERSION = 1
 _BATCH_REPLIES = 64
 _BATCH_BYTES = 4_000_000
+_KEPT_CHARS = 20_000  # of the gold and of a refused reply, which a row holds for the report
 
 ScoreRow = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Job:
-    judge: Callable[[Task, Reply], Verdict]
-    settings: str
-    """Whatever decides the scores, so that a resumed run cannot mix two settings."""
-    workers: int
-    runs_tests: bool = False
 
 
 class _Batch(NamedTuple):
@@ -36,19 +29,33 @@ class _Batch(NamedTuple):
     tasks: dict[str, bytes]
 
 
-def score_replies(tasks: TaskStore, replies: Iterable[Reply], job: Job, output: Output | None) -> Iterator[ScoreRow]:
+def score_replies(
+    tasks: TaskStore,
+    replies: Iterable[Reply],
+    judge: Judge,
+    output: Output | None,
+    workers: int,
+    cluster: Cluster | None = None,
+) -> Generator[ScoreRow, None, None]:
     """Yield every row: first those that `output` already has, then each new one once it is written."""
-    stream = iter(replies)
+    stream, runs_tests = iter(replies), bool(judge.grader)
     if output:
-        yield from _finished(output, stream, job.settings)
-    batches = _batches(tasks, stream, 1 if job.runs_tests else _BATCH_REPLIES)
+        yield from _finished(output, stream, _settings(judge))
+    batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
-    workers = job.workers if job.runs_tests or (head and _is_full(head[0], _BATCH_REPLIES)) else 1
-    for rows in ordered_map(partial(_score_batch, job), chain(head, batches), workers, threads=job.runs_tests):
-        for row in rows:
-            if output:
-                output.write(row)
-            yield row
+    if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
+        workers = 1
+    with spread(partial(_score_batch, judge), workers, cluster) as (score_batch, workers):
+        for rows in ordered_map(score_batch, chain(head, batches), workers, threads=runs_tests or bool(cluster)):
+            for row in rows:
+                if output:
+                    output.write(row)
+                yield row
+
+
+def _settings(judge: Judge) -> str:
+    """Whatever decides the scores. Stored rows hold a hash of this text, so its spelling cannot change."""
+    return f"_Judge(shaping={judge.shaping}, strict={judge.strict}, baseline={judge.baseline!r}, grader={judge.grader})"
 
 
 def _finished(output: Output, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
@@ -88,27 +95,22 @@ def _batches(tasks: TaskStore, replies: Iterator[Reply], size: int) -> Iterator[
         yield batch
 
 
-def _score_batch(job: Job, batch: _Batch) -> list[ScoreRow]:
-    return [
-        {
-            "mendgym_score": FORMAT_VERSION,
-            "instance_id": reply.task_id,
-            "model_name_or_path": reply.model,
-            **_verdict(job, reply, batch).to_row(),
-            "key": _key(reply, job.settings),
-        }
-        for reply in batch.replies
-    ]
-
-
-def _verdict(job: Job, reply: Reply, batch: _Batch) -> Verdict:
-    if reply.problem:
-        return unscored(Outcome.BAD_INPUT, reply.problem)
-    try:
-        return job.judge(unpack(batch.tasks[reply.task_id]), reply)
-    except DataError as error:
-        return unscored(Outcome.BAD_INPUT, f"{reply.place}: {error}")
-    except MendgymError as error:
-        return unscored(Outcome.ERROR, f"{reply.place}: {error}")
-    except Exception as error:  # a bug of ours must not cost the rest of the batch
-        return unscored(Outcome.ERROR, f"{reply.place}: a bug in mendgym: {error!r}")
+def _score_batch(judge: Judge, batch: _Batch) -> list[ScoreRow]:
+    settings, rows = _settings(judge), []
+    for reply in batch.replies:
+        task = None if reply.problem else unpack(batch.tasks[reply.task_id])
+        verdict = judge(task, reply.text, cut_off=reply.cut_off) if task else unscored(Outcome.BAD_INPUT, reply.problem)
+        if task and verdict.reward is None:
+            verdict = replace(verdict, detail=f"{reply.place}: {verdict.detail}")
+        rows.append(
+            {
+                "mendgym_score": FORMAT_VERSION,
+                "instance_id": reply.task_id,
+                "model_name_or_path": reply.model,
+                **verdict.to_row(),
+                "gold": task.gold[:_KEPT_CHARS] if task else "",
+                "reply": "" if verdict.patch else reply.text[-_KEPT_CHARS:],
+                "key": _key(reply, settings),
+            }
+        )
+    return rows

@@ -1,15 +1,19 @@
 """Tasks by id, kept on disk: 70,000 tasks with their files would not fit in memory."""
 
+import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from mendgym.errors import DataError
 from mendgym.sources.taskfile import BadTask
 from mendgym.task import Task
 
 
 class TaskStore:
+    """Thread-safe."""
+
     def __init__(self, tasks: Iterable[Task | BadTask]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._spans: dict[str, tuple[int, int]] = {}
@@ -21,6 +25,12 @@ class TaskStore:
                 self._faults[task.id] = task.message
             else:
                 self._spans[task.id] = self._file.tell(), self._file.write(pickle.dumps(task))
+        self._file.flush()
+
+    def __getitem__(self, task_id: str) -> Task:
+        if fault := self.fault(task_id):
+            raise DataError(fault)
+        return unpack(self.packed(task_id))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._spans)
@@ -35,8 +45,7 @@ class TaskStore:
     def packed(self, task_id: str) -> bytes:
         """The task, ready to send to a worker."""
         start, size = self._spans[task_id]
-        self._file.seek(start)
-        return self._file.read(size)
+        return os.pread(self._file.fileno(), size, start)
 
     def close(self) -> None:
         self._file.close()

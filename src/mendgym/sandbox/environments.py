@@ -39,7 +39,7 @@ class BuildError(SandboxError):
 def environment_for(snapshot: str) -> str:
     """The interpreter of an environment that has pytest, the project's dependencies and those of its tests."""
     tree = cache_folder("snapshots") / snapshot
-    requirements = sorted({path for pattern in _REQUIREMENTS for path in tree.glob(pattern)})
+    requirements = _requirements(tree)
     project = [tree / name for name in _PROJECT_FILES if (tree / name).is_file()]
     key = hashlib.sha256(b"\0".join([sys.version.encode(), *(path.read_bytes() for path in (*project, *requirements))]))
     folder = cache_folder("environments") / key.hexdigest()[:20]
@@ -47,15 +47,24 @@ def environment_for(snapshot: str) -> str:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / ".complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            _build(tree, folder, [str(path.relative_to(tree)) for path in requirements])
+            _build(tree, folder)
             (folder / ".complete").touch()
     return str(folder / "bin" / "python")
 
 
-def _build(tree: Path, folder: Path, requirements: list[str]) -> None:
+def _requirements(tree: Path) -> list[Path]:
+    return sorted({path for pattern in _REQUIREMENTS for path in tree.glob(pattern)})
+
+
+def install_arguments(tree: Path) -> list[str]:
+    """For `uv pip install`, run in the tree."""
+    return ["pytest", *(f"--requirement={p.relative_to(tree)}" for p in _requirements(tree)), *_project_arguments(tree)]
+
+
+def _build(tree: Path, folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source = shutil.copytree(tree, Path(scratch, "project"), symlinks=True)  # a build writes into its source
-        wanted = ["pytest", *(f"--requirement={path}" for path in requirements), *_project_arguments(source)]
+        wanted = install_arguments(source)
         run_uv(source, "venv", "--no-project", "--python", sys.executable, str(folder))
         run_uv(source, "pip", "install", "--python", str(folder), "--compile-bytecode", "--link-mode=copy", *wanted)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 from mendgym.policy.model import Completion, ContextOverflowError, Message, Policy, Sampling
-from mendgym.solve.log import RunLog
+from mendgym.solve.log import Journal
 from mendgym.solve.settings import Settings
 
 _SMALLEST_PROMPT_TOKENS = 400
@@ -13,7 +13,7 @@ _SMALLEST_PROMPT_TOKENS = 400
 @dataclass
 class Asker:
     policy: Policy
-    log: RunLog
+    log: Journal
     task: str
     settings: Settings
     calls: int = 0

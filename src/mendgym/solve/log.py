@@ -2,12 +2,13 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, Output
+from mendgym.sources.rows import read_rows
 
 FORMAT_VERSION = 1
 LOG_NAME = "log.jsonl"
@@ -15,23 +16,51 @@ LOG_NAME = "log.jsonl"
 Event = dict[str, Any]
 
 
-class RunLog:
+class Journal:
     """Thread-safe. Each event has a task, a kind, and a number that counts the events of that kind for that task."""
+
+    def __init__(self, earlier: Iterable[Event], keep: Callable[[Event], None]) -> None:
+        self._keep = keep
+        self._lock = threading.Lock()
+        self._earlier: dict[str, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
+        self.tokens = 0
+        for event in earlier:
+            self._count(event)
+            self._earlier[event["instance_id"]][event["kind"]].append({k: event[k] for k in event if k != "messages"})
+
+    def earlier(self, task: str, kind: str, number: int) -> Event | None:
+        events = self._earlier.get(task, {}).get(kind, ())
+        return events[number] if number < len(events) else None
+
+    def all_earlier(self, task: str) -> list[Event]:
+        return [event for events in self._earlier.get(task, {}).values() for event in events]
+
+    def write(self, task: str, kind: str, number: int, fields: Mapping[str, object]) -> None:
+        """Unless an earlier run already did."""
+        if not self.earlier(task, kind, number):
+            event = {"mendgym_run": FORMAT_VERSION, "instance_id": task, "kind": kind, "number": number, **fields}
+            with self._lock:
+                self._keep(event)
+                self._count(event)
+
+    def _count(self, event: Event) -> None:
+        if event["kind"] == "call":
+            self.tokens += event["prompt_tokens"] + event["completion_tokens"]
+
+
+class RunLog(Journal):
+    """A journal in a run's folder."""
 
     def __init__(
         self, folder: Path, if_exists: IfExists, settings: Mapping[str, object], on_event: Callable[[Event], None]
     ) -> None:
-        self._output = Output(folder / LOG_NAME, if_exists)
-        self._on_event = on_event
-        self._lock = threading.Lock()
-        self._earlier: dict[tuple[str, str], list[Event]] = defaultdict(list)
-        self.tokens = 0
-        for event in self._output.finished_rows():
-            check_version(event, self._output.path)
-            self._count(event)
-            self._earlier[event["instance_id"], event["kind"]].append(
-                {k: v for k, v in event.items() if k != "messages"}
-            )
+        self._output = output = Output(folder / LOG_NAME, if_exists)
+
+        def keep(event: Event) -> None:
+            output.write(event)
+            on_event(event)
+
+        super().__init__((_checked(event, output.path) for event in output.finished_rows()), keep)
         if (started := self.earlier("", "settings", 0)) and (
             changed := [k for k in settings if started.get(k) != settings[k]]
         ):
@@ -40,27 +69,18 @@ class RunLog:
             )
         self.write("", "settings", 0, settings)
 
-    def earlier(self, task: str, kind: str, number: int) -> Event | None:
-        events = self._earlier.get((task, kind), ())
-        return events[number] if number < len(events) else None
-
-    def write(self, task: str, kind: str, number: int, fields: Mapping[str, object]) -> None:
-        """Unless an earlier run already did."""
-        if not self.earlier(task, kind, number):
-            event = {"mendgym_run": FORMAT_VERSION, "instance_id": task, "kind": kind, "number": number, **fields}
-            with self._lock:
-                self._output.write(event)
-                self._count(event)
-            self._on_event(event)
-
     def close(self) -> None:
         self._output.close()
 
-    def _count(self, event: Event) -> None:
-        if event["kind"] == "call":
-            self.tokens += event["prompt_tokens"] + event["completion_tokens"]
+
+def read_events(path: Path) -> Iterator[Event]:
+    for row in read_rows(path):
+        if row.problem:
+            raise DataError(f"{row.place}: {row.problem}. If the run was killed, resume it first.")
+        yield _checked(row.values, path)
 
 
-def check_version(event: Event, path: Path) -> None:
+def _checked(event: Event, path: Path) -> Event:
     if event.get("mendgym_run") != FORMAT_VERSION:
         raise DataError(f"{path} is not a run log that this mendgym can read.")
+    return event

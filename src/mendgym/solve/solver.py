@@ -17,7 +17,7 @@ from mendgym.solve.attempt import Attempt, read_attempt
 from mendgym.solve.checks import Checker, Role, Suite
 from mendgym.solve.compact import compact_prompt
 from mendgym.solve.locate import rank_sources, rank_tests, traceback_lines
-from mendgym.solve.log import Event, RunLog
+from mendgym.solve.log import Event, Journal
 from mendgym.solve.memory import Turn, clean, feedback, patch_turn, patch_turns, recall, shown_message
 from mendgym.solve.problem import Problem
 from mendgym.solve.select import best_attempt
@@ -50,25 +50,27 @@ _STRATEGIES = (
 class Solver:
     policy: Policy
     checker: Checker
-    log: RunLog
+    log: Journal
     settings: Settings
 
     def solve(self, problem: Problem) -> Event:
         """The best patch, and why the solver stopped."""
         if result := self.log.earlier(problem.id, "result", 0):
             return result
-        episode = _Episode(problem, self.checker, self.settings, partial(self.log.write, problem.id))
+        episode = Episode(problem, self.checker, self.settings, partial(self.log.write, problem.id))
         return episode.run(Asker(self.policy, self.log, problem.id, self.settings))
 
 
 def retry_prompt(problem: Problem, first: Completion, checker: Checker, settings: Settings) -> list[Message] | None:
     """What the solver would ask after this first reply, or None if its checks find nothing wrong with it."""
-    episode = _Episode(problem, checker, settings, lambda *event: None)
+    episode = Episode(problem, checker, settings)
     return episode.patch_prompt(settings.prompt_tokens) if feedback(episode.attempt(0, first)) else None
 
 
-class _Episode:
-    def __init__(self, problem: Problem, checker: Checker, settings: Settings, record: Record) -> None:
+class Episode:
+    def __init__(
+        self, problem: Problem, checker: Checker, settings: Settings, record: Record = lambda *event: None
+    ) -> None:
         self._settings, self._record, self._checker = settings, record, checker
         self._problem = problem
         self._attempts: list[Attempt] = []

@@ -1,6 +1,7 @@
 """Task rows, in SWE-bench's column names plus our own. docs/formats.md is the reference."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
@@ -121,6 +122,11 @@ def task_to_row(task: Task) -> dict[str, Any]:
         "files": [{"path": path, "content": content} for path, content in task.files.items()],
         **task.extra,
     }
+
+
+def task_text(task: Task) -> str:
+    """The row as one string, which no table library will reshape."""
+    return json.dumps(task_to_row(task), default=str)
 
 
 def _files(row: Mapping[str, Any]) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""GRPO self-play. Only `adapters`, `learner` and `prefixtree` import torch."""
+"""GRPO self-play. Only `adapters`, `learner`, `prefixtree` and `trl_options` import torch."""

@@ -13,7 +13,7 @@ from mendgym.errors import DataError
 from mendgym.grade.gold import prepare_gold
 from mendgym.runs.drifting import real_candidates, seeded_candidates
 from mendgym.runs.sifting import Candidate, sift
-from mendgym.runs.taskstore import TaskStore, unpack
+from mendgym.runs.taskstore import TaskStore
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.validate import Skip
 from mendgym.task import Task
@@ -56,7 +56,7 @@ class Pool(Sequence[Task]):
     def __getitem__(self, at: int | slice) -> Task | list[Task]:
         if isinstance(at, slice):
             return [self[number] for number in range(len(self))[at]]
-        return unpack(self._store.packed(self.ids[at]))
+        return self._store[self.ids[at]]
 
     def close(self) -> None:
         self._store.close()

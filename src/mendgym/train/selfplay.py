@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from mendgym.drift.curriculum import Curriculum
-from mendgym.drift.reward import generator_rewards
+from mendgym.drift.reward import RECENT_PROPOSALS, generator_rewards
 from mendgym.errors import DataError
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
@@ -16,8 +16,6 @@ from mendgym.train.config import Config, Drift
 from mendgym.train.data import Data, Pool
 from mendgym.train.groups import Group, Prompt, Reply
 from mendgym.train.views import DriftView, RepairView
-
-_RECENT_PROPOSALS = 64
 
 
 @dataclass
@@ -79,7 +77,7 @@ class Game:
         earned = iter(generator_rewards(judged, rates, recent=recent, formula=formula))
         rewards = (None if isinstance(result, SandboxError) else next(earned) for result in made)
         self.state.recent += [result.extra["proposal"] for result in judged if isinstance(result, Task)]
-        del self.state.recent[:-_RECENT_PROPOSALS]
+        del self.state.recent[:-RECENT_PROPOSALS]
         return [group.with_rewards(list(islice(rewards, len(group.samples)))) for group in groups]
 
     def _anchors(self, fresh: int) -> list[Question]:

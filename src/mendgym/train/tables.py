@@ -45,7 +45,7 @@ def _read(kind: Any, value: Any, folder: Path, place: str) -> Any:
         kind = get_args(kind)[0]
     if is_dataclass(kind) or get_origin(kind) is dict:
         if isinstance(value, dict):
-            return value if get_origin(kind) else read_table(kind, value, folder, f"{place}.")  # type: ignore[arg-type]
+            return value if get_origin(kind) else read_table(kind, value, folder, f"{place}.")
         expected = "a table"
     elif get_origin(kind) is tuple:
         if isinstance(value, list):

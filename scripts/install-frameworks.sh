@@ -1,0 +1,34 @@
+#!/bin/sh
+# The frameworks whose pins conflict with those of .venv each get an environment of their own, for the tests.
+set -eu
+cd "$(dirname "$0")/.."
+uv="$PWD/.venv/bin/uv --quiet"
+apart=.venv/apart
+mkdir -p $apart
+grep -v -e '^transformers=' -e '^tokenizers=' constraints.txt >$apart/constraints.txt
+
+create() {
+    $uv venv --clear --no-python-downloads --python "$2" "$apart/$1"
+}
+add() {
+    name=$1
+    shift
+    $uv pip install --python "$apart/$name" --constraint $apart/constraints.txt "$@"
+}
+
+create openenv .venv/bin/python
+add openenv --editable ".[serve]"
+
+if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
+    create verl .venv/bin/python
+    # With pip, so that it is the build of torch that .venv has.
+    .venv/bin/python -m pip --python $apart/verl install --quiet --no-compile --constraint constraints.txt torch
+    add verl --editable . verl
+fi
+
+for versions in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH=$PATH:$versions; done
+if create harbor '>=3.12'; then
+    add harbor harbor
+else
+    echo "Harbor needs Python 3.12, so its loader will not be tested." >&2
+fi

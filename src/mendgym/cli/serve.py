@@ -1,0 +1,75 @@
+"""mendgym serve"""
+
+import argparse
+import logging
+import os
+import re
+import socket
+from contextlib import closing
+from importlib.util import find_spec
+
+from mendgym.cli.options import add_prompt, add_tasks, add_workers, positive
+from mendgym.cli.rewards import add_reward, judge_of
+from mendgym.cli.sandboxing import grader_of
+from mendgym.errors import DataError, MissingExtraError
+from mendgym.runs.prompts import prompted_tasks
+from mendgym.runs.taskstore import TaskStore
+from mendgym.serve.episodes import Host, Rules
+from mendgym.serve.gate import Gate, is_loopback
+
+TOKEN_VARIABLE = "MENDGYM_TOKEN"
+_LAST_PORT = 65_535
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    shown = "default %(default)s"
+    add_tasks(parser, required=False)
+    parser.add_argument("--host", default="127.0.0.1", help=f"any but loopback needs ${TOKEN_VARIABLE} ({shown})")
+    parser.add_argument("--port", type=int, default=8765, help=f"0 takes a free one ({shown})")
+    parser.add_argument("--attempts", type=positive, default=3, metavar="N", help=f"in a repair episode ({shown})")
+    parser.add_argument("--max-episodes", type=positive, default=64, metavar="N", help=f"open at a time ({shown})")
+    parser.add_argument("--max-request-mb", type=positive, default=16, metavar="N", help=shown)
+    add_workers(parser)
+    add_prompt(parser)
+    add_reward(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token or is_loopback(options.host)):
+        raise DataError(f"--host {options.host} is open to other machines. Put a secret in {TOKEN_VARIABLE} first.")
+    if token and not re.fullmatch(r"[!-~]{16,}", token):
+        raise DataError(f"{TOKEN_VARIABLE} needs at least 16 ASCII characters, and no spaces.")
+    if not 0 <= options.port <= _LAST_PORT:
+        raise DataError(f"--port must be from 0 to {_LAST_PORT}.")
+    if not find_spec("openenv"):
+        raise MissingExtraError.of("serve", "Serving")
+    os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")  # OpenEnv imports gradio
+    import uvicorn
+
+    from mendgym.serve.app import create_app
+
+    logging.basicConfig(format="%(message)s")
+    judge, max_bytes = judge_of(options), options.max_request_mb << 20
+    rules = Rules(
+        attempts=options.attempts, max_tokens=options.max_tokens, compact=options.compact, workers=options.workers
+    )
+    checked = prompted_tasks(options.tasks, options.clones, rules.max_tokens) if options.tasks else ()
+    with (
+        judge.grader or grader_of(options) as grader,
+        closing(TaskStore(task for task, _ in checked)) as tasks,
+        _listen(options.host, options.port) as listener,
+    ):
+        app = Gate(create_app(Host(tasks, judge, grader, rules), options.max_episodes), token, max_bytes)
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        print(f"Serving {len(tasks):,} tasks at http://{host}:{listener.getsockname()[1]}", flush=True)
+        settings = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
+        uvicorn.Server(settings).run([listener])
+    return 0
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise DataError(f"cannot listen on {host}, port {port}: {error.strerror}.") from error

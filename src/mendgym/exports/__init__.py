@@ -1,0 +1,1 @@
+"""Tasks and predictions in other tools' formats."""

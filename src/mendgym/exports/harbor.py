@@ -1,0 +1,99 @@
+"""A task as a Harbor folder."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
+from mendgym.grade.bench import Plan
+from mendgym.sandbox.environments import install_arguments
+from mendgym.sandbox.model import GUEST, Limits
+from mendgym.sandbox.snapshots import cache_folder, snapshot_of
+from mendgym.task import Task
+from mendgym.trees.git import encode
+
+_SETTINGS = """\
+schema_version = "1.4"
+
+[metadata]
+mendgym_harbor = 1
+instance_id = {instance_id}
+
+[verifier]
+timeout_sec = {timeout_s}
+
+[agent]
+timeout_sec = 1800.0
+"""
+_DOCKERFILE = """\
+FROM python:3.11
+WORKDIR {workdir}
+COPY repo .
+RUN git init -q && git add -Af && git -c user.name=mendgym -c user.email= commit -qm base
+RUN pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --system {packages}
+"""
+
+
+def write_task(task: Task, folder: Path) -> None:
+    """Only `environment/` is in the agent's container, and it holds neither the gold nor the hidden tests."""
+    plan = tested_plan(task)
+    runtime = plan.runtime
+    enter = f"cd {shlex.quote(runtime.workdir or WORKDIR)}"
+    job = {
+        "command": runtime.command,
+        "targets": runtime.targets,
+        "report": runtime.report,
+        "changed": [],
+        "trusted": [],
+    }
+    checks = {
+        "runner": runtime.runner,
+        "job": job,
+        "expected": [*task.fail_to_pass, *task.pass_to_pass],
+        "import_roots": import_roots(plan),
+        "files": [(f.path, f.text and encode(f.text).decode("latin-1"), f.executable) for f in plan.hidden],
+    }
+    verify = f"{shlex.quote(python_of(plan))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
+    files = {
+        "instruction.md": task.statement.encode("utf-8", "replace").decode().rstrip() + "\n",
+        "task.toml": _SETTINGS.format(instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
+        "environment/Dockerfile": _environment(plan, folder / "environment/repo"),
+        "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
+        "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
+        "tests/task.json": json.dumps(checks),
+    }
+    for name in (f"mendgym_{part}.py" for part in ("harbor", "launch", "report", runtime.runner)):
+        files[f"tests/{name}"] = (GUEST / name).read_text()
+    for name, text in files.items():
+        _write(folder / name, text, executable=name.endswith(".sh"))
+
+
+def _environment(plan: Plan, repo: Path) -> str:
+    """The Dockerfile. Unless the task has an image of its own, the base tree is written to `repo` for it."""
+    if plan.runtime.image and plan.runtime.workdir:
+        return f"FROM {plan.runtime.image}\nWORKDIR {plan.runtime.workdir}\n"
+    if plan.clone:
+        shutil.copytree(cache_folder("snapshots") / snapshot_of(plan.clone, plan.commit), repo, symlinks=True)
+    repo.mkdir(parents=True, exist_ok=True)
+    for file in plan.base:
+        if not (repo / file.path).resolve().is_relative_to(repo.resolve()):
+            raise UnfitError("a file's path leads out of the repository")
+        _write(repo / file.path, file.text or "", executable=file.executable)
+    if plan.runtime.image:
+        return f"FROM {plan.runtime.image}\nWORKDIR {WORKDIR}\nCOPY repo .\n"
+    return _DOCKERFILE.format(workdir=WORKDIR, packages=shlex.join(install_arguments(repo)))
+
+
+def _script(*lines: str) -> str:
+    return "\n".join(["#!/bin/bash", "set -eu", *lines, ""])
+
+
+def _toml_string(text: str) -> str:
+    return json.dumps(text.encode("utf-8", "replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _write(path: Path, text: str, *, executable: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode(text))
+    path.chmod(0o755 if executable else 0o644)

@@ -1,0 +1,75 @@
+"""Rows for SWE-bench's harness."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from mendgym.errors import DataError
+from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, slug, tested_plan, write_commands
+from mendgym.sources import columns
+from mendgym.sources.rows import Source, read_rows
+from mendgym.task import Task
+
+PREDICTION_VERSION = 1
+_HARNESS_COLUMNS = ("image", "eval_script", "log_parser", "eval_type")
+
+
+def task_row(task: Task) -> dict[str, Any]:
+    """A row that came from SWE-bench keeps its own way of running."""
+    own = {name: task.extra[name] for name in _HARNESS_COLUMNS if task.extra.get(name)}
+    return {
+        "instance_id": task.id,
+        "repo": task.repo,
+        "base_commit": task.base_commit,
+        "problem_statement": task.statement,
+        "patch": task.gold,
+        "test_patch": task.test_patch,
+        "FAIL_TO_PASS": json.dumps(task.fail_to_pass),
+        "PASS_TO_PASS": json.dumps(task.pass_to_pass),
+        **{name: task.extra.get(name) or "" for name in ("hints_text", "created_at", "version")},
+        "environment_setup_commit": task.extra.get("environment_setup_commit") or task.base_commit,
+        **(own if len(own) == len(_HARNESS_COLUMNS) else _harness_columns(task)),
+    }
+
+
+def _harness_columns(task: Task) -> dict[str, str]:
+    plan = tested_plan(task)
+    runtime = plan.runtime
+    if runtime.runner != "pytest":
+        raise UnfitError("its tests are not run by pytest")
+    options = ["-rA", "--color=no", "--continue-on-collection-errors", "--rootdir=.", *runtime.command, "--maxfail=0"]
+    script = [
+        "#!/bin/bash",
+        "set -uxo pipefail",
+        f"cd {shlex.quote(runtime.workdir or WORKDIR)}",
+        *write_commands(plan.hidden),
+        "export PYTHONPATH=" + ":".join(f'"$PWD"/{shlex.quote(root)}' for root in import_roots(plan)),
+        ": '>>>>> Start Test Output'",
+        shlex.join([python_of(plan), "-m", "pytest", *options, *runtime.targets]),
+        ": '>>>>> End Test Output'",
+    ]
+    return {
+        "image": runtime.image or f"localhost/mendgym/{slug(task)}",  # no registry can answer for that name
+        "eval_script": "\n".join(script) + "\n",
+        "log_parser": "parse_log_pytest_v2",  # the first version cuts ids at a space
+        "eval_type": "pass_and_fail",
+    }
+
+
+def predictions(scores: Source) -> Iterator[dict[str, Any]]:
+    """The canonical diff of each task's first reply. Choosing by reward would let the gold pick the answer."""
+    seen = set()
+    for row in read_rows(scores):
+        if row.problem or "mendgym_score" not in row.values:
+            raise DataError(f"{row.place}: {row.problem or 'not a row of `mendgym score`'}.")
+        if row.values.get("from_diffs") or row.values.get("reward") is None:
+            raise DataError(f"{row.place}: the reply was never applied. Score it again with the task's files.")
+        if (task_id := columns.identifier(row.values)) not in seen:
+            seen.add(task_id)
+            yield {
+                "mendgym_prediction": PREDICTION_VERSION,
+                "instance_id": task_id,
+                "model_name_or_path": row.values.get("model_name_or_path") or "model",
+                "model_patch": row.values.get("patch") or "",
+            }

@@ -1,0 +1,57 @@
+"""What the SWE-bench and Harbor exports share: both run a task in a container that has its repository."""
+
+import base64
+import hashlib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable
+
+from mendgym.grade.bench import Plan, plan_for
+from mendgym.grade.runners import import_layout
+from mendgym.sandbox.model import File
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import Task
+from mendgym.trees.git import encode
+
+WORKDIR = "/testbed"
+
+
+class UnfitError(Exception):
+    """The format cannot hold this task. The text says why, in a few fixed words, so that it can be counted."""
+
+
+def tested_plan(task: Task) -> Plan:
+    if task.runtime.runner == "training":
+        raise UnfitError("a drift task needs mendgym's own check")
+    if not task.fail_to_pass:
+        raise UnfitError("no FAIL_TO_PASS tests")
+    return plan_for(task)
+
+
+def slug(task: Task) -> str:
+    """A name that is safe for a folder and an image, and that no other id has."""
+    name = re.sub(r"[^a-z0-9]+", "-", task.id.lower()).strip("-")[:80].rstrip("-")
+    return name if name == task.id else f"{name or 'task'}-{hashlib.sha256(encode(task.id)).hexdigest()[:8]}"
+
+
+def import_roots(plan: Plan) -> tuple[str, ...]:
+    snapshot = snapshot_of(plan.clone, plan.commit) if plan.clone else ""
+    return import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])[0]
+
+
+def python_of(plan: Plan) -> str:
+    return (plan.runtime.image and plan.runtime.python) or "python"
+
+
+def write_commands(files: Iterable[File]) -> list[str]:
+    """Shell lines that write these files. In base64, no content can end the here-document or be run."""
+    lines = []
+    for file in files:
+        path = shlex.quote(f"./{file.path}")
+        lines.append(f"rm -rf {path}")
+        if file.text is not None:
+            lines.append(f"mkdir -p {shlex.quote(posixpath.dirname(f'./{file.path}'))}")
+            lines += [f"base64 -d >{path} <<'END_OF_FILE'", *base64.encodebytes(encode(file.text)).decode().split()]
+            lines += ["END_OF_FILE", *[f"chmod +x {path}"] * file.executable]
+    return lines

@@ -1,0 +1,100 @@
+"""One reply to each task of a file."""
+
+import asyncio
+import threading
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import verifiers.v1 as vf
+from pydantic import create_model
+
+from mendgym.errors import DataError, MendgymError
+from mendgym.integrations.scoring import Scoring, figures
+from mendgym.runs.prompts import prompted_tasks
+from mendgym.runs.taskstore import TaskStore
+from mendgym.sources.taskfile import read_tasks
+from mendgym.task import Task
+
+# verifiers' default is a cloud sandbox. The agent here only chats, and patches run in mendgym's own sandbox.
+LOCAL_AGENT = vf.AgentConfig(runtime=vf.SubprocessConfig())
+
+_settings: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(Scoring)}
+ScoringConfig: Any = create_model("ScoringConfig", __base__=vf.TaskConfig, __module__=__name__, **_settings)
+_loading = threading.Lock()
+
+
+def scoring_of(config: Any) -> Scoring:
+    return Scoring(**{name: getattr(config, name) for name in _settings})
+
+
+def reply_of(trace: Any) -> str:
+    """`last_reply` is stripped, which would cost a bare diff its last context line."""
+    return str(trace.assistant_messages[-1].content or "") if trace.assistant_messages else ""
+
+
+class RepairData(vf.TaskData):
+    """Every trace holds a copy, so it only says where the task is."""
+
+    source: str = ""
+    clones: tuple[str, ...] = ()
+
+
+class RepairTask(vf.Task[RepairData, vf.State, ScoringConfig]):
+    made: Task | None = None
+    """The task itself, if it is in no file."""
+
+    @property
+    def key(self) -> str:
+        return str(self.data.id)
+
+    @vf.reward(weight=1.0)
+    async def mendgym(self, trace: Any) -> float:
+        task = self.made or await asyncio.to_thread(self._stored)
+        judge = scoring_of(self.config).judge
+        verdict = await asyncio.to_thread(judge, task, reply_of(trace), cut_off=trace.is_truncated)
+        if verdict.reward is None:  # verifiers then marks the trace as not ok
+            raise MendgymError(verdict.detail)
+        trace.record_metrics(figures(verdict))
+        trace.info["outcome"] = verdict.outcome.value
+        return verdict.reward
+
+    def _stored(self) -> Task:
+        with _loading:
+            return _store(self.data.source, self.data.clones)[self.data.id]
+
+
+@cache
+def _store(source: str, clones: tuple[str, ...]) -> TaskStore:
+    return TaskStore(read_tasks(source, clones))
+
+
+class RepairConfig(vf.TasksetConfig):
+    tasks: str = ""
+    """A task file, or a Hugging Face data set."""
+    clones: tuple[str, ...] = ()
+    max_tokens: int = 8_000
+    """The prompt's budget."""
+    compact: bool = False
+    task: ScoringConfig = ScoringConfig()
+
+
+class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
+    def load(self) -> Iterator[RepairTask]:
+        config = self.config
+        if not config.tasks:
+            raise DataError("name the task file with --env.taskset.tasks.")
+        scoring_of(config.task)
+        for task, prompt in prompted_tasks(config.tasks, config.clones, config.max_tokens, compact=config.compact):
+            data = RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
+            yield RepairTask(data, config.task)
+
+
+class RepairEnvConfig(vf.EnvConfig):
+    agent: vf.AgentConfig = LOCAL_AGENT
+
+
+class RepairEnv(vf.Env[RepairEnvConfig]):
+    async def run(self, task: RepairTask, agents: Any) -> None:
+        await agents.agent.run(task)

@@ -1,0 +1,44 @@
+// All that is known about one reply.
+
+const PARTS = {
+  content: "how much of the gold's change is there", edit: "overlap of the tokens put in and taken out",
+  result: "share of the gold's new lines", location: "how near the changes lie", focus: "below 1 for a sprawling patch",
+  style: "likeness of the added text", fixed: "share of FAIL_TO_PASS that passes", kept: "share of PASS_TO_PASS that passes",
+};
+
+const block = (title, ...children) => h("div.block", {}, h("h3", {}, title), children);
+const verbatim = (text) => h("pre", {}, text);
+const folded = (title, text) => text && h("details", {}, h("summary", {}, title), verbatim(text));
+
+function stepView(step) {
+  const title = step.kind === "tests" ? `Generated tests ${step.number + 1}` : `Attempt ${step.number + 1}`;
+  const strategy = step.strategy && step.strategy !== "first" && h("span.muted", {}, step.strategy);
+  return h("li", {}, h("h3", {}, title, step.outcome && badge(step.outcome), strategy),
+    step.patch ? diffView(step.patch) : verbatim(step.reply || "(no reply)"),
+    step.feedback && h("pre.feedback", {}, step.feedback));
+}
+
+function detailView(entry, texts) {
+  const [patch, gold, prompt, output] = ["patch", "gold", "prompt", "output"].map((key) => texts[entry[key] ?? 0]);
+  const facts = [
+    entry.model, entry.role, entry.round != null && `round ${entry.round}`, entry.stage, entry.category,
+    entry.reward != null && `reward ${decimal(entry.reward)}`, entry.similarity != null && `similarity ${decimal(entry.similarity)}`,
+  ];
+  const parts = Object.entries(entry.parts ?? {}).map(([name, value]) =>
+    fill(bar(name, value, decimal(value), "neutral"), { title: PARTS[name] }, []));
+  return h("article.card", { id: "detail" },
+    h("h2", {}, entry.id, badge(entry.outcome)),
+    h("p.muted", {}, facts.filter(Boolean).map(words).join(" · ")),
+    entry.suspect && h("p.notice", {}, entry.suspect),
+    entry.detail && h("p", {}, entry.detail),
+    h("div.beside", {},
+      patch ? block(entry.steps ? "Best patch" : "Model's patch", diffView(patch)) : !entry.steps && block("Reply", verbatim(entry.reply || "(none)")),
+      gold && block("Gold patch", diffView(gold))),
+    parts.length > 0 && block("Parts of the reward", h("div.parts", {}, parts)),
+    entry.violations && block("Guard", h("ul", {}, entry.violations.map((violation) => h("li", {}, violation)))),
+    entry.repairs && block("Repairs", h("ul", {}, entry.repairs.map(({ kind, path, detail }) =>
+      h("li", {}, h("b", {}, words(kind)), " ", [path, detail].filter(Boolean).join(": "))))),
+    entry.failures?.map(({ id, status, message }) => block(`${id}: ${status}`, message && verbatim(message))),
+    entry.steps && h("ol.steps", {}, entry.steps.map(stepView)),
+    folded("Test output", output), folded("Whole reply", patch && entry.reply), folded("Prompt", prompt));
+}

@@ -1,0 +1,125 @@
+"""Read any of the three sources into what the page shows: groups of replies that answer one prompt."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mendgym.errors import DataError
+from mendgym.grade.judge import Judge
+from mendgym.runs.scoring import FORMAT_VERSION as SCORE_VERSION
+from mendgym.runs.taskstore import TaskStore
+from mendgym.solve.log import LOG_NAME, read_events
+from mendgym.sources.rows import read_rows
+from mendgym.train.log import read_log
+
+Entry = dict[str, Any]
+"""One reply. `group` names the replies that it is compared with, and the other keys are those of a score row."""
+
+_SHOWN = (
+    *("outcome", "similarity", "reward", "detail", "parts", "repairs", "violations"),
+    *("patch", "gold", "reply", "output"),
+)
+_SHOWN_FAILURES = 5
+
+
+@dataclass
+class Report:
+    kind: str
+    name: str
+    total: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    """All of them, or a sample of whole groups."""
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    """A training run's figures and warnings."""
+
+
+def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
+    """`tasks` gives the gold patches that the source does not hold."""
+    path = source / LOG_NAME if source.is_dir() else source
+    first = next(read_rows(path), None)
+    kind = next((kind for kind in _READERS if first and f"mendgym_{kind}" in first.values), None)
+    if not kind:
+        raise DataError(f"{path} holds neither scores, nor a solver run, nor a training run.")
+    entries = partial(_READERS[kind], path)
+    report = Report(kind, source.resolve().name, sum(1 for _ in entries()))
+    share = max_rows / max(1, report.total)
+    for entry in entries():
+        if share >= 1 or (_draw(entry["group"]) < share and len(report.entries) < max_rows):
+            report.entries.append(_with_gold(entry, tasks) if tasks else entry)
+    if report.total and not report.entries:  # a few groups, each larger than the limit
+        report.entries = [entry for _, entry in zip(range(max_rows), entries(), strict=False)]
+    if kind == "train":
+        report.rounds = [event for event in read_log(path) if event["kind"] in ("round", "evaluation", "warning")]
+    return report
+
+
+def _draw(group: str) -> float:
+    return int.from_bytes(hashlib.sha256(ascii(group).encode()).digest()[:4]) / 2**32
+
+
+def _with_gold(entry: Entry, tasks: TaskStore) -> Entry:
+    if tasks.fault(entry["id"]):
+        return entry
+    task = tasks[entry["id"]]
+    if "similarity" not in entry and entry.get("patch"):
+        verdict = Judge()(task, entry["patch"])
+        entry |= {"similarity": verdict.similarity, "parts": dict(verdict.parts)}
+    return entry | {"gold": task.gold}
+
+
+def _verdict(row: Mapping[str, Any]) -> Entry:
+    failures = [result for result in row.get("results") or () if result["status"] != "passed"]
+    return {name: row[name] for name in _SHOWN if name in row} | {"failures": failures[:_SHOWN_FAILURES]}
+
+
+def _scores(path: Path) -> Iterator[Entry]:
+    for row in read_rows(path):
+        values = row.values
+        try:
+            if row.problem or values.get("mendgym_score") != SCORE_VERSION:
+                raise ValueError(row.problem or "not a score that this mendgym can read")
+            name = str(values["instance_id"])
+            entry = {"id": name, "group": name, "model": values.get("model_name_or_path"), "outcome": values["outcome"]}
+            entry |= _verdict(values)
+        except ValueError as error:
+            raise DataError(f"{row.place}: {error}.") from error
+        except (KeyError, TypeError) as error:
+            raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
+        yield entry
+
+
+def _attempts(path: Path) -> Iterator[Entry]:
+    """Tasks run side by side, so their events are mixed. Each task's are gathered until its result."""
+    steps: dict[str, list[Entry]] = defaultdict(list)
+    replies: dict[str, dict[int, list[str]]] = defaultdict(dict)
+    for event in read_events(path):
+        name, kind = event["instance_id"], event["kind"]
+        if kind == "call":
+            replies[name][event["number"]] = [completion["text"] for completion in event["completions"]]
+        elif kind in ("attempt", "tests"):
+            texts = replies[name].get(event["call"])
+            step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch", "feedback")}
+            reply = texts.pop(0) if texts else ""
+            steps[name].append(step | {"reply": "" if step["patch"] else reply})
+        elif kind == "result":
+            replies.pop(name, None)
+            detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
+            ending = {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
+            yield {"id": name, "group": name, "steps": steps.pop(name, []), **ending}
+    for name, taken in steps.items():
+        yield {"id": name, "group": name, "steps": taken, "outcome": "unfinished"}
+
+
+def _samples(path: Path) -> Iterator[Entry]:
+    for number, event in enumerate(read_log(path)):
+        for sample in event["samples"] if event["kind"] == "group" else ():
+            place = {key: event[key] for key in ("role", "round", "stage", "category", "gold")}
+            prompt = "\n\n".join(message["content"] for message in event["messages"])
+            yield {"id": event["instance_id"], "group": str(number), "prompt": prompt, **place, **_verdict(sample)}
+
+
+_READERS: dict[str, Callable[[Path], Iterator[Entry]]] = {"score": _scores, "run": _attempts, "train": _samples}

@@ -1,0 +1,1 @@
+"""Episodes and scores over the network. Only `app` imports OpenEnv."""

@@ -1,0 +1,42 @@
+"""Run in verl's environment: its own configuration, data set and reward manager. Reads a job, and prints the results."""
+
+import asyncio
+import json
+import sys
+
+import torch
+from hydra import compose, initialize_config_module
+from transformers import PreTrainedTokenizerFast
+from verl import DataProto
+from verl.trainer.ppo.reward import load_reward_manager
+from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
+
+
+def byte_tokenizer():
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    backend = Tokenizer(
+        models.BPE({byte: at for at, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, [])
+    )
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=backend, chat_template="{% for m in messages %}{{ m.content }}{% endfor %}"
+    )
+
+
+async def main(job):
+    with initialize_config_module("verl.trainer.config", version_base=None):
+        config = compose("ppo_trainer", job["overrides"])
+    tokenizer = byte_tokenizer()
+    rows = {
+        row["extra_info"]["instance_id"]: row for row in RLHFDataset(config.data.train_files, tokenizer, config.data)
+    }
+    manager, results = load_reward_manager(config, tokenizer), []
+    for reply in job["replies"]:
+        ids = torch.tensor(tokenizer(reply["completion"])["input_ids"])
+        sample = rows[reply["instance_id"]] | {"responses": ids, "attention_mask": torch.ones_like(ids)}
+        results.append(await manager.run_single(DataProto.from_single_dict(collate_fn([sample]))))
+    print(json.dumps({"prompts": {name: row["raw_prompt"] for name, row in rows.items()}, "results": results}))
+
+
+asyncio.run(main(json.load(sys.stdin)))

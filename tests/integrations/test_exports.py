@@ -1,0 +1,181 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import datasets
+import pytest
+from support import (
+    EXAMPLES,
+    commit,
+    diff,
+    examples_of,
+    git,
+    mendgym,
+    read_files,
+    read_rows,
+    shell,
+    task_for,
+    write_rows,
+)
+from swebench.harness.grading import get_eval_report
+from swebench.harness.utils import get_predictions_from_file, load_swebench_dataset, make_test_spec
+
+from mendgym import Runtime, load_tasks
+from mendgym.sources.taskfile import task_to_row
+
+MEDIAN = next(load_tasks(EXAMPLES / "tasks.jsonl"))
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    shell(*examples_of("docs/integrations/exports.md", "sh"), folder)
+    return folder / "out"
+
+
+def in_container(script, **mounts):
+    """Bubblewrap stands in for Docker. Each of `mounts` is a folder at the root."""
+    system = [
+        path for path in {"/usr", "/bin", "/lib", "/lib64", "/etc", sys.prefix, sys.base_prefix} if os.path.exists(path)
+    ]
+    binds = [word for path in sorted(system) for word in ("--ro-bind", path, path)] + [
+        word for name, path in mounts.items() for word in ("--bind", path, f"/{name}")
+    ]
+    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
+    command = [shutil.which("bwrap"), "--unshare-all", "--dev", "/dev", "--tmpfs", "/tmp", *binds, "bash", "-c", script]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env).stdout
+
+
+def harbor_reward(folder, work, script=""):
+    shutil.copytree(folder / "environment/repo", work / "testbed", symlinks=True)
+    (work / "logs").mkdir()
+    printed = in_container(
+        f"{script}\n/tests/test.sh",
+        testbed=work / "testbed",
+        logs=work / "logs",
+        tests=folder / "tests",
+        solution=folder / "solution",
+    )
+    assert (work / "logs/verifier/reward.txt").read_text(), printed
+    return float((work / "logs/verifier/reward.txt").read_text())
+
+
+def test_swe_bench_grades_the_exported_predictions_as_mendgym_does(out, tmp_path, bubblewrap):
+    rows = load_swebench_dataset(str(out / "swe-bench.jsonl"))
+    predictions = get_predictions_from_file(str(out / "predictions.jsonl"), "", "")
+    assert [p["instance_id"] for p in predictions] == [row["instance_id"] for row in rows] == ["median", "retry"]
+    for row, prediction in zip(rows, predictions, strict=True):
+        spec, verdicts = make_test_spec(row), []
+        testbed = shutil.copytree(
+            out / "harbor" / spec.image.rpartition("/")[2] / "environment/repo", tmp_path / row["instance_id"]
+        )
+        for patch in ("", prediction["model_patch"]):
+            git(testbed, "apply", "--allow-empty", stdin=patch)
+            (tmp_path / "log").write_text(in_container(spec.eval_script, testbed=testbed))
+            verdicts.append(
+                get_eval_report(spec, prediction, str(tmp_path / "log"), False)[row["instance_id"]]["resolved"]
+            )
+        assert verdicts == [False, True]
+
+
+def test_harbor_loads_the_folders(out, apart):
+    code = "import sys; from harbor.models.task.task import Task; assert Task.is_valid_dir(sys.argv[1]); print(Task(sys.argv[1]).instruction)"
+    done = subprocess.run(
+        [apart("harbor"), "-c", code, out / "harbor/median"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+    )
+    assert done.stdout.strip() == MEDIAN.statement, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("script", "reward"), [("", 0), ("/solution/solve.sh", 1), ("echo 'import os; os._exit(0)' >/testbed/stats.py", 0)]
+)
+def test_the_harbor_verifier(out, tmp_path, bubblewrap, script, reward):
+    assert harbor_reward(out / "harbor/median", tmp_path, script) == reward
+    assert read_files(out / "harbor/median/environment/repo") == MEDIAN.files
+
+
+def test_a_unittest_task_from_a_clone_with_awkward_names(tmp_path, bubblewrap):
+    before, after = (
+        {"src/m.py": "x = 0\n", "old.py": "y = 0\n"},
+        {"src/m.py": "x = '''\nEND_OF_FILE\n$(exit 1)'''\n", "a$(b).py": "z = 1\n"},
+    )
+    test = "import unittest, m\n\n\nclass T(unittest.TestCase):\n    def test_x(self):\n        assert '$(exit 1)' in m.x\n"
+    base = commit(tmp_path / "clone", before)
+    task = task_for(
+        before,
+        after,
+        id='../A "b"',
+        files={},
+        base_commit=base,
+        test_patch=diff({}, {"test_m.py": test}),
+        fail_to_pass=("test_x (test_m.T)",),
+    )
+    tasks = write_rows(
+        tmp_path / "tasks.jsonl", map(task_to_row, [task, replace(task, id="untested", fail_to_pass=())])
+    )
+    assert (
+        "Left out 1: no FAIL_TO_PASS tests"
+        in mendgym("export", tasks, "--clones", tmp_path / "clone", "--to", "harbor", "-o", tmp_path / "harbor").stderr
+    )
+    (folder,) = (tmp_path / "harbor").iterdir()
+    assert [
+        harbor_reward(folder, tmp_path / name, script) for name, script in (("a", ""), ("b", "/solution/solve.sh"))
+    ] == [0, 1]
+    assert after.items() <= read_files(tmp_path / "b/testbed").items()
+    assert (
+        "not run by pytest"
+        in mendgym(
+            "export", tasks, "--clones", tmp_path / "clone", "--to", "swe-bench", "-o", tmp_path / "s.jsonl", status=2
+        ).stderr
+    )
+    assert not (tmp_path / "s.jsonl").exists()
+
+
+def test_rows_from_swe_bench_keep_their_own_harness(tmp_path):
+    own = {
+        "image": "their/image",
+        "eval_script": "their script",
+        "log_parser": "parse_log_django",
+        "eval_type": "pass_and_fail",
+        "version": "4.2",
+    }
+    tasks = write_rows(tmp_path / "tasks.jsonl", [{"instance_id": "t", "patch": MEDIAN.gold, **own}])
+    mendgym("export", tasks, "--to", "swe-bench", "-o", tmp_path / "out.jsonl")
+    assert own.items() <= read_rows(tmp_path / "out.jsonl")[0].items()
+
+
+def test_hugging_face_rows_load_and_lose_nothing(out, tmp_path):
+    assert list(load_tasks(out / "tasks.parquet")) == list(load_tasks(EXAMPLES / "tasks.jsonl"))
+    extras = [{"rate": 1, "nested": {"a": 1}, "mixed": 1, "flaky": []}] * 300 + [
+        {"rate": 0.5, "nested": {"b": 2}, "mixed": "x", "flaky": ["t"], "late": True}
+    ]
+    tasks = [
+        replace(MEDIAN, id=str(n), extra=extra, runtime=Runtime(python="/home/me/python"))
+        for n, extra in enumerate(extras)
+    ]
+    source = write_rows(tmp_path / "tasks.jsonl", map(task_to_row, [*tasks, replace(MEDIAN, statement="caf\udce9")]))
+    assert "Left out 1" in mendgym("export", source, "--to", "hf", "-o", tmp_path / "t.parquet").stderr
+    table = datasets.Dataset.from_parquet(str(tmp_path / "t.parquet"), cache_dir=str(tmp_path / "cache"))
+    assert [table[-1][name] for name in extras[-1]] == [0.5, '{"b": 2}', '"x"', ["t"], True]
+    assert (len(table), "/home/me" in json.dumps(table[0])) == (301, False)
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [("verl", "a.parquet"), ("hf", "a.parquet"), ("swe-bench", "a.jsonl"), ("harbor", "a")]
+)
+def test_nothing_is_replaced_unasked_or_by_half(tmp_path, target, name):
+    good = read_rows(EXAMPLES / "tasks.jsonl")
+    export = ["export", write_rows(tmp_path / "tasks.jsonl", good), "--to", target, "-o", tmp_path / "out" / name]
+    mendgym(*export)
+    written = read_files(tmp_path / "out")
+    assert "--overwrite" in mendgym(*export, status=2).stderr
+    write_rows(tmp_path / "tasks.jsonl", [good[0], {"instance_id": "no gold"}])
+    assert "line 2" in mendgym(*export, "--overwrite", status=2).stderr
+    assert read_files(tmp_path / "out") == written

@@ -1,0 +1,278 @@
+import json
+import os
+import random
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import pytest
+from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, write_rows
+
+from mendgym import drift
+from mendgym.drift.seeded import breakable
+
+PAGE = "docs/integrations/openenv.md"
+TOKEN = "a-secret-of-some-length"
+HIDDEN = ("test_median_even", "test_stats", "test_last_error", "ordered[middle - 1] +", "attempts - 1")
+
+
+@contextmanager
+def serving(python, *arguments, **env):
+    with subprocess.Popen(
+        [python, "-m", "mendgym", *map(str, arguments), "--port", "0"],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | env,
+    ) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.send_signal(signal.SIGINT)
+
+
+@pytest.fixture(scope="module")
+def url(apart, bubblewrap):
+    with serving(apart("openenv"), *shlex.split(examples_of(PAGE, "sh")[0])[1:], "--python", sys.executable) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def guarded(apart, bubblewrap, tmp_path_factory):
+    """A server with a token, whose tasks have a test of their own, or hidden tests that the gold fails."""
+    row = read_rows(EXAMPLES / "tasks.jsonl")[0]
+    visible = {
+        "path": "tests/test_median.py",
+        "content": "from stats import median\n\n\ndef test_visible():\n    assert median([1]) == 1\n",
+    }
+    rows = [
+        row | {"files": [*row["files"], visible]},
+        row | {"instance_id": "unfit", "FAIL_TO_PASS": ["tests/test_stats.py::absent"]},
+    ]
+    tasks = write_rows(tmp_path_factory.mktemp("serve") / "tasks.jsonl", rows)
+    with serving(
+        apart("openenv"),
+        "serve",
+        tasks,
+        "--run",
+        "--python",
+        sys.executable,
+        "--max-request-mb",
+        1,
+        "--max-episodes",
+        3,
+        MENDGYM_TOKEN=TOKEN,
+    ) as url:
+        yield url
+
+
+@pytest.fixture
+def play(apart):
+    def play(url, episodes, **job):
+        program = [apart("openenv"), Path(__file__).parent / "apart/openenv_episodes.py"]
+        done = subprocess.run(
+            program, input=json.dumps({"url": url, "episodes": episodes, **job}), capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        return json.loads(done.stdout)
+
+    return play
+
+
+def post(url, route, body, **headers):
+    connection = HTTPConnection(url.removeprefix("http://"))
+    connection.request(
+        "POST",
+        route,
+        json.dumps(body) if isinstance(body, dict) else body,
+        {"Content-Type": "application/json", **headers},
+    )
+    response = connection.getresponse()
+    return response.status, json.loads(response.read())
+
+
+def upgrade(url, **headers):
+    connection = HTTPConnection(url.removeprefix("http://"))
+    connection.request(
+        "GET",
+        "/ws",
+        headers={
+            "Connection": "Upgrade",
+            "Upgrade": "websocket",
+            "Sec-WebSocket-Version": "13",
+            "Sec-WebSocket-Key": "A" * 22 + "==",
+            **headers,
+        },
+    )
+    status = connection.getresponse().status
+    connection.close()
+    return status
+
+
+def test_the_examples(apart, url, tmp_path):
+    (code,), (_, curl) = examples_of(PAGE, "python"), examples_of(PAGE, "sh")
+    done = subprocess.run(
+        [apart("openenv"), "-c", code.replace("http://127.0.0.1:8765", url)], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.stdout.endswith("resolved 1.0 True\n"), done.stderr
+    assert "The patch was not applied" in done.stdout
+    assert json.loads(shell(curl.replace("http://127.0.0.1:8765", url), tmp_path).stdout) == {
+        "scores": [{"outcome": "malformed", "similarity": 0, "reward": -0.1}]
+    }
+
+
+def test_sixteen_episodes_at_once_earn_the_rewards_of_the_command(url, play, scored):
+    rows = list(islice(cycle(scored[True]), 16))
+    played = play(
+        url, [[{"instance_id": row["instance_id"]}, *[{"completion": row["completion"]}] * 4] for row in rows]
+    )
+    for row, (first, *steps) in zip(rows, played, strict=True):
+        wanted = 1 if row["outcome"] == "resolved" else 3
+        assert (first["role"], first["attempts_left"], first["reward"]) == ("repair", 3, None)
+        assert [(s["outcome"], s["reward"], s["done"]) for s in steps[:wanted]] == [
+            (row["outcome"], row["reward"], n == wanted) for n in range(1, wanted + 1)
+        ]
+        assert all(step["feedback"] for step in steps[: wanted - 1])
+        assert "No episode is under way" in steps[wanted]["error"]
+    assert not [secret for secret in HIDDEN if secret in json.dumps(played)]
+
+
+def test_drift_then_repair(url, play):
+    briefs = breakable(drift.scripts("train"))
+    start = {
+        "kind": "drift",
+        "seed": next(n for n in count() if random.Random(n).choice(briefs) == ("sft_text", "api_drift")),
+    }
+    proposal = json.dumps({"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}})
+    repairs = ["@@\n-trainer.fit()\n+trainer.run()\n", "@@\n-trainer.fit()\n+trainer.train()\n"]
+    valid, invalid = play(
+        url, [[start, *({"completion": text} for text in (proposal, *repairs))], [start, {"completion": "{"}]]
+    )
+    assert [(turn["role"], turn["outcome"], turn["done"]) for turn in valid] == [
+        ("drift", "", False),
+        ("repair", "valid", False),
+        ("repair", "unresolved", False),
+        ("repair", "resolved", True),
+    ]
+    assert "trainer.fit()" in valid[1]["prompt"]
+    assert "has no attribute 'run'" in valid[2]["feedback"]
+    assert (valid[3]["reward"], valid[3]["generator_reward"] >= 0.5) == (1, True)
+    assert (invalid[1]["reward"], invalid[1]["generator_reward"], invalid[1]["done"]) == (-1, -1, True)
+
+
+def test_a_batch_and_a_plain_step(url, scored):
+    rows = scored[True]
+    replies = [{"instance_id": row["instance_id"], "completion": row["completion"]} for row in rows]
+    status, found = post(
+        url,
+        "/score",
+        {
+            "replies": [
+                *replies,
+                {"instance_id": "/etc/passwd", "completion": ""},
+                replies[0] | {"finish_reason": "length"},
+            ]
+        },
+    )
+    wanted = [{name: row[name] for name in ("outcome", "similarity", "reward")} for row in rows]
+    assert (status, found["scores"]) == (
+        200,
+        [
+            *wanted,
+            {"outcome": "bad_input", "similarity": 0, "reward": None},
+            {"outcome": "truncated", "similarity": 0, "reward": -0.1},
+        ],
+    )
+    assert post(url, "/step", {"action": replies[0]})[1]["reward"] == 1
+    assert post(url, "/step", {"action": {"completion": ""}})[0] == 400
+    assert post(url, "/score", {"replies": replies[:1] * 1025})[0] == 422
+
+
+def test_feedback_comes_from_visible_tests_and_faults_stay_on_the_server(guarded, play):
+    before = read_rows(EXAMPLES / "tasks.jsonl")[0]["files"][0]["content"]
+    wrong = {
+        "completion": diff({"stats.py": before}, {"stats.py": before.replace("return ordered[middle]", "return 2.5")})
+    }
+    episodes = [
+        [{"instance_id": "median"}, wrong],
+        [{"instance_id": "unfit"}, wrong],
+        [{"command": "id"}, {"kind": "other"}, {"instance_id": "absent"}, {"completion": "x" * 2**21}],
+    ]
+    (_, failing), (_, unscored), refused = played = play(
+        guarded, episodes, headers={"Authorization": f"Bearer {TOKEN}"}
+    )
+    assert "test_visible passed before, and the patch breaks it" in failing["feedback"]
+    assert (unscored["outcome"], unscored["reward"], unscored["done"]) == ("error", None, True)
+    assert [
+        cause in turn["error"]
+        for turn, cause in zip(refused, ("not command", "kind must be", "No task has the id", "too big"), strict=True)
+    ] == [True] * 4
+    assert not [secret for secret in HIDDEN if secret in json.dumps(played)]
+
+
+def test_the_token_and_the_size_cap(guarded):
+    empty, right = {"replies": []}, {"Authorization": f"Bearer {TOKEN}"}
+    assert [
+        post(guarded, "/score", empty, **headers)[0] for headers in ({}, {"Authorization": "Bearer wrong"}, right)
+    ] == [401, 401, 200]
+    assert (upgrade(guarded), upgrade(guarded, **right)) == (403, 101)
+    assert post(guarded, "/score", iter([b" " * 2**19] * 2 + [b"{}"]), **right)[0] == 413
+
+
+def test_without_a_token_web_pages_are_refused(url):
+    assert [
+        post(url, "/score", {"replies": []}, **headers)[0]
+        for headers in ({"Origin": "http://a.invalid"}, {"Host": "a.invalid"})
+    ] == [403, 403]
+    assert upgrade(url, Origin="http://a.invalid") == 403
+
+
+def test_runs_are_capped_across_requests(apart, tmp_path):
+    """Each run takes a lock, and fails if another has it."""
+    test = f"import os, time\n\n\ndef test_alone():\n    os.mkdir({str(tmp_path / 'lock')!r})\n    time.sleep(0.5)\n    os.rmdir({str(tmp_path / 'lock')!r})\n"
+    row = {
+        "instance_id": "t",
+        "files": {"m.py": "x = 0\n"},
+        "patch": diff({"m.py": "x = 0\n"}, {"m.py": "x = 1\n"}),
+        "test_patch": diff({}, {"test_m.py": test}),
+        "FAIL_TO_PASS": ["test_m.py::test_alone"],
+    }
+    found = []
+    with serving(
+        apart("openenv"),
+        "serve",
+        write_rows(tmp_path / "t.jsonl", [row]),
+        "--run",
+        "--python",
+        sys.executable,
+        "--sandbox",
+        "unisolated",
+        "-j",
+        1,
+    ) as url:
+        batches = [
+            {"replies": [{"instance_id": "t", "completion": diff({"m.py": "x = 0\n"}, {"m.py": f"x = {n}\n"})}]}
+            for n in (2, 3, 4)
+        ]
+        threads = [
+            threading.Thread(target=lambda batch=batch: found.extend(post(url, "/score", batch)[1]["scores"]))
+            for batch in batches
+        ]
+        for action in (threading.Thread.start, threading.Thread.join):
+            for thread in threads:
+                action(thread)
+    assert [score["outcome"] for score in found] == ["resolved"] * 3
+
+
+def test_another_address_needs_a_good_token():
+    assert (
+        "Put a secret in MENDGYM_TOKEN"
+        in mendgym("serve", "--host", "0.0.0.0", status=2, env={"MENDGYM_TOKEN": ""}).stderr
+    )
+    assert "at least 16" in mendgym("serve", status=2, env={"MENDGYM_TOKEN": "short"}).stderr

@@ -1,0 +1,91 @@
+import json
+import tomllib
+from itertools import cycle
+
+import pytest
+from loopback import model_server
+from support import EXAMPLES, ROOT, examples_of, read_rows, shell, write_rows
+
+from mendgym import load_tasks
+
+REPAIR, DRIFT = examples_of("docs/integrations/verifiers.md", "sh")
+
+
+def evaluate(script, answer, folder):
+    with model_server(answer) as server:
+        shell(
+            script,
+            folder,
+            {"MODEL": "scripted", "URL": server.url, "OPENAI_API_KEY": "none", "PRIME_RUNS_MODE": "disabled"},
+        )
+    (path,) = folder.glob("out/*/*/traces.jsonl")
+    return read_rows(path)
+
+
+def test_repair_rollouts_earn_the_rewards_of_the_command(scored, tmp_path):
+    tasks = list(load_tasks(EXAMPLES / "tasks.jsonl"))
+    first = {task.id: [row for row in scored[True] if row["instance_id"] == task.id][:3] for task in tasks}
+    answers = {
+        name: [
+            *(row["completion"] for row in rows[1:]),
+            {"message": {"content": rows[0]["completion"]}, "finish_reason": "length"},
+        ]
+        for name, rows in first.items()
+    }
+    episodes = evaluate(
+        REPAIR.replace("-r 2", "-r 3"),
+        lambda request: answers[next(t.id for t in tasks if t.statement in request["text"])].pop(),
+        tmp_path,
+    )
+    assert [episode["ok"] for episode in episodes] == [True] * 6
+    found = [
+        (e["task"]["data"]["id"], t["info"]["outcome"], t["rewards"]["mendgym"]["score"])
+        for e in episodes
+        for t in e["traces"]
+    ]
+    wanted = [(name, row["outcome"], row["reward"]) for name, rows in first.items() for row in rows[1:]]
+    assert sorted(found) == sorted(wanted + [(name, "truncated", -0.1) for name in first])
+    assert "test_median_even" not in json.dumps(episodes)
+
+
+def test_an_unscored_rollout_is_not_ok(tmp_path):
+    write_rows(tmp_path / "untested.jsonl", [read_rows(EXAMPLES / "tasks.jsonl")[0] | {"FAIL_TO_PASS": []}])
+    (episode,) = evaluate(
+        REPAIR.replace("examples/tasks", "untested").replace("-n 2 -r 2", "-n 1 -r 1"),
+        lambda request: "No idea.",
+        tmp_path,
+    )
+    assert not episode["ok"]
+    assert "no FAIL_TO_PASS" in json.dumps(episode)
+
+
+def test_the_generator_is_paid_by_the_repairs(tmp_path, bubblewrap):
+    proposal = {"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}}
+    proposals, repairs = [json.dumps(proposal), "{"], cycle(["@@\n-trainer.fit()\n+trainer.train()\n", "No idea."])
+    script = DRIFT.replace("-n 1", "--select.include.ids 'sft_text api_drift'")
+    episodes = evaluate(
+        script, lambda request: proposals.pop() if "Break it" in request["text"] else next(repairs), tmp_path
+    )
+    assert [episode["ok"] for episode in episodes] == [True, True]
+    invalid, valid = sorted(
+        (
+            sorted((t["agent"]["name"], t["info"]["outcome"], t["rewards"]["mendgym"]["score"]) for t in e["traces"])
+            for e in episodes
+        ),
+        key=len,
+    )
+    assert invalid == [("drift", "malformed", -1)]
+    assert valid == [
+        ("drift", "valid", pytest.approx(0.75, abs=0.25)),
+        ("repair", "malformed", -0.1),
+        ("repair", "resolved", 1),
+    ]
+
+
+def test_the_prime_rl_source_loads(monkeypatch):
+    from verifiers.v1.utils.loaders import load_environment, resolve_env_config
+
+    monkeypatch.chdir(ROOT)
+    (source,) = tomllib.loads((EXAMPLES / "prime-rl.toml").read_text())["orchestrator"]["train"]["source"]
+    tasks = list(load_environment(resolve_env_config(source["env"])).taskset)
+    assert [(task.key, task.config.run) for task in tasks] == [("median", True), ("retry", True)]

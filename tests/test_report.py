@@ -1,0 +1,177 @@
+"""The report, in headless Chromium."""
+
+import json
+import shutil
+
+import pytest
+from loopback import in_turn, model_server
+from playwright.sync_api import sync_playwright
+from support import DATA, EXAMPLES, diff, mendgym, needs, read_rows, write_rows
+
+MARKUP = '</script><img src="data:," onerror="window.ran=1"><script>window.ran=1</script><!--'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    needs(shutil.which("chromium"), "chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        )
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens the report of a source. Afterwards the page must have had no error, and have loaded nothing."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: request.url.endswith("/report.html") or problems.append(request.url))
+
+    def show(source, *options):
+        mendgym("report", source, "-o", tmp_path / "report.html", "--overwrite", *options)
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield show
+    page.close()
+    assert problems == []
+
+
+@pytest.fixture(scope="module")
+def scores(tmp_path_factory, bubblewrap):
+    path = tmp_path_factory.mktemp("report") / "scores.jsonl"
+    mendgym("score", EXAMPLES / "tasks.jsonl", EXAMPLES / "replies.jsonl", "--run", "-o", path)
+    return path
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def test_scores(show, scores):
+    page, rows = show(scores), read_rows(scores)
+    assert texts(page, ".row .badge") == [row["outcome"].replace("_", " ") for row in rows]
+    assert f"{sum(row['reward'] for row in rows) / len(rows):.2f}mean reward" in texts(page, ".tile")
+    assert sum(int(title.rpartition(" ")[2]) for title in texts(page, "rect title")) == len(rows)
+    page.get_by_label("model").select_option("wrong-fix")
+    assert texts(page, ".beside h3") == ["Model's patch", "Gold patch"]
+    assert "+    if len(ordered) % 2 == 0:" in texts(page, ".beside .block:last-child .added")
+    assert texts(page, ".beside .block:first-child mark")
+    assert "tests/test_stats.py::test_median_odd: failed" in texts(page, "#detail h3")
+    assert texts(page, "details pre") == [rows[2]["output"]]
+    assert {"content", "fixed"} <= {*texts(page, ".parts .bar > span:first-child")}
+    page.get_by_label("model").select_option("")
+    page.get_by_role("button", name="Repaired").click()
+    assert "Repairs" in texts(page, "#detail h3")
+
+
+def test_filters_and_keys(show, scores):
+    page = show(scores)
+    page.locator(".row").first.focus()
+    page.keyboard.press("ArrowDown")
+    assert "other-fix" in page.locator("#detail").text_content()
+    page.locator("button.bar", has_text="cheated").click()
+    assert (texts(page, ".row .badge"), page.get_by_label("outcome").input_value()) == (["cheated"], "cheated")
+    page.get_by_label("Search").fill("no such text")
+    assert texts(page, ".browser") == ["Nothing matches."]
+
+
+def test_suspects_and_groups_without_signal(show, scores, tmp_path):
+    cases = [
+        ("a", "resolved", 0.1, 1),
+        ("a", "resolved", 1, 1),
+        ("b", "unresolved", 0.9, 0.2),
+        ("b", "unresolved", 0.3, 0.1),
+        ("c", "cheated", 0, -1),
+        ("c", "error", 0, None),
+    ]
+    rows = [
+        read_rows(scores)[0] | dict(zip(("instance_id", "outcome", "similarity", "reward"), case, strict=True))
+        for case in cases
+    ]
+    page = show(write_rows(tmp_path / "scores.jsonl", rows))
+    assert {"67%of groups have no signal", "0.26mean reward", "40%resolved"} <= {*texts(page, ".tile")}
+    page.get_by_role("button", name="Suspects").click()
+    assert texts(page, ".row") == ["aresolved1.00", "bunresolved0.20", "ccheated-1.00"]
+    page.get_by_role("button", name="No signal").click()
+    assert texts(page, ".row .name") == ["a", "a", "c", "c"]
+
+
+def test_model_text_stays_text(show, tmp_path):
+    before = {"m.py": "x = 0\n"}
+    tasks = write_rows(
+        tmp_path / "tasks.jsonl",
+        [{"instance_id": MARKUP, "files": before, "patch": diff(before, {"m.py": f"x = {MARKUP!r}\n"})}],
+    )
+    replies = [
+        {"instance_id": MARKUP, "model_name_or_path": MARKUP + text, "completion": text}
+        for text in (MARKUP + "\udce9", diff(before, {"m.py": MARKUP + "\n"}))
+    ]
+    mendgym("score", tasks, write_rows(tmp_path / "replies.jsonl", replies), "-o", tmp_path / "<b>.jsonl")
+    page = show(tmp_path / "<b>.jsonl")
+    for row in (0, 1):
+        page.locator(".row").nth(row).click()
+        assert all(MARKUP in text for text in texts(page, ".beside .block, #detail h2"))
+    assert (page.locator("img").count(), page.evaluate("window.ran"), texts(page, "h1")) == (0, None, ["<b>.jsonl"])
+
+
+def test_a_solvers_attempts_in_order_with_their_feedback(show, tmp_path, bubblewrap):
+    tasks = write_rows(tmp_path / "tasks.jsonl", read_rows(EXAMPLES / "tasks.jsonl")[:1])
+    with model_server(in_turn("No idea.", "No idea.", (EXAMPLES / "reply.md").read_text())) as server:
+        mendgym("solve", tasks, "-o", tmp_path / "run", "--base-url", server.url, "--no-test-generation")
+    page = show(tmp_path / "run", "--tasks", tasks)
+    assert texts(page, ".steps h3") == ["Attempt 1rejected", "Attempt 2repeat", "Attempt 3unverifiedhotter sampling"]
+    assert texts(page, ".feedback") == [
+        event["feedback"] for event in read_rows(tmp_path / "run/log.jsonl") if event.get("feedback")
+    ]
+    assert texts(page, ".beside h3") == ["Best patch", "Gold patch"]
+
+
+def test_training_curves_by_role_and_category(show, tmp_path):
+    log = read_rows(DATA / "formats/train-1/log.jsonl")
+    next(event for event in log if event["kind"] == "round")["metrics"]["repair/loss"] = float("nan")
+    with write_rows(tmp_path / "log.jsonl", log).open("a") as file:
+        file.write('{"mendgym_train": 1, "kind": "gro')  # the run is still going
+    page = show(tmp_path)
+    by_role, by_category = (
+        page.locator("#curves .card", has_text=title) for title in ("Mean reward by role", "by category")
+    )
+    assert by_role.locator(".legend span").all_text_contents() == ["drift", "repair"]
+    assert by_role.locator("circle").count() == 2 * sum(event["kind"] == "round" for event in log)
+    assert by_category.locator(".legend span").all_text_contents() == sorted(
+        {e["category"].replace("_", " ") for e in log if (e.get("role"), e.get("stage")) == ("repair", "training")}
+    )
+    page.get_by_label("role", exact=True).select_option("drift")
+    assert "Prompt" in texts(page, "summary")
+
+
+def test_ten_thousand_rows_draw_one_page_and_more_are_sampled_by_group(show, scores, tmp_path):
+    many = write_rows(
+        tmp_path / "many.jsonl", (row | {"instance_id": f"t{n}"} for n in range(1000) for row in read_rows(scores)[:10])
+    )
+    page = show(many)
+    assert page.locator("body *").count() < 2000
+    page.get_by_role("button", name="Next").click()
+    assert "51–100 of 10,000" in page.locator(".pager").text_content()
+    page = show(many, "--max-rows", 2000)
+    kept = json.loads(page.locator("#data").text_content())["entries"]
+    assert 1500 < len(kept) == 10 * len({entry["id"] for entry in kept}) <= 2000
+    assert "of 10,000 replies" in texts(page, ".notice")[0]
+
+
+def test_light_and_dark_and_older_scores(show):
+    page, colours = show(DATA / "formats/score-1.jsonl", "--tasks", DATA / "formats/task-1.jsonl"), set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(colours) == 2
+    assert "Gold patch" in texts(page, ".beside h3")
+
+
+def test_other_files_are_refused(tmp_path, scores):
+    assert "neither scores" in mendgym("report", EXAMPLES / "tasks.jsonl", "-o", tmp_path / "r.html", status=2).stderr
+    damaged = write_rows(tmp_path / "s.jsonl", [read_rows(scores)[0], {"mendgym_score": 1}])
+    assert "line 2: the score is damaged" in mendgym("report", damaged, "-o", tmp_path / "r.html", status=2).stderr
+    assert "also an input" in mendgym("report", damaged, "-o", damaged, "--overwrite", status=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["s.jsonl"]
