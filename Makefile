@@ -16,7 +16,7 @@ demo: .venv/.base sandbox
 	$(BIN)/mendgym report $$(ls out/tested.jsonl 2>/dev/null || echo out/scores.jsonl) -o out/report.html --overwrite
 
 test: .venv/.dev .venv/.apart sandbox
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from support import DATA, mendgym, read_rows
 
 import mendgym as package
 from mendgym import Verdict, drift, load_tasks, score
+from mendgym.integrations import trl, verl
 
 FORMATS = DATA / "formats"
 PUBLIC = {
@@ -41,6 +42,8 @@ PUBLIC = {
         "repair_prompt": "task hint compact",
         "scripts": "split",
     },
+    trl: {"dataset": "tasks clones max_tokens chat compact", "Reward": "workers settings"},
+    verl: {"compute_score": "data_source solution_str ground_truth extra_info kwargs"},
 }
 
 
@@ -52,9 +55,9 @@ def test_the_public_names_and_their_parameters():
 
 
 def test_importing_loads_nothing_heavy():
-    code = "import sys, mendgym.drift, mendgym.cli.solve; print(*sys.modules)"
+    code = "import sys, mendgym.drift, mendgym.cli.solve, mendgym.cli.export, mendgym.cli.serve, mendgym.cli.report, mendgym.cli.train, mendgym.integrations.trl; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "transformers", "datasets", "pyarrow"} & set(loaded)
+    assert not {"torch", "transformers", "datasets", "pyarrow", "ray", "openenv"} & set(loaded)
 
 
 def test_version_1_tasks_scores_and_curricula_open():

@@ -8,6 +8,8 @@ from loopback import in_turn, model_server
 from playwright.sync_api import sync_playwright
 from support import DATA, EXAMPLES, diff, mendgym, needs, read_rows, write_rows
 
+pytestmark = pytest.mark.xdist_group("report")
+
 MARKUP = '</script><img src="data:," onerror="window.ran=1"><script>window.ran=1</script><!--'
 
 

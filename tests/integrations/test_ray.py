@@ -15,6 +15,8 @@ from support import EXAMPLES, command, diff, examples_of, mendgym, read_rows, sh
 
 from mendgym import load_tasks
 
+pytestmark = pytest.mark.xdist_group("ray")
+
 # Prints the address, removes the second node when told to, and ends when its input does.
 CLUSTER = """
 import sys

@@ -17,6 +17,8 @@ from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell
 from mendgym import drift
 from mendgym.drift.seeded import breakable
 
+pytestmark = pytest.mark.xdist_group("serve")
+
 PAGE = "docs/integrations/openenv.md"
 TOKEN = "a-secret-of-some-length"
 HIDDEN = ("test_median_even", "test_stats", "test_last_error", "ordered[middle - 1] +", "attempts - 1")

@@ -101,7 +101,7 @@ function showBrowser() {
   const turn = (label, to) => h("button", { disabled: to < 0 || to >= rows.length, onclick: () => openRow(to) }, label);
   const list = h("div.rows", {}, page.map((row, offset) =>
     h("button.row", { "aria-current": String(first + offset === at), onclick: () => openRow(first + offset) },
-      h("span.name", {}, row.id), badge(row.outcome), h("span.number", {}, decimal(row.reward ?? (row.steps && row.similarity))))));
+      h("span.name", {}, row.id, " ", h("span.muted", {}, row.model)), badge(row.outcome), h("span.number", {}, decimal(row.reward ?? (row.steps && row.similarity))))));
   const pager = h("div.pager", {}, turn("Previous", first - PAGE_ROWS),
     h("span.muted", {}, `${count(first + 1)}–${count(first + page.length)} of ${count(rows.length)}`), turn("Next", first + PAGE_ROWS));
   parts.browser.replaceChildren(h("div.card.list", {}, list, pager), detailView(rows[at], report.texts));

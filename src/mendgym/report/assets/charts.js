@@ -44,7 +44,8 @@ function curves(title, series, { isShare = true, smooth = true } = {}) {
   if (!series.length) return null;
   const every = series.flatMap(({ points }) => points), text = isShare ? percent : decimal;
   const lastRound = evenAbove(extent(every.map(([round]) => round), 0, 1)[1]);
-  const { picture, x, y } = axes(title, [0, lastRound], extent(every.map(([, value]) => value), 0, 1), count, text);
+  const [low, high] = extent(every.map(([, value]) => value), 0, 1);
+  const { picture, x, y } = axes(title, [0, lastRound], [Math.floor(low), Math.ceil(high)], count, text);
   const span = smooth ? Math.max(1, Math.round(lastRound / 10)) : 1;
   series.forEach(({ name, points }, at) => {
     const means = points.map(([round], end) => [round, mean(points.slice(Math.max(0, end + 1 - span), end + 1).map(([, v]) => v))]);

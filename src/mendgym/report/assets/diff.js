@@ -2,7 +2,7 @@
 
 const MOST_LINES = 2000, MOST_MARKED_CHARS = 1000;
 const SYNTAX = new RegExp([
-  /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/, /((?:#|\/\/ ).*)/, /\b(\d[\w.]*)/,
+  /("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')/, /(#.*|^\s*\/\/.*)/, /\b(\d[\w.]*)/,
   /\b(and|as|assert|async|await|break|case|class|const|continue|def|elif|else|except|finally|fn|for|from|func|function|if|import|in|is|lambda|let|new|not|or|pass|raise|return|try|var|while|with|yield|None|True|False|null|true|false)\b/,
 ].map((pattern) => pattern.source).join("|"), "g");
 const TOKEN_KINDS = ["string", "comment", "literal", "keyword"];
@@ -14,7 +14,7 @@ function changedSpan(text, other) {
   while (start < most && text[start] === other[start]) start++;
   while (end < most - start && text.at(-1 - end) === other.at(-1 - end)) end++;
   end = text.length - end;
-  while (isWord(start - 1) && isWord(start)) start--;
+  while (isWord(start - 1) && (isWord(start) || /\w/.test(other[start] ?? ""))) start--;
   while (isWord(end - 1) && isWord(end)) end++;
   return text.slice(0, start).trim() || text.slice(end).trim() ? [start, end] : [0, 0];
 }
