@@ -19,7 +19,7 @@ from mendgym.train.config import load_config
 from mendgym.train.log import read_log
 
 RECIPE = Path(__file__).parent.parent / "examples/selfplay-cpu.toml"
-PLAYED = {"seed-0": [], "seed-1": ["seed=1"], "shuffled": ["shuffle_rewards=true"]}
+PLAYED = {"seed-0": [], "seed-1": ["seed=1"], "shuffled": ["seed=1", "shuffle_rewards=true"]}
 STAGES = ("generating", "grading", "updating")
 # glibc otherwise hands each large tensor back to the kernel, and faults it in again.
 ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}

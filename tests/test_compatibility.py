@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from loopback import in_turn, model_server
-from support import DATA, mendgym, read_rows
+from support import DATA, EXAMPLES, mendgym, read_rows, write_rows
 
 import mendgym as package
 from mendgym import Verdict, drift, load_tasks, score
@@ -78,3 +78,10 @@ def test_a_version_1_run_log_resumes(tmp_path, bubblewrap):
         mendgym("solve", FORMATS / "task-1.jsonl", "-o", tmp_path, "--base-url", server.url, "--no-test-generation")
     assert not server.requests
     assert read_rows(tmp_path / "predictions.jsonl") == read_rows(FORMATS / "run-1/predictions.jsonl")
+
+
+def test_version_1_scores_resume(tmp_path, bubblewrap):
+    stored = shutil.copy(FORMATS / "score-1.jsonl", tmp_path)
+    replies = write_rows(tmp_path / "replies.jsonl", read_rows(EXAMPLES / "replies.jsonl")[:4])
+    mendgym("score", FORMATS / "task-1.jsonl", replies, "--run", "--resume", "-o", stored)
+    assert read_rows(tmp_path / "score-1.jsonl")[:-1] == read_rows(FORMATS / "score-1.jsonl")

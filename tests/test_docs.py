@@ -9,7 +9,7 @@ import sys
 import pytest
 from support import ROOT, examples_of
 
-PAGES = {page.name: examples_of(page, "python") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {page.name: examples_of(page, "python") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 
 
 @pytest.mark.parametrize("page", sorted(name for name, examples in PAGES.items() if examples))

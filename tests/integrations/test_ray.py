@@ -98,6 +98,27 @@ def test_similarity_goes_in_batches_and_keeps_its_order(cluster, tmp_path):
     assert (tmp_path / "spread").read_bytes() == (tmp_path / "local").read_bytes()
 
 
+def test_a_limit_ends_the_run_while_calls_are_under_way(cluster, tmp_path):
+    tasks = write_rows(
+        tmp_path / "t.jsonl", (read_rows(EXAMPLES / "tasks.jsonl")[0] | {"instance_id": f"t{n}"} for n in range(9))
+    )
+    mendgym(
+        "validate",
+        tasks,
+        "--limit",
+        1,
+        "--ray",
+        cluster.address,
+        "--ray-actors",
+        5,
+        "-o",
+        tmp_path / "v.jsonl",
+        env=cluster.env,
+        timeout=200,
+    )
+    assert [row["instance_id"] for row in read_rows(tmp_path / "v.jsonl")] == ["t0"]
+
+
 def test_losing_a_worker_and_then_a_node_loses_and_duplicates_no_row(cluster, tmp_path):
     def patch(value):
         return diff({"m.py": "x = -1\n"}, {"m.py": f"x = {value}\n"})

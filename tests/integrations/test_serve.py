@@ -51,7 +51,7 @@ def guarded(apart, bubblewrap, tmp_path_factory):
     row = read_rows(EXAMPLES / "tasks.jsonl")[0]
     visible = {
         "path": "tests/test_median.py",
-        "content": "from stats import median\n\n\ndef test_visible():\n    assert median([1]) == 1\n",
+        "content": "# coding: latin-1\n# caf\udce9\nfrom stats import median\n\n\ndef test_visible():\n    assert median([1]) == 1\n",
     }
     rows = [
         row | {"files": [*row["files"], visible]},

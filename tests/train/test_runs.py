@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from safetensors.torch import load_file
-from support import mendgym, read_rows, write_rows
+from support import DATA, mendgym, read_rows, write_rows
 from transformers import TrainerCallback
 from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 
@@ -191,3 +192,20 @@ def test_two_processes_take_the_same_supervised_steps_as_one_and_then_learn(conf
     )
     assert max(weight.abs().max() for name, weight in one.items() if "lora_B" in name) > 1e-4
     assert all((one[name] - two[name]).abs().max() < 1e-5 for name in one)
+
+
+def test_a_version_1_checkpoint_resumes(model, tmp_path, monkeypatch):
+    folder = shutil.copytree(DATA / "formats/checkpoint-1", tmp_path / "run")
+    stored = read_rows(folder / "log.jsonl")
+    shutil.copytree(model, tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    log = run(folder / "run.toml", folder)
+    assert (log[: len(stored)], log[-1]["round"]) == (stored, 2)
+    before, after = (load_file(folder / f"checkpoints/round-0000{n}/repair/adapter_model.safetensors") for n in (1, 2))
+    assert all(
+        (before[name] - after[name]).abs().max() < 0.02 for name in before
+    )  # one step on from the stored weights
+    assert {
+        int(state["step"])
+        for state in torch.load(folder / "checkpoints/round-00002/optimizer.pt")["optimizer"]["state"].values()
+    } == {2}

@@ -25,6 +25,7 @@ _COMMANDS = {
     "split": "split a task file by repository or date",
     "doctor": "report which protections the sandbox gives on this host",
     "apply": "apply a model's reply to a folder",
+    "examples": "copy the example tasks, replies and training recipes to a folder",
     "prompt": "write the repair prompt for each task",
 }
 

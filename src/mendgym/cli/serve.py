@@ -6,6 +6,7 @@ import os
 import re
 import socket
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 
 from mendgym.cli.options import add_prompt, add_tasks, add_workers, positive
@@ -56,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
     )
     checked = prompted_tasks(options.tasks, options.clones, rules.max_tokens) if options.tasks else ()
     with (
-        judge.grader or grader_of(options) as grader,
+        judge.grader or replace(grader_of(options), shaping=judge.shaping, strict=judge.strict) as grader,
         closing(TaskStore(task for task, _ in checked)) as tasks,
         _listen(options.host, options.port) as listener,
     ):

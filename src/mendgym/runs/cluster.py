@@ -8,7 +8,7 @@ import logging
 import os
 import queue
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -36,27 +36,22 @@ def spread(
         yield function, workers
         return
     ray = _connect(cluster.address)
-    try:
-        count = cluster.actors or max(1, int(ray.cluster_resources().get("CPU", 0)))
-        actors = _Actors(ray, function, count)
-        try:
-            yield actors.call, count
-        finally:
-            actors.close()
-    finally:
-        ray.shutdown()  # which ends this job's actors
+    count = cluster.actors or max(1, int(ray.cluster_resources().get("CPU", 0)))
+    with closing(_Actors(ray, function, count)) as actors:
+        yield actors.call, count
 
 
 def _connect(address: str) -> Any:
     if address in ("", "local"):
         raise DataError("--ray takes the address of a running cluster, or auto. On one machine, leave it out.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a call after the connection has ended would start a cluster
     try:
         import ray
     except ImportError as error:
         raise MissingExtraError.of("ray", "--ray") from error
     try:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise DataError(f"--ray {address}: cannot connect. {error}") from error
     return ray
@@ -78,21 +73,25 @@ class _Actors(Generic[Item, Result]):
         self._ray, self._function = ray, function
         self._kind = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_Actor)
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()  # the last one used is the warmest
+        self._started: list[Any] = []
         self._failure = ""
         for _ in range(count):
             self._start()
 
     def _start(self, tries: int = _MOST_TRIES) -> None:
         """It takes work only once it runs, so no item waits for a node that is gone."""
+        if self._failure:
+            return
         actor = self._kind.remote(self._function)
+        self._started.append(actor)
 
         def started(future: Any) -> None:
             if not future.exception():
                 self._idle.put(actor)
-            elif tries > 1 and not self._failure:
+            elif tries > 1:
                 self._start(tries - 1)
             else:
-                self.close(f"A Ray worker cannot start. Every node needs the same mendgym. {future.exception()}")
+                self._fail(f"A Ray worker cannot start. Every node needs the same mendgym. {future.exception()}")
 
         actor.ready.remote().future().add_done_callback(started)
 
@@ -119,6 +118,12 @@ class _Actors(Generic[Item, Result]):
                 return result
         raise MendgymError(f"{deaths} Ray workers died on one item, perhaps for lack of memory. Go on with --resume.")
 
-    def close(self, why: str = "The run has ended.") -> None:
+    def _fail(self, why: str) -> None:
         self._failure = self._failure or why
         self._idle.put(None)
+
+    def close(self) -> None:
+        """Calls that are still under way end with an error."""
+        self._fail("The run has ended.")
+        for actor in self._started:
+            self._ray.kill(actor)

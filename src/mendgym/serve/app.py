@@ -83,7 +83,8 @@ class MendEnvironment(Environment):
             _log.exception("An episode failed.")
             raise RuntimeError("The episode failed. The server's log says why.") from None
         self._play = None if turn.done else play
-        return TurnObservation(**asdict(turn))
+        texts = {name: getattr(turn, name).encode("utf-8", "replace").decode() for name in ("prompt", "feedback")}
+        return TurnObservation(**asdict(turn) | texts)  # a file that is not UTF-8 would fail to serialise
 
 
 class ReplyRow(BaseModel):

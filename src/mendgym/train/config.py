@@ -9,6 +9,7 @@ from typing import Any, Literal
 from mendgym.errors import DataError
 from mendgym.grade.shaping import Shaping
 from mendgym.policy.local import DEFAULT_MODEL
+from mendgym.sandbox.backends import SANDBOXES
 from mendgym.sandbox.model import Limits
 from mendgym.train.tables import number, read_table
 from mendgym.trees.folder import read_saved_text
@@ -75,11 +76,15 @@ class Evaluation:
 
 @dataclass(frozen=True, kw_only=True)
 class Sandbox:
-    kind: Literal["bubblewrap", "docker", "podman", "unisolated"] = "bubblewrap"
+    kind: str = "bubblewrap"
     python: str = ""
     image: str = ""
     mounts: tuple[Path, ...] = ()
     limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        if self.kind not in SANDBOXES:
+            raise ValueError(f"sandbox.kind must be one of {', '.join(SANDBOXES)}, not {self.kind!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
