@@ -57,7 +57,7 @@ def equal_compute(folder):
     examples = sum(seconds(folder, stage) for stage in STAGES) / each
     epochs = math.ceil(examples / config.drift.seeded_tasks)
     sizes = [f"warm_start.repair={round(examples / epochs)}", f"warm_start.epochs={epochs}", "warm_start.drift=0"]
-    return ["rounds=0", *sizes]
+    return ["rounds=0", "evaluation.proposals=0", *sizes]
 
 
 def print_results(output):
