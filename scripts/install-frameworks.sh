@@ -23,7 +23,7 @@ if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     create verl .venv/bin/python
     # With pip, so that it is the build of torch that .venv has.
     .venv/bin/python -m pip --python $apart/verl install --quiet --no-compile --constraint constraints.txt torch
-    add verl --editable . verl
+    add verl --editable . verl pytest
 fi
 
 for versions in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH=$PATH:$versions; done

@@ -9,7 +9,8 @@ from support import needs
 
 from mendgym.drift import Lab
 
-os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120")
+# Tests run side by side, and torch's threads would spin while they wait for a core.
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120", OMP_NUM_THREADS="1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -95,9 +95,9 @@ def test_suspects_and_groups_without_signal(show, scores, tmp_path):
     page = show(write_rows(tmp_path / "scores.jsonl", rows))
     assert {"67%of groups have no signal", "0.26mean reward", "40%resolved"} <= {*texts(page, ".tile")}
     page.get_by_role("button", name="Suspects").click()
-    assert texts(page, ".row") == ["aresolved1.00", "bunresolved0.20", "ccheated-1.00"]
+    assert texts(page, ".row") == ["a goldresolved1.00", "b goldunresolved0.20", "c goldcheated-1.00"]
     page.get_by_role("button", name="No signal").click()
-    assert texts(page, ".row .name") == ["a", "a", "c", "c"]
+    assert texts(page, ".row .name") == ["a gold", "a gold", "c gold", "c gold"]
 
 
 def test_model_text_stays_text(show, tmp_path):

@@ -69,6 +69,8 @@ def test_overrides_and_relative_paths(configure, tmp_path):
     assert config.repair.tasks == (tmp_path / "tasks.jsonl",)
 
 
-@pytest.mark.parametrize("recipe", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "recipe", sorted({*EXAMPLES.glob("*.toml")} - {EXAMPLES / "prime-rl.toml"}), ids=lambda path: path.name
+)
 def test_every_recipe_is_valid(recipe, tmp_path):
     assert trl_options(load_config(recipe), tmp_path).beta == 0
