@@ -1,10 +1,12 @@
 from collections import Counter
+from copy import deepcopy
 
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, MistralConfig, Qwen2Config
 
 from mendgym.train import prefixtree
+from mendgym.train.treeattention import attend_by_tree, supports_trees
 
 SIZES = {
     "vocab_size": 6,
@@ -23,6 +25,12 @@ def model(request):
     return AutoModelForCausalLM.from_config(request.param(**SIZES, eos_token_id=None, pad_token_id=0)).eval()
 
 
+def for_trees(model):
+    copy = deepcopy(model)
+    assert attend_by_tree(copy)
+    return copy
+
+
 def greedy(model, prompt, count):
     for _ in range(count):
         prompt = [*prompt, int(model(torch.tensor([prompt])).logits[0, -1].argmax())]
@@ -37,20 +45,42 @@ def test_rows_in_a_tree_continue_as_they_would_alone(model):
         [1, 2, 3],
         greedy(model, [5], 3),
     ]  # the last is what the third runs on into
-    assert prefixtree.generate(model, prompts, 7, 0, ()) == [greedy(model, p, 7)[len(p) :] for p in prompts]
+    assert prefixtree.generate(for_trees(model), prompts, 20, 0, ()) == [greedy(model, p, 20)[len(p) :] for p in prompts]
 
 
-def test_samples_follow_the_model_and_end_at_a_stop(model):
+@pytest.mark.parametrize("prompt", [[1, 2], [1, 2, 3, 4, 1, 2]], ids=["nothing to guess", "3 and 4 are guessed"])
+def test_samples_follow_the_model_and_end_at_a_stop(model, prompt):
     def after(*tokens):
-        return (model(torch.tensor([[1, 2, *tokens]])).logits[0, -1] / 1.5).softmax(-1).tolist()
+        return (model(torch.tensor([[*prompt, *tokens]])).logits[0, -1] / 1.5).softmax(-1).tolist()
 
-    found = Counter(map(tuple, prefixtree.generate(model, [[1, 2]] * 4000, 2, 1.5, {0})))
+    found = Counter(map(tuple, prefixtree.generate(for_trees(model), [prompt] * 4000, 2, 1.5, {0})))
     wanted = {(a, b): p * q for a, p in enumerate(after()) if a for b, q in enumerate(after(a))} | {(0,): after()[0]}
     assert found.keys() <= wanted.keys()
     assert all(abs(found[tokens] / 4000 - chance) < 0.025 for tokens, chance in wanted.items())
 
 
+def test_right_guesses_save_passes(model):
+    prompt, passes = greedy(model, [1], 30), []
+    model = for_trees(model)
+    model.register_forward_hook(lambda *_: passes.append(1))
+    assert len(prefixtree.generate(model, [prompt], 40, 0, ())[0]) == 40
+    assert len(passes) < 30
+
+
+def test_log_probabilities_and_their_gradients_are_those_of_separate_rows(model):
+    ids = torch.tensor([[0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 5, 0], [1, 2, 4, 3, 4, 4], [0, 0, 5, 1, 0, 0]])
+    mask = (ids > 0).long()
+    tree_model = for_trees(model)
+    found, _ = prefixtree.log_probabilities(tree_model, ids, mask, 3, 2.0)
+    logits = model(ids, attention_mask=mask, position_ids=(mask.cumsum(1) - 1).clamp(0)).logits[:, -4:-1]
+    wanted = (logits / 2).log_softmax(-1).gather(-1, ids[:, -3:, None])[..., 0] * mask[:, -3:]
+    torch.testing.assert_close(found, wanted)
+    (found.sum() + wanted.sum()).backward()
+    for ours, theirs in zip(tree_model.parameters(), model.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-4)
+
+
 def test_models_whose_layers_would_ignore_the_mask_are_known(model):
-    assert prefixtree.supports_trees(model.config)
+    assert supports_trees(model.config)
     for config in (MistralConfig(**SIZES, sliding_window=4), GPT2Config(n_embd=8, n_layer=1, n_head=1, vocab_size=6)):
-        assert not prefixtree.supports_trees(AutoModelForCausalLM.from_config(config).config)
+        assert not supports_trees(AutoModelForCausalLM.from_config(config).config)

@@ -26,6 +26,7 @@ from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
 from mendgym.train.groups import Group, Prompt, Reply, Update, user_prompt
+from mendgym.train.treeattention import attend_by_tree, supports_trees
 
 _OPTIMIZER = "optimizer.pt"
 _BY_COMPLETION_TOKEN = ("completion_ids", "completion_mask", "sampling_per_token_logps")
@@ -38,7 +39,7 @@ def recorded(reward: list[float | None], **_: object) -> list[float | None]:
 class Learner(GRPOTrainer):  # type: ignore[misc]
     def __init__(self, config: Config, options: Any, tokenizer: Any) -> None:
         model = load_model(config, options.device, bf16=options.bf16)
-        if config.model.share_prefixes and not prefixtree.supports_trees(model.config):
+        if config.model.share_prefixes and not supports_trees(model.config):
             raise DataError(
                 f"model.share_prefixes needs rotary positions and full attention, unlike {config.model.name}."
             )
@@ -47,6 +48,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self.remove_callback(PrinterCallback)
         self.last_step: dict[str, float] = {}
         self._config = config
+        self._uses_trees = config.model.share_prefixes and attend_by_tree(model)
         self._updates: Iterator[Update] = iter(())
         self._update: Update | None = None
         self._replayed: list[Reply] = []
@@ -117,8 +119,6 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         rows = [ids for ids in self._tokenize_prompts(self._own(prompts))[0] for _ in range(n)]
         torch.manual_seed(random.Random(f"{seed} {self.accelerator.process_index}").getrandbits(63))
         size = len(rows) if self.use_vllm else max(1, self._config.model.sample_batch // n) * n
-        if self._config.model.share_prefixes:
-            size = min(size, prefixtree.MOST_PROMPTS * n)
         replies = []
         with playing(self.model, role):
             for at in range(0, len(rows), size):
@@ -127,7 +127,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
 
     def _complete(self, role: str, rows: list[list[int]], n: int, max_tokens: int, *, greedy: bool) -> list[Reply]:
         self.model.eval()
-        if self._config.model.share_prefixes:
+        if self._uses_trees:
             temperature = 0.0 if greedy else self.temperature
             tokens, logprobs = prefixtree.generate(self.model, rows, max_tokens, temperature, self.eos_token_ids), None
         else:
@@ -222,10 +222,9 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         return -(logs * inputs["completion_mask"]).sum() / tokens
 
     def _get_per_token_logps_and_entropies(self, model: Any, ids: Any, mask: Any, kept: int, **options: Any) -> Any:
-        if not self._config.model.share_prefixes:
+        if not self._uses_trees:
             return super()._get_per_token_logps_and_entropies(model, ids, mask, kept, **options)
-        like = self.model.get_input_embeddings().weight
-        return *prefixtree.log_probabilities(model, like, ids, mask, kept, self.temperature), None
+        return *prefixtree.log_probabilities(model, ids, mask, kept, self.temperature), None
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Keep the step's figures for the loop, which reports them under the role's name."""
