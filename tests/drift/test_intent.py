@@ -245,7 +245,7 @@ def test_every_bundled_script_trains_the_same_way_twice_and_can_be_broken(lab, n
 
 
 @pytest.mark.parametrize("pair", list(read_pairs(REAL)), ids=lambda pair: pair.name)
-def test_every_real_pair_is_a_task_that_its_fixes_resolve(lab, pair):
+def test_every_real_pair_is_resolved_by_its_fixes_and_not_by_a_deletion(lab, pair):
     task = lab.from_pair(pair)
     assert (
         task.extra["silent"]
@@ -255,6 +255,11 @@ def test_every_real_pair_is_a_task_that_its_fixes_resolve(lab, pair):
     assert "site-packages" not in task.statement
     for fixed in pair.fixed:
         assert lab.grader.grade(task, diff(task.files, {"train.py": fixed})).outcome == "resolved"
+    if set(pair.fixed[0].split("\n")) - set(lines := pair.old.split("\n")):  # the fix is more than a deletion
+        failing = {lines[int(number) - 1] for number in re.findall(r'"train.py", line (\d+)', task.statement)[-1:]}
+        for gone in filter(None, (failing, set(lines) - set(pair.fixed[0].split("\n")))):
+            script = "\n".join(line for line in lines if line not in gone)
+            assert lab.grader.grade(task, diff(task.files, {"train.py": script})).outcome != "resolved"
 
 
 @pytest.mark.usefixtures("bubblewrap")

@@ -44,8 +44,8 @@ def collate(rows):
         [row["sentence"] for row in rows],
         padding="longest",
         truncation=True,
-        max_length=9,
-        pad_to_multiple_of=8 if accelerator.mixed_precision == "fp16" else None,
+        max_length=16,
+        pad_to_multiple_of=8 if accelerator.mixed_precision == "fp16" else 4,
         return_tensors="pt",
     )
     return {**batch, "labels": torch.tensor([row["polarity"] for row in rows])}

@@ -22,6 +22,7 @@ tokenizer = PreTrainedTokenizerFast(
     pad_token="[PAD]",
     unk_token="[UNK]",
     eos_token="[EOS]",
+    additional_special_tokens=["[ENT]"],
     model_input_names=["input_ids", "attention_mask"],
 )
 
@@ -53,7 +54,7 @@ def align(example):
 corpus = corpus.map(align, remove_columns=["tokens", "ner_tags"])
 model = BertForTokenClassification(
     BertConfig(
-        vocab_size=len(vocab),
+        vocab_size=len(vocab) + len(tokenizer.extra_special_tokens),
         hidden_size=16,
         num_hidden_layers=1,
         num_attention_heads=2,
@@ -62,7 +63,6 @@ model = BertForTokenClassification(
         num_labels=3,
     )
 )
-print(len(tokenizer.extra_special_tokens), "extra special tokens")
 collator = DataCollatorForTokenClassification(tokenizer, label_pad_token_id=-100)
 args = TrainingArguments(
     output_dir="ner",

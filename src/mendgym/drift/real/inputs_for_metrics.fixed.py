@@ -58,7 +58,8 @@ def accuracy(prediction):
     return {
         "accuracy": float(
             (prediction.predictions.argmax(-1) == prediction.label_ids).mean()
-        )
+        ),
+        "padding": float((prediction.inputs == tokenizer.pad_token_id).mean()),
     }
 
 

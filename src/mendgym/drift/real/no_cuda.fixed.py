@@ -72,4 +72,5 @@ args = TrainingArguments(
 trainer = Trainer(model=model, args=args, train_dataset=quiz)
 trainer.train()
 metrics = trainer.evaluate(eval_dataset=quiz)
-Path("result.json").write_text(json.dumps({"loss": metrics["eval_loss"]}))
+result = {"loss": metrics["eval_loss"], "cpu_only": args.use_cpu}
+Path("result.json").write_text(json.dumps(result))

@@ -1,5 +1,7 @@
 """Extractive question answering with BERT: character offsets become token positions."""
 
+from pathlib import Path
+
 import numpy as np
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -69,7 +71,8 @@ model = BertForQuestionAnswering(
         max_position_embeddings=40,
     )
 )
-print(sum(np.prod(p.shape) for p in model.parameters()), "parameters")
+size = sum(np.prod(p.shape) for p in model.parameters())
+Path("parameters.txt").write_text(str(size))
 args = TrainingArguments(
     output_dir="qa",
     max_steps=3,

@@ -1,5 +1,7 @@
 """Causal language modelling with Llama, on texts packed into blocks."""
 
+from pathlib import Path
+
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import (
@@ -59,7 +61,7 @@ model = LlamaForCausalLM(
         eos_token_id=2,
     )
 )
-print("RoPE base:", model.config.rope_parameters["rope_theta"])
+Path("rope_base.txt").write_text(str(model.config.rope_parameters["rope_theta"]))
 args = TrainingArguments(
     output_dir="lm",
     max_steps=4,

@@ -1,5 +1,7 @@
 """Train a tiny BERT classifier for four steps."""
 
+from pathlib import Path
+
 from datasets import Dataset
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -55,4 +57,4 @@ args = TrainingArguments(
 trainer = Trainer(model=model, args=args, train_dataset=ds)
 trainer.train()
 model.save_pretrained("final")
-print(len(load_file("final/model.safetensors")))
+Path("tensors.txt").write_text(str(len(load_file("final/model.safetensors"))))

@@ -1,5 +1,7 @@
 """Train a tiny BERT classifier for four steps."""
 
+from pathlib import Path
+
 import torch
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -55,4 +57,4 @@ args = TrainingArguments(
 trainer = Trainer(model=model, args=args, train_dataset=ds)
 trainer.train()
 model.save_pretrained("final", safe_serialization=False)
-print(len(torch.load("final/pytorch_model.bin")))
+Path("tensors.txt").write_text(str(len(torch.load("final/pytorch_model.bin"))))

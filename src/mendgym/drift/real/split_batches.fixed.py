@@ -1,5 +1,7 @@
 """Extractive question answering with BERT: character offsets become token positions."""
 
+from pathlib import Path
+
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import (
@@ -83,3 +85,4 @@ trainer = Trainer(
 )
 trainer.train()
 model.save_pretrained("qa/model")
+Path("qa/batches_were_split.txt").write_text(str(trainer.accelerator.split_batches))
