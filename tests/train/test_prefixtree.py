@@ -45,7 +45,9 @@ def test_rows_in_a_tree_continue_as_they_would_alone(model):
         [1, 2, 3],
         greedy(model, [5], 3),
     ]  # the last is what the third runs on into
-    assert prefixtree.generate(for_trees(model), prompts, 20, 0, ()) == [greedy(model, p, 20)[len(p) :] for p in prompts]
+    assert prefixtree.generate(for_trees(model), prompts, 20, 0, ()) == [
+        greedy(model, p, 20)[len(p) :] for p in prompts
+    ]
 
 
 @pytest.mark.parametrize("prompt", [[1, 2], [1, 2, 3, 4, 1, 2]], ids=["nothing to guess", "3 and 4 are guessed"])

@@ -1,7 +1,6 @@
 """mendgym export"""
 
 import argparse
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mendgym.cli import display
-from mendgym.cli.options import add_clones, add_output, add_prompt, open_output, output_path
+from mendgym.cli.options import add_clones, add_output, add_prompt, output_path
 from mendgym.errors import DataError
 from mendgym.exports import harbor, parquet, sft, swebench
 from mendgym.exports.testbed import UnfitError, slug, tested_plan
-from mendgym.runs.output import whole
+from mendgym.runs.output import whole, whole_rows
 from mendgym.runs.prompts import prompted_tasks
 from mendgym.solve.log import LOG_NAME
 from mendgym.sources.taskfile import load_tasks
@@ -43,20 +42,17 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _sft(options: argparse.Namespace) -> str:
-    count, folder = 0, Path(options.source)
-    with open_output(options, str(folder / LOG_NAME), options.scores) as output:
-        for episode in sft.episodes(folder, options.scores):
-            output.write(episode)
-            count += 1
-    return f"{count:,} episodes"
+    folder = Path(options.source)
+    rows = sft.episodes(folder, options.scores)
+    return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} episodes"
 
 
 def _predictions(options: argparse.Namespace) -> str:
-    return f"{_write_jsonl(options, swebench.predictions(options.source)):,} predictions"
+    return f"{_write_for_harness(options, swebench.predictions(options.source)):,} predictions"
 
 
 def _swe_bench(options: argparse.Namespace) -> str:
-    return f"{_write_jsonl(options, _fitting(options, swebench.task_row)):,} tasks"
+    return f"{_write_for_harness(options, _fitting(options, swebench.task_row)):,} tasks"
 
 
 def _verl(options: argparse.Namespace) -> str:
@@ -104,11 +100,15 @@ def _fitting(options: argparse.Namespace, convert: Callable[[Task], Made]) -> It
         raise DataError(f"{options.source}: no task can be exported to {options.to}.")
 
 
-def _write_jsonl(options: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> int:
+def _write_for_harness(options: argparse.Namespace, rows: Iterable[dict[str, Any]]) -> int:
     if options.output.suffix != ".jsonl":
         raise DataError(f"{options.output}: SWE-bench goes by the name, so end it in .jsonl.")
-    with whole(output_path(options, options.source), options.if_exists) as path, path.open("w") as file:
-        return sum(bool(file.write(json.dumps(row, default=str) + "\n")) for row in rows)
+    return _write_rows(options, rows, options.source)
+
+
+def _write_rows(options: argparse.Namespace, rows: Iterable[dict[str, Any]], *inputs: str | None) -> int:
+    with whole_rows(output_path(options, *inputs), options.if_exists) as write:
+        return sum(1 for _ in map(write, rows))
 
 
 _EXPORTS = {

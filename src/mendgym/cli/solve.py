@@ -12,6 +12,7 @@ from mendgym.cli.models import add_model, policy_of
 from mendgym.cli.options import add_cluster, add_workers, cluster_of, positive, read_text
 from mendgym.cli.sandboxing import add_sandbox, grader_of
 from mendgym.errors import DataError, MendgymError
+from mendgym.exports.swebench import prediction
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import ContextOverflowError, PolicyError
@@ -122,8 +123,7 @@ def run(options: argparse.Namespace) -> int:
                 return problem.id, {"reason": "error", "patch": ""}
 
         for name, result in ordered_map(result_of, stream, workers, threads=True):
-            row = {"instance_id": name, "model_name_or_path": policy.name, "model_patch": result["patch"]}
-            predictions.write({"mendgym_prediction": 1, **row, "stop_reason": result["reason"]})
+            predictions.write(prediction(name, policy.name, result["patch"]) | {"stop_reason": result["reason"]})
             reasons[result["reason"]] += 1
     display.table(("stopped because", "tasks"), ((reason, f"{count:,}") for reason, count in reasons.most_common()))
     print(f"{log.tokens:,} tokens used. Wrote {predictions.path}.")

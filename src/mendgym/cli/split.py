@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mendgym.cli.options import amount
 from mendgym.errors import DataError
-from mendgym.runs.output import IfExists, Output
+from mendgym.runs.output import IfExists, whole_rows
 from mendgym.sources.taskfile import load_tasks, task_to_row
 from mendgym.task import Task
 
@@ -35,10 +35,10 @@ def run(options: argparse.Namespace) -> int:
     if_exists: IfExists = "overwrite" if options.overwrite else "refuse"
     is_held_out = _rule(options)
     counts: Counter[bool] = Counter()
-    with Output(paths[0], if_exists) as train, Output(paths[1], if_exists) as test:
+    with whole_rows(paths[0], if_exists) as train, whole_rows(paths[1], if_exists) as test:
         for task in (task for name in options.tasks for task in load_tasks(name)):
             held_out = is_held_out(task)
-            (test if held_out else train).write(task_to_row(task))
+            (test if held_out else train)(task_to_row(task))
             counts[held_out] += 1
     print(f"{paths[0]} has {counts[False]:,} tasks, and {paths[1]} has {counts[True]:,}.")
     if len(counts) < 2:

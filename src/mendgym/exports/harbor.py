@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
 from mendgym.grade.bench import Plan
+from mendgym.patch.text import as_unicode
 from mendgym.sandbox.environments import install_arguments
 from mendgym.sandbox.model import GUEST, Limits
 from mendgym.sandbox.snapshots import cache_folder, snapshot_of
@@ -56,7 +57,7 @@ def write_task(task: Task, folder: Path) -> None:
     }
     verify = f"{shlex.quote(python_of(plan))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
     files = {
-        "instruction.md": task.statement.encode("utf-8", "replace").decode().rstrip() + "\n",
+        "instruction.md": as_unicode(task.statement).rstrip() + "\n",
         "task.toml": _SETTINGS.format(instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
         "environment/Dockerfile": _environment(plan, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
@@ -90,7 +91,7 @@ def _script(*lines: str) -> str:
 
 
 def _toml_string(text: str) -> str:
-    return json.dumps(text.encode("utf-8", "replace").decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
+    return json.dumps(as_unicode(text), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _write(path: Path, text: str, *, executable: bool) -> None:

@@ -67,9 +67,13 @@ def predictions(scores: Source) -> Iterator[dict[str, Any]]:
             raise DataError(f"{row.place}: the reply was never applied. Score it again with the task's files.")
         if (task_id := columns.identifier(row.values)) not in seen:
             seen.add(task_id)
-            yield {
-                "mendgym_prediction": PREDICTION_VERSION,
-                "instance_id": task_id,
-                "model_name_or_path": row.values.get("model_name_or_path") or "model",
-                "model_patch": row.values.get("patch") or "",
-            }
+            yield prediction(task_id, row.values.get("model_name_or_path") or "model", row.values.get("patch") or "")
+
+
+def prediction(task_id: str, model: str, patch: str) -> dict[str, Any]:
+    return {
+        "mendgym_prediction": PREDICTION_VERSION,
+        "instance_id": task_id,
+        "model_name_or_path": model,
+        "model_patch": patch,
+    }

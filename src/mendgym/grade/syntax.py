@@ -12,6 +12,7 @@ from functools import lru_cache
 from mendgym.grade.languages import PYTHON, Language
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
+from mendgym.patch.text import as_unicode
 from mendgym.trees.git import encode
 
 _FILE_NAME = "mendgym-syntax-check"
@@ -104,7 +105,7 @@ def _scope(lines: list[str], start: int, depth: int) -> str:
 def _python_error(source: str, check: Callable[[str, str, str], object] = compile) -> str | None:
     warnings.filterwarnings("ignore", module=_FILE_NAME)  # catch_warnings is not thread-safe
     try:
-        code = source.removeprefix("\ufeff").encode("utf-8", "replace").decode()
+        code = as_unicode(source.removeprefix("\ufeff"))
         check(code + "\n", _FILE_NAME, "exec")
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple
 
 from mendgym.errors import DataError
+from mendgym.patch.text import as_unicode
 from mendgym.trees.git import decode, git_environment
 
 # The user's own settings must not change what is printed.
@@ -60,7 +61,7 @@ def _commits(fields: Iterator[str]) -> Iterator[Commit]:
         elif ids := field.split():
             if commit:
                 yield commit
-            author, date, message = (next(fields, "").encode("utf-8", "replace").decode() for _ in range(3))
+            author, date, message = (as_unicode(next(fields, "")) for _ in range(3))
             commit = Commit(ids[0], ids[1:], author, date, message, [])
     if commit:
         yield commit

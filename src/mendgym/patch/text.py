@@ -42,6 +42,11 @@ class Text:
 EMPTY = Text([])
 
 
+def as_unicode(text: str) -> str:
+    """With "?" for each byte that was not UTF-8, since tokenizers, Arrow and `compile` refuse surrogates."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
 def read_text(files: Mapping[str, str], path: str) -> Text:
     text = files[path]
     if len(text) > MAX_FILE_CHARS:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from mendgym.errors import DataError, MissingExtraError
+from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, ContextOverflowError, Message, Response, Sampling
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
@@ -36,7 +37,7 @@ class LocalModel:
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
         import torch
 
-        clean = [{**message, "content": message["content"].encode("utf-8", "replace").decode()} for message in messages]
+        clean = [{**message, "content": as_unicode(message["content"])} for message in messages]
         with self._lock, torch.inference_mode():
             inputs = self._tokenizer.apply_chat_template(
                 clean, add_generation_prompt=True, return_tensors="pt", return_dict=True

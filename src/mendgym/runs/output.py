@@ -1,10 +1,11 @@
 """Output that survives a kill or a full disk: rows that are appended, or a file that appears whole."""
 
+import errno
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -20,8 +21,7 @@ class Output:
         self._resuming = if_exists == "resume" and path.is_file()
         if if_exists == "refuse" and path.is_file() and path.stat().st_size:
             raise DataError(f"{path} already exists. Pass --resume to go on with it, or --overwrite to replace it.")
-        if path.suffix.lower() in (".gz", ".parquet", ".csv"):
-            raise DataError(f"{path}: the output is plain JSONL; give it a name that ends in .jsonl.")
+        _require_jsonl(path)
         self._descriptor: int | None = None
 
     def __enter__(self) -> Self:
@@ -44,24 +44,15 @@ class Output:
         if not self._resuming:
             return
         size = 0
-        with self.path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.endswith(b"\n") and line.startswith(b'{"mendgym_'[: len(line)]):
-                    break
-                try:
-                    row = json.loads(line)
-                except ValueError:
-                    row = None
-                if not isinstance(row, dict) or not line.endswith(b"\n"):
-                    raise DataError(
-                        f"{self.path}, line {number}: not a row that mendgym wrote, so it cannot be resumed."
-                    )
-                size += len(line)
-                yield row
+        for number, row, end in written_rows(self.path):
+            if row is None:
+                raise DataError(f"{self.path}, line {number}: not a row that mendgym wrote, so it cannot be resumed.")
+            size = end
+            yield row
         os.truncate(self.path, size)
 
     def write(self, row: Mapping[str, Any]) -> None:
-        data = memoryview((json.dumps(row, default=str) + "\n").encode())
+        data = memoryview(_line(row))
         try:
             while data:
                 data = data[os.write(self._open(), data) :]
@@ -82,11 +73,45 @@ class Output:
         return self._descriptor
 
 
+def written_rows(path: Path) -> Iterator[tuple[int, dict[str, Any] | None, int]]:
+    """Each line's number, row and end, but for a last one that a kill cut short. A line that is no row gives None."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n") and line.startswith(b'{"mendgym_'[: len(line)]):
+                return
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            yield number, row if isinstance(row, dict) and line.endswith(b"\n") else None, file.tell()
+
+
+def _require_jsonl(path: Path) -> None:
+    if path.suffix.lower() in (".gz", ".parquet", ".csv"):
+        raise DataError(f"{path}: the output is plain JSONL; give it a name that ends in .jsonl.")
+
+
+def _line(row: Mapping[str, Any]) -> bytes:
+    return (json.dumps(row, default=str) + "\n").encode()
+
+
+@contextmanager
+def whole_rows(path: Path, if_exists: IfExists) -> Iterator[Callable[[Mapping[str, Any]], object]]:
+    """A function that writes a row. For commands that cannot resume, where a part would pass for the whole."""
+    _require_jsonl(path)
+    is_stream = path.exists() and not (path.is_file() or path.is_dir())
+    is_empty = path.is_file() and not path.stat().st_size
+    target = nullcontext(path) if is_stream else whole(path, "overwrite" if is_empty else if_exists)
+    with target as new, new.open("wb") as file:
+        yield lambda row: file.write(_line(row))
+
+
 @contextmanager
 def whole(path: Path, if_exists: IfExists) -> Iterator[Path]:
     """Where to write a file or a folder, which takes the place of `path` once it is complete."""
     if if_exists == "refuse" and path.exists():
         raise DataError(f"{path} already exists. Pass --overwrite to replace it.")
+    path = path.resolve() if path.is_symlink() else path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         staging = tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent)
@@ -94,7 +119,12 @@ def whole(path: Path, if_exists: IfExists) -> Iterator[Path]:
         raise DataError(f"{path}: cannot be written: {error.strerror}.") from error
     with staging as folder:
         new = Path(folder, "new")
-        yield new
+        try:
+            yield new
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise MendgymError(f"{path}: {os.strerror(error.errno)}. It was left as it was.") from error
+            raise
         if path.exists() and not (path.is_dir() if new.is_dir() else path.is_file()):
             raise DataError(f"{path} is not a {'folder' if new.is_dir() else 'file'}, so it is left as it is.")
         if path.is_dir():

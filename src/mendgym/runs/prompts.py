@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from mendgym import drift
 from mendgym.errors import DataError
 from mendgym.grade.gold import prepare_gold
+from mendgym.patch.text import as_unicode
 from mendgym.roles.excerpts import estimate_tokens
 from mendgym.roles.repair import repair_prompt
 from mendgym.sources.rows import Source
@@ -37,6 +38,6 @@ def prompted_tasks(
             prompt = prompt_for(task, max_tokens, compact=compact)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error
-        yield task, prompt.encode("utf-8", "replace").decode()  # tokenizers and Arrow refuse a Latin-1 file's bytes
+        yield task, as_unicode(prompt)
     if task is None:
         raise DataError(f"{source}: no task.")

@@ -12,6 +12,7 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
 from pydantic import BaseModel, Field
 
+from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion
 from mendgym.runs.pool import ordered_map
 from mendgym.serve.episodes import Host, Play, RequestError, Turn
@@ -83,8 +84,8 @@ class MendEnvironment(Environment):
             _log.exception("An episode failed.")
             raise RuntimeError("The episode failed. The server's log says why.") from None
         self._play = None if turn.done else play
-        texts = {name: getattr(turn, name).encode("utf-8", "replace").decode() for name in ("prompt", "feedback")}
-        return TurnObservation(**asdict(turn) | texts)  # a file that is not UTF-8 would fail to serialise
+        texts = {name: as_unicode(getattr(turn, name)) for name in ("prompt", "feedback")}
+        return TurnObservation(**asdict(turn) | texts)
 
 
 class ReplyRow(BaseModel):

@@ -22,6 +22,7 @@ from transformers import PrinterCallback, Trainer
 from trl import GRPOTrainer
 
 from mendgym.errors import DataError, MendgymError
+from mendgym.patch.text import as_unicode
 from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
@@ -202,8 +203,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
             raise MendgymError(f"a bug in mendgym: the step for {role} would not train that adapter alone.")
 
     def _tokenize_prompts(self, prompts: list[Prompt]) -> Any:
-        # A file that is not UTF-8 leaves surrogates in the text, which tokenizers refuse.
-        clean = [[{**m, "content": m["content"].encode("utf-8", "replace").decode()} for m in p] for p in prompts]
+        clean = [[{**m, "content": as_unicode(m["content"])} for m in p] for p in prompts]
         return super()._tokenize_prompts(clean)
 
     def _generate_single_turn(self, *_: object, **__: object) -> Any:

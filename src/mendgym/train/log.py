@@ -1,4 +1,4 @@
-"""The log of a training run. docs/formats.md is the reference."""
+"""The log of a training run. docs/training.md is the reference."""
 
 import fcntl
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.runs.output import Output
+from mendgym.runs.output import Output, written_rows
 from mendgym.solve.log import LOG_NAME, Event
 from mendgym.train.config import Config, Drift
 from mendgym.train.groups import Group
@@ -98,17 +98,10 @@ class TrainingLog:
 
 def read_log(path: Path) -> Iterator[Event]:
     """A last line that is still being written, or that a kill cut short, is left out."""
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n") and line.startswith(b'{"mendgym_'[: len(line)]):
-                return
-            try:
-                event = json.loads(line)
-            except ValueError:
-                event = None
-            if not isinstance(event, dict) or event.get("mendgym_train") != FORMAT_VERSION:
-                raise DataError(f"{path}, line {number}: not a training log that this mendgym can read.")
-            yield event
+    for number, event, _ in written_rows(path):
+        if not event or event.get("mendgym_train") != FORMAT_VERSION:
+            raise DataError(f"{path}, line {number}: not a training log that this mendgym can read.")
+        yield event
 
 
 def flat_settings(config: Config) -> dict[str, Any]:

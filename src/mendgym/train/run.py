@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from mendgym import __version__
 from mendgym.drift.curriculum import Curriculum
@@ -44,7 +44,7 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
     if not all(map(find_spec, ("trl", "peft", "torch"))):
         raise MissingExtraError.of("train", "Training")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or TRL reports each trainer that is made
-    from mendgym.train.adapters import load_tokenizer
+    from mendgym.train.adapters import count_tokens, load_tokenizer
     from mendgym.train.learner import Learner
     from mendgym.train.trl_options import trl_options
 
@@ -66,7 +66,7 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
         judge = Judge(lab.grader.shaping) if config.repair.reward == "similarity" else Judge.of(lab.grader)
         _check_grading(judge, data)
-        repair_view = RepairView(config.model, lambda text: len(_tokens(tokenizer, text)))
+        repair_view = RepairView(config.model, partial(count_tokens, tokenizer))
         drift_view = DriftView(data.scripts, lab, compact=config.model.compact)
         repair_view.prompt((data.tasks or data.real)[0])
         shown = examples(config, data, repair_view, drift_view)
@@ -92,12 +92,6 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         )
         learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
     return True
-
-
-def _tokens(tokenizer: Any, text: str) -> list[int]:
-    return list(
-        tokenizer(text.encode("utf-8", "replace").decode(), add_special_tokens=False, verbose=False)["input_ids"]
-    )
 
 
 def _grader(config: Config) -> Grader:
