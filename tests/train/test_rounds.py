@@ -20,6 +20,7 @@ from mendgym.grade.grader import bench_of
 from mendgym.grade.judge import Judge
 from mendgym.sandbox.model import SandboxError
 from mendgym.train.arena import Arena
+from mendgym.train.checkpoint import latest_checkpoint, save_checkpoint
 from mendgym.train.config import Config, Drift, Model, Repair
 from mendgym.train.data import Data, Pool
 from mendgym.train.groups import Reply
@@ -47,13 +48,13 @@ def game(lab):
     task = lab.inject(SCRIPT, moved("datasets.core"), name=NAME)
     seeded, real = (Pool(replace(task, id=f"{kind}{n}") for n in range(7)) for kind in ("seeded", "real"))
 
-    def make(proposals, **shares):
+    def make(proposals, repairs=(FIX, NO_FIX), revisit_share=0, **shares):
         def sample(role, prompts, n, seed):
-            return [[Reply(text) for text in (proposals if role == "drift" else [FIX, NO_FIX])] for _ in prompts]
+            return [[Reply(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
 
         config = Config(
             model=Model(compact=True),
-            repair=Repair(groups=3, group_size=2),
+            repair=Repair(groups=3, group_size=2, revisit_share=revisit_share),
             drift=Drift(groups=1, group_size=len(proposals), **shares),
         )
         views = RepairView(config.model, len), DriftView({NAME: SCRIPT}, lab, compact=True)
@@ -93,6 +94,21 @@ def test_other_tasks_are_mixed_in_at_their_shares(game):
     groups = [group for _ in range(10) for group in game.play()["repair"]]
     assert Counter(group.source for group in groups) == {"self-play": 20, "tasks": 18, "real": 2}
     assert len({group.name for group in [g for g in groups if g.source == "tasks"][:7]}) == 7
+
+
+@pytest.mark.parametrize(
+    ("repairs", "back"), [((FIX, NO_FIX), 2), ((FIX, FIX), 0), ((NO_FIX, NO_FIX), 0)], ids=["seldom", "always", "never"]
+)
+def test_seldom_repaired_tasks_come_back_even_after_a_resume(game, tmp_path, repairs, back):
+    game = game(["", ""], repairs, revisit_share=0.6, real_share=0)
+    game.data = replace(game.data, tasks=Pool(replace(game.data.tasks[0], id=f"t{n}") for n in range(20)))
+    early = [group for _ in range(4) for group in game.play()["repair"]]
+    assert {group.source for group in early} == {"tasks"}
+    save_checkpoint(tmp_path, game.state, 0, 0, lambda folder: None)
+    game.state = latest_checkpoint(tmp_path).state
+    fifth = game.play()["repair"]
+    assert len(fifth) == 3
+    assert [group.name for group in fifth if group.source == "revisit"] == [group.name for group in early[:back]]
 
 
 def test_the_repair_agent_does_not_starve(game):

@@ -41,6 +41,7 @@ def save_checkpoint(run: Path, state: State, seed: int, log_bytes: int, save_mod
         "drawn": state.drawn,
         "owed": state.owed,
         "recent": state.recent,
+        "revisits": state.revisits,
         "retries": [{"task": task_to_row(retry.task), "messages": retry.prompt} for retry in state.retries],
     }
     (partial / "state.json").write_text(json.dumps(saved, default=str))
@@ -60,7 +61,8 @@ def latest_checkpoint(run: Path) -> Checkpoint | None:
             raise DataError(f"{path}: checkpoint format {saved['mendgym_checkpoint']} needs a newer mendgym.")
         retries = [Question(task_from_row(retry["task"]), retry["messages"], "retry") for retry in saved["retries"]]
         curriculum = Curriculum.load(path.with_name("curriculum.json"))
-        state = State(curriculum, saved["round"], saved["drawn"], saved["owed"], saved["recent"], retries)
+        counts = saved["round"], saved["drawn"], saved["owed"]
+        state = State(curriculum, *counts, saved["recent"], retries, saved.get("revisits", {}))
         return Checkpoint(path.parent, state, saved["log_bytes"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Delete its folder to go on from the round before.") from error

@@ -42,6 +42,7 @@ class Repair(RoleSettings):
     clones: tuple[Path, ...] = ()
     reward: Literal["similarity", "tests", "both"] = "both"
     retry_share: float = number(0.0, 0, 0.9)
+    revisit_share: float = number(0.0, 0, 0.9)
 
 
 @dataclass(frozen=True, kw_only=True)

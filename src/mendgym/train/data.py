@@ -70,6 +70,11 @@ class Data:
     real: Pool
     held_out: Mapping[str, Pool]
 
+    def by_id(self, task_id: str) -> Task:
+        """A task that is trained on."""
+        pool = self.real if task_id in self.real.ids else self.tasks
+        return pool[pool.ids.index(task_id)]
+
     def close(self) -> None:
         for pool in (self.tasks, self.real, *self.held_out.values()):
             pool.close()

@@ -17,6 +17,9 @@ from mendgym.train.data import Data, Pool
 from mendgym.train.groups import Group, Prompt, Reply
 from mendgym.train.views import DriftView, RepairView
 
+_REVISIT_UP_TO = 0.5  # a solve rate
+_REVISIT_AFTER = 4  # rounds; Adam's momentum spreads a step over several
+
 
 @dataclass
 class State:
@@ -30,6 +33,8 @@ class State:
     """The fraction of a group by which each source is behind its share."""
     recent: list[str] = field(default_factory=list)
     retries: list[Question] = field(default_factory=list)
+    revisits: dict[str, int] = field(default_factory=dict)
+    """The id of each task that was seldom repaired, with the round in which it was, oldest first."""
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Game:
         questions += self._anchors(len(questions))
         repairs = self.arena.repair(questions, self.config.repair.group_size, self._seed("repair"))
         self._keep_retries(repairs)
+        self._keep_revisits(repairs)
         if not drift:
             return {"repair": repairs}
         for group in repairs:
@@ -87,12 +93,14 @@ class Game:
         mixed = sum(shares.values()) + repair.retry_share
         total = max(repair.groups, fresh / (1 - mixed) if fresh else 0)
         retries = self.state.retries[: self._count("retry", total * repair.retry_share)]
-        room = max(0.0, total - fresh - len(retries)) / sum(shares.values())
+        left = max(0.0, total - fresh - len(retries))
+        revisits = self._revisits(math.floor(left * repair.revisit_share + 0.5))
+        room = max(0.0, left - len(revisits)) / sum(shares.values())
         pools = {"tasks": self.data.tasks, "real": self.data.real}
         drawn = (
             islice(self._draw(name, pools[name]), self._count(name, room * share)) for name, share in shares.items()
         )
-        return [*retries, *(question for questions in drawn for question in questions)]
+        return [*retries, *revisits, *(question for questions in drawn for question in questions)]
 
     def _count(self, source: str, due: float) -> int:
         """Rounds to a whole number, and carries the rest over, so that a small share is kept in the long run."""
@@ -117,6 +125,19 @@ class Game:
                 passed_over = 0
                 yield Question(task, prompt, source)
         raise DataError(f"model.prompt_tokens: no prompt of the {len(pool)} {source!r} tasks fits.")
+
+    def _revisits(self, most: int) -> list[Question]:
+        due = [name for name, seen in self.state.revisits.items() if seen + _REVISIT_AFTER <= self.state.round]
+        tasks = (self.data.by_id(name) for name in due[:most])
+        return [Question(task, self.repair_view.prompt(task), "revisit") for task in tasks]
+
+    def _keep_revisits(self, groups: Sequence[Group]) -> None:
+        """One step seldom teaches a repair that one sample of a group found by luck."""
+        for group in groups if self.config.repair.revisit_share else ():
+            if group.source in ("tasks", "real", "revisit"):
+                self.state.revisits.pop(group.name, None)
+                if 0 < (group.solve_rate or 0) <= _REVISIT_UP_TO:
+                    self.state.revisits[group.name] = self.state.round
 
     def _keep_retries(self, groups: Sequence[Group]) -> None:
         """Failed replies, with what the solver would say to them, for the next round."""
