@@ -176,15 +176,29 @@ def test_validated_tasks_are_graded_here_and_on_another_machine(project, tmp_pat
 
 
 @pytest.mark.usefixtures("bubblewrap")
-def test_uv_builds_one_environment_for_commits_with_the_same_dependencies(project, tmp_path):
-    settings = '[project]\nname = "lib"\nversion = "1"\n[project.optional-dependencies]\ntests = ["six"]\n'
+def test_uv_builds_one_environment_and_version_file_for_commits_with_the_same_dependencies(project, tmp_path):
+    settings = """
+        build-system = { requires = ["hatchling", "hatch-vcs"], build-backend = "hatchling.build" }
+        project = { name = "lib", dynamic = ["version"], optional-dependencies.tests = ["six"] }
+        tool.hatch = { version.source = "vcs", build.hooks.vcs.version-file = "src/lib/_version.py" }
+    """
     project.commit({"pyproject.toml": settings}, "Package it")
     for n in (1, 2):
-        project.fix(n, f"Mend f{n}", test=f"import six, lib\ndef test_new():\n    assert lib.f{n}(0) == {n}\n")
+        project.fix(n, f"Mend f{n}", test=f"import six, lib._version\ndef test_new():\n    assert lib.f{n}(0) == {n}\n")
     cache = {"MENDGYM_CACHE": str(tmp_path / "cache")}
     assert len(mine(project, "--validate", "--repeats", 1, env=cache)[0]) == 2
     assert len(list((tmp_path / "cache").glob("environments/*/.complete"))) == 1
     assert re.search(r"resolved +2", mendgym("score", tmp_path / "tasks.jsonl", "--gold", "--run", env=cache).stdout)
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_fault_that_skips_every_task_is_shown_while_mining(project):
+    for n in range(1, 7):
+        project.fix(n, f"Mend f{n}", test="import absent_module\n")
+    done = mendgym(
+        "mine", project.folder, "-o", project.folder.parent / "tasks.jsonl", "--validate", "--python", sys.executable
+    )
+    assert done.stderr.count("No module named 'absent_module'") == 1
 
 
 @pytest.mark.usefixtures("bubblewrap")

@@ -15,6 +15,8 @@ from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.validate import Skip, validate
 from mendgym.task import Task
 
+_SKIPS_TO_SHOW = 5
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_tasks(parser)
@@ -50,7 +52,12 @@ def _validate(grader: Grader, repeats: int, task: Task) -> Task | Skip:
 
 
 def report_fates(fates: Iterable[Task | Done | Skip], unit: str, options: argparse.Namespace) -> None:
-    counts = Counter(fate.reason if isinstance(fate, Skip) else "" for fate in display.with_progress(fates, unit))
+    counts: Counter[str] = Counter()
+    for fate in display.with_progress(fates, unit):
+        counts[fate.reason if isinstance(fate, Skip) else ""] += 1
+        # A broken environment fails every task, which should not take the whole run to show.
+        if isinstance(fate, Skip) and fate.detail and counts[fate.reason] == _SKIPS_TO_SHOW > counts[""]:
+            display.stderr.print(display.plain(f"Many are skipped as '{fate.reason}'. The last: {fate.detail.strip()}"))
     kept = counts.pop("", 0)
     if counts:
         display.table(("skipped", unit), ((reason, f"{count:,}") for reason, count in counts.most_common()))

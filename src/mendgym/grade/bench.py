@@ -15,7 +15,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE, Patch, PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.patch.paths import FileTree
-from mendgym.sandbox.environments import environment_for
+from mendgym.sandbox.environments import environment_for, version_files
 from mendgym.sandbox.model import File, Interpreter, Limits, Run, RunResult, Sandbox
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
@@ -102,11 +102,12 @@ class Bench:
         """The plan's hidden files go in last, over whatever `changes` wrote."""
         snapshot = snapshot_of(plan.clone, plan.commit) if plan.clone and not self._prebuilt(plan.runtime) else ""
         roots, modules = import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])
+        built = version_files(snapshot) if self._builds(plan.runtime, snapshot) else ()
         run = Run(
             argv=argv,
             interpreter=self.interpreter(plan.runtime, snapshot),
             snapshot=snapshot,
-            files=[*plan.base, *changes, *plan.hidden],
+            files=[*built, *plan.base, *changes, *plan.hidden],
             import_roots=roots,
             own_modules=modules,
             stdin=stdin,
@@ -121,10 +122,13 @@ class Bench:
             python = self.python or (runtime.python if runtime.image and not self.image else "")
             workdir = runtime.workdir if self._prebuilt(runtime) else ""
             return Interpreter(python, image=self.image or runtime.image, workdir=workdir)
-        python = self.python or ("" if runtime.image else runtime.python)
-        if not self.python and runtime.build and snapshot and not os.path.exists(python):
-            python = environment_for(snapshot)
-        return Interpreter(python, preload)
+        if self._builds(runtime, snapshot):
+            return Interpreter(environment_for(snapshot), preload)
+        return Interpreter(self.python or ("" if runtime.image else runtime.python), preload)
+
+    def _builds(self, runtime: Runtime, snapshot: str) -> bool:
+        has_python = self.in_container or self.python or (not runtime.image and os.path.exists(runtime.python))
+        return bool(runtime.build and snapshot and not has_python)
 
     def _prebuilt(self, runtime: Runtime) -> bool:
         return self.in_container and bool(runtime.workdir) and not self.image

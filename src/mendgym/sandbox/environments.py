@@ -6,6 +6,7 @@ This runs on the host, with its network, and runs the project's build back end: 
 import configparser
 import fcntl
 import hashlib
+import json
 import re
 import shutil
 import subprocess
@@ -16,8 +17,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from mendgym.errors import MissingExtraError
-from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.model import File, SandboxError
 from mendgym.sandbox.snapshots import cache_folder
+from mendgym.trees.git import decode
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _REQUIREMENTS = (
@@ -29,6 +31,7 @@ _REQUIREMENTS = (
 )
 _FOR_TESTS = re.compile(r"(unit)?test(s|ing)?")
 _BUILD_TIMEOUT_S = 1_800
+_WRITTEN_BY_BUILD = "version-files.json"
 
 
 class BuildError(SandboxError):
@@ -45,11 +48,23 @@ def environment_for(snapshot: str) -> str:
     folder = cache_folder("environments") / key.hexdigest()[:20]
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / ".complete").exists():
+        if not ((folder / ".complete").exists() and (folder / _WRITTEN_BY_BUILD).exists()):
             shutil.rmtree(folder, ignore_errors=True)
             _build(tree, folder)
             (folder / ".complete").touch()
     return str(folder / "bin" / "python")
+
+
+@lru_cache(maxsize=1_024)
+def version_files(snapshot: str) -> tuple[File, ...]:
+    """What setuptools-scm and its like wrote into the source when the environment was built. Git does not hold them."""
+    tree = cache_folder("snapshots") / snapshot
+    written = json.loads((Path(environment_for(snapshot)).parent.parent / _WRITTEN_BY_BUILD).read_bytes())
+    return tuple(
+        File(path, text)
+        for path, text in written.items()
+        if (tree / path).parent.is_dir() and not (tree / path).exists()
+    )
 
 
 def _requirements(tree: Path) -> list[Path]:
@@ -67,6 +82,10 @@ def _build(tree: Path, folder: Path) -> None:
         wanted = install_arguments(source)
         run_uv(source, "venv", "--no-project", "--python", sys.executable, str(folder))
         run_uv(source, "pip", "install", "--python", str(folder), "--compile-bytecode", "--link-mode=copy", *wanted)
+        # Only these: any other generated code would be that of one commit, and the environment serves many.
+        found = (path.relative_to(source) for path in source.rglob("*version*.py") if path.is_file())
+        new = {str(p): decode((source / p).read_bytes()) for p in found if not (tree / p).exists()}
+        (folder / _WRITTEN_BY_BUILD).write_text(json.dumps(new))
 
 
 def _project_arguments(source: Path) -> list[str]:
