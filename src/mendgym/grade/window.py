@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 
 from mendgym.grade.languages import PYTHON, Language
 from mendgym.grade.lexer import STRING, lex
@@ -98,7 +98,9 @@ class _Spans:
 
 
 def _lines_holding(text: str, mark: str) -> Iterator[int]:
-    return accumulate(piece.count("\n") for piece in text.split(mark)[:-1])
+    if mark[0] not in text:  # one character is searched for far faster than several
+        return iter(())
+    return accumulate(map(str.count, text.split(mark)[:-1], repeat("\n")))
 
 
 def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> tuple[int, int]:

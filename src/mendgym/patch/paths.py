@@ -13,6 +13,7 @@ _NEEDS_QUOTES = re.compile(r'[^ -~]|["\\]| $')
 _GIT_FOLDER = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.I)
 _INVISIBLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 _UNNAMEABLE = re.compile("[\0\n\ud800-\udc7f\udd00-\udfff]")
+_PLAIN = re.compile(r"\w[\w.-]*+(?:/\w[\w.-]*+)*+", re.A)  # nearly every path, and none that needs a check
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 1_000
 
 
@@ -53,6 +54,13 @@ def quote(path: str) -> str:
 
 def inside_tree(path: str, files: Mapping[str, str]) -> str:
     """Return `path` in its plain form, or refuse it if it could reach anything but a file of the tree."""
+    plain = path if len(path) <= _MAX_NAME_BYTES and _PLAIN.fullmatch(path) else _plain_form(path, files)
+    if isinstance(files, FileTree) and (link := files.link_on(plain)):
+        raise PatchError(Refusal.UNSAFE_PATH, f"{link} is a symbolic link or a submodule; a patch may only edit files.")
+    return plain
+
+
+def _plain_form(path: str, files: Mapping[str, str]) -> str:
     parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
     if path.startswith(("/", "\\", "~/")) or re.match(r"[A-Za-z]:[/\\]", path) or ".." in parts:
         raise PatchError(
@@ -62,10 +70,7 @@ def inside_tree(path: str, files: Mapping[str, str]) -> str:
         raise PatchError(Refusal.UNSAFE_PATH, f"{clip(path)} is inside .git, which a patch may not touch.")
     if not parts or _UNNAMEABLE.search(path) or _too_long(parts):
         raise PatchError(Refusal.MALFORMED, f"{clip(path)!r} is not a usable file name.")
-    plain = path if "\\" in path and path in files else "/".join(parts)
-    if isinstance(files, FileTree) and (link := files.link_on(plain)):
-        raise PatchError(Refusal.UNSAFE_PATH, f"{link} is a symbolic link or a submodule; a patch may only edit files.")
-    return plain
+    return path if "\\" in path and path in files else "/".join(parts)
 
 
 def parents(path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 
 from mendgym.patch.locate import Match
 from mendgym.patch.model import Splice
@@ -16,6 +17,8 @@ class _Step:
 
 def splices_for(match: Match, lines: list[str], *, strict: bool) -> tuple[list[Splice], list[str]] | None:
     """The hunk's splices and any further repairs; None if its indentation fits the file in no consistent way."""
+    if not match.repairs and _quotes_inner_line(match, lines):
+        return _verbatim(match), []
     steps = _align(match, lines)
     repairs = []
     convert: Callable[[str], str] = str
@@ -42,6 +45,22 @@ def splices_for(match: Match, lines: list[str], *, strict: bool) -> tuple[list[S
             splices.append(Splice(start, end, tuple(added)))
             start, added = None, []
     return splices, repairs
+
+
+def _quotes_inner_line(match: Match, lines: list[str]) -> bool:
+    """If so, an exact match shows that the hunk has the file's line endings. The last line may have none."""
+    return match.start < len(lines) - 1 and any(sign != "+" for sign, _ in match.hunk.lines)
+
+
+def _verbatim(match: Match) -> list[Splice]:
+    splices, at = [], match.start
+    for is_context, run in groupby(match.hunk.lines, lambda line: line[0] == " "):
+        signed = list(run)
+        added = () if is_context else tuple([text for sign, text in signed if sign == "+"])
+        start, at = at, at + len(signed) - len(added)
+        if not is_context:
+            splices.append(Splice(start, at, added))
+    return splices
 
 
 def _align(match: Match, lines: list[str]) -> list[_Step]:
@@ -80,8 +99,6 @@ def _no_blank_left(match: Match, done: int) -> bool:
 
 def _line_ending(steps: list[_Step], lines: list[str], *, exact: bool) -> str | None:
     """What ends the lines beside the change ("\\r" or ""), or None to leave the added lines as written."""
-    if exact and any(step.sign != "+" and step.line < len(lines) - 1 for step in steps):
-        return None
     first = next((step.line for step in steps if step.sign != " "), 0)
     neighbour = max(0, min(first, len(lines) - 2))  # the last line may have no ending at all
     if lines and lines[neighbour].endswith("\r"):

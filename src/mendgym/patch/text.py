@@ -32,7 +32,7 @@ class Text:
         return Text(lines, True, text)
 
     def __hash__(self) -> int:
-        return hash((len(self.lines), *self.lines[:: len(self.lines) // 8 + 1]))
+        return hash(self.joined)  # a string keeps its hash, and the texts that caches hold have a source
 
     @property
     def joined(self) -> str:
