@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -104,6 +105,23 @@ def shell(script, folder, env=None):
 
 def command(*arguments):
     return [sys.executable, "-m", "mendgym", *map(str, arguments)]
+
+
+def on_a_small_disk(folder, size, *arguments, cache):
+    """Run mendgym until it fills `folder`, of `size` such as "8k". Returns a copy of what it left there."""
+    needs(shutil.which("unshare"), "unshare is not installed")
+    folder.mkdir()
+    fill = f'mount -t tmpfs -o size={size} none "$0" || exit 99; "$@"; status=$?; cp -r "$0/." "$0.kept"; exit $status'
+    env = {"MENDGYM_CACHE": str(cache), "PATH": "/usr/bin:/bin", "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", fill, folder, *command(*arguments)], capture_output=True, text=True, env=env
+    )
+    assert (done.returncode, "No space left on device" in done.stderr, "Traceback" in done.stderr) == (
+        1,
+        True,
+        False,
+    ), done.stderr
+    return folder.with_name(f"{folder.name}.kept")
 
 
 def mendgym(*arguments, status=0, env=None, **options):

@@ -1,7 +1,6 @@
 """Each long command, stopped at seeded points or by a full disk, keeps its rows and resumes to the same result."""
 
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,11 +10,9 @@ from contextlib import suppress
 import psutil
 import pytest
 from loopback import model_server
-from support import EXAMPLES, command, commit, mendgym, needs, read_rows, write_rows
+from support import EXAMPLES, command, commit, mendgym, on_a_small_disk, read_rows, write_rows
 
 pytestmark = pytest.mark.xdist_group("faults")
-
-FILL = 'mount -t tmpfs -o size=8k none "$0" || exit 99; "$@"; status=$?; cp -r "$0/." "$0.kept"; exit $status'
 
 
 def answer(request):
@@ -77,26 +74,43 @@ def test_stopping_and_a_full_disk(jobs, tmp_path, bubblewrap, name):
     mendgym(*into("stopped"))
     assert path.read_bytes() == wanted
 
-    needs(shutil.which("unshare"), "unshare is not installed")
-    (tmp_path / "full").mkdir()
-    filled = subprocess.run(
-        [
-            "unshare",
-            "-Urm",
-            "sh",
-            "-c",
-            FILL,
-            tmp_path / "full",
-            *command(*into("full"), "--sandbox", "unisolated" if name in ("validate", "solve") else "bubblewrap"),
-        ],
-        capture_output=True,
-        text=True,
-        env={"MENDGYM_CACHE": str(tmp_path / "cache"), "PATH": "/usr/bin:/bin"},
-    )
-    assert (filled.returncode, "No space left on device" in filled.stderr, "Traceback" in filled.stderr) == (
-        1,
-        True,
-        False,
-    ), filled.stderr
+    sandbox = "unisolated" if name in ("validate", "solve") else "bubblewrap"
+    on_a_small_disk(tmp_path / "full", "8k", *into("full"), "--sandbox", sandbox, cache=tmp_path / "cache")
     mendgym(*into("full.kept"))
     assert (tmp_path / "full.kept" / grows).read_bytes() == wanted
+
+
+@pytest.mark.parametrize(
+    "arguments", [["prompt"], ["split", "--test-repo", "r0"], ["export", "--to", "hf"]], ids=lambda a: a[0]
+)
+def test_a_command_that_cannot_resume_writes_all_or_nothing(tmp_path, arguments):
+    median = read_rows(EXAMPLES / "tasks.jsonl")[0]
+    rows = [
+        median
+        | {"instance_id": f"t{n}", "repo": f"r{n % 2}", "problem_statement": random.Random(n).randbytes(500).hex()}
+        for n in range(40)
+    ]
+    good, bad = (
+        write_rows(tmp_path / "good.jsonl", rows),
+        write_rows(tmp_path / "bad.jsonl", [*rows, {"instance_id": "no gold"}]),
+    )
+    kept = on_a_small_disk(
+        tmp_path / "full", "8k", *arguments, good, "-o", tmp_path / "full/out", cache=tmp_path / "cache"
+    )
+    assert not [path for path in kept.rglob("*") if path.is_file()]
+
+    def written():
+        return {path: path.read_bytes() for path in (tmp_path / "old").rglob("*") if path.is_file()}
+
+    mendgym(*arguments, good, "-o", tmp_path / "old/out")
+    before = written()
+    assert "line 41" in mendgym(*arguments, bad, "-o", tmp_path / "old/out", "--overwrite", status=2).stderr
+    assert written() == before
+
+
+def test_prompts_can_go_to_a_pipe_and_through_a_link(tmp_path):
+    (tmp_path / "link.jsonl").symlink_to("real.jsonl")
+    mendgym("prompt", EXAMPLES / "tasks.jsonl", "-o", tmp_path / "link.jsonl")
+    assert mendgym("prompt", EXAMPLES / "tasks.jsonl", "-o", "/dev/stdout").stdout.startswith(
+        (tmp_path / "real.jsonl").read_text()
+    )

@@ -95,3 +95,8 @@ def test_model_text_cannot_drive_the_terminal(tmp_path):
 def test_prompts(tmp_path):
     mendgym("prompt", TASKS, "-o", tmp_path / "p.jsonl")
     assert "8 | def median(values):" in read_rows(tmp_path / "p.jsonl")[0]["prompt"]
+
+
+def test_an_empty_file_of_replies_is_named(tmp_path):
+    (tmp_path / "none.jsonl").touch()
+    assert "none.jsonl holds no reply" in mendgym("score", EXAMPLES / "tasks.jsonl", tmp_path / "none.jsonl").stderr

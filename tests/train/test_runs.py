@@ -9,7 +9,7 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import DATA, mendgym, read_rows, write_rows
+from support import DATA, mendgym, on_a_small_disk, read_rows, write_rows
 from transformers import TrainerCallback
 from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 
@@ -98,6 +98,14 @@ def test_a_stopped_run_resumes_to_the_same_result(configure, tmp_path, bubblewra
     retry = next(event for event in whole if event.get("source") == "retry")
     assert [message["role"] for message in retry["messages"]] == ["user", "assistant", "user"]
     assert retry["messages"][-1]["content"].startswith("Attempt 1: ")
+
+
+def test_a_run_that_fills_its_disk_resumes_to_the_same_result(configure, tmp_path):
+    path = configure()
+    kept = on_a_small_disk(tmp_path / "full", "512k", "train", path, "-o", tmp_path / "full", cache=tmp_path / "cache")
+    assert (kept / "checkpoints/round-00001").exists()
+    assert timeless(run(path, kept)) == timeless(run(path, tmp_path / "whole"))
+    assert (kept / ADAPTER).read_bytes() == (tmp_path / "whole" / ADAPTER).read_bytes()
 
 
 def test_a_run_goes_on_with_more_rounds_but_not_with_other_settings_or_tasks(configure, tmp_path):

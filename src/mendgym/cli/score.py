@@ -55,7 +55,9 @@ def run(options: argparse.Namespace) -> int:
             summary.add(row)
             if row["reward"] is None:
                 problems.report(row["detail"])
-    if summary.counts.total() == 1:
+    if not summary.counts:
+        display.stderr.print(display.plain(f"{options.replies} holds no reply."))
+    elif summary.counts.total() == 1:
         display.explain(row["instance_id"], Verdict.from_row(row))
     else:
         summary.show()

@@ -8,16 +8,17 @@ for each parameter, so it acts as a separate one for each role.
 With several processes the loop runs in the first, and the others do what it tells them.
 """
 
+import io
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate.utils import broadcast_object_list, gather_object
 from datasets import Dataset
+from safetensors import SafetensorError
 from transformers import PrinterCallback, Trainer
 from trl import GRPOTrainer
 
@@ -78,10 +79,14 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         Trainer.log(self, dict(metrics))
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder, save_embedding_layers=False)
-        with suppress(FileNotFoundError):
-            (folder / "README.md").unlink()
-        torch.save({"steps": self.state.global_step, "optimizer": self.optimizer.state_dict()}, folder / _OPTIMIZER)
+        try:
+            self.model.save_pretrained(folder, save_embedding_layers=False)
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        (folder / "README.md").unlink(missing_ok=True)
+        state = io.BytesIO()  # writing a file itself, torch reports a full disk as a failed assertion
+        torch.save({"steps": self.state.global_step, "optimizer": self.optimizer.state_dict()}, state)
+        (folder / _OPTIMIZER).write_bytes(state.getbuffer())
 
     def load(self, folder: Path) -> None:
         self._everywhere("_load", folder)

@@ -101,5 +101,11 @@ class Loop:
 
     def _checkpoint(self) -> None:
         config = self.game.config
-        saved = save_checkpoint(self.folder, self.game.state, config.seed, self.log.sync(), self.learner.save)
-        publish(self.folder, saved, config.roles, config.keep_checkpoints)
+        try:
+            saved = save_checkpoint(self.folder, self.game.state, config.seed, self.log.sync(), self.learner.save)
+            publish(self.folder, saved, config.roles, config.keep_checkpoints)
+        except OSError as error:
+            raise MendgymError(
+                f"{self.folder}: round {self.game.state.round} cannot be saved: {error.strerror or error}. The earlier "
+                "rounds are kept; run the same command to go on."
+            ) from error
