@@ -69,15 +69,17 @@ def test_right_guesses_save_passes(model):
     assert len(passes) < 30
 
 
-def test_log_probabilities_and_their_gradients_are_those_of_separate_rows(model):
+def test_log_probabilities_entropies_and_their_gradients_are_those_of_separate_rows(model):
     ids = torch.tensor([[0, 1, 2, 3, 4, 5], [0, 1, 2, 3, 5, 0], [1, 2, 4, 3, 4, 4], [0, 0, 5, 1, 0, 0]])
     mask = (ids > 0).long()
     tree_model = for_trees(model)
-    found, _ = prefixtree.log_probabilities(tree_model, ids, mask, 3, 2.0)
+    found, entropy = prefixtree.log_probabilities(tree_model, ids, mask, 3, 2.0)
     logits = model(ids, attention_mask=mask, position_ids=(mask.cumsum(1) - 1).clamp(0)).logits[:, -4:-1]
     wanted = (logits / 2).log_softmax(-1).gather(-1, ids[:, -3:, None])[..., 0] * mask[:, -3:]
     torch.testing.assert_close(found, wanted)
-    (found.sum() + wanted.sum()).backward()
+    wanted_entropy = torch.distributions.Categorical(logits=logits / 2).entropy() * mask[:, -3:]
+    torch.testing.assert_close(entropy, wanted_entropy)
+    (found + entropy + wanted + wanted_entropy).sum().backward()  # trl.entropy_coef needs the entropy's gradient
     for ours, theirs in zip(tree_model.parameters(), model.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-4, rtol=1e-4)
 

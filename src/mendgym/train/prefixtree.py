@@ -118,6 +118,5 @@ def log_probabilities(model: Any, ids: Any, mask: Any, kept: int, temperature: f
     used = mask[:, -kept:].bool()
     wanted, place = (nodes[:, -kept - 1 : -1] * used.cpu()).unique(return_inverse=True)
     logs = (tree.logits(model, ids.device, 0, wanted.tolist()) / temperature).log_softmax(-1)
-    with torch.no_grad():
-        entropy = -(logs.exp() * logs).sum(-1)
+    entropy = -(logs.exp() * logs).sum(-1)
     return logs[place, ids[:, -kept:]] * used, entropy[place] * used
