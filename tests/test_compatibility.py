@@ -1,5 +1,6 @@
 """What a release offers or stores must keep working. Add to these pins and samples; never change them."""
 
+import hashlib
 import inspect
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from support import DATA, EXAMPLES, mendgym, read_rows, write_rows
 
 import mendgym as package
 from mendgym import Verdict, drift, load_tasks, score
+from mendgym.drift.corpus import real_index, scripts
 from mendgym.integrations import trl, verl
 
 FORMATS = DATA / "formats"
@@ -85,3 +87,9 @@ def test_version_1_scores_resume(tmp_path, bubblewrap):
     replies = write_rows(tmp_path / "replies.jsonl", read_rows(EXAMPLES / "replies.jsonl")[:4])
     mendgym("score", FORMATS / "task-1.jsonl", replies, "--run", "--resume", "-o", stored)
     assert read_rows(tmp_path / "score-1.jsonl")[:-1] == read_rows(FORMATS / "score-1.jsonl")
+
+
+def test_the_bundled_training_data_is_what_stored_runs_were_started_with():
+    """A self-play run refuses to resume with other scripts or tasks, so changing these needs a migration."""
+    real = [name for name, entry in real_index().items() if entry["split"] == "train"]
+    assert hashlib.sha256(ascii((scripts("train"), real)).encode()).hexdigest()[:16] == "60b7732f831f4c00"

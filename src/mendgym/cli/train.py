@@ -48,7 +48,8 @@ def run(options: argparse.Namespace) -> int:
 def _show(event: Event) -> None:
     metrics = event.get("metrics", {})
     if event["kind"] == "preparing":
-        text = "Checking the sandbox and the tasks. Drift tasks are made once, at about three a second on each core."
+        text = "Checking the sandbox and the tasks."
+        text += " Drift tasks are made once, at about three a second on each core." * event["self_play"]
     elif event["kind"] == "checked":
         text = "; ".join(f"{name} {size:,}" for name, size in event["sizes"].items() if size)
         text += "" if event["round"] is None else f". Going on after round {event['round']}."

@@ -62,7 +62,7 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         elif (folder / "adapters").exists():
             raise DataError(f"{folder} holds adapters but no checkpoint to go on from. Use another folder.")
         lab = stack.enter_context(Lab(_grader(config), suffix=not config.drift or config.drift.suffix))
-        on_event({"kind": "preparing"})
+        on_event({"kind": "preparing", "self_play": bool(config.drift)})
         data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
         judge = Judge(lab.grader.shaping) if config.repair.reward == "similarity" else Judge.of(lab.grader)
         _check_grading(judge, data)
