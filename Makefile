@@ -45,8 +45,11 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	@touch $@
 
+# pip chooses the build of torch, as it is configured to. uv installs the rest in a fraction of pip's time.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable ".[dev,data,baselines,train,envs,verifiers,ray]"
+	$(PIP) torch uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --compile-bytecode \
+	  --editable ".[dev,data,baselines,train,envs,verifiers,ray]"
 	$(BIN)/python -m compileall -q src
 	@touch $@
 

@@ -21,8 +21,9 @@ add openenv --editable ".[serve]"
 
 if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     create verl .venv/bin/python
-    # With pip, so that it is the build of torch that .venv has.
-    .venv/bin/python -m pip --python $apart/verl install --quiet --no-compile --constraint constraints.txt torch
+    # The build of torch that .venv has, where uv might choose another.
+    cp -Rp .venv/lib/*/site-packages/torch .venv/lib/*/site-packages/torchgen .venv/lib/*/site-packages/functorch \
+        .venv/lib/*/site-packages/torch-*.dist-info $apart/verl/lib/*/site-packages
     add verl --editable . verl pytest
 fi
 
