@@ -24,6 +24,7 @@ from mendgym.train.trl_options import trl_options
         ({"shaping__power": 0}, "power must be a finite number above 0"),
         ({"repair__tasks": []}, "nothing to train on"),
         ({"warm_start__drift": 2}, r"needs a \[drift\] table"),
+        ({"repair__gold_when_stuck": True}, "gold_when_stuck goes by the tests"),
         ({"drift__groups": 2}, "self-play pays the generator by solve rates"),
         ({"repair__reward": "both", "drift__seeded_share": 0.9, "drift__real_share": 0.1}, "less than 1"),
     ],

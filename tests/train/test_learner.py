@@ -127,6 +127,16 @@ def test_greedy_replies_are_the_same_with_either_sampler(make):
     assert all(first == second for first, second in plain)
 
 
+def test_a_gold_patch_among_vllms_samples_is_learned(make):
+    """TRL masks the other sample, which vLLM thought all but impossible, so the step only imitates the gold."""
+    samples = [Sample(Reply("", tokens=(4,), logprobs=(-50.0,)), 0.0), Sample(Reply("No idea."), 1.0)]
+    with_vllm, plain = make(), make()
+    with_vllm.use_vllm = True
+    got = gradient(with_vllm, Update("repair", [Group(prompt=PROMPTS[0], samples=samples)], 0.01))
+    imitated = gradient(plain, Update("repair", [Group(prompt=PROMPTS[0], samples=samples[1:])], 0.01, supervised=True))
+    assert torch.cosine_similarity(got, imitated, dim=0) == pytest.approx(1, abs=1e-4)
+
+
 def test_vllm_is_sent_the_weights_of_each_role_before_it_samples(make):
     """Against a stand-in for TRL's vLLM wrapper, which needs a GPU."""
     learner, sent = make(), []

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import pytest
 from peft import PeftModel
-from support import command, mendgym, read_rows
+from safetensors.torch import load_file
+from support import command, mendgym, read_rows, write_rows
 from tiny import tiny_model, write_config
 from transformers import AutoModelForCausalLM
 
@@ -19,13 +20,15 @@ from mendgym.drift.proposal import Proposal
 from mendgym.grade.grader import bench_of
 from mendgym.grade.judge import Judge
 from mendgym.sandbox.model import SandboxError
+from mendgym.sources.taskfile import task_to_row
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, save_checkpoint
-from mendgym.train.config import Config, Drift, Model, Repair
+from mendgym.train.config import Config, Drift, Model, Repair, load_config
 from mendgym.train.data import Data, Pool
 from mendgym.train.groups import Reply
 from mendgym.train.metrics import drift_metrics, repair_metrics
 from mendgym.train.retry import retry_prompter
+from mendgym.train.run import train
 from mendgym.train.selfplay import Game, State
 from mendgym.train.views import DriftView, RepairView
 
@@ -109,6 +112,38 @@ def test_seldom_repaired_tasks_come_back_even_after_a_resume(game, tmp_path, rep
     fifth = game.play()["repair"]
     assert len(fifth) == 3
     assert [group.name for group in fifth if group.source == "revisit"] == [group.name for group in early[:back]]
+
+
+def test_the_gold_patch_joins_only_a_group_without_a_repair(game):
+    (stuck, *_), (found, *_) = (game(["", ""], pair).play()["repair"] for pair in ((NO_FIX, NO_FIX), (FIX, NO_FIX)))
+    unscored = stuck.with_rewards([None, None])
+    untested = replace(stuck, task=replace(stuck.task, fail_to_pass=()))
+    bad_gold = replace(stuck, task=replace(stuck.task, gold=NO_FIX))
+    game = game(["", ""])
+    *others, guided = game.with_gold([found, unscored, untested, bad_gold, stuck])
+    assert others == [found, unscored, untested, bad_gold]
+    assert guided.samples[0] == stuck.samples[0]
+    assert [(sample.reply.text, sample.outcome) for sample in guided.samples[1:]] == [(FIX, "resolved")]
+    assert guided.has_signal
+    assert not stuck.has_signal
+    game.config = replace(game.config, repair=replace(game.config.repair, reply_tokens=len(FIX)))
+    assert game.with_gold([stuck]) == [stuck]  # the model could never finish such a reply
+
+
+@pytest.mark.parametrize("gold", [False, True])
+def test_gold_patches_teach_a_stuck_model_and_are_not_counted_as_its_repairs(tmp_path, lab, gold):
+    write_rows(tmp_path / "tasks.jsonl", [task_to_row(lab.inject(SCRIPT, moved("datasets.core"), name=NAME))])
+    tiny_model(tmp_path / "model", ["No idea.", "None at all."])
+    path = write_config(
+        tmp_path / "run.toml", rounds=1, model__name="model", model__compact=True, repair__tasks=["tasks.jsonl"], repair__groups=1,
+        repair__group_size=2, repair__reward="tests", repair__reply_tokens=100, repair__gold_when_stuck=gold,
+    )  # fmt: skip
+    train(load_config(path), tmp_path / "run", 1, lambda event: None)
+    log = {event["kind"]: event for event in read_rows(tmp_path / "run/log.jsonl")}
+    assert log["round"]["metrics"]["repair/resolved"] == 0
+    assert "resolved" not in {sample["outcome"] for sample in log["group"]["samples"]}
+    weights = load_file(tmp_path / "run/adapters/repair/adapter_model.safetensors")
+    assert any(weight.any() for name, weight in weights.items() if "lora_B" in name) is gold
 
 
 def test_the_repair_agent_does_not_starve(game):

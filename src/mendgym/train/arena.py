@@ -45,11 +45,9 @@ class Arena:
     def repair(self, questions: Sequence[Question], n: int, seed: str | None) -> list[Group]:
         with self.timing("generating"):
             replies = self.sample("repair", [question.prompt for question in questions], n, seed=seed)
-        with self.timing("grading"):
-            pairs = [
-                (question.task, reply) for question, group in zip(questions, replies, strict=True) for reply in group
-            ]
-            samples = list(ordered_map(self._graded, pairs, self.workers, threads=True))
+        samples = self.grade(
+            [(question.task, reply) for question, group in zip(questions, replies, strict=True) for reply in group]
+        )
         return [
             Group(
                 prompt=prompt,
@@ -61,6 +59,10 @@ class Arena:
             )
             for at, (task, prompt, source) in enumerate(questions)
         ]
+
+    def grade(self, pairs: Sequence[tuple[Task, Reply]]) -> list[Sample]:
+        with self.timing("grading"):
+            return list(ordered_map(self._graded, pairs, self.workers, threads=True))
 
     def propose(self, briefs: Sequence[Brief], n: int, seed: str) -> tuple[list[Group], list[Injection]]:
         """Groups without rewards, which must wait for the repair agent, and what each sample made."""

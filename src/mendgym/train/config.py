@@ -43,6 +43,7 @@ class Repair(RoleSettings):
     reward: Literal["similarity", "tests", "both"] = "both"
     retry_share: float = number(0.0, 0, 0.9)
     revisit_share: float = number(0.0, 0, 0.9)
+    gold_when_stuck: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +115,8 @@ class Config:
             raise ValueError("warm_start.drift needs a [drift] table")
         if drift and self.repair.reward == "similarity":
             raise ValueError('self-play pays the generator by solve rates, so repair.reward must be "tests" or "both"')
+        if self.repair.gold_when_stuck and self.repair.reward == "similarity":
+            raise ValueError('repair.gold_when_stuck goes by the tests, so repair.reward must be "tests" or "both"')
         if drift and not 0 < drift.seeded_share + drift.real_share < 1 - self.repair.retry_share:
             raise ValueError(
                 "drift.seeded_share and drift.real_share must add up to more than 0, and with repair.retry_share to "

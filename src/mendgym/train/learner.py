@@ -212,8 +212,9 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         return super()._tokenize_prompts(clean)
 
     def _generate_single_turn(self, *_: object, **__: object) -> Any:
-        logprobs = [list(reply.logprobs) for reply in self._replayed]
-        return [list(reply.tokens) for reply in self._replayed], logprobs if all(logprobs) else None, None
+        # A gold patch was not sampled. For NaN, TRL leaves out its correction for vLLM's probabilities.
+        logprobs = [list(reply.logprobs) or [math.nan] * len(reply.tokens) for reply in self._replayed]
+        return [list(reply.tokens) for reply in self._replayed], logprobs if self.use_vllm else None, None
 
     def _prepare_inputs(self, inputs: Any) -> Any:
         return Trainer._prepare_inputs(self, inputs)

@@ -64,8 +64,10 @@ class Loop:
         for role, groups in played.items():
             settings = config.drift if role == "drift" and config.drift else config.repair
             metrics |= prefixed(role, (drift_metrics if role == "drift" else repair_metrics)(groups))
+            # Only the step sees gold patches. The log, the figures and the generator's pay go by the model's replies.
+            lessons = self.game.with_gold(groups) if role == "repair" and config.repair.gold_when_stuck else groups
             # A group whose rewards are all equal has no gradient, so it is not worth a pass through the model.
-            if taught := [group for group in groups if group.has_signal]:
+            if taught := [group for group in lessons if group.has_signal]:
                 if config.shuffle_rewards:
                     taught = shuffled(taught, f"{config.seed} {number} {role}")
                 with arena.timing("updating"):

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from mendgym.drift.curriculum import Curriculum
@@ -65,6 +65,21 @@ class Game:
                 self.state.curriculum.record(group.category, group.solve_rate)
         solve_rates = {group.name: group.solve_rate for group in repairs if group.source == "self-play"}
         return {"repair": repairs, "drift": self._paid(proposals, made, solve_rates, drift.reward)}
+
+    def with_gold(self, groups: Sequence[Group]) -> list[Group]:
+        """Where no sample is a repair, the gold patch takes the last one's place, so there is one to learn from."""
+        stuck = {
+            at: (group.task, Reply(answer))
+            for at, group in enumerate(groups)
+            if group.task and group.task.fail_to_pass and group.solve_rate == 0
+            if self.repair_view.count_tokens(answer := self.repair_view.answer(group.task))
+            < self.config.repair.reply_tokens
+        }
+        guided = list(groups)
+        for at, gold in zip(stuck, self.arena.grade(list(stuck.values())), strict=True):
+            if gold.outcome == "resolved":
+                guided[at] = replace(groups[at], samples=[*groups[at].samples[:-1], gold])
+        return guided
 
     def _seed(self, purpose: str) -> str:
         return f"{self.config.seed} {self.state.round} {purpose}"
