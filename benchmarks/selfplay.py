@@ -1,4 +1,4 @@
-"""Does self-play learn? Two seeds, a shuffled-reward control, and SFT alone at equal compute.
+"""Does self-play learn? Two seeds, without and with gold patches, a shuffled-reward control, and SFT alone.
 
 Each run takes one core. The same command resumes, and once the runs are done it only prints the tables.
 """
@@ -19,7 +19,14 @@ from mendgym.train.config import load_config
 from mendgym.train.log import read_log
 
 RECIPE = Path(__file__).parent.parent / "examples/selfplay-cpu.toml"
-PLAYED = {"seed-0": [], "seed-1": ["seed=1"], "shuffled": ["seed=1", "shuffle_rewards=true"]}
+GOLD = ["repair.gold_when_stuck=true", "rounds=50"]
+PLAYED = {
+    "seed-0": [],
+    "seed-1": ["seed=1"],
+    "gold-0": GOLD,
+    "gold-1": ["seed=1", *GOLD],
+    "shuffled": ["seed=1", "shuffle_rewards=true"],
+}
 STAGES = ("generating", "grading", "updating")
 # glibc otherwise hands each large tensor back to the kernel, and faults it in again.
 ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
@@ -78,7 +85,7 @@ def print_results(output):
     print_table(["Run", "Minutes in rounds", *STAGES], lines)
 
 
-def draw_curves(output, path):
+def draw_curves(output, names, path):
     from matplotlib import pyplot
 
     figure, panels = pyplot.subplots(1, 2, figsize=(9, 3.2), layout="constrained", sharey=True)
@@ -87,7 +94,7 @@ def draw_curves(output, path):
         ("Valid proposals", "drift/valid", "proposals/valid"),
     ]
     for panel, (title, trained, held_out) in zip(panels, curves, strict=True):
-        for name in PLAYED:
+        for name in names:
             values = [100 * event["metrics"][trained] for event in events(output / name, "round")]
             means = [fmean(values[max(0, at - SMOOTHING) : at]) for at in range(1, len(values) + 1)]
             (line,) = panel.plot(range(1, len(means) + 1), means, label=name, linewidth=1.2)
@@ -125,4 +132,4 @@ if __name__ == "__main__":
             future.result()
     print_results(output)
     if options.figure:
-        draw_curves(output, options.figure)
+        draw_curves(output, [name for name in options.runs or PLAYED if name in PLAYED], options.figure)
