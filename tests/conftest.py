@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -11,6 +12,8 @@ from mendgym.drift import Lab
 
 # Tests run side by side, and torch's threads would spin while they wait for a core.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120", OMP_NUM_THREADS="1")
+# A shell starts background jobs with Ctrl-C ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
