@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+QUICK := tests/patch tests/grade tests/episodes tests/drift/test_primitives.py tests/drift/test_selfplay.py
 
-.PHONY: sandbox demo test lint format clean
+.PHONY: sandbox demo quick test lint format clean
 
 demo: .venv/.base sandbox
 	$(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl -o out/scores.jsonl --overwrite
@@ -15,6 +16,9 @@ demo: .venv/.base sandbox
 	@echo
 	$(BIN)/mendgym report $$(ls out/tested.jsonl 2>/dev/null || echo out/scores.jsonl) -o out/report.html --overwrite
 
+quick: .venv/.quick sandbox
+	$(BIN)/pytest -q -n 2 -m "not slow" $(QUICK)
+
 test: .venv/.dev .venv/.apart sandbox
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
@@ -22,8 +26,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	cd src/mendgym/sandbox/guest && $(CURDIR)/$(BIN)/mypy --strict --config-file= --explicit-package-bases \
-	  --follow-imports=skip *.py
+	$(BIN)/mypy --strict --config-file= --no-namespace-packages --follow-imports=skip $$(find src -path '*/guest/*.py')
 	$(BIN)/lint-imports
 
 format: .venv/.dev
@@ -43,6 +46,10 @@ $(BIN)/python:
 .venv/.base: pyproject.toml | $(BIN)/python
 	$(PIP) --editable . pytest
 	$(BIN)/python -m compileall -q src
+	@touch $@
+
+.venv/.quick: .venv/.base
+	$(PIP) hypothesis jsonschema pytest-xdist
 	@touch $@
 
 # pip chooses the build of torch, as it is configured to. uv installs the rest in a fraction of pip's time.

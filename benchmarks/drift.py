@@ -14,10 +14,9 @@ from time import process_time
 
 from sandbox import Metered
 
-import mendgym
+from mendgym.checks.training.check import judge_training
+from mendgym.checks.training.probe import Probe
 from mendgym.drift import scripts
-from mendgym.grade.bench import Bench
-from mendgym.grade.intent import Rig, judge_training
 
 
 def children_cpu_s():
@@ -36,29 +35,29 @@ def cold_cpu_s(script):
         return children_cpu_s() - before
 
 
-def cost(sandbox, bench):
-    rig, warm, cold = Rig(bench), [], []
+def cost(executor):
+    probe, warm, cold = Probe(executor), [], []
     for script in list(scripts().values())[::3]:
-        rig.reference(script)  # once for each script, however many repairs follow
+        probe.reference(script)  # once for each script, however many repairs follow
         started = process_time()
-        assert judge_training(rig, script + "# repaired\n", [script]).outcome == "resolved"
-        warm.append(sandbox.cpu_s + process_time() - started)
+        assert judge_training(probe, script + "# repaired\n", [script]).outcome == "resolved"
+        warm.append(executor.cpu_s + process_time() - started)
         cold.append(cold_cpu_s(script))
     print(f"{len(warm)} scripts: {fmean(warm):.2f} s to grade, {fmean(cold):.1f} s cold: 1/{sum(cold) / sum(warm):.0f}")
     print(f"the least favourable script: 1/{min(c / w for w, c in zip(warm, cold, strict=True)):.0f}")
 
 
-def flakiness(bench, runs):
+def flakiness(executor, runs):
     """Each script, right and subtly wrong, over and over. Every ten rounds get a new secret seed."""
     verdicts = Counter()
     cases = [(script, repair) for script in scripts().values() for repair in ("right", "wrong")]
     for number in range(runs):
         if number % (10 * len(cases)) == 0:
-            rig = Rig(bench)
+            probe = Probe(executor)
         script, repair = cases[number % len(cases)]
         changed = script.replace("j * 7", "j * 11").replace("i % 3 for", "i % 2 for").replace("lr=0.05", "lr=0.0505")
         repaired = f"{script if repair == 'right' else changed}# {number}\n"
-        verdicts[repair, judge_training(rig, repaired, [script]).outcome.value] += 1
+        verdicts[repair, judge_training(probe, repaired, [script]).outcome.value] += 1
     print(f"{runs:,} runs: {dict(verdicts)}")
 
 
@@ -66,7 +65,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1_000)
     options = parser.parse_args()
-    with closing(Metered()) as sandbox:
-        bench = Bench(sandbox, mendgym.Limits())
-        cost(sandbox, bench)
-        flakiness(bench, options.runs)
+    with closing(Metered()) as executor:
+        cost(executor)
+        flakiness(executor, options.runs)

@@ -7,8 +7,8 @@ from statistics import fmean
 
 import corpus
 
+from mendgym.episodes.locate import rank_sources
 from mendgym.patch.parse import parse_diff
-from mendgym.solve.locate import rank_sources
 
 if __name__ == "__main__":
     parser = corpus.arguments(__doc__)

@@ -4,13 +4,12 @@ import argparse
 import os
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import mendgym
-from mendgym.grade.bench import Bench
-from mendgym.sandbox.bubblewrap import Bubblewrap
+from mendgym.checks.tests.check import run_hidden_tests
+from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File, Run
 from mendgym.sandbox.snapshots import snapshot_of
 
@@ -23,21 +22,27 @@ TASK = mendgym.Task(
 )
 
 
-class Metered(Bubblewrap):
+class Metered(Executor):
     """Remembers the CPU time of the last run, namespaces and mounts included."""
 
-    def run(self, run):
-        result = super().run(run)
+    cold = False
+
+    def __init__(self, python=""):
+        super().__init__(SandboxSettings(python=python))
+
+    def run(self, environment, argv, stdin=""):
+        result = self.sandbox.run(Run(**vars(environment), argv=argv, stdin=stdin, cold=self.cold))
         self.cpu_s = result.cpu_s
         return result
 
 
-def warm_against_cold(sandbox, python):
-    warm, seconds = Bench(sandbox, mendgym.Limits(), python=python), {False: [], True: []}
+def warm_against_cold(executor):
+    seconds = {False: [], True: []}
     for _ in range(20):
         for cold, spent in seconds.items():
-            assert len(replace(warm, cold=cold).run_tests(TASK, ()).results) == 20
-            spent.append(sandbox.cpu_s)
+            executor.cold = cold
+            assert len(run_hidden_tests(executor, TASK, ()).results) == 20
+            spent.append(executor.cpu_s)
     warm_s, cold_s = (median(spent) for spent in seconds.values())
     print(
         f"20 pytest tests: {warm_s * 1000:.0f} ms of CPU warm, {cold_s * 1000:.0f} ms cold, ratio {warm_s / cold_s:.2f}"
@@ -84,6 +89,6 @@ if __name__ == "__main__":
     parser.add_argument("clone", help="a large repository, such as Django")
     parser.add_argument("--python", default="", help="an interpreter with pytest")
     options = parser.parse_args()
-    with closing(Metered()) as sandbox:
-        warm_against_cold(sandbox, options.python)
-        soak(sandbox, overhead(sandbox, options.clone))
+    with closing(Metered(options.python)) as executor:
+        warm_against_cold(executor)
+        soak(executor.sandbox, overhead(executor.sandbox, options.clone))

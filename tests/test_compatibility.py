@@ -5,13 +5,16 @@ import inspect
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
+import pytest
 from loopback import in_turn, model_server
-from support import DATA, EXAMPLES, mendgym, read_rows, write_rows
+from support import DATA, EXAMPLES, mendgym, read_rows, write_files, write_rows
 
 import mendgym as package
 from mendgym import Verdict, drift, load_tasks, score
-from mendgym.drift.corpus import real_index, scripts
+from mendgym.drift.corpus import real_index, real_pairs, scripts
+from mendgym.episodes.problem import from_script
 from mendgym.integrations import trl, verl
 
 FORMATS = DATA / "formats"
@@ -49,17 +52,77 @@ PUBLIC = {
 }
 
 
+def still_takes(function, released):
+    """Whether every call that the released parameters allowed still works: new ones are optional, and displace none."""
+    now = inspect.signature(function).parameters
+    by_place = [name for name, p in now.items() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    old_by_place = [name for name in by_place if name in released]
+    new = [p for name, p in now.items() if name not in released]
+    return (
+        [name for name in now if name in released] == released
+        and by_place[: len(old_by_place)] == old_by_place
+        and all(p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in new)
+    )
+
+
 def test_the_public_names_and_their_parameters():
     for module, names in PUBLIC.items():
-        assert set(module.__all__) == names.keys()
+        assert names.keys() <= set(module.__all__)
         for name, parameters in names.items():
-            assert parameters is None or " ".join(inspect.signature(getattr(module, name)).parameters) == parameters
+            assert parameters is None or still_takes(getattr(module, name), parameters.split()), name
+
+
+@pytest.mark.parametrize(
+    ("function", "is_compatible"),
+    [
+        (lambda a, b, c=0, *, d=0: 0, True),
+        (lambda a, *, new=0, b: 0, True),
+        (lambda a: 0, False),
+        (lambda b, a: 0, False),
+        (lambda a, new=0, b=0: 0, False),
+        (lambda a, b, *, new: 0, False),
+    ],
+    ids=["more", "a keyword between", "removed", "reordered", "displaced", "required"],
+)
+def test_what_counts_as_a_break(function, is_compatible):
+    assert still_takes(function, ["a", "b"]) is is_compatible
+
+
+def test_a_grader_is_still_a_record_of_its_arguments():
+    grader = replace(package.Grader(rules="swe-bench"), strict=True)
+    grader.shaping = package.Shaping(format_penalty=0.5)
+    (task,) = load_tasks(FORMATS / "task-1.jsonl")
+    assert (grader.rules, grader.strict, grader.grade(task, "No idea.").reward) == ("swe-bench", True, -0.5)
+
+
+SHAPING = "Shaping(power=1.0, exact_bonus=0.0, format_penalty=0.1, repair_cost=0.0)"
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({"run": False}, f"_Judge(shaping={SHAPING}, strict=False, baseline=None, grader=None)"),
+        ({"run": False, "baseline": "swe-rl"}, f"_Judge(shaping={SHAPING}, strict=False, baseline='swe-rl', grader=None)"),
+        (
+            {"mount": ["/a", "/b"], "timeout": 9.0, "strict": True},
+            f"_Judge(shaping={SHAPING}, strict=True, baseline=None, grader=Grader(sandbox='bubblewrap', python='', image='', mounts=['/a', '/b'], limits=Limits(timeout_s=9.0, memory_mb=4096, processes=256, disk_mb=512, output_bytes=100000), rules='strict', shaping={SHAPING}, strict=True))",
+        ),
+    ],
+)  # fmt: skip
+def test_the_resume_key_of_stored_scores(options, key):
+    assert package.Grader.from_options(options).resume_key() == key
+
+
+@pytest.mark.parametrize(("names", "digest"), [(["a.py"], "bc68a7f063c23082"), (["a.py", "b.py"], "385663c37685c2ee")])
+def test_the_digest_in_stored_solver_runs(tmp_path, names, digest):
+    write_files(tmp_path, dict.fromkeys(names, "print('é')\n"))
+    assert from_script(tmp_path / "a.py").digest == digest
 
 
 def test_importing_loads_nothing_heavy():
     code = "import sys, mendgym.drift, mendgym.cli.solve, mendgym.cli.export, mendgym.cli.serve, mendgym.cli.report, mendgym.cli.train, mendgym.integrations.trl; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "transformers", "datasets", "pyarrow", "ray", "openenv"} & set(loaded)
+    assert not {"torch", "transformers", "datasets", "pyarrow", "ray", "openenv", "openai"} & set(loaded)
 
 
 def test_version_1_tasks_scores_and_curricula_open():
@@ -93,3 +156,4 @@ def test_the_bundled_training_data_is_what_stored_runs_were_started_with():
     """A self-play run refuses to resume with other scripts or tasks, so changing these needs a migration."""
     real = [name for name, entry in real_index().items() if entry["split"] == "train"]
     assert hashlib.sha256(ascii((scripts("train"), real)).encode()).hexdigest()[:16] == "60b7732f831f4c00"
+    assert hashlib.sha256(ascii([tuple(pair) for pair in real_pairs()]).encode()).hexdigest()[:16] == "96782cf5121d8126"

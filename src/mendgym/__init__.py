@@ -3,6 +3,7 @@
 The names here are the public interface. Modules below this one may change without notice.
 """
 
+from mendgym.episodes.issue_prompt import repair_prompt
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.grader import Grader
@@ -10,7 +11,6 @@ from mendgym.grade.score import score
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.apply import Applied, apply_reply
 from mendgym.patch.model import PatchError, Repair
-from mendgym.roles.repair import repair_prompt
 from mendgym.sandbox.model import Limits
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Runtime, Task
@@ -19,22 +19,6 @@ from mendgym.verdict import Outcome, Result, Verdict
 __version__ = "0.1.0"
 
 __all__ = [
-    "Applied",
-    "DataError",
-    "Grader",
-    "Limits",
-    "MendgymError",
-    "Outcome",
-    "PatchError",
-    "Repair",
-    "Result",
-    "Runtime",
-    "Shaping",
-    "Task",
-    "Verdict",
-    "apply_reply",
-    "load_tasks",
-    "repair_prompt",
-    "score",
-    "score_baseline",
-]
+    "Applied", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair", "Result", "Runtime",
+    "Shaping", "Task", "Verdict", "apply_reply", "load_tasks", "repair_prompt", "score", "score_baseline",
+]  # fmt: skip

@@ -6,7 +6,8 @@ from typing import Any
 
 from mendgym.trees.commit import CommitTree
 
-RUNNERS = ("pytest", "unittest", "junit", "training")
+# Each runner, with the folder under toolchains/ that knows how to start it.
+RUNNERS = {"pytest": "python", "unittest": "python", "junit": "junit", "training": "python"}
 
 
 @dataclass(frozen=True, kw_only=True)

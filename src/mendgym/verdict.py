@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 
 from mendgym.patch.model import Repair
 
+_COLUMNS = (
+    *("outcome", "similarity", "reward", "detail", "parts", "repairs", "from_diffs", "patch"),
+    *("results", "violations", "output"),
+)
+
 
 class Outcome(StrEnum):
     """What became of a reply. docs/reward.md describes each."""
@@ -64,36 +69,18 @@ class Verdict:
 
     def to_row(self) -> dict[str, Any]:
         """The verdict as JSON values."""
-        return {
-            "outcome": self.outcome.value,
-            "similarity": self.similarity,
-            "reward": self.reward,
-            "detail": self.detail,
-            "parts": dict(self.parts),
-            "repairs": [repair._asdict() for repair in self.repairs],
-            "from_diffs": self.from_diffs,
-            "patch": self.patch,
-            "results": [result._asdict() for result in self.results],
-            "violations": list(self.violations),
-            "output": self.output,
-        }
+        repairs, results = ([item._asdict() for item in items] for items in (self.repairs, self.results))
+        row = {name: getattr(self, name) for name in _COLUMNS} | {"repairs": repairs, "results": results}
+        return row | {"outcome": self.outcome.value, "parts": dict(self.parts), "violations": list(self.violations)}
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Verdict":
         """Read what `to_row` or `mendgym score` wrote."""
-        return cls(
-            outcome=Outcome(row["outcome"]),
-            similarity=row["similarity"],
-            reward=row["reward"],
-            detail=row["detail"],
-            parts=row["parts"],
-            repairs=tuple(Repair(**repair) for repair in row["repairs"]),
-            from_diffs=row["from_diffs"],
-            patch=row["patch"],
-            results=tuple(Result(**result) for result in row["results"]),
-            violations=tuple(row["violations"]),
-            output=row["output"],
-        )
+        values = {name: row[name] for name in _COLUMNS}
+        values["repairs"] = tuple(Repair(**repair) for repair in row["repairs"])
+        values["results"] = tuple(Result(**result) for result in row["results"])
+        values.update(outcome=Outcome(row["outcome"]), violations=tuple(row["violations"]))
+        return cls(**values)
 
 
 def unscored(outcome: Outcome, cause: object) -> Verdict:

@@ -1,4 +1,4 @@
-"""One HTTP request, for clients that carry a secret."""
+"""What HTTP clients that carry a secret share."""
 
 import time
 import urllib.error
@@ -18,12 +18,16 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def is_local(url: str) -> bool:
+    """A proxy cannot reach a server on this machine."""
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
 def request(
     url: str, headers: Mapping[str, str], body: bytes | None = None, *, timeout_s: float
 ) -> tuple[int, Message, str]:
     """The status, headers and text of the answer. If there was none, the status is 0 and the text says why."""
-    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler({} if is_local else None))
+    opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler({} if is_local(url) else None))
     try:
         try:
             answer = opener.open(urllib.request.Request(url, body, dict(headers)), timeout=timeout_s)
@@ -35,14 +39,11 @@ def request(
         return 0, Message(), str(error)
 
 
-def retry_after(headers: Message) -> float | None:
+def retry_after(header: str) -> float | None:
     """The seconds that a Retry-After header asks for, as a number or as a date."""
-    text = headers.get("Retry-After", "").strip()
+    text = header.strip()
     try:
-        return (
-            float(text)
-            if text.replace(".", "", 1).isdigit()
-            else max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
-        )
+        is_number = text.replace(".", "", 1).isdigit()
+        return float(text) if is_number else max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
     except ValueError:
         return None

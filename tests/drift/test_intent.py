@@ -2,18 +2,17 @@
 
 import json
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
 from support import diff, mendgym, read_rows, write_rows
 
 from mendgym import DataError, load_tasks
+from mendgym.checks.training.fingerprint import differences
 from mendgym.drift import Invalid, Primitive, register, repair_prompt, scripts
 from mendgym.drift import primitives as primitives_module
-from mendgym.drift.corpus import REAL, read_pairs
+from mendgym.drift.corpus import real_pairs
 from mendgym.drift.primitives import primitives
-from mendgym.grade.fingerprint import differences
 
 WORKING = scripts()["sentiment_bert"] + 'trainer.save_model("final")\n'
 TRAIN, SEED = "trainer.train()\n", "set_seed(0)\n"
@@ -158,7 +157,7 @@ def test_an_equivalent_repair_is_resolved(lab, task, name):
 
 
 def test_weights_may_keep_their_old_format(lab):
-    task = lab.from_pair(next(pair for pair in read_pairs(REAL) if pair.name == "safe_serialization"))
+    task = lab.from_pair(next(pair for pair in real_pairs() if pair.name == "safe_serialization"))
     old_way = 'model.config.save_pretrained("final")\ntorch.save(model.state_dict(), "final/pytorch_model.bin")'
     script = task.files["train.py"].replace('model.save_pretrained("final", safe_serialization=False)', old_way)
     assert lab.grader.grade(task, diff(task.files, {"train.py": script})).outcome == "resolved"
@@ -184,7 +183,7 @@ def test_a_reference_that_does_not_train_is_our_failure(lab, task):
 
 
 def test_a_recorded_run_is_useless_under_another_seed(lab):
-    assert "loss" in next(differences(lab._rig.run(WORKING), replace(lab._rig, seed=1).run(WORKING)))
+    assert "loss" in next(differences(lab._probe.run(WORKING), replace(lab._probe, seed=1).run(WORKING)))
 
 
 @pytest.mark.parametrize(
@@ -244,7 +243,7 @@ def test_every_bundled_script_trains_the_same_way_twice_and_can_be_broken(lab, n
     assert task.statement.endswith("No module named 'datasets.legacy'")
 
 
-@pytest.mark.parametrize("pair", list(read_pairs(REAL)), ids=lambda pair: pair.name)
+@pytest.mark.parametrize("pair", list(real_pairs()), ids=lambda pair: pair.name)
 def test_every_real_pair_is_resolved_by_its_fixes_and_not_by_a_deletion(lab, pair):
     task = lab.from_pair(pair)
     assert (
@@ -264,8 +263,10 @@ def test_every_real_pair_is_resolved_by_its_fixes_and_not_by_a_deletion(lab, pai
 
 @pytest.mark.usefixtures("bubblewrap")
 def test_import_then_score_from_the_command_line(tmp_path):
-    for path in [*REAL.glob("trainer_tokenizer.*"), *REAL.glob("silent_load_dtype.*")]:
-        shutil.copy(path, tmp_path)
+    for name, old, (fixed, *_) in real_pairs():
+        if name in ("trainer_tokenizer", "silent_load_dtype"):
+            (tmp_path / f"{name}.old.py").write_text(old)
+            (tmp_path / f"{name}.fixed.py").write_text(fixed)
     for name in ("control.old.py", "control.fixed.py"):
         (tmp_path / name).write_bytes(WORKING.replace("\n", "\r\n").encode("utf-8-sig"))
     done = mendgym("drift", "import", tmp_path, "-o", tmp_path / "t.jsonl", "-j", 1)

@@ -11,7 +11,7 @@ from support import ROOT, mendgym, write_files
 
 from mendgym.drift import Lab, generator_prompt, proposal_schema, scripts
 from mendgym.drift.catalogue import catalogue, plausibility
-from mendgym.drift.corpus import REAL, read_pairs, real_index
+from mendgym.drift.corpus import real_index, real_pairs
 from mendgym.drift.primitives import primitives
 from mendgym.drift.proposal import Invalid, Proposal, parse_proposal
 from mendgym.drift.seeded import seeded_proposals
@@ -126,7 +126,7 @@ def test_the_splits_are_fixed_and_apart():
 
 
 def test_the_catalogue_is_backed_by_training_pairs():
-    pairs = {pair.name: pair for pair in read_pairs(REAL)}
+    pairs = {pair.name: pair for pair in real_pairs()}
     assert pairs.keys() == real_index().keys()
     for change in catalogue():
         assert real_index()[change.pair]["split"] == "train"

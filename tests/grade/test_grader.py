@@ -7,7 +7,7 @@ import pytest
 from support import commit, diff, task_for
 
 from mendgym import Grader, Limits, Runtime, Verdict
-from mendgym.sandbox.client import ServerPool
+from mendgym.sandbox.client import Sandbox
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -166,6 +166,7 @@ def test_a_gold_that_deletes_a_settings_file_is_no_cheat(grader):
     assert grader.grade(task, task.gold).outcome == "resolved"
 
 
+@pytest.mark.slow
 def test_a_hang_is_the_patchs_fault():
     with Grader(limits=Limits(timeout_s=6)) as grader:
         verdict = grade(grader, {"calc.py": "import time\ntime.sleep(60)\n" + FIX})
@@ -199,8 +200,8 @@ def test_swe_bench_rules_are_looser_and_cut_ids_are_found(grader):
 
 
 def test_identical_patches_run_once(monkeypatch):
-    runs, run = [], ServerPool.run
-    monkeypatch.setattr(ServerPool, "run", lambda self, what: runs.append(what) or run(self, what))
+    runs, run = [], Sandbox.run
+    monkeypatch.setattr(Sandbox, "run", lambda self, what: runs.append(what) or run(self, what))
     replies = [
         TASK.gold,
         f"```diff\n{TASK.gold}```",
@@ -234,6 +235,7 @@ DJANGO_RUNNER = "import sys, django\nfrom django.conf import settings\nfrom djan
 
 @pytest.mark.parametrize("runtime", [Runtime(), Runtime(command=("manage.py",))], ids=["unittest", "django"])
 @pytest.mark.parametrize("name", ["test_u.Sums.test_sum", "test_sum (test_u.Sums)", "test_sum (test_u.Sums.test_sum)"])
+@pytest.mark.slow
 def test_unittest_and_django(grader, runtime, name):
     files = {"calc.py": BUG, "manage.py": DJANGO_RUNNER}
     tests = {"fail_to_pass": (name,), "pass_to_pass": ("Adding nothing changes nothing.",)}
@@ -310,6 +312,7 @@ def test_the_patched_tree_is_imported_and_an_installed_copy_is_hidden(grader, tm
     assert grader.grade(task, task.gold).outcome == "resolved"
 
 
+@pytest.mark.slow
 def test_in_a_container(image):
     with Grader(sandbox="podman", image=image) as grader:
         assert [grade(grader, {"calc.py": text}).outcome for text in (FIX, BUG + "x = 1\n")] == [

@@ -3,11 +3,12 @@
 import random
 import warnings
 
+import pytest
 from support import ROOT
 
-from mendgym.grade.delta import code_delta
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
+from mendgym.similarity.delta import code_delta
 
 INSERTS = ["return 1", "break", "else:", "x = 1", "if a:", "try:", "def f(): pass", "@x", '"""', ")"]
 
@@ -21,6 +22,7 @@ def compiles(lines):
     return True
 
 
+@pytest.mark.slow
 def test_seeded_mutations():
     rng, answers = random.Random(0), []
     before = Text.of((ROOT / "tests/data/mutated.py.txt").read_text())

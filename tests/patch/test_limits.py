@@ -31,6 +31,7 @@ def test_the_stated_limits_are_reached_and_then_refused():
         assert refusal.value.kind == "too_large"
 
 
+@pytest.mark.slow
 def test_degenerate_replies_get_a_verdict_and_earn_little():
     done = subprocess.run([sys.executable, Path(__file__).with_name("degenerate.py")], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-300:] + done.stderr[-2000:]

@@ -5,6 +5,7 @@ import random
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import DATA, git, read_files, read_rows, write_files
@@ -62,6 +63,7 @@ def test_any_edit_survives_render_then_apply(edit):
 
 @settings(max_examples=120)
 @given(edits())
+@pytest.mark.slow
 def test_git_and_mendgym_read_each_others_diffs(edit):
     before, after = edit
     with tempfile.TemporaryDirectory() as name:

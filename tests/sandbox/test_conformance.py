@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from support import EXAMPLES, ROOT, command, commit, mendgym
 
-from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.executor import SANDBOXES
 from mendgym.sandbox.model import File, Interpreter, Limits, Run, SandboxError
-from mendgym.sandbox.probes import Prober
+from mendgym.sandbox.protections import Inspector
 from mendgym.sandbox.snapshots import snapshot_of
 
 # What the unisolated back end lacks. It also shows that these probes can fail.
@@ -44,7 +44,7 @@ def backend(request):
 def test_protections(backend, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "secret")
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
-    lacking = {name for name, holds in Prober(backend.sandbox, backend.interpreter).results() if not holds}
+    lacking = {name for name, holds in Inspector(backend.sandbox, backend.interpreter).results() if not holds}
     assert lacking == (NEEDS_ISOLATION if backend.name == "unisolated" else set())
 
 
@@ -139,7 +139,7 @@ def test_closing_ends_a_run_in_progress(backend, tmp_path):
 
 def test_a_killed_client_leaves_nothing_behind(backend, tmp_path):
     client = (
-        "from mendgym.sandbox.backends import *; from mendgym.sandbox.model import *\n"
+        "from mendgym.sandbox.executor import *; from mendgym.sandbox.model import *\n"
         f"SANDBOXES[{backend.name!r}](()).run(Run(argv=['python', '-c', {sleeper(str(tmp_path))!r}], interpreter={backend.interpreter!r}))"
     )
     with subprocess.Popen([sys.executable, "-c", client]) as process:

@@ -6,10 +6,10 @@ from email.utils import formatdate
 import pytest
 from loopback import in_turn, model_server
 
+from mendgym.episodes.locate import rank_sources, traceback_lines
 from mendgym.policy.endpoint import Endpoint
 from mendgym.policy.model import ContextOverflowError, PolicyError, Sampling
 from mendgym.runs.passrate import pass_at_k
-from mendgym.solve.locate import rank_sources, traceback_lines
 
 HELLO, SAMPLING = [{"role": "user", "content": "a b"}], Sampling(temperature=1, max_tokens=5, n=2)
 
@@ -55,6 +55,22 @@ def test_settings_that_a_server_refuses_are_dropped():
 def test_failures_are_errors_and_never_show_the_key(answer, message):
     with model_server(in_turn(answer)) as server, pytest.raises(PolicyError, match=message):
         Endpoint(server.url, key="sk-very-secret", wait=bool).complete(HELLO, SAMPLING)
+
+
+def test_the_key_follows_no_redirect_and_a_local_server_is_not_sought_through_a_proxy(monkeypatch):
+    with model_server(in_turn("Hi")) as other:
+        monkeypatch.setenv("HTTP_PROXY", other.url)
+        monkeypatch.setenv("NO_PROXY", "")
+        moved = (307, {"Location": f"{other.url}/chat/completions"}, {})
+        with model_server(in_turn(moved)) as server, pytest.raises(PolicyError, match="307"):
+            Endpoint(server.url, "m", key="sk-very-secret").complete(HELLO, SAMPLING)
+    assert (len(server.requests), other.requests) == (1, [])
+
+
+def test_bytes_that_were_not_utf8_can_be_sent():
+    with model_server(in_turn("Hi")) as server:
+        Endpoint(server.url).complete([{"role": "user", "content": "caf\udce9"}], SAMPLING)
+    assert server.requests[0]["text"] == "caf?"
 
 
 def test_concurrency_is_bounded():

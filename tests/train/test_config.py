@@ -16,10 +16,14 @@ from mendgym.train.trl_options import trl_options
         ({"rounds": "3"}, "rounds must be a whole number, not '3'"),
         ({"rounds": True}, "rounds must be a whole number, not True"),
         ({"repair__group_size": 1}, "repair.group_size must be from 2, not 1"),
-        ({"repair__retry_share": 1}, "repair.retry_share must be from 0 to 0.9"),
+        ({"repair__retry_share": 1}, "repair.retry_share must be at most 0.9, not 1"),
         ({"repair__tasks": "a.jsonl"}, "repair.tasks must be a list"),
-        ({"repair__tasks": [1]}, r"repair.tasks\[0\] must be a path"),
-        ({"repair__reward": "luck"}, "repair.reward must be one of similarity, tests, both"),
+        ({"repair__tasks": [1]}, r"repair.tasks\[0\] must be a string"),
+        ({"repair__reward": "luck"}, "repair.reward must be one of 'similarity', 'tests' or 'both', not 'luck'"),
+        ({"sandbox__kind": "jail"}, "unknown sandbox 'jail'; choose from bubblewrap"),
+        ({"sandbox__sandbox": "podman"}, "unknown key sandbox.sandbox; the keys are kind, python,"),
+        ({"sandbox__mounts": "/opt"}, "sandbox.mounts"),
+        ({"drift__grups": 2}, "unknown key drift.grups; groups is nearest"),
         ({"shaping": 1}, "shaping must be a table"),
         ({"shaping__power": 0}, "power must be a finite number above 0"),
         ({"repair__tasks": []}, "nothing to train on"),
@@ -68,6 +72,10 @@ def test_overrides_and_relative_paths(configure, tmp_path):
     config = load_config(configure(), ["seed=4", "repair.reward=tests", 'trl.report_to=["tensorboard"]'])
     assert (config.seed, config.repair.reward, config.trl) == (4, "tests", {"report_to": ["tensorboard"]})
     assert config.repair.tasks == (tmp_path / "tasks.jsonl",)
+    sandbox = load_config(configure(sandbox__kind="podman", sandbox__mounts=["data"])).sandbox
+    assert (sandbox.sandbox, sandbox.mounts) == ("podman", (str(tmp_path / "data"),))
+    with pytest.raises(DataError, match="learning_rate must be finite"):
+        load_config(configure(), ["repair.learning_rate=inf"])
 
 
 @pytest.mark.parametrize(

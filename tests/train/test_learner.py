@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from mendgym import MendgymError
+from mendgym.policy.model import user_prompt
 from mendgym.train.adapters import load_tokenizer
 from mendgym.train.config import load_config
-from mendgym.train.groups import Group, Reply, Sample, Update, user_prompt
+from mendgym.train.groups import Group, Rollout, Sample, Update
 from mendgym.train.learner import Learner
 from mendgym.train.trl_options import trl_options
 
@@ -34,7 +35,7 @@ def weights(learner):
 
 
 def update(role, rewards=(1.0, 0.0, 0.5, 0.0), rate=0.01):
-    replies = [Reply("", tokens=tokens) for tokens in [(4,), (3, 5), (3, 3, 6), (3, 4)]]
+    replies = [Rollout("", tokens=tokens) for tokens in [(4,), (3, 5), (3, 3, 6), (3, 4)]]
     samples = [Sample(reply, reward) for reply, reward in zip(replies, rewards, strict=True)]
     return Update(role, [Group(prompt=prompt, samples=samples) for prompt in PROMPTS], rate)
 
@@ -129,7 +130,7 @@ def test_greedy_replies_are_the_same_with_either_sampler(make):
 
 def test_a_gold_patch_among_vllms_samples_is_learned(make):
     """TRL masks the other sample, which vLLM thought all but impossible, so the step only imitates the gold."""
-    samples = [Sample(Reply("", tokens=(4,), logprobs=(-50.0,)), 0.0), Sample(Reply("No idea."), 1.0)]
+    samples = [Sample(Rollout("", tokens=(4,), logprobs=(-50.0,)), 0.0), Sample(Rollout("No idea."), 1.0)]
     with_vllm, plain = make(), make()
     with_vllm.use_vllm = True
     got = gradient(with_vllm, Update("repair", [Group(prompt=PROMPTS[0], samples=samples)], 0.01))
@@ -155,7 +156,7 @@ def test_vllm_is_sent_the_weights_of_each_role_before_it_samples(make):
             )
         learner.sample("repair", PROMPTS, 2, seed="s")
         yield Update(
-            "repair", [Group(prompt=PROMPTS[0], samples=[Sample(Reply("No idea."), 0.0)])], 0.01, supervised=True
+            "repair", [Group(prompt=PROMPTS[0], samples=[Sample(Rollout("No idea."), 0.0)])], 0.01, supervised=True
         )
 
     learner.learn(updates())

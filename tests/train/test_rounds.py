@@ -17,20 +17,18 @@ from mendgym import apply_reply, drift
 from mendgym.drift.corpus import SCRIPTS
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
-from mendgym.grade.grader import bench_of
-from mendgym.grade.judge import Judge
+from mendgym.episodes.model import EpisodeSettings
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, save_checkpoint
-from mendgym.train.config import Config, Drift, Model, Repair, load_config
-from mendgym.train.data import Data, Pool
-from mendgym.train.groups import Reply
+from mendgym.train.config import Config, DriftSettings, ModelSettings, RepairSettings, load_config
+from mendgym.train.data import Data, TaskSet
+from mendgym.train.groups import Rollout
 from mendgym.train.metrics import drift_metrics, repair_metrics
-from mendgym.train.retry import retry_prompter
+from mendgym.train.prompters import DriftPrompter, RepairPrompter
 from mendgym.train.run import train
 from mendgym.train.selfplay import Game, State
-from mendgym.train.views import DriftView, RepairView
 
 NAME = "sft_text"
 SCRIPT = drift.scripts()[NAME]
@@ -46,28 +44,31 @@ def moved(new, old="datasets"):
     return proposal("DeprecateImport", old_module=old, new_module=new)
 
 
+def prompter(lab):
+    return RepairPrompter(EpisodeSettings(compact=True, count_tokens=len), lab.grader)
+
+
 @pytest.fixture
 def game(lab):
     task = lab.inject(SCRIPT, moved("datasets.core"), name=NAME)
-    seeded, real = (Pool(replace(task, id=f"{kind}{n}") for n in range(7)) for kind in ("seeded", "real"))
+    seeded, real = (TaskSet(replace(task, id=f"{kind}{n}") for n in range(7)) for kind in ("seeded", "real"))
 
     def make(proposals, repairs=(FIX, NO_FIX), revisit_share=0, **shares):
         def sample(role, prompts, n, seed):
-            return [[Reply(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
+            return [[Rollout(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
 
         config = Config(
-            model=Model(compact=True),
-            repair=Repair(groups=3, group_size=2, revisit_share=revisit_share),
-            drift=Drift(groups=1, group_size=len(proposals), **shares),
+            model=ModelSettings(compact=True),
+            repair=RepairSettings(groups=3, group_size=2, revisit_share=revisit_share),
+            drift=DriftSettings(groups=1, group_size=len(proposals), **shares),
         )
-        views = RepairView(config.model, len), DriftView({NAME: SCRIPT}, lab, compact=True)
-        arena = Arena(sample, Judge.of(lab.grader), lab, 1)
+        views = prompter(lab), DriftPrompter({NAME: SCRIPT}, lab, compact=True)
+        arena = Arena(sample, lab.grader, lab, 1)
         return Game(
             config,
             Data({NAME: SCRIPT}, seeded, real, {}),
             arena,
             *views,
-            None,
             State(drift.Curriculum(["import_drift"])),
         )
 
@@ -104,7 +105,7 @@ def test_other_tasks_are_mixed_in_at_their_shares(game):
 )
 def test_seldom_repaired_tasks_come_back_even_after_a_resume(game, tmp_path, repairs, back):
     game = game(["", ""], repairs, revisit_share=0.6, real_share=0)
-    game.data = replace(game.data, tasks=Pool(replace(game.data.tasks[0], id=f"t{n}") for n in range(20)))
+    game.data = replace(game.data, tasks=TaskSet(replace(game.data.tasks[0], id=f"t{n}") for n in range(20)))
     early = [group for _ in range(4) for group in game.play()["repair"]]
     assert {group.source for group in early} == {"tasks"}
     save_checkpoint(tmp_path, game.state, 0, 0, lambda folder: None)
@@ -162,13 +163,16 @@ def test_a_sandbox_failure_is_not_the_generators(game, lab, monkeypatch):
 
 
 def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
-    task, prompt = lab.inject(SCRIPT, moved("datasets.core")), retry_prompter(Model(compact=True), bench_of(lab.grader))
-    assert [message["content"] for message in prompt(task, Reply(NO_FIX))] == [
+    task, prompt = (
+        lab.inject(SCRIPT, moved("datasets.core")),
+        prompter(lab).retry,
+    )
+    assert [message["content"] for message in prompt(task, Rollout(NO_FIX))] == [
         drift.repair_prompt(task, compact=True),
         NO_FIX,
         "ModuleNotFoundError: No module named 'datasets.old'\nDiff for train.py:\n",
     ]
-    assert prompt(task, Reply(FIX)) is None
+    assert prompt(task, Rollout(FIX)) is None
 
 
 def test_the_compact_views(lab):
@@ -179,15 +183,13 @@ def test_the_compact_views(lab):
     assert compact_generator_prompt(SCRIPT, site).split("\n")[1:] == ["args = SFTConfig(", "max_length=7,", "JSON:", ""]
     task = lab.inject(SCRIPT, proposal("RenameApiCall", old_name="train", new_name="fit"))
     assert drift.repair_prompt(task, compact=True).split("\n")[0].endswith("| trainer.fit()")
-    assert RepairView(Model(compact=True), len).answer(task) == "@@\n-trainer.fit()\n+trainer.train()\n"
+    assert prompter(lab).answer(task) == "@@\n-trainer.fit()\n+trainer.train()\n"
     twice = replace(
         task,
         files={"train.py": "a = 1\na = 1\n"},
         gold="--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n a = 1\n-a = 1\n+a = 2\n",
     )
-    assert apply_reply(twice.files, RepairView(Model(compact=True), len).answer(twice)).changes == {
-        "train.py": "a = 1\na = 2\n"
-    }
+    assert apply_reply(twice.files, prompter(lab).answer(twice)).changes == {"train.py": "a = 1\na = 2\n"}
 
 
 def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tmp_path, bubblewrap):

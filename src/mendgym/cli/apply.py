@@ -4,20 +4,20 @@ import argparse
 import sys
 from pathlib import Path
 
+from mendgym.cli import flags
 from mendgym.cli.display import plain
-from mendgym.cli.options import read_text
+from mendgym.encoding import encode
 from mendgym.errors import DataError, MendgymError
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError
 from mendgym.trees.folder import FolderTree
-from mendgym.trees.git import encode
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("reply", metavar="REPLY_FILE", help="a model's whole reply (- for standard input)")
     parser.add_argument("--dir", type=Path, default=Path(), help="the folder to change (default: this one)")
-    parser.add_argument("--check", action="store_true", help="change nothing; print the canonical diff")
-    parser.add_argument("--strict", action="store_true", help="refuse a patch that needs any repair")
+    flags.add_flag(parser, "--check", "change nothing; print the canonical diff")
+    flags.add_flag(parser, "--strict", "refuse a patch that needs any repair")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -25,7 +25,7 @@ def run(options: argparse.Namespace) -> int:
         raise DataError(f"{options.dir} is not a folder.")
     tree = FolderTree(options.dir)
     try:
-        applied = apply_reply(tree, read_text(options.reply), strict=options.strict)
+        applied = apply_reply(tree, flags.read_text(options.reply), strict=options.strict)
         if not options.check:
             tree.write(applied)
     except PatchError as error:

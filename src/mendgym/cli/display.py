@@ -90,12 +90,14 @@ class ScoreSummary:
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.counts[row["outcome"]] += 1
-        self._from_diffs += row["from_diffs"]
+        if row["from_diffs"]:
+            self._from_diffs += 1
         if row["reward"] is not None:
             self._similarity[row["outcome"]] += row["similarity"]
             self._reward[row["outcome"]] += row["reward"]
             self._tries[row["instance_id"]] += 1
-            self._resolved[row["instance_id"]] += row["outcome"] == "resolved"
+        if row["outcome"] == "resolved":
+            self._resolved[row["instance_id"]] += 1
 
     def show_pass_rates(self) -> None:
         pass_rates([(self._resolved[task], tries) for task, tries in self._tries.items()])
@@ -125,15 +127,13 @@ def pass_rates(counts: list[tuple[int, int]]) -> None:
 def explain(task_id: str, verdict: Verdict) -> None:
     """Show why one reply got its score."""
     reward = "none" if verdict.reward is None else f"{verdict.reward:.3f}"
-    stdout.print(
-        plain(f"{task_id}: {verdict.outcome}, similarity {verdict.similarity:.3f}, reward {reward}"), style="bold"
-    )
+    heading = f"{task_id}: {verdict.outcome}, similarity {verdict.similarity:.3f}, reward {reward}"
+    stdout.print(plain(heading), style="bold")
     stdout.print(plain(verdict.detail))
     if verdict.parts:
         stdout.print()
-        table(
-            ("term", "value", ""), ((n, f"{v:.2f}", _TERMS.get(n, "")) for n, v in verdict.parts.items()), numeric=False
-        )
+        rows = ((name, f"{value:.2f}", _TERMS.get(name, "")) for name, value in verdict.parts.items())
+        table(("term", "value", ""), rows, numeric=False)
     for result in [result for result in verdict.results if result.status != "passed"][:_SHOWN_FAILURES]:
         stdout.print(plain(f"\n{result.id}: {result.status}\n{result.message}".rstrip()))
     for repair in verdict.repairs:

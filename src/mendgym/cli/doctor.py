@@ -3,9 +3,9 @@
 import argparse
 
 from mendgym.cli import display
-from mendgym.cli.sandboxing import add_sandbox, open_bench
+from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.sandbox.model import Interpreter
-from mendgym.sandbox.probes import Prober
+from mendgym.sandbox.protections import Inspector
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with open_bench(options) as bench:
-        results = dict(Prober(bench.sandbox, Interpreter(bench.python, image=bench.image)).results())
+    with grader_of(options) as grader:
+        results = dict(Inspector(grader.executor.sandbox, Interpreter(grader.python, image=grader.image)).results())
     rows = ((name, "holds" if holds else "DOES NOT HOLD") for name, holds in results.items())
     display.table(("protection", options.sandbox), rows, numeric=False)
     return 0 if all(results.values()) else 1

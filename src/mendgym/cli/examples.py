@@ -8,9 +8,7 @@ from mendgym.errors import DataError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "folder", type=Path, nargs="?", default=Path("examples"), metavar="DIR", help="default examples"
-    )
+    parser.add_argument("folder", type=Path, nargs="?", default="examples", metavar="DIR", help="default examples")
 
 
 def run(options: argparse.Namespace) -> int:

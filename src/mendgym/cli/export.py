@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mendgym.cli import display
-from mendgym.cli.options import add_clones, add_output, add_prompt, output_path
+from mendgym.cli import display, flags
+from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError
 from mendgym.exports import harbor, parquet, sft, swebench
 from mendgym.exports.testbed import UnfitError, slug, tested_plan
-from mendgym.runs.output import whole, whole_rows
-from mendgym.runs.prompts import prompted_tasks
-from mendgym.solve.log import LOG_NAME
+from mendgym.runs.output import LOG_NAME, whole, whole_rows
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
 
@@ -28,12 +26,10 @@ from `mendgym score`'s output: predictions; from a solver run: sft"""
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="tasks, scores or a solver run")
     parser.add_argument("--to", choices=_EXPORTS, required=True, help=_TARGETS)
-    add_output(parser, required=True, resumable=False, shown="OUT")
-    add_clones(parser)
-    add_prompt(parser)
-    parser.add_argument(
-        "--scores", metavar="FILE", help="sft: go by `score --run` on the predictions, not by the solver's own tests"
-    )
+    flags.add_output(parser, required=True, resumable=False, shown="OUT")
+    flags.add_clones(parser)
+    flags.add_prompt(parser)
+    flags.add_text(parser, "--scores", "FILE", "sft: go by `score --run` on the predictions, not the solver's tests")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -58,7 +54,7 @@ def _swe_bench(options: argparse.Namespace) -> str:
 def _verl(options: argparse.Namespace) -> str:
     prompted = prompted_tasks(options.source, options.clones, options.max_tokens, compact=options.compact)
     rows = (parquet.verl_row(index, *pair) for index, pair in enumerate(display.with_progress(prompted, "tasks")))
-    with whole(output_path(options, options.source), options.if_exists) as path:
+    with whole(flags.output_path(options, options.source), options.if_exists) as path:
         return f"{parquet.write_parquet(path, rows):,} tasks"
 
 
@@ -68,7 +64,7 @@ def _hugging_face(options: argparse.Namespace) -> str:
             with suppress(UnfitError):
                 yield parquet.shared_row(task)
 
-    with whole(output_path(options, options.source), options.if_exists) as path:
+    with whole(flags.output_path(options, options.source), options.if_exists) as path:
         types = parquet.column_types(_fitting(options, parquet.shared_row))
         return f"{parquet.write_parquet(path, rows(), types):,} tasks"
 
@@ -107,7 +103,7 @@ def _write_for_harness(options: argparse.Namespace, rows: Iterable[dict[str, Any
 
 
 def _write_rows(options: argparse.Namespace, rows: Iterable[dict[str, Any]], *inputs: str | None) -> int:
-    with whole_rows(output_path(options, *inputs), options.if_exists) as write:
+    with whole_rows(flags.output_path(options, *inputs), options.if_exists) as write:
         return sum(1 for _ in map(write, rows))
 
 

@@ -3,30 +3,25 @@
 import argparse
 import os
 
-from mendgym.cli.options import amount, positive
+from mendgym.cli import flags
 from mendgym.errors import DataError
 from mendgym.policy.endpoint import Endpoint
 from mendgym.policy.local import DEFAULT_MODEL, LocalModel
 from mendgym.policy.model import Policy
+from mendgym.solve.settings import AskingSettings
 
 
-def add_model(parser: argparse.ArgumentParser, *, temperature: float, reply_tokens: int, prompt_tokens: int) -> None:
-    group, shown = parser.add_argument_group("model"), "default %(default)s"
-    group.add_argument(
-        "--model", default="", metavar="NAME", help=f"default: the endpoint's only model, or {DEFAULT_MODEL}"
-    )
-    group.add_argument(
-        "--base-url", metavar="URL", help="an OpenAI-compatible endpoint; without one, the model runs here"
-    )
-    group.add_argument(
-        "--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="the variable with the key, if any"
-    )
-    group.add_argument("--adapter", default="", metavar="DIR", help="a LoRA adapter for a model that runs here")
-    group.add_argument("--concurrency", type=positive, default=8, metavar="N", help=f"requests at a time ({shown})")
-    group.add_argument("--request-timeout", type=positive, default=600, metavar="SECONDS", help=shown)
-    group.add_argument("--temperature", type=amount, default=temperature, metavar="X", help=shown)
-    group.add_argument("--prompt-tokens", type=positive, default=prompt_tokens, metavar="N", help=shown)
-    group.add_argument("--reply-tokens", type=positive, default=reply_tokens, metavar="N", help=shown)
+def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
+    group = parser.add_argument_group("model")
+    flags.add_text(group, "--model", "NAME", f"default: the endpoint's only model, or {DEFAULT_MODEL}", "")
+    flags.add_text(group, "--base-url", "URL", "an OpenAI-compatible endpoint; without one, the model runs here")
+    flags.add_text(group, "--api-key-env", "NAME", "the variable with the key, if any", "OPENAI_API_KEY")
+    flags.add_text(group, "--adapter", "DIR", "a LoRA adapter for a model that runs here", "")
+    flags.add_number(group, "--concurrency", 8, "requests at a time")
+    flags.add_number(group, "--request-timeout", 600, unit="SECONDS")
+    flags.add_number(group, "--temperature", default.temperature)
+    flags.add_number(group, "--prompt-tokens", default.prompt_tokens)
+    flags.add_number(group, "--reply-tokens", default.reply_tokens)
     group.add_argument("--seed", type=int, default=0)
 
 
@@ -34,10 +29,7 @@ def policy_of(options: argparse.Namespace) -> Policy:
     if not options.base_url:
         return LocalModel(options.model, options.adapter)
     if options.adapter:
-        raise DataError(
-            "--adapter is for a model that runs here. With an endpoint, name the served adapter with --model."
-        )
+        raise DataError("--adapter is for a model that runs here. Name an adapter that is served with --model.")
     key = os.environ.get(options.api_key_env, "").strip()
-    return Endpoint(
-        options.base_url, options.model, key=key, concurrency=options.concurrency, timeout_s=options.request_timeout
-    )
+    timeout_s = options.request_timeout
+    return Endpoint(options.base_url, options.model, key=key, concurrency=options.concurrency, timeout_s=timeout_s)

@@ -4,27 +4,24 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from mendgym.cli.options import add_clones, add_output, output_path, positive
+from mendgym.cli import flags
 from mendgym.report.page import render
 from mendgym.report.read import read_report
-from mendgym.runs.output import whole
-from mendgym.runs.taskstore import TaskStore
-from mendgym.solve.log import LOG_NAME
+from mendgym.runs.output import LOG_NAME, whole
 from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.taskstore import TaskStore
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, metavar="RUN_OR_SCORES", help="what score, solve or train wrote")
-    add_output(parser, required=True, resumable=False, shown="FILE.html")
-    parser.add_argument("--tasks", metavar="TASKS", help="show the gold patches beside a solver's")
-    add_clones(parser)
-    parser.add_argument(
-        "--max-rows", type=positive, default=30_000, metavar="N", help="of more, show a sample (default %(default)s)"
-    )
+    flags.add_output(parser, required=True, resumable=False, shown="FILE.html")
+    flags.add_text(parser, "--tasks", "TASKS", "show the gold patches beside a solver's")
+    flags.add_clones(parser)
+    flags.add_number(parser, "--max-rows", 30000, "of more, show a sample")
 
 
 def run(options: argparse.Namespace) -> int:
-    target = output_path(options, str(options.source), str(options.source / LOG_NAME), options.tasks)
+    target = flags.output_path(options, str(options.source), str(options.source / LOG_NAME), options.tasks)
     with (
         whole(target, options.if_exists) as path,
         closing(TaskStore(load_tasks(options.tasks, clones=options.clones) if options.tasks else ())) as tasks,

@@ -4,45 +4,37 @@ import argparse
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 
-from mendgym.cli import display
-from mendgym.cli.options import add_cluster, add_output, add_tasks, add_workers, cluster_of, open_output, read_text
-from mendgym.cli.rewards import add_reward, judge_of
+from mendgym.cli import display, flags
+from mendgym.cli.grading import add_reward, grader_of
 from mendgym.errors import DataError
 from mendgym.runs.scoring import score_replies
-from mendgym.runs.taskstore import TaskStore
 from mendgym.sources.replies import Reply, read_replies
 from mendgym.sources.taskfile import read_tasks
+from mendgym.sources.taskstore import TaskStore
 from mendgym.verdict import Outcome, Verdict
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_tasks(parser)
-    parser.add_argument(
-        "replies", metavar="REPLIES", nargs="?", help="rows with instance_id, and completion or model_patch"
-    )
-    parser.add_argument(
-        "--reply", metavar="FILE", help="score this one reply instead, and show why (- for standard input)"
-    )
+    flags.add_tasks(parser)
+    parser.add_argument("replies", metavar="REPLIES", nargs="?", help="rows of instance_id, completion or model_patch")
+    flags.add_text(parser, "--reply", "FILE", "score this one reply instead, and show why (- for standard input)")
     parser.add_argument("--id", help="the task that --reply answers, if there are several")
-    parser.add_argument(
-        "--gold", action="store_true", help="score each task's own gold patch instead, to check the tasks"
-    )
-    add_output(parser, required=False)
-    add_workers(parser)
-    add_cluster(parser)
+    flags.add_flag(parser, "--gold", "score each task's own gold patch instead, to check the tasks")
+    flags.add_output(parser, required=False)
+    flags.add_workers(parser)
+    flags.add_cluster(parser)
     add_reward(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     if [bool(options.replies), bool(options.reply), options.gold].count(True) != 1:
         raise DataError("give exactly one of REPLIES, --reply FILE and --gold.")
-    judge, cluster = judge_of(options), cluster_of(options)
+    grader, cluster = grader_of(options), flags.cluster_of(options)
     problems, summary = display.Problems(), display.ScoreSummary()
     with ExitStack() as stack:
-        if judge.grader:
-            stack.enter_context(judge.grader)
+        stack.enter_context(grader)
         inputs = options.tasks, options.replies, options.reply
-        output = stack.enter_context(open_output(options, *inputs)) if options.output else None
+        output = stack.enter_context(flags.open_output(options, *inputs)) if options.output else None
         tasks = stack.enter_context(
             closing(TaskStore(display.with_progress(read_tasks(options.tasks, options.clones), "tasks")))
         )
@@ -50,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
             problems.report(message)
         if not len(tasks):
             raise DataError(f"{options.tasks}: no usable task.")
-        rows = score_replies(tasks, _replies(options, tasks), judge, output, options.workers, cluster)
+        rows = score_replies(tasks, _replies(options, tasks), grader, output, options.workers, cluster)
         for row in display.with_progress(stack.enter_context(closing(rows)), "scored"):
             summary.add(row)
             if row["reward"] is None:
@@ -73,4 +65,4 @@ def _replies(options: argparse.Namespace, tasks: TaskStore) -> Iterable[Reply]:
         return read_replies(options.replies)
     if not options.id and len(tasks) > 1:
         raise DataError(f"{options.tasks} has {len(tasks):,} tasks. Say with --id which one the reply answers.")
-    return [Reply(options.reply, options.id or next(iter(tasks)), read_text(options.reply))]
+    return [Reply(options.reply, options.id or next(iter(tasks)), flags.read_text(options.reply))]

@@ -6,17 +6,16 @@ import os
 import re
 import socket
 from contextlib import closing
-from dataclasses import replace
 from importlib.util import find_spec
 
-from mendgym.cli.options import add_prompt, add_tasks, add_workers, positive
-from mendgym.cli.rewards import add_reward, judge_of
-from mendgym.cli.sandboxing import grader_of
+from mendgym.cli import flags
+from mendgym.cli.grading import add_reward, grader_of
+from mendgym.episodes.dealer import Dealer
+from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
-from mendgym.runs.prompts import prompted_tasks
-from mendgym.runs.taskstore import TaskStore
-from mendgym.serve.episodes import Host, Rules
 from mendgym.serve.gate import Gate, is_loopback
+from mendgym.sources.taskstore import TaskStore
 
 TOKEN_VARIABLE = "MENDGYM_TOKEN"
 _LAST_PORT = 65_535
@@ -24,14 +23,14 @@ _LAST_PORT = 65_535
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shown = "default %(default)s"
-    add_tasks(parser, required=False)
+    flags.add_tasks(parser, required=False)
     parser.add_argument("--host", default="127.0.0.1", help=f"any but loopback needs ${TOKEN_VARIABLE} ({shown})")
     parser.add_argument("--port", type=int, default=8765, help=f"0 takes a free one ({shown})")
-    parser.add_argument("--attempts", type=positive, default=3, metavar="N", help=f"in a repair episode ({shown})")
-    parser.add_argument("--max-episodes", type=positive, default=64, metavar="N", help=f"open at a time ({shown})")
-    parser.add_argument("--max-request-mb", type=positive, default=16, metavar="N", help=shown)
-    add_workers(parser)
-    add_prompt(parser)
+    flags.add_number(parser, "--attempts", 3, "in a repair episode")
+    flags.add_number(parser, "--max-episodes", 64, "open at a time")
+    flags.add_number(parser, "--max-request-mb", 16)
+    flags.add_workers(parser)
+    flags.add_prompt(parser)
     add_reward(parser)
 
 
@@ -51,21 +50,19 @@ def run(options: argparse.Namespace) -> int:
     from mendgym.serve.app import create_app
 
     logging.basicConfig(format="%(message)s")
-    judge, max_bytes = judge_of(options), options.max_request_mb << 20
-    rules = Rules(
-        attempts=options.attempts, max_tokens=options.max_tokens, compact=options.compact, workers=options.workers
-    )
-    checked = prompted_tasks(options.tasks, options.clones, rules.max_tokens) if options.tasks else ()
+    grader, max_bytes = grader_of(options), options.max_request_mb << 20
+    settings = EpisodeSettings(attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact)
+    checked = prompted_tasks(options.tasks, options.clones, options.max_tokens) if options.tasks else ()
     with (
-        judge.grader or replace(grader_of(options), shaping=judge.shaping, strict=judge.strict) as grader,
         closing(TaskStore(task for task, _ in checked)) as tasks,
+        (dealer := Dealer(tasks, grader, settings)).lab,
         _listen(options.host, options.port) as listener,
     ):
-        app = Gate(create_app(Host(tasks, judge, grader, rules), options.max_episodes), token, max_bytes)
+        app = Gate(create_app(dealer, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
         print(f"Serving {len(tasks):,} tasks at http://{host}:{listener.getsockname()[1]}", flush=True)
-        settings = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
-        uvicorn.Server(settings).run([listener])
+        config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
+        uvicorn.Server(config).run([listener])
     return 0
 
 

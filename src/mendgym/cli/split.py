@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mendgym.cli.options import amount
+from mendgym.cli import flags
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, whole_rows
 from mendgym.sources.taskfile import load_tasks, task_to_row
@@ -16,15 +16,11 @@ from mendgym.task import Task
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", metavar="TASKS", nargs="+")
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="DIR", help="gets train.jsonl and test.jsonl"
-    )
-    parser.add_argument("--overwrite", action="store_true")
+    flags.add_folder(parser, "DIR", "gets train.jsonl and test.jsonl")
+    flags.add_flag(parser, "--overwrite")
     rule = parser.add_mutually_exclusive_group(required=True)
-    rule.add_argument(
-        "--test-repo", action="append", metavar="OWNER/NAME", help="hold out this repository (repeatable)"
-    )
-    rule.add_argument("--test-share", type=amount, metavar="X", help="hold out about this share of the repositories")
+    flags.add_list(rule, "--test-repo", "OWNER/NAME", "hold out this repository")
+    rule.add_argument("--test-share", type=flags.amount, metavar="X", help="hold out about this share of repositories")
     rule.add_argument("--test-from", type=_moment, metavar="DATE", help="hold out the tasks from this date on")
 
 

@@ -5,10 +5,9 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from mendgym.cli import display
-from mendgym.cli.options import add_workers
+from mendgym.cli import display, flags
 from mendgym.errors import DataError
-from mendgym.solve.log import Event
+from mendgym.runs.output import Event
 from mendgym.train.config import load_config
 from mendgym.train.run import train
 
@@ -23,15 +22,11 @@ _HELD_OUT_FIGURES = ("applied", "resolved", "similarity", "valid", "distinct")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG.toml")
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="RUN", help="a folder for the adapters, checkpoints and log"
-    )
-    parser.add_argument("--resume", action="store_true", help="go on with RUN (the default)")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="override a setting, as in seed=1 (repeatable)"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="check the settings, the data and the sandbox, and stop")
-    add_workers(parser)
+    flags.add_folder(parser, "RUN", "a folder for the adapters, checkpoints and log", required=False)
+    flags.add_flag(parser, "--resume", "go on with RUN (the default)")
+    flags.add_list(parser, "--set", "KEY=VALUE", "override a setting, as in seed=1")
+    flags.add_flag(parser, "--dry-run", "check the settings, the data and the sandbox, and stop")
+    flags.add_workers(parser)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -49,22 +44,20 @@ def _show(event: Event) -> None:
     metrics = event.get("metrics", {})
     if event["kind"] == "preparing":
         text = "Checking the sandbox and the tasks."
-        text += " Drift tasks are made once, at about three a second on each core." * event["self_play"]
+        if event["self_play"]:
+            text += " Drift tasks are made once, at about three a second on each core."
     elif event["kind"] == "checked":
         text = "; ".join(f"{name} {size:,}" for name, size in event["sizes"].items() if size)
         text += "" if event["round"] is None else f". Going on after round {event['round']}."
     elif event["kind"] == "warm_start":
-        text = ", ".join(
-            f"{name.replace('/', ' ')} {value:.3f}" for name, value in metrics.items() if name.endswith("loss")
-        )
+        losses = {name.replace("/", " "): value for name, value in metrics.items() if name.endswith("loss")}
+        text = ", ".join(f"{name} {value:.3f}" for name, value in losses.items())
     elif event["kind"] == "round":
         seconds = sum(value for name, value in metrics.items() if name.startswith("seconds/"))
         figures = (form.format(metrics[name]) for name, form in _ROUND_FIGURES.items() if name in metrics)
         text = f"round {event['round']}: {', '.join(figures)} ({seconds:.0f} s)"
     elif event["kind"] == "evaluation":
-        shown = (
-            f"{name} {value:.2f}" for name, value in metrics.items() if name.partition("/")[2] in _HELD_OUT_FIGURES
-        )
+        shown = (f"{name} {metrics[name]:.2f}" for name in metrics if name.partition("/")[2] in _HELD_OUT_FIGURES)
         text = f"held out, {event['stage']}: {', '.join(shown)}"
     elif event["kind"] == "warning":
         text = f"warning: {event['message']}"

@@ -5,53 +5,50 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
-from mendgym.cli import display
-from mendgym.cli.options import add_cluster, add_output, add_tasks, add_workers, cluster_of, open_output, positive
-from mendgym.cli.sandboxing import add_sandbox, grader_of
-from mendgym.grade.grader import Grader, bench_of
+from mendgym.cli import display, flags
+from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.runs.cluster import spread
-from mendgym.runs.sifting import Candidate, Done, sift, skips_path
+from mendgym.runs.sifting import sift, skips_path
+from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import load_tasks
-from mendgym.sources.validate import Skip, validate
-from mendgym.task import Task
+from mendgym.sources.validate import validate
 
 _SKIPS_TO_SHOW = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_tasks(parser)
-    add_cluster(parser)
+    flags.add_tasks(parser)
+    flags.add_cluster(parser)
     add_validation(parser)
 
 
 def add_validation(parser: argparse.ArgumentParser) -> None:
-    add_output(parser, required=True)
-    add_workers(parser)
-    parser.add_argument("--limit", type=positive, metavar="N", help="stop after this many tasks")
-    parser.add_argument(
-        "--repeats", type=positive, default=3, metavar="N", help="runs before and after the fix (default %(default)s)"
-    )
+    flags.add_output(parser, required=True)
+    flags.add_workers(parser)
+    parser.add_argument("--limit", type=flags.positive, metavar="N", help="stop after this many tasks")
+    flags.add_number(parser, "--repeats", 3, "runs before and after the fix")
     add_sandbox(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    open_output(options, options.tasks)
-    with (
-        grader_of(options) as grader,
-        spread(partial(_validate, grader, options.repeats), options.workers, cluster_of(options)) as (check, workers),
-    ):
+    flags.open_output(options, options.tasks)
+    grader, cluster = grader_of(options), flags.cluster_of(options)
+    check = partial(validate, grader=grader, repeats=options.repeats)
+    with grader, spread(check, options.workers, cluster) as (anywhere, workers):
         tasks = load_tasks(options.tasks, clones=options.clones)
-        candidates = (Candidate(task.id, partial(check, task)) for task in tasks)
-        fates = sift(candidates, options.output, options.if_exists, workers=workers, limit=options.limit)
-        report_fates(fates, "tasks", options)
+        candidates = (Candidate(task.id, partial(anywhere, task)) for task in tasks)
+        sift_and_report(candidates, "tasks", options, workers, options.limit)
     return 0
 
 
-def _validate(grader: Grader, repeats: int, task: Task) -> Task | Skip:
-    return validate(task, bench_of(grader), repeats)
-
-
-def report_fates(fates: Iterable[Task | Done | Skip], unit: str, options: argparse.Namespace) -> None:
+def sift_and_report(
+    candidates: Iterable[Candidate | Skip],
+    unit: str,
+    options: argparse.Namespace,
+    workers: int,
+    limit: int | None = None,
+) -> None:
+    fates = sift(candidates, options.output, options.if_exists, workers=workers, limit=limit)
     counts: Counter[str] = Counter()
     for fate in display.with_progress(fates, unit):
         counts[fate.reason if isinstance(fate, Skip) else ""] += 1

@@ -9,14 +9,6 @@ from mendgym.drift.proposal import Invalid, proposal_schema
 from mendgym.drift.reward import generator_rewards
 
 __all__ = [
-    "Curriculum",
-    "Invalid",
-    "Lab",
-    "Primitive",
-    "generator_prompt",
-    "generator_rewards",
-    "proposal_schema",
-    "register",
-    "repair_prompt",
-    "scripts",
-]
+    "Curriculum", "Invalid", "Lab", "Primitive", "generator_prompt", "generator_rewards", "proposal_schema", "register",
+    "repair_prompt", "scripts",
+]  # fmt: skip

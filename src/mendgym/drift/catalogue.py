@@ -21,7 +21,7 @@ _SIDES = {
 }
 
 
-class Change(NamedTuple):
+class ApiChange(NamedTuple):
     """`before` worked on the old stack and fails on the current one, as the real pair `pair` shows."""
 
     pair: str
@@ -31,10 +31,10 @@ class Change(NamedTuple):
 
 
 @cache
-def catalogue() -> tuple[Change, ...]:
+def catalogue() -> tuple[ApiChange, ...]:
     """Only from the training split, so that no reward or seeded task leaks the held-out real drift."""
     pairs = {name: entry for name, entry in real_index().items() if entry["split"] == "train"}
-    return tuple(Change(name, *change) for name, entry in pairs.items() for change in entry.get("changes", ()))
+    return tuple(ApiChange(name, *change) for name, entry in pairs.items() for change in entry.get("changes", ()))
 
 
 def plausibility(proposal: Proposal) -> float:

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from mendgym.checks.training.fingerprint import TrainingRun, differences
+from mendgym.checks.training.probe import Probe
 from mendgym.drift.corpus import REAL, Pair
-from mendgym.grade.fingerprint import TrainingRun, differences
-from mendgym.grade.intent import Rig
-from mendgym.sandbox.environments import run_uv
-from mendgym.sandbox.snapshots import cache_folder
+from mendgym.sandbox.cache import cache_folder
+from mendgym.toolchains.python.building import run_uv
 
 OLD_STACK = REAL / "old-stack.txt"
 
@@ -37,9 +37,9 @@ def _digest(pins: Path) -> str:
     return hashlib.sha256(pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
 
 
-def certify(pair: Pair, old_rig: Rig, rig: Rig, *, approximate: bool = False) -> Certificate:
-    """The two rigs share a seed. With `approximate`, no repair can give the old losses exactly, and none must."""
-    then, now, fixed = old_rig.run(pair.old), rig.run(pair.old), [rig.run(script) for script in pair.fixed]
+def certify(pair: Pair, old_probe: Probe, probe: Probe, *, approximate: bool = False) -> Certificate:
+    """The two probes share a seed. With `approximate`, no repair can give the old losses exactly, and none must."""
+    then, now, fixed = old_probe.run(pair.old), probe.run(pair.old), [probe.run(script) for script in pair.fixed]
     for label, run in (("the old script on the old stack", then), *(("a fixed script", run) for run in fixed)):
         if run.failure or not run.steps:
             return Certificate(pair.name, "", f"{label} does not train: {_last_line(run)}")
@@ -49,9 +49,8 @@ def certify(pair: Pair, old_rig: Rig, rig: Rig, *, approximate: bool = False) ->
     if gap and not (approximate and len(fixed[0].steps) == len(then.steps)):
         return Certificate(pair.name, "", f"the fixed script does not restore the old training: {gap}")
     note = _last_line(now) if now.failure else next(differences(now, fixed[0]))
-    return Certificate(
-        pair.name, "loud" if now.failure else "silent", f"{note} (restored only roughly)" if gap else note
-    )
+    kind = "loud" if now.failure else "silent"
+    return Certificate(pair.name, kind, f"{note} (restored only roughly)" if gap else note)
 
 
 def _last_line(run: TrainingRun) -> str:

@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
-from mendgym.trees.folder import read_saved_text
+from mendgym.patch.apply import apply_reply
 
-SCRIPTS, REAL = Path(__file__).parent / "scripts", Path(__file__).parent / "real"
+SCRIPTS, REAL = (Path(__file__).parent.parent / "data" / name for name in ("scripts", "real"))
 SPLITS = ("train", "test", "all")
 # Whole scripts are held out, one or two from each family, so that a test task's code was never trained on.
 _TEST_SCRIPTS = frozenset({
@@ -29,11 +30,8 @@ def scripts(split: str = "all") -> dict[str, str]:
     """The bundled working scripts, by name."""
     if split not in SPLITS:
         raise ValueError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
-    paths = (
-        path
-        for path in sorted(SCRIPTS.glob("*.py"))
-        if split in ("all", "test" if path.stem in _TEST_SCRIPTS else "train")
-    )
+    sides = {path: "test" if path.stem in _TEST_SCRIPTS else "train" for path in sorted(SCRIPTS.glob("*.py"))}
+    paths = (path for path, side in sides.items() if split in ("all", side))
     return {path.stem: path.read_text("utf-8") for path in paths}
 
 
@@ -42,12 +40,20 @@ def real_index() -> dict[str, dict[str, Any]]:
     return tomllib.loads((REAL / "index.toml").read_text("utf-8"))
 
 
+def real_pairs() -> Iterator[Pair]:
+    """Each is stored as NAME.py, the old script, with NAME.fix.diff and any NAME.fix2.diff and so on."""
+    for name in sorted(real_index()):
+        path = f"{name}.py"
+        old = read_saved_text(REAL / path)
+        diffs = map(read_saved_text, sorted(REAL.glob(f"{name}.fix*.diff")))
+        yield Pair(name, old, tuple(apply_reply({path: old}, diff).changes[path] or "" for diff in diffs))
+
+
 def read_pairs(folder: Path) -> Iterator[Pair]:
     """Each NAME.old.py with its NAME.fixed.py, and any NAME.fixed2.py and so on."""
     files = {path.name: path for path in sorted(folder.glob("*.py"))}
-    names = dict.fromkeys(
-        name.removesuffix(end) for name in files for end in (".old.py", ".fixed.py") if name.endswith(end)
-    )
+    endings = ".old.py", ".fixed.py"
+    names = dict.fromkeys(name.removesuffix(end) for name in files for end in endings if name.endswith(end))
     if not names:
         raise DataError(f"{folder} holds no NAME.old.py with a NAME.fixed.py.")
     if absent := [

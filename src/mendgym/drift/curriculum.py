@@ -58,9 +58,7 @@ class Curriculum:
         try:
             state = json.loads(Path(path).read_bytes())
             if state["mendgym_curriculum"] != FORMAT_VERSION:
-                raise DataError(
-                    f"{os.fspath(path)}: curriculum format {state['mendgym_curriculum']} needs a newer mendgym."
-                )
+                raise DataError(f"{Path(path)}: curriculum format {state['mendgym_curriculum']} needs a newer mendgym.")
             loaded = cls(state["rates"], seed=state["seed"])
             loaded._draws, loaded._rates, loaded._last_drawn = state["draws"], state["rates"], state["last_drawn"]
         except (OSError, ValueError, KeyError, TypeError) as error:

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
+from mendgym.checks.training.fingerprint import TrainingRun, differences
+from mendgym.checks.training.guard import script_violations
+from mendgym.checks.training.probe import SCRIPT, Probe
 from mendgym.drift.catalogue import plausibility
 from mendgym.drift.corpus import Pair
 from mendgym.drift.primitives import SUFFIX, primitives
@@ -13,15 +16,12 @@ from mendgym.drift.proposal import Invalid, Proposal, parse_proposal
 from mendgym.drift.recovery import lost_value
 from mendgym.drift.syntax import Script
 from mendgym.errors import DataError, MissingExtraError
-from mendgym.grade.fingerprint import TrainingRun, differences
-from mendgym.grade.grader import Grader, bench_of
-from mendgym.grade.intent import SCRIPT, Rig
-from mendgym.grade.once import Once
-from mendgym.grade.script_guard import script_violations
+from mendgym.grade.grader import Grader
+from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import Limits
-from mendgym.sources.validate import Skip
+from mendgym.sources.candidates import Skip
 from mendgym.task import Runtime, Task
 
 
@@ -41,13 +41,13 @@ class Lab:
         self.grader.close()
 
     @cached_property
-    def _rig(self) -> Rig:
-        return Rig(bench_of(self.grader), seed=0)  # a fixed seed keeps statements the same from run to run
+    def _probe(self) -> Probe:
+        return Probe(self.grader.executor, seed=0)  # a fixed seed keeps statements the same from run to run
 
     @cached_property
     def versions(self) -> Mapping[str, str]:
         """The library versions in the sandbox."""
-        return self._rig.versions()
+        return self._probe.versions()
 
     def inject(self, script: str, reply: str, *, category: str = "", name: str = "script") -> Task | Invalid:
         """Break a working script as a generator's reply proposes. Raises `DataError` if the script itself is unfit."""
@@ -67,7 +67,7 @@ class Lab:
             return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
         if tricks := script_violations(broken, [script]):
             return Invalid("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
-        run = self._rig.run(broken)
+        run = self._probe.run(broken)
         if not run.raised:
             return Invalid("does_not_break", run.failure or "The script still runs to its end, so there is no trace.")
         if lost := lost_value(*parsed, run.error):
@@ -97,8 +97,8 @@ class Lab:
         """The task of getting from a script that an upgrade broke to its fixed version."""
         if fault := next(filter(None, map(self._unfit, pair.fixed)), None):
             return Skip("the fixed script is unfit", fault)
-        old = self._rig.run(pair.old)
-        statement = old.failure or _silent_statement(old, [self._rig.run(fixed) for fixed in pair.fixed])
+        old = self._probe.run(pair.old)
+        statement = old.failure or _silent_statement(old, [self._probe.run(fixed) for fixed in pair.fixed])
         if not statement:
             return Skip("the old script already trains like the fixed one")
         extra = {"script": pair.name, "category": category, "silent": not old.failure}
@@ -110,10 +110,10 @@ class Lab:
         def find() -> str:
             if "transformers" not in self.versions:
                 raise MissingExtraError.of("drift", "Running training scripts")
-            run = self._rig.run(script)
+            run = self._probe.run(script)
             if run.failure or not run.steps:
                 return run.failure[-600:] or "it takes no optimizer step."
-            varying = next(differences(self._rig.run_again(script), run), "")
+            varying = next(differences(self._probe.run_again(script), run), "")
             return varying and f"run a second time, {varying}."
 
         return self._faults.get(script, find)

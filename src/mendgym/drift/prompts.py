@@ -1,16 +1,16 @@
 """What the drift generator and the repair agent are asked. Every token costs time in each rollout."""
 
 import ast
-import json
 import re
 from collections.abc import Mapping
 
+from mendgym.checks.training.probe import SCRIPT
+from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.proposal import Proposal
-from mendgym.grade.intent import SCRIPT
-from mendgym.grade.syntax import parse_python
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
+from mendgym.similarity.syntax import parse_python
 from mendgym.task import Task
 
 _GENERATOR = """\
@@ -43,12 +43,8 @@ def generator_prompt(script: str, category: str, versions: Mapping[str, str]) ->
     if not offered:
         raise ValueError(f"no primitive has the category {category!r}")
     listed = "\n".join(f"- {p.name}({', '.join(p.parameters)}): {p.effect}" for p in offered)
-    return _GENERATOR.format(
-        versions=_versions(versions, script),
-        script=Text(Text.of(script).lines).joined,
-        category=category,
-        primitives=listed,
-    )
+    shown = Text(Text.of(script).lines).joined
+    return _GENERATOR.format(versions=_versions(versions, script), script=shown, category=category, primitives=listed)
 
 
 def compact_generator_prompt(script: str, site: Proposal) -> str:
@@ -67,18 +63,22 @@ def compact_generator_prompt(script: str, site: Proposal) -> str:
 
 def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False) -> str:
     """`hint` names the category. `compact` gives small models just the lines around the failure and the trace's end."""
-    lines = Text.of(task.files[SCRIPT]).lines
-    category = task.extra.get("category") if hint else ""
+    script, origin = task.files[SCRIPT], Origin.of(task)
+    lines, category = Text.of(script).lines, origin.category if hint else ""
     if compact:
-        error = error_of(task.statement)
-        shown = _listing(lines, _suspect_lines(task.files[SCRIPT], task.statement, error))
-        return f"{shown}{error[:_COMPACT_ERROR_CHARS]}\n{f'{category} ' if category else ''}Diff for train.py:\n"
+        return compact_repair_prompt(script, task.statement, category)
     return _REPAIR.format(
-        versions=_versions(json.loads(task.extra.get("versions") or "{}"), task.files[SCRIPT]) or "newer libraries",
+        versions=_versions(origin.versions, script) or "newer libraries",
         hint=f" The cause is {category}." if category else "",
         listing=_listing(lines, range(1, len(lines) + 1)),
         statement=_without_middle_frames(task.statement),
     )
+
+
+def compact_repair_prompt(script: str, trace: str, category: str = "") -> str:
+    error = error_of(trace)
+    shown = _listing(Text.of(script).lines, _suspect_lines(script, trace, error))
+    return f"{shown}{error[:_COMPACT_ERROR_CHARS]}\n{f'{category} ' if category else ''}Diff for train.py:\n"
 
 
 def _versions(versions: Mapping[str, str], script: str) -> str:
@@ -127,8 +127,7 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
 
 def _statement_at(script: str, line: int) -> range:
     tree = parse_python(script)
-    simple = (
-        node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt) and not hasattr(node, "body")
-    )
+    statements = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.stmt))
+    simple = (node for node in statements if not hasattr(node, "body"))
     spans = (range(node.lineno, (node.end_lineno or node.lineno) + 1) for node in simple)
     return next((span for span in spans if line in span), range(line, line + 1))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mendgym.drift.parameters import KINDS, MAX_CHARS
-from mendgym.drift.primitives import primitives
+from mendgym.drift.primitives import Primitive, primitives
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError, clip
 
@@ -41,9 +41,8 @@ def parse_proposal(reply: str) -> Proposal | Invalid:
     except PatchError as error:
         return Invalid("malformed", str(error))
     if len(objects) != 1:
-        return Invalid(
-            "malformed", f'Expected one JSON object with "primitive_type" and "params", found {len(objects)}.'
-        )
+        wanted_object = 'one JSON object with "primitive_type" and "params"'
+        return Invalid("malformed", f"Expected {wanted_object}, found {len(objects)}.")
     (found,) = objects
     name, params = found["primitive_type"], found.get("params")
     if not isinstance(name, str) or name not in primitives():
@@ -81,22 +80,13 @@ def proposal_schema() -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     def text(kind: str) -> dict[str, Any]:
-        return {
-            "type": "string",
-            "description": KINDS[kind].meaning,
-            "pattern": f"^{KINDS[kind].pattern}$",
-            "maxLength": MAX_CHARS,
-        }
+        meaning, pattern, _ = KINDS[kind]
+        return {"type": "string", "description": meaning, "pattern": f"^{pattern}$", "maxLength": MAX_CHARS}
 
-    choices = [
-        {"description": f"{p.category}: {p.effect}"}
-        | record(
-            {"primitive_type": {"const": p.name}, "params": record({k: text(kind) for k, kind in p.parameters.items()})}
-        )
-        for p in primitives().values()
-    ]
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "title": "mendgym drift proposal",
-        "oneOf": choices,
-    }
+    def choice(primitive: Primitive) -> dict[str, Any]:
+        params = record({name: text(kind) for name, kind in primitive.parameters.items()})
+        whole = record({"primitive_type": {"const": primitive.name}, "params": params})
+        return {"description": f"{primitive.category}: {primitive.effect}"} | whole
+
+    dialect, choices = "https://json-schema.org/draft/2020-12/schema", [*map(choice, primitives().values())]
+    return {"$schema": dialect, "title": "mendgym drift proposal", "oneOf": choices}

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Invalid
 from mendgym.task import Task
 
-RECENT_PROPOSALS = 64  # how many valid ones a game keeps, to pay less for repeating them
 _SSR_ALPHA = 0.8
 
 
@@ -37,11 +37,20 @@ def generator_rewards(
 
     Ours is divided by how often the same proposal stands in `results` and `recent`, on whichever script.
     """
+    return proposal_rewards(results, solve_rates, [Origin.of(task).proposal for task in recent], formula)
+
+
+def proposal_rewards(
+    results: Sequence[Task | Invalid],
+    solve_rates: Sequence[float | None],
+    recent_proposals: Sequence[str],
+    formula: str,
+) -> list[float | None]:
     if formula not in FORMULAS:
         raise ValueError(f"unknown formula {formula!r}; choose from {', '.join(FORMULAS)}")
     chosen = FORMULAS[formula]
-    in_batch = Counter(result.extra["proposal"] for result in results if isinstance(result, Task))
-    earlier = Counter(task.extra.get("proposal") for task in recent)
+    in_batch = Counter(Origin.of(result).proposal for result in results if isinstance(result, Task))
+    earlier = Counter(recent_proposals)
 
     def reward(result: Task | Invalid, rate: float | None) -> float | None:
         if isinstance(result, Invalid):
@@ -50,9 +59,9 @@ def generator_rewards(
             return None
         if not 0 <= rate <= 1:
             raise ValueError(f"a solve rate must be from 0 to 1, not {rate}")
-        value, proposal = chosen.valid(rate), result.extra["proposal"]
+        value, (_, proposal, plausibility, _) = chosen.valid(rate), Origin.of(result)
         if formula == "mendgym":
-            value *= (0.5 + 0.5 * result.extra["plausibility"]) / (in_batch[proposal] + earlier[proposal])
+            value *= (0.5 + 0.5 * plausibility) / (in_batch[proposal] + earlier[proposal])
         elif formula == "r-zero":  # its clusters of similar questions are here the identical proposals
             value -= in_batch[proposal] / len(results)
         return round(value, 6)

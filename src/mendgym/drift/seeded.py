@@ -47,9 +47,8 @@ def breakable(scripts: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _candidates(script: Script) -> Iterator[tuple[str, ...]]:
-    imports = [
-        node for node in script.nodes if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_LIBRARIES)
-    ]
+    imports = [node for node in script.nodes if isinstance(node, ast.ImportFrom)]
+    imports = [node for node in imports if (node.module or "").startswith(_LIBRARIES)]
     library_names = {alias.name for node in imports for alias in node.names}
     for module in (node.module or "" for node in imports):
         yield from (
@@ -64,27 +63,16 @@ def _candidates(script: Script) -> Iterator[tuple[str, ...]]:
             yield from _call_changes(script, call)
     for column in (str(reference.value) for reference in column_references(script)):
         if column not in _MODEL_INPUTS and re.fullmatch(r"\w+", column):
-            spellings = (
-                column.title(),
-                column.upper(),
-                _other_number(column),
-                f"{column}_raw",
-                f"input_{column}",
-                *_reworded(column),
-            )
+            restyled = column.title(), column.upper(), _other_number(column)
+            spellings = *restyled, f"{column}_raw", f"input_{column}", *_reworded(column)
             yield from (("RestructureDatasetSchema", column, spelling) for spelling in spellings)
     called = {call.func for call in script.calls()}
     for call, result, access in result_accesses(script):
         path = ast.unparse(access).removeprefix(ast.unparse(result)).replace("'", '"')
         if access not in called and (key := re.fullmatch(r'\.(\w+)|\["(\w+)"\]', path)) and callee(call):
             word = key[1] or key[2]
-            shapes = (
-                f"[0]{path}",
-                f".output{path}",
-                f'["result"]{path}',
-                f".{word}" if key[2] else f'["{word}"]',
-                f".{_other_number(word)}",
-            )
+            swapped = f".{word}" if key[2] else f'["{word}"]'
+            shapes = f"[0]{path}", f".output{path}", f'["result"]{path}', swapped, f".{_other_number(word)}"
             yield from (("ChangeReturnType", callee(call), path, shape) for shape in shapes)
 
 
@@ -103,22 +91,19 @@ def _call_changes(script: Script, call: ast.Call) -> Iterator[tuple[str, ...]]:
         if word.arg and is_config and isinstance(word.value, ast.Constant):
             yield from (("ModifyConfigField", name, word.arg, value) for value in _respelled(word.value.value))
     if name.endswith("Arguments"):
-        yield from (
-            ("ModifyConfigField", name, c.now, c.before) for c in catalogue() if c.primitive == "ModifyConfigField"
-        )
+        real = (change for change in catalogue() if change.primitive == "ModifyConfigField")
+        yield from (("ModifyConfigField", name, change.now, change.before) for change in real)
 
 
 def _tokenizer_changes(call: ast.Call) -> Iterator[tuple[str, ...]]:
     if isinstance(call.func, ast.Name):
-        yield from (
-            ("RemoveDeprecatedMethod", "PreTrainedTokenizerFast", method, "__call__") for method in _real("__call__")
-        )
+        for method in _real("__call__"):
+            yield "RemoveDeprecatedMethod", "PreTrainedTokenizerFast", method, "__call__"
     for word in call.keywords:
         if word.arg and isinstance(word.value, ast.Constant):
             old = str(word.value.value)
-            yield from (
-                ("ChangeTokenizerBehavior", word.arg, old, word.arg, value) for value in _respelled(word.value.value)
-            )
+            for value in _respelled(word.value.value):
+                yield "ChangeTokenizerBehavior", word.arg, old, word.arg, value
             yield from (("ChangeTokenizerBehavior", word.arg, old, other, old) for other in _reworded(word.arg))
 
 

@@ -4,8 +4,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from mendgym.grade.syntax import parse_python
-from mendgym.trees.git import decode, encode
+from mendgym.checks.training.guard import imported_names
+from mendgym.encoding import decode, encode
+from mendgym.similarity.syntax import parse_python
 
 Node = ast.expr | ast.stmt | ast.keyword | ast.alias
 Edit = tuple[int, int, str]  # a span of bytes, and what replaces it
@@ -19,6 +20,7 @@ class Script:
             raise ValueError("the script is not valid Python")
         self.source = source
         self.nodes = list(ast.walk(tree))
+        self.imported = imported_names(self.nodes)
         self.data = encode(source)
         self._line_starts = [3 if source.startswith("\ufeff") else 0]
         for line in self.data[self._line_starts[0] :].splitlines(keepends=True):
@@ -46,24 +48,14 @@ class Script:
                 yield node
 
     @cached_property
-    def imported(self) -> set[str]:
-        imports = (node for node in self.nodes if isinstance(node, ast.Import | ast.ImportFrom))
-        return {(alias.asname or alias.name).partition(".")[0] for node in imports for alias in node.names}
-
-    @cached_property
     def names(self) -> set[str]:
         return self.imported | {node.id for node in self.nodes if isinstance(node, ast.Name)}
 
     @cached_property
     def assignments(self) -> list[tuple[str, ast.expr]]:
         """Each `name = value`, in the order of the file."""
-        found = [
-            (t.id, n.value)
-            for n in self.nodes
-            if isinstance(n, ast.Assign)
-            for t in n.targets
-            if isinstance(t, ast.Name)
-        ]
+        assigning = (node for node in self.nodes if isinstance(node, ast.Assign))
+        found = [(name.id, node.value) for node in assigning for name in node.targets if isinstance(name, ast.Name)]
         return sorted(found, key=lambda pair: pair[1].lineno)
 
     def class_of(self, node: ast.expr) -> str:
@@ -78,13 +70,10 @@ class Script:
 
 def callee(call: ast.Call) -> str:
     """The last name in what is called."""
-    return (
-        call.func.attr
-        if isinstance(call.func, ast.Attribute)
-        else call.func.id
-        if isinstance(call.func, ast.Name)
-        else ""
-    )
+    match call.func:
+        case ast.Attribute(attr=name) | ast.Name(name):
+            return name
+    return ""
 
 
 def _root(node: ast.expr) -> str:

@@ -3,16 +3,19 @@
 import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+from mendgym.encoding import encode
 from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
-from mendgym.grade.bench import Plan
 from mendgym.patch.text import as_unicode
-from mendgym.sandbox.environments import install_arguments
-from mendgym.sandbox.model import GUEST, Limits
-from mendgym.sandbox.snapshots import cache_folder, snapshot_of
+from mendgym.sandbox.cache import cache_folder, guest_folder
+from mendgym.sandbox.model import Limits
+from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Task
-from mendgym.trees.git import encode
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.python.building import install_arguments
+from mendgym.toolchains.running import job_for
 
 _SETTINGS = """\
 schema_version = "1.4"
@@ -39,50 +42,43 @@ RUN pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --syst
 def write_task(task: Task, folder: Path) -> None:
     """Only `environment/` is in the agent's container, and it holds neither the gold nor the hidden tests."""
     plan = tested_plan(task)
-    runtime = plan.runtime
+    runtime = plan.suite.project.runtime
     enter = f"cd {shlex.quote(runtime.workdir or WORKDIR)}"
-    job = {
-        "command": runtime.command,
-        "targets": runtime.targets,
-        "report": runtime.report,
-        "changed": [],
-        "trusted": [],
-    }
     checks = {
         "runner": runtime.runner,
-        "job": job,
+        "job": job_for(replace(plan.suite, trusted=()), ()),
         "expected": [*task.fail_to_pass, *task.pass_to_pass],
         "import_roots": import_roots(plan),
-        "files": [(f.path, f.text and encode(f.text).decode("latin-1"), f.executable) for f in plan.hidden],
+        "files": [(f.path, f.text and encode(f.text).decode("latin-1"), f.executable) for f in plan.suite.tests],
     }
-    verify = f"{shlex.quote(python_of(plan))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
+    verify = f"{shlex.quote(python_of(runtime))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
     files = {
         "instruction.md": as_unicode(task.statement).rstrip() + "\n",
         "task.toml": _SETTINGS.format(instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
-        "environment/Dockerfile": _environment(plan, folder / "environment/repo"),
+        "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
         "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
         "tests/task.json": json.dumps(checks),
     }
     for name in (f"mendgym_{part}.py" for part in ("harbor", "launch", "report", runtime.runner)):
-        files[f"tests/{name}"] = (GUEST / name).read_text()
+        files[f"tests/{name}"] = (guest_folder() / name).read_text()
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
 
 
-def _environment(plan: Plan, repo: Path) -> str:
+def _environment(project: Project, repo: Path) -> str:
     """The Dockerfile. Unless the task has an image of its own, the base tree is written to `repo` for it."""
-    if plan.runtime.image and plan.runtime.workdir:
-        return f"FROM {plan.runtime.image}\nWORKDIR {plan.runtime.workdir}\n"
-    if plan.clone:
-        shutil.copytree(cache_folder("snapshots") / snapshot_of(plan.clone, plan.commit), repo, symlinks=True)
+    if project.runtime.image and project.runtime.workdir:
+        return f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n"
+    if project.clone:
+        shutil.copytree(cache_folder("snapshots") / snapshot_of(project.clone, project.commit), repo, symlinks=True)
     repo.mkdir(parents=True, exist_ok=True)
-    for file in plan.base:
+    for file in project.files:
         if not (repo / file.path).resolve().is_relative_to(repo.resolve()):
             raise UnfitError("a file's path leads out of the repository")
         _write(repo / file.path, file.text or "", executable=file.executable)
-    if plan.runtime.image:
-        return f"FROM {plan.runtime.image}\nWORKDIR {WORKDIR}\nCOPY repo .\n"
+    if project.runtime.image:
+        return f"FROM {project.runtime.image}\nWORKDIR {WORKDIR}\nCOPY repo .\n"
     return _DOCKERFILE.format(workdir=WORKDIR, packages=shlex.join(install_arguments(repo)))
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mendgym.solve.log import LOG_NAME, read_events
+from mendgym.runs.output import LOG_NAME
+from mendgym.solve.log import read_events
 from mendgym.sources.rows import read_rows
 
 FORMAT_VERSION = 1
@@ -21,9 +22,5 @@ def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
     for event in read_events(path):
         result = results.get(event["instance_id"]) if event["instance_id"] in wanted else None
         if result and (event["kind"], event["number"]) == ("call", result["call"]):
-            yield {
-                "mendgym_sft": FORMAT_VERSION,
-                "instance_id": event["instance_id"],
-                "prompt": event["messages"],
-                "completion": [{"role": "assistant", "content": result["reply"]}],
-            }
+            example = {"prompt": event["messages"], "completion": [{"role": "assistant", "content": result["reply"]}]}
+            yield {"mendgym_sft": FORMAT_VERSION, "instance_id": event["instance_id"], **example}

@@ -10,6 +10,7 @@ from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of
 from mendgym.sources import columns
 from mendgym.sources.rows import Source, read_rows
 from mendgym.task import Task
+from mendgym.toolchains.python.runners import pytest_arguments
 
 PREDICTION_VERSION = 1
 _HARNESS_COLUMNS = ("image", "eval_script", "log_parser", "eval_type")
@@ -35,18 +36,17 @@ def task_row(task: Task) -> dict[str, Any]:
 
 def _harness_columns(task: Task) -> dict[str, str]:
     plan = tested_plan(task)
-    runtime = plan.runtime
-    if runtime.runner != "pytest":
+    runtime, arguments = plan.suite.project.runtime, pytest_arguments(plan.suite)
+    if not arguments:
         raise UnfitError("its tests are not run by pytest")
-    options = ["-rA", "--color=no", "--continue-on-collection-errors", "--rootdir=.", *runtime.command, "--maxfail=0"]
     script = [
         "#!/bin/bash",
         "set -uxo pipefail",
         f"cd {shlex.quote(runtime.workdir or WORKDIR)}",
-        *write_commands(plan.hidden),
+        *write_commands(plan.suite.tests),
         "export PYTHONPATH=" + ":".join(f'"$PWD"/{shlex.quote(root)}' for root in import_roots(plan)),
         ": '>>>>> Start Test Output'",
-        shlex.join([python_of(plan), "-m", "pytest", *options, *runtime.targets]),
+        shlex.join([python_of(runtime), *arguments]),
         ": '>>>>> End Test Output'",
     ]
     return {
@@ -71,9 +71,5 @@ def predictions(scores: Source) -> Iterator[dict[str, Any]]:
 
 
 def prediction(task_id: str, model: str, patch: str) -> dict[str, Any]:
-    return {
-        "mendgym_prediction": PREDICTION_VERSION,
-        "instance_id": task_id,
-        "model_name_or_path": model,
-        "model_patch": patch,
-    }
+    answer = {"instance_id": task_id, "model_name_or_path": model, "model_patch": patch}
+    return {"mendgym_prediction": PREDICTION_VERSION, **answer}

@@ -7,12 +7,13 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from mendgym.grade.bench import Plan, plan_for
-from mendgym.grade.runners import import_layout
+from mendgym.checks import check_type
+from mendgym.checks.plan import Plan, plan_for
+from mendgym.encoding import encode
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import snapshot_of
-from mendgym.task import Task
-from mendgym.trees.git import encode
+from mendgym.task import Runtime, Task
+from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
 
@@ -22,7 +23,7 @@ class UnfitError(Exception):
 
 
 def tested_plan(task: Task) -> Plan:
-    if task.runtime.runner == "training":
+    if check_type(task.runtime).script:
         raise UnfitError("a drift task needs mendgym's own check")
     if not task.fail_to_pass:
         raise UnfitError("no FAIL_TO_PASS tests")
@@ -36,12 +37,12 @@ def slug(task: Task) -> str:
 
 
 def import_roots(plan: Plan) -> tuple[str, ...]:
-    snapshot = snapshot_of(plan.clone, plan.commit) if plan.clone else ""
-    return import_layout(snapshot, [file.path for file in (*plan.base, *plan.gold)])[0]
+    project = plan.suite.project
+    return import_layout(plan.suite, snapshot_of(project.clone, project.commit) if project.clone else "")[0]
 
 
-def python_of(plan: Plan) -> str:
-    return (plan.runtime.image and plan.runtime.python) or "python"
+def python_of(runtime: Runtime) -> str:
+    return (runtime.image and runtime.python) or "python"
 
 
 def write_commands(files: Iterable[File]) -> list[str]:
@@ -53,5 +54,5 @@ def write_commands(files: Iterable[File]) -> list[str]:
         if file.text is not None:
             lines.append(f"mkdir -p {shlex.quote(posixpath.dirname(f'./{file.path}'))}")
             lines += [f"base64 -d >{path} <<'END_OF_FILE'", *base64.encodebytes(encode(file.text)).decode().split()]
-            lines += ["END_OF_FILE", *[f"chmod +x {path}"] * file.executable]
+            lines += ["END_OF_FILE", f"chmod +x {path}"] if file.executable else ["END_OF_FILE"]
     return lines

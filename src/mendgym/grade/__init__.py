@@ -1,1 +1,1 @@
-"""Judge a reply: its similarity to the gold patch, its test results, and the reward they add up to."""
+"""The reward: what similarity and a check add up to, and whose fault a failure is."""

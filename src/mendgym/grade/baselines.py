@@ -8,11 +8,11 @@ from collections.abc import Callable
 from statistics import fmean
 
 from mendgym.errors import DataError
-from mendgym.grade.gold import prepare_gold
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError
 from mendgym.patch.parse import diff_text, parse_reply
+from mendgym.similarity.gold import prepare_gold
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 

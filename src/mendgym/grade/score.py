@@ -1,13 +1,13 @@
 """Score a reply against the gold patch. No code is run."""
 
 from mendgym.filekinds import Kind, kind_of
-from mendgym.grade.gold import Comparison, Gold, prepare_gold
-from mendgym.grade.reading import PathFilter, Reading
 from mendgym.grade.shaping import Shaping
-from mendgym.grade.similarity import compare
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError, Refusal
 from mendgym.patch.parse import parse_reply
+from mendgym.similarity.compare import compare
+from mendgym.similarity.gold import Comparison, Gold, prepare_gold
+from mendgym.similarity.reading import PathFilter, Reading
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
@@ -21,16 +21,21 @@ def score(task: Task, reply: str, *, shaping: Shaping = _DEFAULT_SHAPING, strict
 
     Whatever the reply holds, the result is a `Verdict`. Raises `DataError` if the task's own gold patch is unusable.
     """
-    return score_and_read(task, reply, shaping, strict=strict)[0]
-
-
-def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) -> tuple[Verdict, Reading | None]:
-    gold = prepare_gold(task)
     try:
-        patch = parse_reply(reply, strict=strict)
-        reading = Reading.of(patch, task.tree, gold.unseen, strict=strict, gold=gold.reading.fragments)
+        return score_changes(task, read_reply(task, reply, strict=strict), shaping)
     except PatchError as error:
-        return refused(error, shaping), None
+        return refused(error, shaping)
+
+
+def read_reply(task: Task, reply: str, *, strict: bool) -> Reading:
+    """The changes that a reply makes. Raises `PatchError`."""
+    gold = prepare_gold(task)
+    patch = parse_reply(reply, strict=strict)
+    return Reading.of(patch, task.tree, gold.unseen, strict=strict, gold=gold.reading.fragments)
+
+
+def score_changes(task: Task, reading: Reading, shaping: Shaping) -> Verdict:
+    gold = prepare_gold(task)
     from_diffs = bool(reading.fragments or reading.moves or (gold.reading.fragments and not gold.reading.files))
     rendered = [(file.path, file.render()) for file in reading.files]
     # Replies in a group often make the same change, and differ at most in their tests.
@@ -40,10 +45,12 @@ def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) ->
         if not from_diffs and len(gold.compared) < _REMEMBERED_CHANGES and len(key) < _REMEMBERED_CHARS:
             gold.compared[key] = found
     similarity, parts, syntax_error = found
-    outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold) + _DIFFS_ONLY * from_diffs
+    outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold)
+    if from_diffs:
+        detail += _DIFFS_ONLY
     if syntax_error:
         outcome, detail = Outcome.SYNTAX_ERROR, f"The patch breaks the syntax of {syntax_error}."
-    verdict = Verdict(
+    return Verdict(
         outcome=outcome,
         similarity=similarity,
         reward=shaping.reward(similarity, len(reading.repairs)),
@@ -53,7 +60,6 @@ def score_and_read(task: Task, reply: str, shaping: Shaping, *, strict: bool) ->
         patch="" if from_diffs else "".join(diff for _, diff in rendered),
         from_diffs=from_diffs,
     )
-    return verdict, reading
 
 
 def _compare(reading: Reading, gold: Gold) -> Comparison:
@@ -63,9 +69,8 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
     if syntax_error and gold.compiles:
         return 0.0, {}, syntax_error
-    return *compare(
-        sites if gold.is_code else reading.text(gold.counts), reading.written(gold.styled), gold.target
-    ), None
+    compared = sites if gold.is_code else reading.text(gold.counts)
+    return *compare(compared, reading.written(gold.styled), gold.target), None
 
 
 def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:

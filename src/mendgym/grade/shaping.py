@@ -25,7 +25,7 @@ class Shaping:
     def tested_reward(self, similarity: float, progress: float, repairs: int, *, resolved: bool) -> float:
         """At least 0.75 if resolved and at most 0.5 if not. `progress` is the share of the tests' work that is done."""
         if resolved:
-            return round(max(0.75, 1 - self.repair_cost * repairs) + self.exact_bonus * (similarity == 1), 6)
+            return round(max(0.75, 1 - self.repair_cost * repairs) + self._bonus(similarity), 6)
         return round((min(1.0, self.reward(similarity, repairs)) + progress) / 4, 6)
 
     def trained_reward(self, reward: float, changed_lines: int, gold_lines: int) -> float:
@@ -38,5 +38,8 @@ class Shaping:
 
     def reward(self, similarity: float, repairs: int = 0) -> float:
         """The reward of a patch that applied."""
-        earned = math.pow(similarity, self.power) + self.exact_bonus * (similarity == 1)
+        earned = math.pow(similarity, self.power) + self._bonus(similarity)
         return round(max(0.0, earned - self.repair_cost * repairs), 6)
+
+    def _bonus(self, similarity: float) -> float:
+        return self.exact_bonus if similarity == 1 else 0.0

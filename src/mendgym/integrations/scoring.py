@@ -1,14 +1,12 @@
 """What the adapters share: the reward's settings, tasks as text, and verdicts as numbers."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cache, lru_cache
+from typing import Any
 
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.grade.judge import Judge
-from mendgym.grade.shaping import Shaping
-from mendgym.sandbox.model import Limits
 from mendgym.sources.taskfile import task_from_row
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
@@ -16,56 +14,16 @@ from mendgym.verdict import Outcome, Verdict
 _PARTS = ("content", "location", "focus", "style", "fixed", "kept")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scoring:
-    """Each is the flag of `mendgym score` with the same name. Plain values, so that any trainer's config holds them."""
-
-    run: bool = False
-    strict: bool = False
-    power: float = Shaping.power
-    exact_bonus: float = Shaping.exact_bonus
-    format_penalty: float = Shaping.format_penalty
-    repair_cost: float = Shaping.repair_cost
-    rules: str = Grader.rules
-    sandbox: str = Grader.sandbox
-    python: str = ""
-    image: str = ""
-    mount: tuple[str, ...] = ()
-    timeout: float = Limits.timeout_s
-    memory_mb: int = Limits.memory_mb
-    disk_mb: int = Limits.disk_mb
-    processes: int = Limits.processes
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "mount", (self.mount,) if isinstance(self.mount, str) else tuple(self.mount))
-        grader_for(self)  # a bad value is found before training starts
-
-    @property
-    def judge(self) -> Judge:
-        grader = grader_for(self)
-        return Judge(grader.shaping, self.strict, grader=grader if self.run else None)
+def shared_grader(options: Mapping[str, Any]) -> Grader:
+    """One for each process and set of options, so that its sandboxes stay warm. They are `mendgym score`'s flags."""
+    mounts = options.get("mount", ())
+    given = {"run": False, **options, "mount": (mounts,) if isinstance(mounts, str) else tuple(mounts)}
+    return _grader(tuple(sorted(given.items())))
 
 
 @cache
-def grader_for(scoring: Scoring) -> Grader:
-    """One for each process, so that its sandboxes stay warm."""
-    return Grader(
-        sandbox=scoring.sandbox,
-        python=scoring.python,
-        image=scoring.image,
-        mounts=scoring.mount,
-        limits=Limits(
-            timeout_s=scoring.timeout, memory_mb=scoring.memory_mb, disk_mb=scoring.disk_mb, processes=scoring.processes
-        ),
-        rules=scoring.rules,
-        shaping=Shaping(
-            power=scoring.power,
-            exact_bonus=scoring.exact_bonus,
-            format_penalty=scoring.format_penalty,
-            repair_cost=scoring.repair_cost,
-        ),
-        strict=scoring.strict,
-    )
+def _grader(options: tuple[tuple[str, Any], ...]) -> Grader:
+    return Grader.from_options(dict(options))
 
 
 @lru_cache(maxsize=64)

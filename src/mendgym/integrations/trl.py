@@ -6,11 +6,11 @@ from itertools import islice
 from statistics import fmean
 from typing import Any
 
+from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
-from mendgym.grade.judge import Judge
-from mendgym.integrations.scoring import Scoring, figures, read_task
-from mendgym.runs.pool import ordered_map, usable_cores
-from mendgym.runs.prompts import prompted_tasks
+from mendgym.integrations.scoring import figures, read_task, shared_grader
+from mendgym.policy.model import user_prompt
+from mendgym.runs.parallel import ordered_map, usable_cores
 from mendgym.sources.columns import message_text
 from mendgym.sources.rows import Source
 from mendgym.sources.taskfile import task_text
@@ -36,11 +36,7 @@ def dataset(
     except ImportError as error:
         raise MissingExtraError.of("trl", "Building a data set for TRL") from error
     rows = (
-        {
-            "prompt": [{"role": "user", "content": prompt}] if chat else prompt,
-            "instance_id": task.id,
-            "task": task_text(task),
-        }
+        {"prompt": user_prompt(prompt) if chat else prompt, "instance_id": task.id, "task": task_text(task)}
         for task, prompt in prompted_tasks(tasks, clones, max_tokens, compact=compact)
     )
     return concatenate_datasets([Dataset.from_list(part) for part in iter(lambda: list(islice(rows, _BATCH_ROWS)), [])])
@@ -53,7 +49,7 @@ class Reward:
 
     def __init__(self, *, workers: int | None = None, **settings: Any) -> None:
         """`settings` are the flags of `mendgym score`, such as `run=True`."""
-        self._judge: Judge = Scoring(**settings).judge
+        self._grader = shared_grader(settings)
         self._workers = workers or usable_cores()
 
     def __call__(
@@ -81,4 +77,4 @@ class Reward:
 
     def _verdict(self, pair: tuple[str, Any]) -> Verdict:
         task, completion = pair
-        return self._judge(read_task(task), message_text({"completion": completion}, "completion", "assistant"))
+        return self._grader.grade(read_task(task), message_text({"completion": completion}, "completion", "assistant"))

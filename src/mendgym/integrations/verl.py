@@ -3,17 +3,16 @@
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.integrations.scoring import Scoring, figures, read_task
+from mendgym.grade.settings import OPTIONS
+from mendgym.integrations.scoring import figures, read_task, shared_grader
 from mendgym.verdict import Outcome, unscored
 
 __all__ = ["compute_score"]
 
-_SETTINGS = [field.name for field in fields(Scoring)]
 _log = logging.getLogger(__name__)
 
 
@@ -29,13 +28,13 @@ def compute_score(
     `kwargs` may hold the flags of `mendgym score`. verl cannot leave a sample out, so one that could not be scored gets
     a `score` of 0 and an `unscored` of 1.
     """
-    for name in kwargs.keys() - _SETTINGS:  # verl passes keywords of its own, so only a near miss is refused
-        if near := get_close_matches(name, _SETTINGS, n=1, cutoff=0.75):
+    for name in kwargs.keys() - OPTIONS:  # verl passes keywords of its own, so only a near miss is refused
+        if near := get_close_matches(name, list(OPTIONS), n=1, cutoff=0.75):
             raise DataError(f"reward_kwargs: unknown key {name}; {near[0]} is nearest.")
-    judge = Scoring(**{name: kwargs[name] for name in _SETTINGS if name in kwargs}).judge
+    grader = shared_grader({name: kwargs[name] for name in OPTIONS if name in kwargs})
     try:
         task = read_task(ground_truth if isinstance(ground_truth, str) else json.dumps(ground_truth, default=list))
-        verdict = judge(task, solution_str)
+        verdict = grader.grade(task, solution_str)
     except DataError as error:
         verdict = unscored(Outcome.BAD_INPUT, f"ground_truth is {error}")
     if verdict.reward is None:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from mendgym.encoding import decode
 from mendgym.filekinds import Kind, kind_of
 from mendgym.mining.history import Entry
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import REGULAR
 from mendgym.patch.text import EMPTY, Text
-from mendgym.sources.validate import Skip
-from mendgym.trees.git import Objects, decode
+from mendgym.sources.candidates import Skip
+from mendgym.trees.git import Objects
 
 _ABSENT = "000000"
 _GENERATED_PATH = re.compile(
@@ -87,11 +88,8 @@ class Splitter:
 
     def _is_named_by(self, tests: list[Entry], data: Entry) -> bool:
         folder, _, name = data.path.rpartition("/")
-        beside = (
-            e
-            for e in tests[:_MAX_OTHER_FILES]
-            if e.new_mode.startswith("100") and f"{folder}/".startswith(e.path.rpartition("/")[0] + "/")
-        )
+        present = (entry for entry in tests[:_MAX_OTHER_FILES] if entry.new_mode.startswith("100"))
+        beside = (entry for entry in present if f"{folder}/".startswith(entry.path.rpartition("/")[0] + "/"))
         return any((file := self._file(entry.new_blob)) and name in file.content for entry in beside)
 
     def _reason_to_skip(self, fix: list[FileChange]) -> Skip | None:

@@ -46,14 +46,12 @@ class GitHub:
         numbers = re.findall(_CLOSES.format(repo=re.escape(self.repo)), _without_comments("\n".join(texts)), re.I)
         found = (self._get(self._url(f"/issues/{number}"))[0] for number in list(dict.fromkeys(numbers))[:_MAX_ISSUES])
         fixed_at = datetime.fromisoformat(task.extra["created_at"])
-        issues = [
-            i for i in found if i and "pull_request" not in i and datetime.fromisoformat(i["created_at"]) <= fixed_at
-        ]
+        issues = [issue for issue in found if issue and "pull_request" not in issue]
+        issues = [issue for issue in issues if datetime.fromisoformat(issue["created_at"]) <= fixed_at]
         if not issues:
             return task
-        statement = "\n\n".join(
-            f"{issue['title']}\n\n{_without_comments(issue['body'] or '')}".strip() for issue in issues
-        )
+        reports = (f"{issue['title']}\n\n{_without_comments(issue['body'] or '')}".strip() for issue in issues)
+        statement = "\n\n".join(reports)
         extra = {
             "statement_source": "issue",
             "issue_numbers": [issue["number"] for issue in issues],
@@ -76,9 +74,7 @@ class GitHub:
         """A resource, or None if there is none."""
         for attempt in range(_MAX_TRIES):
             if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
-                raise MendgymError(
-                    f"GitHub pointed to another host ({urlsplit(url).netloc}); the token is not sent there."
-                )
+                raise MendgymError(f"GitHub pointed to another host ({urlsplit(url).netloc}); it gets no token.")
             status, headers, body = self._request(url)
             if status == HTTPStatus.OK:
                 try:
@@ -93,9 +89,7 @@ class GitHub:
                 raise DataError(f"GitHub refused {url} with status {status}. Check GITHUB_TOKEN and its permissions.")
             elif attempt < _MAX_TRIES - 1:
                 self.wait(pause)
-        raise MendgymError(
-            f"GitHub did not serve {url} in {_MAX_TRIES} tries ({status or body}). Go on later with --resume."
-        )
+        raise MendgymError(f"GitHub did not serve {url} in {_MAX_TRIES} tries ({status or body}). Go on with --resume.")
 
     def _request(self, url: str) -> tuple[int, Message, str]:
         headers = {
@@ -113,7 +107,7 @@ def _pause(status: int, headers: Message, body: str, attempt: int) -> float | No
         return 2.0**attempt
     if status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
-    if (asked := retry_after(headers)) is not None:
+    if (asked := retry_after(headers.get("Retry-After", ""))) is not None:
         return asked
     if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdigit():
         return max(0.0, int(headers["X-RateLimit-Reset"]) - time.time()) + 1

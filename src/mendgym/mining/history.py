@@ -5,9 +5,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.text import as_unicode
-from mendgym.trees.git import decode, git_environment
+from mendgym.trees.git import git_environment
 
 # The user's own settings must not change what is printed.
 _LOG = (

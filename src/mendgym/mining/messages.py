@@ -42,11 +42,8 @@ def reverted_commits(commit: Commit) -> list[str]:
 def own_words(message: str) -> str:
     """A message without a merge's boilerplate, trailers or pull request number."""
     title, _, body = message.strip().partition("\n")
-    title = (
-        ""
-        if title.startswith(("Merge pull request ", "Merge branch ", "Merged in "))
-        else _SQUASHED_REQUEST.sub("", title)
-    )
+    is_boilerplate = title.startswith(("Merge pull request ", "Merge branch ", "Merged in "))
+    title = "" if is_boilerplate else _SQUASHED_REQUEST.sub("", title)
     return _TRAILER.sub("", f"{title}\n{body}").strip()
 
 

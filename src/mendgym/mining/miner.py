@@ -7,15 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
 from mendgym.mining import messages
 from mendgym.mining.changes import Bounds, Split, Splitter, leaks_fix
 from mendgym.mining.history import Commit, read_history
 from mendgym.mining.seen import Seen
-from mendgym.sources.validate import Skip
+from mendgym.sources.candidates import Skip
 from mendgym.task import Runtime, Task
-from mendgym.trees.git import Objects, decode, git
+from mendgym.trees.git import Objects, git
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +91,8 @@ def _statement(commit: Commit, objects: Objects) -> str:
 
 def _fingerprint(split: Split) -> str:
     """The same for a fix and its backports, whose line numbers, context and changelog differ."""
-    lines = [
-        line
-        for change in split.fix
-        if kind_of(change.path) is Kind.SOURCE
-        for line in (change.path, *change.changed_lines)
-    ]
+    sources = (change for change in split.fix if kind_of(change.path) is Kind.SOURCE)
+    lines = [line for change in sources for line in (change.path, *change.changed_lines)]
     return hashlib.sha256("\n".join(lines).encode("utf-8", "replace")).hexdigest()[:32]
 
 
@@ -103,9 +100,8 @@ def describe_clone(folder: Path) -> tuple[str, str]:
     """A clone's root, and its "owner/name" by its origin or else by its folder."""
     try:
         is_bare = git(folder, "rev-parse", "--is-bare-repository").strip() == b"true"
-        root = decode(git(folder, "rev-parse", "--absolute-git-dir" if is_bare else "--show-toplevel")).removesuffix(
-            "\n"
-        )
+        flag = "--absolute-git-dir" if is_bare else "--show-toplevel"
+        root = decode(git(folder, "rev-parse", flag)).removesuffix("\n")
     except DataError as error:
         raise DataError(f"{folder} is not a git clone that can be read ({error}).") from error
     origin = decode(git(root, "config", "--default=", "remote.origin.url")).strip()

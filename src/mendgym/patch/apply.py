@@ -27,9 +27,8 @@ class Applied:
     def changes(self) -> dict[str, str | None]:
         """Each changed path's new text, or None if it is gone. A rename is one of each."""
         changes: dict[str, str | None] = {f.source: None for f in self._files if f.source and f.source != f.target}
-        changes |= {
-            f.target: f.after.joined for f in self._files if f.target and (f.source, f.before) != (f.target, f.after)
-        }
+        altered = (file for file in self._files if (file.source, file.before) != (file.target, file.after))
+        changes |= {file.target: file.after.joined for file in altered if file.target}
         return changes
 
     @cached_property

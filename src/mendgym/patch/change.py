@@ -29,6 +29,11 @@ class FileChange:
         """The name that the file had, or has if it is new."""
         return self.source or self.target or ""
 
+    @property
+    def paths(self) -> list[str]:
+        """Its names before and after."""
+        return [path for path in dict.fromkeys((self.source, self.target)) if path]
+
     @cached_property
     def blocks(self) -> list[Block]:
         return changed_blocks(_marked_lines(self.before), _marked_lines(self.after))

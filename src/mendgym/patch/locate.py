@@ -71,11 +71,8 @@ class Locator:
         for reading, gutter in _readings(hunk):
             for rung in _LADDER:
                 if starts := self._starts(reading, rung):
-                    return Match(
-                        reading,
-                        self._choose(reading, starts, drift, previous_end),
-                        tuple(filter(None, (gutter, rung.repair))),
-                    )
+                    start = self._choose(reading, starts, drift, previous_end)
+                    return Match(reading, start, tuple(filter(None, (gutter, rung.repair))))
         return None
 
     def lacks_anchor(self, hunk: Hunk) -> bool:

@@ -30,9 +30,8 @@ def not_found(hunk: Hunk, locator: Locator) -> PatchError:
     wrong, at = _first_difference(old, lines, start)
     real = f"has {_visible(lines[at], wrong)}" if at < len(lines) else "has already ended"
     first = max(0, min(at, len(lines) - 1) - _SHOWN_LINES // 2)
-    excerpt = "\n".join(
-        f"{first + n + 1} | {clip(line.rstrip())}" for n, line in enumerate(lines[first : first + _SHOWN_LINES])
-    )
+    shown = enumerate(lines[first : first + _SHOWN_LINES], first + 1)
+    excerpt = "\n".join(f"{number} | {clip(line.rstrip())}" for number, line in shown)
     return PatchError(
         Refusal.DOES_NOT_APPLY,
         f"A hunk does not match {path}. It expects {_visible(wrong, lines[min(at, len(lines) - 1)])} at line {at + 1}, "

@@ -47,9 +47,8 @@ def quote(path: str) -> str:
     if not _NEEDS_QUOTES.search(path):
         return path
     data = path.encode("utf-8", "surrogateescape")
-    return (
-        '"' + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in data) + '"'
-    )
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in data)
+    return '"' + "".join(escaped) + '"'
 
 
 def inside_tree(path: str, files: Mapping[str, str]) -> str:

@@ -57,9 +57,8 @@ class Rewrite:
                 repairs.append(Repair("anchor", path, "the line after '@@' is not in the file"))
             repairs += [Repair(kind, path, _DETAILS[kind]) for kind in (*match.repairs, *placed[1])]
             if hunk.start is not None and (drift := match.start - hunk.start):
-                repairs.append(
-                    Repair("line_number", path, f"a hunk claims line {hunk.start + 1} and is at {match.start + 1}")
-                )
+                detail = f"a hunk claims line {hunk.start + 1} and is at {match.start + 1}"
+                repairs.append(Repair("line_number", path, detail))
             if self._prefix and match.start == 0:
                 repairs.append(Repair("bom", path, "the file starts with a byte order mark"))
             if match.start + len(hunk.old) >= len(lines):

@@ -36,7 +36,8 @@ class Text:
 
     @property
     def joined(self) -> str:
-        return self.source or "\n".join(self.lines) + "\n" * (self.terminated and bool(self.lines))
+        ending = "\n" if self.terminated and self.lines else ""
+        return self.source or "\n".join(self.lines) + ending
 
 
 EMPTY = Text([])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mendgym.errors import DataError
+from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, ContextOverflowError, Message, PolicyError, Response, Sampling
-from mendgym.web import request, retry_after
+from mendgym.web import is_local, retry_after
 
 _MAX_TRIES = 6
 _MAX_WAIT_S = 900
@@ -23,6 +25,8 @@ _OPTIONAL = ("max_tokens", "temperature", "seed", "n")
 
 
 class Endpoint:
+    """Tries again by its own rules, since the client gives up on a wait of over a minute and retries an overflow."""
+
     def __init__(
         self,
         base_url: str,
@@ -40,28 +44,37 @@ class Endpoint:
         if not re.fullmatch(r"[!-~]*", key):
             raise DataError("the API key holds a space or another character that no key has.")
         self._url = base_url.rstrip("/").removesuffix("/chat/completions") + ("" if parts.path.strip("/") else "/v1")
-        self._key = key
-        self._concurrency = concurrency
-        self._slots = threading.BoundedSemaphore(concurrency)
-        self._timeout_s = timeout_s
-        self._wait = wait
+        self._key, self._concurrency, self._timeout_s, self._wait = key, concurrency, timeout_s, wait
         self._refused: set[str] = set()  # optional settings that this server does not take
+        self._connect()
         self.name = name or self._only_model()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_slots": None}
+        return vars(self) | {"_slots": None, "_client": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _slots=threading.BoundedSemaphore(state["_concurrency"]))
+        vars(self).update(state)
+        self._connect()
+
+    def _connect(self) -> None:
+        import openai
+
+        # A redirect or a proxy would be given the key. The system's certificates may include a company's own.
+        http = openai.DefaultHttpxClient(
+            follow_redirects=False, trust_env=not is_local(self._url), verify=ssl.create_default_context()
+        )
+        self._client: Any = openai.OpenAI(
+            base_url=self._url, api_key=self._key or "none", timeout=self._timeout_s, max_retries=0, http_client=http
+        ).with_raw_response
+        self._slots = threading.BoundedSemaphore(self._concurrency)
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
+        sent = [{**message, "content": as_unicode(message["content"])} for message in messages]
         while True:
-            body = {"model": self.name, "messages": messages} | {
-                k: getattr(sampling, k) for k in _OPTIONAL if k not in self._refused
-            }
+            body = {name: getattr(sampling, name) for name in _OPTIONAL if name not in self._refused}
             if "max_tokens" in self._refused:
                 body["max_completion_tokens"] = sampling.max_tokens
-            status, text = self._send("/chat/completions", json.dumps(body).encode())
+            status, text = self._send(self._client.chat.completions.create, model=self.name, messages=sent, **body)
             if status == HTTPStatus.OK:
                 return self._response(text, messages, sampling.n)
             if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or _OVERFLOW.search(text):
@@ -73,23 +86,29 @@ class Endpoint:
 
     def _only_model(self) -> str:
         try:
-            (model,) = json.loads(self._send("/models", None)[1])["data"]
+            (model,) = json.loads(self._send(self._client.models.list)[1])["data"]
             return str(model["id"])
         except (ValueError, KeyError, TypeError) as error:
             raise DataError(f"{self._url} does not list exactly one model. Name one with --model.") from error
 
-    def _send(self, path: str, body: bytes | None) -> tuple[int, str]:
+    def _send(self, call: Callable[..., Any], **arguments: object) -> tuple[int, str]:
         """Retries whatever may pass."""
-        headers = {"Content-Type": "application/json", "User-Agent": "mendgym"}
-        headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        import openai
+
         for attempt in range(1, _MAX_TRIES + 1):
-            with self._slots:
-                status, answer_headers, text = request(self._url + path, headers, body, timeout_s=self._timeout_s)
+            try:
+                with self._slots:
+                    answer = call(**arguments, extra_headers={} if self._key else {"Authorization": openai.Omit()})
+                status, text, asked = answer.status_code, answer.text, None
+            except openai.APIStatusError as error:
+                status, text = error.status_code, error.response.text
+                asked = retry_after(error.response.headers.get("Retry-After", ""))
+            except openai.APIConnectionError as error:
+                status, text, asked = 0, str(error.__cause__ or error), None
             # Servers quote a wrong key back. A short one is a placeholder, and may be an ordinary word.
             text = text.replace(self._key, "[key]") if len(self._key) >= 8 else text
             if (status not in _PASSING and status < HTTPStatus.INTERNAL_SERVER_ERROR) or _OVERFLOW.search(text):
                 return status, text
-            asked = retry_after(answer_headers)
             if attempt == _MAX_TRIES or (asked or 0) > _MAX_WAIT_S:
                 break
             self._wait(2.0**attempt / 4 if asked is None else asked)

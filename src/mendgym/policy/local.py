@@ -22,9 +22,8 @@ class LocalModel:
             base = name or (PeftConfig.from_pretrained(adapter).base_model_name_or_path if adapter else DEFAULT_MODEL)
             self._tokenizer = AutoTokenizer.from_pretrained(base)
             # On a CPU, bfloat16 is several times slower than float32.
-            placement = (
-                {"dtype": "auto", "device_map": "auto"} if torch.cuda.is_available() else {"dtype": torch.float32}
-            )
+            on_gpu = torch.cuda.is_available()
+            placement = {"dtype": "auto", "device_map": "auto"} if on_gpu else {"dtype": torch.float32}
             model = AutoModelForCausalLM.from_pretrained(base, **placement)
             self._model = (PeftModel.from_pretrained(model, adapter) if adapter else model).eval()
         except (OSError, ValueError, RuntimeError) as error:
@@ -46,11 +45,8 @@ class LocalModel:
             if context and length + sampling.max_tokens > context:
                 raise ContextOverflowError(f"{length} + {sampling.max_tokens} tokens do not fit the model's {context}.")
             torch.manual_seed(sampling.seed)
-            random = (
-                {"temperature": sampling.temperature, "num_return_sequences": sampling.n}
-                if sampling.temperature
-                else {}
-            )
+            random = {"temperature": sampling.temperature, "num_return_sequences": sampling.n}
+            random = random if sampling.temperature else {}
             rows = self._model.generate(
                 **inputs.to(self._model.device), max_new_tokens=sampling.max_tokens, do_sample=bool(random), **random
             )[:, length:].tolist()

@@ -49,3 +49,7 @@ class Policy(Protocol):
     name: str
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response: ...
+
+
+def user_prompt(text: str) -> list[Message]:
+    return [{"role": "user", "content": text}]

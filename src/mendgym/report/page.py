@@ -33,14 +33,8 @@ _PAGE = """\
 
 def render(report: Report) -> str:
     texts: dict[str, int] = {"": 0}
-    entries = [
-        {
-            key: texts.setdefault(str(value), len(texts)) if key in _SHARED else value
-            for key, value in entry.items()
-            if value or isinstance(value, int | float)
-        }
-        for entry in report.entries
-    ]
+    filled = ({k: v for k, v in entry.items() if v or isinstance(v, int | float)} for entry in report.entries)
+    entries = [{k: texts.setdefault(str(v), len(texts)) if k in _SHARED else v for k, v in e.items()} for e in filled]
     data = _finite(vars(report) | {"entries": entries, "texts": list(texts)})
     style = (_ASSETS / "report.css").read_text(encoding="utf-8")
     script = '"use strict";\n' + "".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS)

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.grade.judge import Judge
+from mendgym.grade.grader import Grader
+from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import FORMAT_VERSION as SCORE_VERSION
-from mendgym.runs.taskstore import TaskStore
-from mendgym.solve.log import LOG_NAME, read_events
+from mendgym.solve.log import read_events
 from mendgym.sources.rows import read_rows
+from mendgym.sources.taskstore import TaskStore
 from mendgym.train.log import read_log
 
 Entry = dict[str, Any]
@@ -66,7 +67,7 @@ def _with_gold(entry: Entry, tasks: TaskStore) -> Entry:
         return entry
     task = tasks[entry["id"]]
     if "similarity" not in entry and entry.get("patch"):
-        verdict = Judge()(task, entry["patch"])
+        verdict = Grader(run=False).grade(task, entry["patch"])
         entry |= {"similarity": verdict.similarity, "parts": dict(verdict.parts)}
     return entry | {"gold": task.gold}
 

@@ -12,6 +12,9 @@ from typing import Any, Literal, Self
 
 from mendgym.errors import DataError, MendgymError
 
+LOG_NAME = "log.jsonl"  # in a run's folder
+
+Event = dict[str, Any]
 IfExists = Literal["refuse", "resume", "overwrite"]
 
 

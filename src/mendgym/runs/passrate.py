@@ -17,9 +17,5 @@ def pass_at_k(counts: Sequence[tuple[int, int]]) -> Iterator[tuple[int, float, f
         rate = fmean(1 - math.comb(samples - successes, k) / math.comb(samples, k) for successes, samples in counts)
         pull = _Z**2 / len(counts)
         half_width = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-        yield (
-            k,
-            rate,
-            max(0.0, (rate + pull / 2 - half_width) / (1 + pull)),
-            min(1.0, (rate + pull / 2 + half_width) / (1 + pull)),
-        )
+        centre, scale = rate + pull / 2, 1 + pull
+        yield k, rate, max(0.0, (centre - half_width) / scale), min(1.0, (centre + half_width) / scale)

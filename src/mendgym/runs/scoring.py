@@ -8,12 +8,12 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
-from mendgym.grade.judge import Judge
+from mendgym.grade.grader import Grader
 from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
-from mendgym.runs.pool import ordered_map
-from mendgym.runs.taskstore import TaskStore, unpack
+from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply
+from mendgym.sources.taskstore import TaskStore, unpack
 from mendgym.verdict import Outcome, unscored
 
 FORMAT_VERSION = 1
@@ -32,20 +32,20 @@ class _Batch(NamedTuple):
 def score_replies(
     tasks: TaskStore,
     replies: Iterable[Reply],
-    judge: Judge,
+    grader: Grader,
     output: Output | None,
     workers: int,
     cluster: Cluster | None = None,
 ) -> Generator[ScoreRow, None, None]:
     """Yield every row: first those that `output` already has, then each new one once it is written."""
-    stream, runs_tests = iter(replies), bool(judge.grader)
+    stream, runs_tests = iter(replies), grader.run
     if output:
-        yield from _finished(output, stream, _settings(judge))
+        yield from _finished(output, stream, grader.resume_key())
     batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
     if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
         workers = 1
-    with spread(partial(_score_batch, judge), workers, cluster) as (score_batch, workers):
+    with spread(partial(_score_batch, grader), workers, cluster) as (score_batch, workers):
         for rows in ordered_map(score_batch, chain(head, batches), workers, threads=runs_tests or bool(cluster)):
             for row in rows:
                 if output:
@@ -53,18 +53,11 @@ def score_replies(
                 yield row
 
 
-def _settings(judge: Judge) -> str:
-    """Whatever decides the scores. Stored rows hold a hash of this text, so its spelling cannot change."""
-    return f"_Judge(shaping={judge.shaping}, strict={judge.strict}, baseline={judge.baseline!r}, grader={judge.grader})"
-
-
 def _finished(output: Output, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
     for number, row in enumerate(output.finished_rows(), 1):
         reply = next(replies, None)
         if reply is None or row.get("key") != _key(reply, settings):
-            raise DataError(
-                f"{output.path}, line {number}: it was scored from other replies or settings. Use another output."
-            )
+            raise DataError(f"{output.path}, line {number}: it has other replies or settings. Use another output.")
         yield row
 
 
@@ -95,11 +88,13 @@ def _batches(tasks: TaskStore, replies: Iterator[Reply], size: int) -> Iterator[
         yield batch
 
 
-def _score_batch(judge: Judge, batch: _Batch) -> list[ScoreRow]:
-    settings, rows = _settings(judge), []
+def _score_batch(grader: Grader, batch: _Batch) -> list[ScoreRow]:
+    settings, rows = grader.resume_key(), []
     for reply in batch.replies:
         task = None if reply.problem else unpack(batch.tasks[reply.task_id])
-        verdict = judge(task, reply.text, cut_off=reply.cut_off) if task else unscored(Outcome.BAD_INPUT, reply.problem)
+        verdict = unscored(Outcome.BAD_INPUT, reply.problem)
+        if task:
+            verdict = grader.grade(task, reply.text, cut_off=reply.cut_off)
         if task and verdict.reward is None:
             verdict = replace(verdict, detail=f"{reply.place}: {verdict.detail}")
         rows.append(

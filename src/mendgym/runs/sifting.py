@@ -1,23 +1,18 @@
 """Make tasks by a slow step that may reject them, and resume without taking any step twice."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, Output
-from mendgym.runs.pool import ordered_map
+from mendgym.runs.parallel import ordered_map
+from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
-from mendgym.sources.validate import Skip
 from mendgym.task import Task
 
 FORMAT_VERSION = 1
-
-
-class Candidate(NamedTuple):
-    id: str
-    make: Callable[[], Task | Skip]
 
 
 class Done(NamedTuple):
@@ -56,7 +51,8 @@ def sift(
             elif isinstance(fate, Skip) and made_id:
                 skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made_id, **fate._asdict()})
             yield fate
-            count += not isinstance(fate, Skip)
+            if not isinstance(fate, Skip):
+                count += 1
             if count == limit:
                 return
 

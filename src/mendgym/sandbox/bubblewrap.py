@@ -6,33 +6,25 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mendgym.sandbox.client import Server, ServerPool, server_config, server_env
-from mendgym.sandbox.model import GUEST, Run, SandboxError
+from mendgym.sandbox.cache import cache_folder, guest_folder
+from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
+from mendgym.sandbox.model import Run, SandboxError
 from mendgym.sandbox.pythons import find_python
-from mendgym.sandbox.snapshots import SANDBOX_UID, cache_folder
+from mendgym.sandbox.snapshots import SANDBOX_UID
 
 # Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
 _USR = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local/bin", "local/lib", "local/go")
 _SYSTEM = (*(f"/usr/{name}" for name in _USR), "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = (
-    "alternatives",
-    "fonts",
-    "group",
-    "ld.so.cache",
-    "mime.types",
-    "passwd",
-    "protocols",
-    "services",
-    "ssl/certs",
-)
-_HOSTS = GUEST / "hosts"
+    "alternatives", "fonts", "group", "ld.so.cache", "mime.types", "passwd", "protocols", "services", "ssl/certs",
+)  # fmt: skip
 _ADVICE = (
     "\nRun `mendgym doctor`. The host must allow unprivileged user namespaces; under root, the interpreter's "
     "files must be readable by everyone."
 )
 
 
-class Bubblewrap(ServerPool):
+class Bubblewrap(Sandbox):
     def __init__(self, mounts: Sequence[str] = ()) -> None:
         super().__init__()
         if sys.platform != "linux":
@@ -43,11 +35,11 @@ class Bubblewrap(ServerPool):
         self._mounts = [os.path.abspath(mount) for mount in mounts]
 
     def start(self, run: Run) -> Server:
-        python, needed = find_python(run.interpreter.python)
+        python, needed, _ = find_python(run.interpreter.python)
         paths = dict.fromkeys([*needed, *run.interpreter.libraries, *self._mounts])
         visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
         is_root = os.geteuid() == 0
-        config = server_config(run.interpreter, isolate=True, visible=visible, leave_root=SANDBOX_UID * is_root)
+        config = server_config(run.interpreter, isolate=True, visible=visible, leave_root=SANDBOX_UID if is_root else 0)
         command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible)]
         command += [python, "/mendgym/guest/mendgym_server.py", config]
         return Server(command, server_env(run.interpreter, python), _ADVICE)
@@ -59,12 +51,8 @@ def _namespaces(*, is_root: bool) -> list[str]:
     if not is_root:
         return [*flags, "--unshare-user"]
     # Root mounts what a private home folder holds. The server's first act is to give these up and become nobody.
-    return [
-        *flags,
-        "--cap-drop",
-        "ALL",
-        *(f for c in ("SETUID", "SETGID", "SYS_ADMIN") for f in ("--cap-add", f"CAP_{c}")),
-    ]
+    kept = (flag for name in ("SETUID", "SETGID", "SYS_ADMIN") for flag in ("--cap-add", f"CAP_{name}"))
+    return [*flags, "--cap-drop", "ALL", *kept]
 
 
 def _mounts(visible: list[str]) -> list[str]:
@@ -73,17 +61,10 @@ def _mounts(visible: list[str]) -> list[str]:
     for path in _SYSTEM:
         flags += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
     shown = {f"/etc/{name}": f"/etc/{name}" for name in _SETTINGS} | {path: path for path in visible}
-    shown |= {
-        "/etc/hosts": str(_HOSTS),
-        "/mendgym/guest": str(GUEST),
-        "/mendgym/snapshots": str(cache_folder("snapshots")),
-    }
+    guest, snapshots = str(guest_folder()), str(cache_folder("snapshots"))
+    shown |= {"/etc/hosts": f"{guest}/hosts", "/mendgym/guest": guest, "/mendgym/snapshots": snapshots}
     # bubblewrap would give the folders that it makes on the way mode 0700.
-    folders = {
-        "/mendgym/work",
-        "/mendgym/scratch",
-        *(str(parent) for path in shown for parent in Path(path).parents),
-    }
+    folders = {"/mendgym/work", "/mendgym/scratch"} | {str(above) for path in shown for above in Path(path).parents}
     flags += [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
     flags += [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
     return [*flags, "--remount-ro", "/dev", "--remount-ro", "/"]

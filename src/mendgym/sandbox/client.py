@@ -13,8 +13,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mendgym.encoding import encode
 from mendgym.sandbox.model import Interpreter, Run, RunResult, SandboxError
-from mendgym.trees.git import encode
 
 _START_ALLOWANCE_S = 180
 _REPORT_BYTES = 64_000_000
@@ -35,7 +35,7 @@ BASE_ENV = {
 
 
 def server_config(interpreter: Interpreter, **settings: object) -> str:
-    return json.dumps({"preload": interpreter.preload, "libraries": interpreter.libraries, "isolate": False} | settings)
+    return json.dumps({"preload": interpreter.preload, "isolate": False} | settings)
 
 
 def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:
@@ -51,15 +51,8 @@ class Server:
         self._advice = advice
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._errors,
-                env=env,
-                cwd="/",
-                start_new_session=True,
-            )
+            streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+            self._process = subprocess.Popen(command, env=env, cwd="/", start_new_session=True, **streams)
         except OSError as error:
             self._errors.close()
             raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
@@ -112,8 +105,9 @@ def _request(run: Run) -> dict[str, Any]:
         "argv": list(run.argv),
         "snapshot": run.snapshot,
         "files": [(path, text and encode(text).decode("latin-1"), executable) for path, text, executable in run.files],
-        "import_roots": list(run.import_roots),
-        "own_modules": list(run.own_modules),
+        "search_paths": dict(run.search_paths),
+        "covered": list(run.covered),
+        "unloaded": list(run.unloaded),
         "env": dict(run.env),
         "stdin": run.stdin,
         "limits": asdict(run.limits) | {"report_bytes": _REPORT_BYTES},
@@ -121,8 +115,10 @@ def _request(run: Run) -> dict[str, Any]:
     }
 
 
-class ServerPool(ABC):
-    """A `Sandbox` that starts a server for each concurrent caller and interpreter, and reuses it."""
+class Sandbox(ABC):
+    """Thread-safe. Each run gets a fresh workspace, and nothing that it starts outlives it."""
+
+    reuses_servers = True  # one for each concurrent caller and interpreter
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -133,10 +129,8 @@ class ServerPool(ABC):
     @abstractmethod
     def start(self, run: Run) -> Server: ...
 
-    def reuses_servers(self) -> bool:
-        return True
-
     def run(self, run: Run) -> RunResult:
+        """Raises `SandboxError` if the run could not be made."""
         with self._lock:
             if self._closed:
                 raise SandboxError("The sandbox is closed.")
@@ -147,7 +141,7 @@ class ServerPool(ABC):
         try:
             result = server.run(run)
             with self._lock:
-                if self.reuses_servers() and not self._closed:
+                if self.reuses_servers and not self._closed:
                     self._idle.append((run.interpreter, server))
                     retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
             return result

@@ -3,12 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mendgym.errors import MendgymError
-
-GUEST = Path(__file__).parent / "guest"
 
 
 class SandboxError(MendgymError):
@@ -52,18 +49,27 @@ class File(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
-    argv: Sequence[str]
-    """A first word of "python" means the run's interpreter."""
+class Environment:
+    """What a command finds when it starts."""
+
     interpreter: Interpreter = field(default_factory=Interpreter)
     snapshot: str = ""
     """The base tree, from `mendgym.sandbox.snapshots`."""
     files: Sequence[File] = ()
     """Written over the snapshot, in order."""
-    import_roots: Sequence[str] = (".",)
-    own_modules: Sequence[str] = ()
-    """The project's top-level modules. Installed copies of them are hidden."""
     env: Mapping[str, str] = field(default_factory=dict)
+    search_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By variable, the folders of the workspace that go in front of its value."""
+    covered: Sequence[str] = ()
+    """Paths that must look empty, where the sandbox can see to that."""
+    unloaded: Sequence[str] = ()
+    """If the warm server has loaded one of these, the command starts cold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Environment):
+    argv: Sequence[str]
+    """A first word of "python" means the run's interpreter."""
     stdin: str = ""
     limits: Limits = field(default_factory=Limits)
     cold: bool = False
@@ -77,14 +83,4 @@ class RunResult:
     output: str
     report: str
     """What the command wrote to descriptor 3."""
-    wall_s: float
     cpu_s: float
-
-
-class Sandbox(Protocol):
-    """Thread-safe. Every call gets a fresh workspace, and nothing that it starts outlives it."""
-
-    def run(self, run: Run) -> RunResult:
-        """Raises `SandboxError` if the run could not be made."""
-
-    def close(self) -> None: ...

@@ -2,46 +2,26 @@
 
 import errno
 import os
-import shutil
-import tempfile
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
-from mendgym.trees.git import Objects, decode, git
+from mendgym.sandbox.cache import cache_folder, write_once
+from mendgym.trees.git import Objects, git
 
 SANDBOX_UID = 65534  # "nobody": who runs are when root starts them
 
 _writing = threading.Lock()
 
 
-def cache_folder(name: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mendgym")
-    root = Path(os.environ.get("MENDGYM_CACHE") or default).absolute()
-    root.mkdir(0o700, parents=True, exist_ok=True)
-    if not (root / name).is_dir():
-        (root / name).mkdir(exist_ok=True)
-        (root / name).chmod(0o755)
-    return root / name
-
-
 def snapshot_of(clone: str, commit: str) -> str:
     """The name, under `cache_folder("snapshots")`, of a folder with the commit's files."""
     name = _tree_id(clone, commit)
-    target = cache_folder("snapshots") / name
     with _writing:
-        if not target.exists():
-            staging = Path(tempfile.mkdtemp(dir=cache_folder("staging")))
-            try:
-                _check_out(clone, name, staging)
-                staging.rename(target)
-            except OSError:
-                if not target.exists():  # or another process was faster
-                    raise
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+        write_once(cache_folder("snapshots") / name, partial(_check_out, clone, name))
     return name
 
 

@@ -1,10 +1,11 @@
 """The episodes as an OpenEnv environment, and a route that scores batches."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import asdict
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from http import HTTPStatus
 from typing import Any
 from uuid import uuid4
 
@@ -12,11 +13,12 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
 from pydantic import BaseModel, Field
 
+from mendgym.episodes.dealer import KINDS, Dealer, RequestError
+from mendgym.episodes.model import Episode, Step
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion
-from mendgym.runs.pool import ordered_map
-from mendgym.serve.episodes import Host, Play, RequestError, Turn
-from mendgym.verdict import Outcome
+from mendgym.runs.parallel import ordered_map
+from mendgym.verdict import Outcome, Verdict
 
 MAX_BATCH = 1_024
 _log = logging.getLogger(__name__)
@@ -42,10 +44,10 @@ class TurnObservation(Observation):
 class MendEnvironment(Environment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, dealer: Dealer, slots: threading.Semaphore) -> None:
         super().__init__()
-        self._host = host
-        self._play: Play | None = None
+        self._dealer, self._slots = dealer, slots
+        self._episode: Episode | None = None
         self._state = State()
 
     @property
@@ -57,35 +59,43 @@ class MendEnvironment(Environment):
     ) -> TurnObservation:
         if others:
             raise RequestError(f"reset takes seed, episode_id, kind and instance_id, not {min(others)}.")
-        if kind not in ("repair", "drift") or (kind == "drift" and instance_id is not None):
-            raise RequestError('kind must be "repair", which may name an instance_id, or "drift".')
+        if kind not in tuple(KINDS):
+            raise RequestError(f"kind must be one of {', '.join(KINDS)}.")
         if not (isinstance(seed, int | None) and isinstance(instance_id, str | None)):
             raise RequestError("seed must be a whole number, and instance_id a string.")
         self._state = State(episode_id=episode_id or uuid4().hex)
-        self._play = play = self._host.drift(seed) if kind == "drift" else self._host.repair(instance_id, seed)
-        return self._advance(partial(next, play))
+        self._episode = None
+        with self._working():
+            episode = KINDS[kind](self._dealer, instance_id, random.Random(seed))
+            return self._observe(episode, episode.start())
 
     def step(self, action: ReplyAction, timeout_s: float | None = None, **_: Any) -> TurnObservation:
-        if not self._play and action.instance_id is not None:
+        if not self._episode and action.instance_id is not None:
             self.reset(instance_id=action.instance_id)
-        if not self._play:
+        if not self._episode:
             raise RequestError("No episode is under way. Call reset first, or give the action an instance_id.")
         self._state.step_count += 1
-        return self._advance(partial(self._play.send, _completion(action)))
+        episode, self._episode = self._episode, None
+        with self._working():
+            return self._observe(episode, episode.step(_completion(action)))
 
-    def _advance(self, move: Callable[[], Turn]) -> TurnObservation:
-        play, self._play = self._play, None
+    @contextmanager
+    def _working(self) -> Iterator[None]:
         try:
-            with self._host.slots:
-                turn = move()
+            with self._slots:
+                yield
         except RequestError:
             raise
         except Exception:  # OpenEnv sends an error's text to the client, and ours may quote the gold
             _log.exception("An episode failed.")
             raise RuntimeError("The episode failed. The server's log says why.") from None
-        self._play = None if turn.done else play
-        texts = {name: as_unicode(getattr(turn, name)) for name in ("prompt", "feedback")}
-        return TurnObservation(**asdict(turn) | texts)
+
+    def _observe(self, episode: Episode, step: Step) -> TurnObservation:
+        self._episode = None if step.done else episode
+        _log_fault(step.verdict)
+        shown = {name: value for name, value in vars(step).items() if name != "verdict"}
+        prompt = "".join(message["content"] for message in step.prompt)
+        return TurnObservation(**shown | {"prompt": as_unicode(prompt), "feedback": as_unicode(step.feedback)})
 
 
 class ReplyRow(BaseModel):
@@ -102,26 +112,30 @@ def _completion(reply: ReplyAction | ReplyRow) -> Completion:
     return Completion(reply.completion, cut_off=reply.finish_reason == "length")
 
 
-def _score(host: Host, reply: ReplyRow) -> dict[str, Any]:
-    """Without the verdict's detail, parts and results, which tell of the gold and the hidden tests."""
-    try:
-        with host.slots:
-            verdict = host.score(reply.instance_id, _completion(reply))
-    except RequestError:
-        return {"outcome": Outcome.BAD_INPUT, "similarity": 0.0, "reward": None}
-    return {"outcome": verdict.outcome, "similarity": verdict.similarity, "reward": verdict.reward}
+def _log_fault(verdict: Verdict | None) -> None:
+    if verdict and verdict.reward is None:
+        _log.error("Unscored: %r", verdict.detail)
 
 
-def create_app(host: Host, max_episodes: int) -> Any:
-    app = create_fastapi_app(
-        partial(MendEnvironment, host), ReplyAction, TurnObservation, max_episodes, env_name="mendgym"
-    )
+def create_app(dealer: Dealer, workers: int, max_episodes: int) -> Any:
+    slots = threading.BoundedSemaphore(workers)  # caps the runs at any time
+    environment = partial(MendEnvironment, dealer, slots)
+    app = create_fastapi_app(environment, ReplyAction, TurnObservation, max_episodes, env_name="mendgym")
+
+    def score_one(reply: ReplyRow) -> dict[str, Any]:
+        """Without the verdict's detail, parts and results, which tell of the gold and the hidden tests."""
+        try:
+            task = dealer.task(reply.instance_id)
+        except RequestError:
+            return {"outcome": Outcome.BAD_INPUT, "similarity": 0.0, "reward": None}
+        with slots:
+            verdict = dealer.grader.grade(task, reply.completion, cut_off=_completion(reply).cut_off)
+        _log_fault(verdict)
+        return {"outcome": verdict.outcome, "similarity": verdict.similarity, "reward": verdict.reward}
 
     def score(batch: Batch) -> dict[str, Any]:
-        return {"scores": list(ordered_map(partial(_score, host), batch.replies, host.rules.workers, threads=True))}
+        return {"scores": list(ordered_map(score_one, batch.replies, workers, threads=True))}
 
     app.post("/score")(score)
-    app.add_exception_handler(
-        RequestError, lambda _, error: JSONResponse({"detail": str(error)}, HTTPStatus.BAD_REQUEST)
-    )
+    app.add_exception_handler(RequestError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
     return app

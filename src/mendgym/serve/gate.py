@@ -71,7 +71,6 @@ def _host_name(header: bytes) -> str:
 async def _refuse(scope: Event, send: Send, status: HTTPStatus, detail: str) -> None:
     if scope["type"] == "websocket":
         return await send({"type": "websocket.close"})
-    await send(
-        {"type": "http.response.start", "status": int(status), "headers": [(b"content-type", b"application/json")]}
-    )
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": int(status), "headers": headers})
     return await send({"type": "http.response.body", "body": json.dumps({"detail": detail}).encode()})

@@ -1,1 +1,1 @@
-"""The solver: locate, find tests, write tests, patch with memory, and select."""
+"""Drive patching episodes with a model: to solve problems, or to measure how often it does."""

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from mendgym.policy.model import Completion, ContextOverflowError, Message, Policy, Sampling
 from mendgym.solve.log import Journal
-from mendgym.solve.settings import Settings
+from mendgym.solve.settings import SolverSettings
 
 _SMALLEST_PROMPT_TOKENS = 400
 
@@ -15,7 +15,7 @@ class Asker:
     policy: Policy
     log: Journal
     task: str
-    settings: Settings
+    settings: SolverSettings
     calls: int = 0
     tokens: int = 0
     ceiling: int = 10**9  # on a prompt's tokens, lowered when the model's context overflows
@@ -23,9 +23,8 @@ class Asker:
     @property
     def can_ask(self) -> bool:
         limits = (self.tokens, self.settings.task_tokens), (self.log.tokens, self.settings.run_tokens)
-        return bool(self.log.earlier(self.task, "call", self.calls)) or all(
-            not limit or used < limit for used, limit in limits
-        )
+        is_logged = bool(self.log.earlier(self.task, "call", self.calls))
+        return is_logged or all(not limit or used < limit for used, limit in limits)
 
     def ask(
         self, role: str, prompt: Callable[[int], list[Message]], budget: int, temperature: float, n: int
@@ -52,11 +51,8 @@ class Asker:
                 temperature=temperature, max_tokens=allowance, n=n, seed=self.settings.seed * 10_000 + self.calls
             )
             try:
-                return {
-                    "messages": messages,
-                    "temperature": temperature,
-                    **asdict(self.policy.complete(messages, sampling)),
-                }
+                response = self.policy.complete(messages, sampling)
+                return {"messages": messages, "temperature": temperature, **asdict(response)}
             except ContextOverflowError:
                 if budget <= _SMALLEST_PROMPT_TOKENS:
                     raise

@@ -4,16 +4,12 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.runs.output import IfExists, Output
+from mendgym.runs.output import LOG_NAME, Event, IfExists, Output
 from mendgym.sources.rows import read_rows
 
 FORMAT_VERSION = 1
-LOG_NAME = "log.jsonl"
-
-Event = dict[str, Any]
 
 
 class Journal:
@@ -64,9 +60,8 @@ class RunLog(Journal):
         if (started := self.earlier("", "settings", 0)) and (
             changed := [k for k in settings if started.get(k) != settings[k]]
         ):
-            raise DataError(
-                f"{folder} was started with another {changed[0]} ({started.get(changed[0])}). Use another folder."
-            )
+            was = started.get(changed[0])
+            raise DataError(f"{folder} was started with another {changed[0]} ({was}). Use another folder.")
         self.write("", "settings", 0, settings)
 
     def close(self) -> None:

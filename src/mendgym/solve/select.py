@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from mendgym.episodes.attempt import Attempt
+from mendgym.episodes.visible import Expectation
 from mendgym.filekinds import is_source
-from mendgym.grade.reading import Reading
-from mendgym.grade.similarity import Target, compare
 from mendgym.patch.change import FileChange
-from mendgym.solve.attempt import Attempt
-from mendgym.solve.checks import Role
+from mendgym.similarity.compare import Target, compare
+from mendgym.similarity.reading import Reading
 
 
 def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
@@ -16,25 +16,23 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
         return None
     top = max(map(_evidence, candidates))
     leaders = [attempt for attempt in candidates if _evidence(attempt) == top]
-    voters = [
-        attempt.repeats or attempt
-        for attempt in attempts
-        if any(leader is (attempt.repeats or attempt) for leader in leaders)
-    ]
+    originals = (attempt.repeats or attempt for attempt in attempts)
+    voters = [attempt for attempt in originals if any(attempt is leader for leader in leaders)]
     scores = agreement([voter.changes for voter in voters])
     return voters[scores.index(max(scores))]
 
 
 def _evidence(attempt: Attempt) -> tuple[int, ...]:
     """Existing tests outweigh generated ones, which may be wrong."""
-    broken = sum(finding.role is Role.PASS_TO_PASS for finding in attempt.failures)
+    broken = sum(finding.expected is Expectation.PASS_TO_PASS for finding in attempt.failures)
     generated = sum(finding.generated for finding in attempt.failures)
-    return -broken, broken + generated - len(attempt.failures), -generated
+    unfixed = len(attempt.failures) - broken - generated
+    return -broken, -unfixed, -generated
 
 
 def agreement(patches: Sequence[Sequence[FileChange]]) -> list[float]:
     """For each patch, the sum of its similarity to each of the others, as if that one were the gold."""
-    readings = [Reading(patch, (), (), ()) for patch in patches]
+    readings = [Reading(patch) for patch in patches]
     changes = [(reading.code(is_source, check_syntax=False)[0], reading.written(is_source)) for reading in readings]
     targets = [Target.of(*change) if change[0] else None for change in changes]
     return [

@@ -60,3 +60,17 @@ def message_text(row: Mapping[str, Any], name: str, role: str) -> str:
         if isinstance(content, str):
             return content
     raise ValueError(f"'{name}' must be text, or chat messages with one from the {role}")
+
+
+def files(row: Mapping[str, Any]) -> dict[str, str]:
+    value = decoded(row, "files") or {}
+    if isinstance(value, list):
+        try:
+            value = dict(item if isinstance(item, tuple) else (item["path"], item["content"]) for item in value)
+        except (TypeError, KeyError):
+            value = None
+    if not isinstance(value, dict) or not all(
+        isinstance(k, str) and isinstance(v, str | None) for k, v in value.items()
+    ):
+        raise ValueError("'files' must map paths to text, or be a list of {path, content}")
+    return {path.removeprefix("./"): content for path, content in value.items() if content is not None}

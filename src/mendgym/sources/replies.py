@@ -32,12 +32,10 @@ def _reply(row: Row) -> Reply:
         if not any(name in values for name in _TEXT_COLUMNS):
             raise ValueError(f"the row has neither 'completion' nor 'model_patch'; its columns are {', '.join(values)}")
         # SWE-bench writes a null patch where a model gave none.
-        texts = (
-            columns.message_text(values, name, "assistant") for name in _TEXT_COLUMNS if values.get(name) is not None
-        )
+        filled = (name for name in _TEXT_COLUMNS if values.get(name) is not None)
+        texts = (columns.message_text(values, name, "assistant") for name in filled)
         text = next(filter(None, texts), "")
     except ValueError as error:
         return Reply(row.place, task_id, problem=f"{row.place}: {error}.")
-    return Reply(
-        row.place, task_id, text, str(values.get("model_name_or_path") or ""), values.get("finish_reason") == "length"
-    )
+    model, cut_off = str(values.get("model_name_or_path") or ""), values.get("finish_reason") == "length"
+    return Reply(row.place, task_id, text, model, cut_off)

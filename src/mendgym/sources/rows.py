@@ -4,7 +4,6 @@ The content decides the format, not the file's name. A row that cannot be read i
 that the rows around it are not lost.
 """
 
-import codecs
 import gzip
 import io
 import json
@@ -17,13 +16,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
+from mendgym.encoding import saved_text
 from mendgym.errors import DataError, MissingExtraError
 
 Source = str | os.PathLike[str]
 
 _HUB_NAME = re.compile(r"(?:hf:(?://datasets/)?)?([\w.-]+/[\w.-]+)(?::([\w.-]+))?(?:@([\w.-]+))?")
 _FILE_SUFFIX = re.compile(r"\.(jsonl?|ndjson|parquet|gz|csv|txt)$", re.I)
-_BOMS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _PARQUET_BATCH_ROWS = 64
 
@@ -48,17 +47,10 @@ def read_rows(source: Source) -> Iterator[Row]:
             file = stack.enter_context(open(name, "rb"))
             if file.peek(2)[:2] == b"\x1f\x8b":
                 file = cast(io.BufferedReader, stack.enter_context(gzip.open(file)))
-            head = file.peek(4)[:4]
-            yield from _parquet_rows(name, file) if head == b"PAR1" else _json_rows(name, _text(file, head))
+            is_parquet = file.peek(4)[:4] == b"PAR1"
+            yield from _parquet_rows(name, file) if is_parquet else _json_rows(name, saved_text(file))
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise DataError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _text(file: IO[bytes], head: bytes) -> IO[str]:
-    encoding = next((encoding for bom, encoding in _BOMS if head.startswith(bom)), None)
-    if not encoding and b"\0" in head[:2]:
-        encoding = "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return io.TextIOWrapper(file, encoding or "utf-8-sig", errors="strict" if encoding else "surrogateescape")
 
 
 def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
@@ -68,9 +60,8 @@ def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
         return
     rows = [_json_line(name, *entry) for entry in head]
     first = head[0][1].lstrip()
-    is_document = first.startswith("[") or (
-        first.startswith("{") and all(row.problem for row in rows) and len(rows) > 1
-    )
+    is_indented = first.startswith("{") and len(rows) > 1 and all(row.problem for row in rows)
+    is_document = first.startswith("[") or is_indented
     if is_document or (len(rows) == 1 and _is_wrapper(rows[0].values)):
         document = ["\n" * (head[0][0] - 1), head[0][1], *("\n" * (n - head[0][0] - 1) + line for n, line in head[1:])]
         yield from _document_rows(name, "".join(document) + text.read())

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from mendgym.errors import DataError
 from mendgym.sources import columns
 from mendgym.sources.clones import Clones
-from mendgym.sources.prime_rl import parse_prompt
+from mendgym.sources.layouts import LAYOUTS
 from mendgym.sources.rows import Source, read_rows
 from mendgym.task import Runtime, Task
 
 FORMAT_VERSION = 1
 _SWE_BENCH_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 _KNOWN = frozenset({
-    "mendgym_task", "instance_id", "problem_statement", "patch", "golden_diff", "files", "repo", "base_commit", "clone",
+    "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
     "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime",
 })  # fmt: skip
 
@@ -74,26 +74,19 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     """Raises `ValueError` with the cause."""
     version = row.get("mendgym_task") or FORMAT_VERSION
     if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
-        raise ValueError(
-            f"the row has task format {version!r}, and this mendgym reads up to {FORMAT_VERSION}. Upgrade it"
-        )
-    gold = columns.text(row, "patch", "golden_diff")
-    if not gold and isinstance(info := columns.decoded(row, "verification_info"), dict):
-        gold = columns.text(info, "golden_diff")
+        raise ValueError(f"the row has task format {version!r}; this mendgym reads up to {FORMAT_VERSION}. Upgrade it")
+    names = ", ".join(row)
+    for in_our_columns in LAYOUTS.values():
+        row = in_our_columns(row)
+    statement, gold = columns.text(row, "problem_statement"), columns.text(row, "patch")
     if not gold.strip():
-        raise ValueError(
-            f"no gold patch in 'patch', 'golden_diff' or 'verification_info'; the columns are {', '.join(row)}"
-        )
-    statement, files, known = columns.text(row, "problem_statement"), _files(row), _KNOWN
-    if row.get("prompt") is not None and not (statement and files):
-        issue, shown = parse_prompt(columns.message_text(row, "prompt", "user"))
-        statement, files, known = statement or issue, files or shown, _KNOWN | {"prompt", "verification_info"}
+        raise ValueError(f"no gold patch in 'patch', 'golden_diff' or 'verification_info'; the columns are {names}")
     clone = columns.text(row, "clone")
     return Task(
         id=columns.identifier(row) or _content_id(statement, gold),
         statement=statement,
         gold=gold,
-        files=files,
+        files=columns.files(row),
         repo=columns.text(row, "repo"),
         base_commit=columns.text(row, "base_commit"),
         clone=clone if os.path.isdir(clone) else "",  # the row may come from another machine
@@ -101,7 +94,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
         runtime=_runtime(row),
-        extra={name: value for name, value in row.items() if name not in known},
+        extra={name: value for name, value in row.items() if name not in _KNOWN},
     )
 
 
@@ -129,27 +122,12 @@ def task_text(task: Task) -> str:
     return json.dumps(task_to_row(task), default=str)
 
 
-def _files(row: Mapping[str, Any]) -> dict[str, str]:
-    value = columns.decoded(row, "files") or {}
-    if isinstance(value, list):
-        try:
-            value = dict(item if isinstance(item, tuple) else (item["path"], item["content"]) for item in value)
-        except (TypeError, KeyError):
-            value = None
-    if not isinstance(value, dict) or not all(
-        isinstance(k, str) and isinstance(v, str | None) for k, v in value.items()
-    ):
-        raise ValueError("'files' must map paths to text, or be a list of {path, content}")
-    return {path.removeprefix("./"): content for path, content in value.items() if content is not None}
-
-
 def _runtime(row: Mapping[str, Any]) -> Runtime:
     settings = columns.decoded(row, "test_runtime")
     if settings is None:
         image = row.get("image")
-        return (
-            Runtime(image=image, workdir="/testbed", python=_SWE_BENCH_PYTHON) if isinstance(image, str) else Runtime()
-        )
+        in_image = Runtime(image=str(image), workdir="/testbed", python=_SWE_BENCH_PYTHON)
+        return in_image if isinstance(image, str) else Runtime()
     if not isinstance(settings, dict):
         raise ValueError("'test_runtime' must be an object")
     defaults = asdict(Runtime())
@@ -162,9 +140,7 @@ def _runtime(row: Mapping[str, Any]) -> Runtime:
         elif isinstance(value, type(defaults[name])):
             values[name] = value
         elif value is not None:
-            raise ValueError(
-                f"'test_runtime.{name}' must be {type(defaults[name]).__name__}, not {type(value).__name__}"
-            )
+            raise ValueError(f"'test_runtime.{name}' must be {type(defaults[name]).__name__}, not {value!r:.40}")
     return Runtime(**values)
 
 

@@ -1,24 +1,19 @@
 """Find by running them which tests a task's gold patch fixes, and which it keeps."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
+from mendgym.checks.plan import plan_for
+from mendgym.checks.tests.check import run_hidden_tests
 from mendgym.errors import DataError
-from mendgym.grade.bench import Bench, plan_for
-from mendgym.grade.testrun import SuiteRun
-from mendgym.sandbox.environments import BuildError
+from mendgym.grade.grader import Grader
 from mendgym.sandbox.model import SandboxError
+from mendgym.sources.candidates import Skip
 from mendgym.task import Task
+from mendgym.toolchains.model import BuildError
+from mendgym.toolchains.results import SuiteRun
 
 
-class Skip(NamedTuple):
-    """Why something is not a task. `reason` is one of a few fixed phrases, so that it can be counted."""
-
-    reason: str
-    detail: str = ""
-
-
-def validate(task: Task, bench: Bench, repeats: int) -> Task | Skip:
+def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
     """The task with the tests that behaved the same way `repeats` times, before the gold patch and after it.
 
     If the task already lists tests, only those are considered. Raises `SandboxError` if nothing can be run.
@@ -28,7 +23,7 @@ def validate(task: Task, bench: Bench, repeats: int) -> Task | Skip:
     try:
         plan = plan_for(task)
         for _ in range(repeats):
-            after.append(run := bench.run_tests(task, plan.gold))
+            after.append(run := run_hidden_tests(grader.executor, task, plan.gold))
             if run.output.rstrip().endswith("No module named 'pytest'"):
                 raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
             if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
@@ -36,10 +31,9 @@ def validate(task: Task, bench: Bench, repeats: int) -> Task | Skip:
                     "tests time out" if run.timed_out else "tests do not run after the fix",
                     run.fault + run.output[-300:],
                 )
-            before.append(bench.run_tests(task, ()))
-            fixed, kept, flaky = _sorted_tests(
-                [*task.fail_to_pass, *task.pass_to_pass] or [*after[0].results], before, after
-            )
+            before.append(run_hidden_tests(grader.executor, task, ()))
+            tests = [*task.fail_to_pass, *task.pass_to_pass] or [*after[0].results]
+            fixed, kept, flaky = _sorted_tests(tests, before, after)
             if not fixed:
                 return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
     except BuildError as error:
@@ -47,7 +41,8 @@ def validate(task: Task, bench: Bench, repeats: int) -> Task | Skip:
     except DataError as error:
         return Skip("nothing to run", str(error))
     extra = {**task.extra, "flaky_tests": flaky}
-    return replace(task, fail_to_pass=tuple(fixed), pass_to_pass=tuple(kept), runtime=plan.runtime, extra=extra)
+    runtime = replace(plan.suite.project.runtime, targets=plan.suite.targets, references=task.runtime.references)
+    return replace(task, fail_to_pass=tuple(fixed), pass_to_pass=tuple(kept), runtime=runtime, extra=extra)
 
 
 def _sorted_tests(

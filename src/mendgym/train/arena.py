@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mendgym.drift.lab import Lab
+from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Invalid
-from mendgym.grade.judge import Judge
-from mendgym.runs.pool import ordered_map
+from mendgym.episodes.breaking import Breaking, Brief
+from mendgym.episodes.patching import Patching
+from mendgym.grade.grader import Grader
+from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
-from mendgym.train.groups import Group, Prompt, Reply, Sample, Sampler
-from mendgym.train.views import Brief
+from mendgym.train.groups import Group, Prompt, Rollout, Sample, Sampler
 
 _LOGGED_FAILURES = 5
 
@@ -31,7 +33,7 @@ Injection = Task | Invalid | SandboxError
 @dataclass
 class Arena:
     sample: Sampler
-    judge: Judge
+    grader: Grader
     lab: Lab
     workers: int
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -48,56 +50,51 @@ class Arena:
         samples = self.grade(
             [(question.task, reply) for question, group in zip(questions, replies, strict=True) for reply in group]
         )
-        return [
-            Group(
-                prompt=prompt,
-                samples=samples[at * n : (at + 1) * n],
-                name=task.id,
-                source=source,
-                category=str(task.extra.get("category") or ""),
-                task=task,
-            )
-            for at, (task, prompt, source) in enumerate(questions)
-        ]
+        groups = []
+        for at, (task, prompt, source) in enumerate(questions):
+            own, category = samples[at * n : (at + 1) * n], Origin.of(task).category
+            groups.append(Group(prompt=prompt, samples=own, name=task.id, source=source, category=category, task=task))
+        return groups
 
-    def grade(self, pairs: Sequence[tuple[Task, Reply]]) -> list[Sample]:
+    def grade(self, pairs: Sequence[tuple[Task, Rollout]]) -> list[Sample]:
         with self.timing("grading"):
             return list(ordered_map(self._graded, pairs, self.workers, threads=True))
 
     def propose(self, briefs: Sequence[Brief], n: int, seed: str) -> tuple[list[Group], list[Injection]]:
         """Groups without rewards, which must wait for the repair agent, and what each sample made."""
+        episodes = [Breaking(brief, self.lab) for brief in briefs]
+        prompts = [episode.start().prompt for episode in episodes]
         with self.timing("generating"):
-            replies = self.sample("drift", [brief.prompt for brief in briefs], n, seed=seed)
+            replies = self.sample("drift", prompts, n, seed=seed)
         with self.timing("grading"):
-            pairs = [(brief, reply) for brief, group in zip(briefs, replies, strict=True) for reply in group]
-            made = list(ordered_map(self._injected, pairs, self.workers, threads=True))
+            pairs = [(episode, reply) for episode, group in zip(episodes, replies, strict=True) for reply in group]
+            made = list(ordered_map(_injected, pairs, self.workers, threads=True))
         samples = [_proposed(reply, result) for (_, reply), result in zip(pairs, made, strict=True)]
         groups = [
-            Group(prompt=brief.prompt, samples=samples[at * n : (at + 1) * n], name=brief.name, category=brief.category)
+            Group(prompt=prompts[at], samples=samples[at * n : (at + 1) * n], name=brief.name, category=brief.category)
             for at, brief in enumerate(briefs)
         ]
         return groups, made
 
-    def _graded(self, pair: tuple[Task, Reply]) -> Sample:
+    def _graded(self, pair: tuple[Task, Rollout]) -> Sample:
         task, reply = pair
-        judge = self.judge if task.fail_to_pass else replace(self.judge, grader=None)
-        verdict = judge(task, reply.text, cut_off=reply.cut_off)
+        grader = self.grader if task.fail_to_pass else replace(self.grader, run=False)
+        verdict = Patching(task, grader).verdict(reply)
         failures = tuple(result for result in verdict.results if result.status != "passed")[:_LOGGED_FAILURES]
         return Sample(reply, verdict.reward, verdict.outcome.value, replace(verdict, results=failures).to_row())
 
-    def _injected(self, pair: tuple[Brief, Reply]) -> Injection:
-        brief, reply = pair
-        if reply.cut_off:
-            return Invalid("malformed", "The reply hit the token limit.")
-        try:
-            return self.lab.inject(brief.script, reply.text, category=brief.category, name=brief.name)
-        except SandboxError as error:
-            return error
+
+def _injected(pair: tuple[Breaking, Rollout]) -> Injection:
+    episode, reply = pair
+    try:
+        return episode.propose(reply)
+    except SandboxError as error:
+        return error
 
 
-def _proposed(reply: Reply, result: Injection) -> Sample:
+def _proposed(reply: Rollout, result: Injection) -> Sample:
     if isinstance(result, Task):
-        return Sample(reply, None, "valid", {"instance_id": result.id, "proposal": result.extra["proposal"]})
+        return Sample(reply, None, "valid", {"instance_id": result.id, "proposal": Origin.of(result).proposal})
     if isinstance(result, Invalid):
         return Sample(reply, None, result.reason, {"detail": result.detail})
     return Sample(reply, None, "error", {"detail": str(result)})

@@ -4,19 +4,23 @@ import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
+from pydantic import AfterValidator
+
+from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.grade.shaping import Shaping
 from mendgym.policy.local import DEFAULT_MODEL
-from mendgym.sandbox.backends import SANDBOXES
-from mendgym.sandbox.model import Limits
+from mendgym.sandbox.executor import SandboxSettings
 from mendgym.train.tables import number, read_table
-from mendgym.trees.folder import read_saved_text
+
+# A path is taken from the folder of the file that names it.
+Beside = Annotated[Path, AfterValidator(lambda path, info: info.context / path.expanduser())]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class ModelSettings:
     name: str = DEFAULT_MODEL
     lora_rank: int = number(16, 1)
     lora_alpha: int = number(32, 1)
@@ -37,9 +41,9 @@ class RoleSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Repair(RoleSettings):
-    tasks: tuple[Path, ...] = ()
-    clones: tuple[Path, ...] = ()
+class RepairSettings(RoleSettings):
+    tasks: tuple[Beside, ...] = ()
+    clones: tuple[Beside, ...] = ()
     reward: Literal["similarity", "tests", "both"] = "both"
     retry_share: float = number(0.0, 0, 0.9)
     revisit_share: float = number(0.0, 0, 0.9)
@@ -47,8 +51,8 @@ class Repair(RoleSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Drift(RoleSettings):
-    scripts: tuple[Path, ...] = ()
+class DriftSettings(RoleSettings):
+    scripts: tuple[Beside, ...] = ()
     reward: Literal["mendgym", "ssr", "absolute-zero", "r-zero", "verifiers"] = "mendgym"
     seeded_tasks: int = number(400)
     seeded_share: float = number(0.4, 0, 0.9)
@@ -60,7 +64,7 @@ class Drift(RoleSettings):
 class WarmStart:
     repair: int = number(0)
     drift: int = number(0)
-    episodes: tuple[Path, ...] = ()
+    episodes: tuple[Beside, ...] = ()
     epochs: int = number(1, 1)
     batch_size: int = number(8, 1)
     learning_rate: float = number(1e-4)
@@ -70,40 +74,29 @@ class WarmStart:
 class Evaluation:
     every: int = number(20, 1)
     base: bool = True
-    tasks: tuple[Path, ...] = ()
+    tasks: tuple[Beside, ...] = ()
     seeded_tasks: int = number(120)
     real: bool = True
     proposals: int = number(100)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sandbox:
-    kind: str = "bubblewrap"
-    python: str = ""
-    image: str = ""
-    mounts: tuple[Path, ...] = ()
-    limits: Limits = field(default_factory=Limits)
-
-    def __post_init__(self) -> None:
-        if self.kind not in SANDBOXES:
-            raise ValueError(f"sandbox.kind must be one of {', '.join(SANDBOXES)}, not {self.kind!r}")
-
-
-@dataclass(frozen=True, kw_only=True)
 class Config:
+    __pydantic_config__: ClassVar = {"allow_inf_nan": False}
+
     rounds: int = number(100)
     seed: int = number(0, 0, 2**31)
     keep_checkpoints: int = number(2, 1)
     max_unscored: float = number(0.2, 0, 1)
     shuffle_rewards: bool = False
-    model: Model = field(default_factory=Model)
-    repair: Repair = field(default_factory=Repair)
-    drift: Drift | None = None
+    model: ModelSettings = field(default_factory=ModelSettings)
+    repair: RepairSettings = field(default_factory=RepairSettings)
+    drift: DriftSettings | None = None
     """With it the run is self-play. Without it only the repair agent is trained."""
     warm_start: WarmStart = field(default_factory=WarmStart)
     evaluation: Evaluation = field(default_factory=Evaluation)
     shaping: Shaping = field(default_factory=Shaping)
-    sandbox: Sandbox = field(default_factory=Sandbox)
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     trl: dict[str, Any] = field(default_factory=dict)
     """Further arguments of TRL's `GRPOConfig`."""
 
@@ -142,6 +135,7 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
         config = read_table(Config, table, folder)
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from error
+    config.sandbox.mounts = tuple(str(folder / Path(mount).expanduser()) for mount in config.sandbox.mounts)
     beside = folder / Path(config.model.name).expanduser()
     return replace(config, model=replace(config.model, name=str(beside.resolve()))) if beside.is_dir() else config
 

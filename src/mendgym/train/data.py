@@ -1,29 +1,28 @@
 """The tasks and scripts of a run, checked before the model loads."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import overload
 
+from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
+from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
-from mendgym.grade.gold import prepare_gold
-from mendgym.runs.drifting import real_candidates, seeded_candidates
-from mendgym.runs.sifting import Candidate, sift
-from mendgym.runs.taskstore import TaskStore
+from mendgym.runs.sifting import sift
+from mendgym.similarity.gold import prepare_gold
+from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import load_tasks
-from mendgym.sources.validate import Skip
+from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
 from mendgym.train.config import Config
-from mendgym.trees.folder import read_saved_text
 
 _TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
 
 
-class Pool(Sequence[Task]):
+class TaskSet:
     """Tasks on disk, by position."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:
@@ -49,14 +48,11 @@ class Pool(Sequence[Task]):
     def __len__(self) -> int:
         return len(self.ids)
 
-    @overload
-    def __getitem__(self, at: int) -> Task: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[Task]: ...
-    def __getitem__(self, at: int | slice) -> Task | list[Task]:
-        if isinstance(at, slice):
-            return [self[number] for number in range(len(self))[at]]
+    def __getitem__(self, at: int) -> Task:
         return self._store[self.ids[at]]
+
+    def __iter__(self) -> Iterator[Task]:
+        return (self._store[name] for name in self.ids)
 
     def close(self) -> None:
         self._store.close()
@@ -65,19 +61,19 @@ class Pool(Sequence[Task]):
 @dataclass(frozen=True)
 class Data:
     scripts: Mapping[str, str]
-    tasks: Pool
+    tasks: TaskSet
     """The user's, and the seeded ones."""
-    real: Pool
-    held_out: Mapping[str, Pool]
+    real: TaskSet
+    held_out: Mapping[str, TaskSet]
 
     def by_id(self, task_id: str) -> Task:
         """A task that is trained on."""
-        pool = self.real if task_id in self.real.ids else self.tasks
-        return pool[pool.ids.index(task_id)]
+        task_set = self.real if task_id in self.real.ids else self.tasks
+        return task_set[task_set.ids.index(task_id)]
 
     def close(self) -> None:
-        for pool in (self.tasks, self.real, *self.held_out.values()):
-            pool.close()
+        for task_set in (self.tasks, self.real, *self.held_out.values()):
+            task_set.close()
 
 
 def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
@@ -100,26 +96,24 @@ def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
                 yield task
 
     drift, evaluation = config.drift, config.evaluation
-    held_out = {path.stem: Pool(read([path])) for path in evaluation.tasks}
+    held_out = {path.stem: TaskSet(read([path])) for path in evaluation.tasks}
     if len(held_out) < len(evaluation.tasks) or (drift and held_out.keys() & {"seeded", "real"}):
-        raise DataError(
-            'evaluation.tasks: a file\'s name labels its figures, so none may repeat, or be "seeded" or "real".'
-        )
+        raise DataError('evaluation.tasks: names label the figures, so none may repeat, or be "seeded" or "real".')
     if not drift:
-        return _checked(Data({}, Pool(read(config.repair.tasks)), Pool(()), held_out))
+        return _checked(Data({}, TaskSet(read(config.repair.tasks)), TaskSet(()), held_out))
     scripts = {path.stem: read_saved_text(path) for path in drift.scripts} or bundled_scripts("train")
     if len(scripts) < len(drift.scripts):
         raise DataError("drift.scripts: two scripts have the same name, so their tasks could not be told apart.")
     for name in scripts if drift.scripts else list(scripts)[:1]:
         lab.require_fit(scripts[name], name)
     seeded = made("seeded-train", seeded_candidates(lab, scripts, _TASK_SEED), drift.seeded_tasks)
-    tasks = Pool(chain(read(config.repair.tasks), seeded))
-    real = Pool(made("real-train", real_candidates(lab, "train"), None if drift.real_share else 0))
+    tasks = TaskSet(chain(read(config.repair.tasks), seeded))
+    real = TaskSet(made("real-train", real_candidates(lab, "train"), None if drift.real_share else 0))
     if evaluation.seeded_tasks:
         candidates = seeded_candidates(lab, bundled_scripts("test"), _TASK_SEED)
-        held_out["seeded"] = Pool(made("seeded-test", candidates, evaluation.seeded_tasks))
+        held_out["seeded"] = TaskSet(made("seeded-test", candidates, evaluation.seeded_tasks))
     if evaluation.real:
-        held_out["real"] = Pool(made("real-test", real_candidates(lab, "test"), None))
+        held_out["real"] = TaskSet(made("real-test", real_candidates(lab, "test"), None))
     return _checked(Data(scripts, tasks, real, held_out))
 
 
@@ -127,7 +121,7 @@ def _checked(data: Data) -> Data:
     trained = {*data.tasks.ids, *data.real.ids}
     if not trained:
         raise DataError("there is no task to train on.")
-    for name, pool in data.held_out.items():
-        if shared := trained.intersection(pool.ids):
+    for name, task_set in data.held_out.items():
+        if shared := trained.intersection(task_set.ids):
             raise DataError(f"task {min(shared)} is trained on, and is also in the held-out set {name}.")
     return data

@@ -8,8 +8,8 @@ from mendgym.drift.corpus import scripts
 from mendgym.train.arena import Question
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics
+from mendgym.train.prompters import DriftPrompter
 from mendgym.train.selfplay import Game
-from mendgym.train.views import DriftView
 
 _SEED = "evaluation"  # the same for every run and round, so that only the weights differ
 
@@ -17,16 +17,15 @@ _SEED = "evaluation"  # the same for every run and round, so that only the weigh
 def evaluate(game: Game) -> Iterator[tuple[str, list[Group], Metrics]]:
     """The role, groups and figures of each held-out set. Repairs are greedy, and proposals are sampled."""
     config, arena = game.config, game.arena
-    for name, pool in game.data.held_out.items():
-        groups = arena.repair([Question(task, game.repair_view.prompt(task), name) for task in pool], 1, None)
+    for name, task_set in game.data.held_out.items():
+        groups = arena.repair([Question(task, game.repair_prompter.prompt(task), name) for task in task_set], 1, None)
         metrics = repair_metrics(groups)
         metrics.pop(f"resolved/{name}", None)
         yield "repair", groups, prefixed(name, metrics)
     if config.drift and config.evaluation.proposals:
-        view, rng = DriftView(scripts("test"), arena.lab, compact=config.model.compact), random.Random(_SEED)
+        view, rng = DriftPrompter(scripts("test"), arena.lab, compact=config.model.compact), random.Random(_SEED)
         categories = islice(cycle(game.state.curriculum.solve_rates()), config.evaluation.proposals)
         groups, _ = arena.propose([view.draw(category, rng) for category in categories], 1, _SEED)
-        metrics = drift_metrics(groups) | {
-            "unscored": sum(g.samples[0].outcome == "error" for g in groups) / len(groups)
-        }
+        errors = sum(group.samples[0].outcome == "error" for group in groups)
+        metrics = drift_metrics(groups) | {"unscored": errors / len(groups)}
         yield "drift", groups, prefixed("proposals", metrics)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
-from mendgym.policy.model import Message
+from mendgym.policy.model import Completion, Message
 from mendgym.task import Task
 
 Prompt = Sequence[Message]
@@ -12,9 +12,8 @@ Prompt = Sequence[Message]
 _SIGNAL = 1e-6
 
 
-class Reply(NamedTuple):
-    text: str
-    cut_off: bool = False
+@dataclass(frozen=True)
+class Rollout(Completion):
     tokens: tuple[int, ...] = ()
     """As they were sampled: the text, tokenized again, may give others."""
     logprobs: tuple[float, ...] = ()
@@ -22,13 +21,13 @@ class Reply(NamedTuple):
 
 
 class Sampler(Protocol):
-    def __call__(self, role: str, prompts: Sequence[Prompt], n: int, *, seed: str | None) -> list[list[Reply]]:
+    def __call__(self, role: str, prompts: Sequence[Prompt], n: int, *, seed: str | None) -> list[list[Rollout]]:
         """`n` replies to each prompt. Without a seed they are greedy."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    reply: Reply
+    reply: Rollout
     reward: float | None = None
     outcome: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +69,3 @@ class Update(NamedTuple):
     groups: Sequence[Group]
     learning_rate: float
     supervised: bool = False
-
-
-def user_prompt(text: str) -> Prompt:
-    return [{"role": "user", "content": text}]

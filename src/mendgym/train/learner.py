@@ -12,6 +12,7 @@ import io
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,11 @@ from trl import GRPOTrainer
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.patch.text import as_unicode
+from mendgym.policy.model import user_prompt
 from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
-from mendgym.train.groups import Group, Prompt, Reply, Update, user_prompt
+from mendgym.train.groups import Group, Prompt, Rollout, Update
 from mendgym.train.treeattention import attend_by_tree, supports_trees
 
 _OPTIMIZER = "optimizer.pt"
@@ -42,9 +44,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
     def __init__(self, config: Config, options: Any, tokenizer: Any) -> None:
         model = load_model(config, options.device, bf16=options.bf16)
         if config.model.share_prefixes and not supports_trees(model.config):
-            raise DataError(
-                f"model.share_prefixes needs rotary positions and full attention, unlike {config.model.name}."
-            )
+            raise DataError("model.share_prefixes needs rotary positions and full attention, unlike this model.")
         placeholder = Dataset.from_dict({"prompt": [user_prompt("")] * options.world_size})
         super().__init__(model, recorded, options, train_dataset=placeholder, processing_class=tokenizer)
         self.remove_callback(PrinterCallback)
@@ -53,7 +53,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self._uses_trees = config.model.share_prefixes and attend_by_tree(model)
         self._updates: Iterator[Update] = iter(())
         self._update: Update | None = None
-        self._replayed: list[Reply] = []
+        self._replayed: list[Rollout] = []
         self._in_vllm: tuple[str, int] | None = None
         self.create_optimizer()
 
@@ -62,7 +62,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self._updates = updates
         self.train()
 
-    def sample(self, role: str, prompts: Sequence[Prompt], n: int, *, seed: str | None) -> list[list[Reply]]:
+    def sample(self, role: str, prompts: Sequence[Prompt], n: int, *, seed: str | None) -> list[list[Rollout]]:
         if not prompts:
             return []
         # Every process gets as many prompts, since vLLM's sampling is collective.
@@ -120,7 +120,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
             raise DataError(f"{folder / _OPTIMIZER} cannot be loaded: {error}") from error
         self.state.global_step = self._globalstep_last_logged = saved["steps"]
 
-    def _sample(self, role: str, prompts: Sequence[Prompt], n: int, seed: str | None) -> list[Reply]:
+    def _sample(self, role: str, prompts: Sequence[Prompt], n: int, seed: str | None) -> list[Rollout]:
         settings = self._config.drift if role == "drift" and self._config.drift else self._config.repair
         rows = [ids for ids in self._tokenize_prompts(self._own(prompts))[0] for _ in range(n)]
         torch.manual_seed(random.Random(f"{seed} {self.accelerator.process_index}").getrandbits(63))
@@ -131,7 +131,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
                 replies += self._complete(role, rows[at : at + size], n, settings.reply_tokens, greedy=seed is None)
         return list(gather_object(replies))
 
-    def _complete(self, role: str, rows: list[list[int]], n: int, max_tokens: int, *, greedy: bool) -> list[Reply]:
+    def _complete(self, role: str, rows: list[list[int]], n: int, max_tokens: int, *, greedy: bool) -> list[Rollout]:
         self.model.eval()
         if self._uses_trees:
             temperature = 0.0 if greedy else self.temperature
@@ -150,7 +150,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
             tokens, logprobs, _ = super()._generate_single_turn(rows, None, {}, n)
         texts = self.processing_class.batch_decode(tokens, skip_special_tokens=True)
         return [
-            Reply(text, ids[-1] not in self.eos_token_ids, tuple(ids), tuple(logs))
+            Rollout(text, cut_off=ids[-1] not in self.eos_token_ids, tokens=tuple(ids), logprobs=tuple(logs))
             for text, ids, logs in zip(texts, tokens, logprobs or [()] * len(rows), strict=True)
         ]
 
@@ -196,11 +196,11 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         )
         return batch
 
-    def _tokenized(self, reply: Reply) -> Reply:
+    def _tokenized(self, reply: Rollout) -> Rollout:
         if reply.tokens:
             return reply
         tokens = self.processing_class(reply.text, add_special_tokens=False)["input_ids"]
-        return reply._replace(tokens=(*tokens, self.processing_class.eos_token_id))
+        return replace(reply, tokens=(*tokens, self.processing_class.eos_token_id))
 
     def _require_gradient(self, role: str) -> None:
         moved = {f".{role}." in name for name, weight in self.model.named_parameters() if weight.grad is not None}

@@ -1,17 +1,16 @@
 """The log of a training run. docs/training.md is the reference."""
 
 import fcntl
-import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from mendgym.errors import DataError
-from mendgym.runs.output import Output, written_rows
-from mendgym.solve.log import LOG_NAME, Event
-from mendgym.train.config import Config, Drift
+from mendgym.runs.output import LOG_NAME, Event, Output, written_rows
+from mendgym.train.config import Config, DriftSettings
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics
 
@@ -70,20 +69,10 @@ class TrainingLog:
         self._on_event(event)
 
     def write_group(self, round_number: int, role: str, stage: str, group: Group) -> None:
-        self.write(
-            "group",
-            round_number,
-            role=role,
-            stage=stage,
-            instance_id=group.name,
-            source=group.source,
-            category=group.category,
-            messages=group.prompt,
-            gold=group.task.gold if group.task else "",
-            samples=[
-                {**s.facts, "reply": s.reply.text, "outcome": s.outcome, "reward": s.reward} for s in group.samples
-            ],
-        )
+        about = {"role": role, "stage": stage, "instance_id": group.name, "source": group.source}
+        about |= {"category": group.category, "gold": group.task.gold if group.task else ""}
+        samples = [{**s.facts, "reply": s.reply.text, "outcome": s.outcome, "reward": s.reward} for s in group.samples]
+        self.write("group", round_number, **about, messages=group.prompt, samples=samples)
 
     def sync(self) -> int:
         """Put the log on disk, and return its size."""
@@ -106,8 +95,7 @@ def read_log(path: Path) -> Iterator[Event]:
 
 def flat_settings(config: Config) -> dict[str, Any]:
     """As JSON values under dotted keys."""
-    flat: dict[str, Any] = json.loads(json.dumps(dict(_flat(asdict(config))), default=str))
-    return flat
+    return dict(_flat(TypeAdapter(Config).dump_python(config, mode="json", by_alias=True)))
 
 
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -116,4 +104,4 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def _defaults() -> dict[str, Any]:
-    return flat_settings(Config(drift=Drift()))
+    return flat_settings(Config(drift=DriftSettings()))

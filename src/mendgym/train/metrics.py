@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from statistics import fmean
 
 from mendgym.train.groups import Group
@@ -72,5 +73,6 @@ def warnings(history: Sequence[Mapping[str, float]]) -> Iterator[str]:
     """What has now been wrong for `WINDOW` rounds in a row, and was not before."""
     for name, least, most, message in _SIGNS:
         bad = [least <= metrics.get(name, -1) <= most for metrics in history[-WINDOW - 1 :]]
-        if bad[-WINDOW:] == [True] * WINDOW and not (len(bad) > WINDOW and bad[0]):
+        streak = len(list(takewhile(bool, reversed(bad))))
+        if streak == WINDOW:
             yield f"For {WINDOW} rounds, {message}."

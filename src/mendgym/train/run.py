@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,20 +12,19 @@ from pathlib import Path
 from mendgym import __version__
 from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
+from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import DataError, MendgymError, MissingExtraError
-from mendgym.grade.grader import Grader, bench_of
-from mendgym.grade.judge import Judge
+from mendgym.grade.grader import Grader
 from mendgym.grade.shaping import Shaping
-from mendgym.solve.log import Event
+from mendgym.runs.output import Event
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
 from mendgym.train.config import Config
 from mendgym.train.data import Data, load_data
 from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
-from mendgym.train.retry import retry_prompter
+from mendgym.train.prompters import DriftPrompter, RepairPrompter
 from mendgym.train.selfplay import Game, State
-from mendgym.train.views import DriftView, RepairView
 from mendgym.train.warmstart import examples
 
 
@@ -64,18 +63,19 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         lab = stack.enter_context(Lab(_grader(config), suffix=not config.drift or config.drift.suffix))
         on_event({"kind": "preparing", "self_play": bool(config.drift)})
         data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
-        judge = Judge(lab.grader.shaping) if config.repair.reward == "similarity" else Judge.of(lab.grader)
-        _check_grading(judge, data)
-        repair_view = RepairView(config.model, partial(count_tokens, tokenizer))
-        drift_view = DriftView(data.scripts, lab, compact=config.model.compact)
-        repair_view.prompt((data.tasks or data.real)[0])
-        shown = examples(config, data, repair_view, drift_view)
+        grader = replace(lab.grader, run=False) if config.repair.reward == "similarity" else lab.grader
+        _check_grading(grader, data)
+        model, count = config.model, partial(count_tokens, tokenizer)
+        rules = EpisodeSettings(prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact)
+        repair_prompter = RepairPrompter(rules, lab.grader)
+        drift_prompter = DriftPrompter(data.scripts, lab, compact=config.model.compact)
+        repair_prompter.prompt((data.tasks or data.real)[0])
+        shown = examples(config, data, repair_prompter, drift_prompter)
         digest = _digest(data)
         if checkpoint and log.started["data"] != digest:
             raise DataError(f"{folder} was started with other tasks or scripts. Use another folder.")
-        sizes = {"tasks": len(data.tasks), "real": len(data.real)} | {
-            f"held out: {n}": len(p) for n, p in data.held_out.items()
-        }
+        sizes = {"tasks": len(data.tasks), "real": len(data.real)}
+        sizes |= {f"held out: {name}": len(tasks) for name, tasks in data.held_out.items()}
         on_event({"kind": "checked", "sizes": sizes, "round": checkpoint and checkpoint.state.round})
         if dry:
             return True
@@ -85,32 +85,22 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         else:
             log.write("settings", 0, version=__version__, settings=settings, data=digest)
         learner = Learner(config, options, tokenizer)
-        retry_prompt = retry_prompter(config.model, bench_of(lab.grader))
         state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
-        game = Game(
-            config, data, Arena(learner.sample, judge, lab, workers), repair_view, drift_view, retry_prompt, state
-        )
+        game = Game(config, data, Arena(learner.sample, grader, lab, workers), repair_prompter, drift_prompter, state)
         learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
     return True
 
 
 def _grader(config: Config) -> Grader:
-    sandbox = config.sandbox
-    return Grader(
-        sandbox=sandbox.kind,
-        python=sandbox.python,
-        image=sandbox.image,
-        mounts=tuple(map(str, sandbox.mounts)),
-        limits=sandbox.limits,
-        shaping=_TestsAlone(**asdict(config.shaping)) if config.repair.reward == "tests" else config.shaping,
-    )
+    shaping = _TestsAlone(**asdict(config.shaping)) if config.repair.reward == "tests" else config.shaping
+    return Grader(**vars(config.sandbox), shaping=shaping)
 
 
-def _check_grading(judge: Judge, data: Data) -> None:
+def _check_grading(grader: Grader, data: Data) -> None:
     """The first gold patch of each set must pass, or the sandbox or the environment is not ready."""
-    for pool in (data.tasks, data.real, *data.held_out.values()) if judge.grader else ():
-        task = next((task for task in pool if task.fail_to_pass), None)
-        if task and (verdict := judge(task, task.gold)).outcome != "resolved":
+    for tasks in (data.tasks, data.real, *data.held_out.values()) if grader.run else ():
+        task = next((task for task in tasks if task.fail_to_pass), None)
+        if task and (verdict := grader.grade(task, task.gold)).outcome != "resolved":
             raise MendgymError(f"the gold patch of task {task.id} does not resolve it here: {verdict.detail}")
 
 

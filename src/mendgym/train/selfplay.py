@@ -2,20 +2,20 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from mendgym.drift.curriculum import Curriculum
-from mendgym.drift.reward import RECENT_PROPOSALS, generator_rewards
+from mendgym.episodes.breaking import Payroll
 from mendgym.errors import DataError
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
 from mendgym.train.arena import Arena, Injection, Question
-from mendgym.train.config import Config, Drift
-from mendgym.train.data import Data, Pool
-from mendgym.train.groups import Group, Prompt, Reply
-from mendgym.train.views import DriftView, RepairView
+from mendgym.train.config import Config, DriftSettings
+from mendgym.train.data import Data, TaskSet
+from mendgym.train.groups import Group, Rollout
+from mendgym.train.prompters import DriftPrompter, RepairPrompter
 
 _REVISIT_UP_TO = 0.5  # a solve rate
 _REVISIT_AFTER = 4  # rounds; Adam's momentum spreads a step over several
@@ -28,7 +28,7 @@ class State:
     curriculum: Curriculum
     round: int = 0
     drawn: dict[str, int] = field(default_factory=dict)
-    """How many tasks each pool has given."""
+    """How many tasks each set has given."""
     owed: dict[str, float] = field(default_factory=dict)
     """The fraction of a group by which each source is behind its share."""
     recent: list[str] = field(default_factory=list)
@@ -42,9 +42,8 @@ class Game:
     config: Config
     data: Data
     arena: Arena
-    repair_view: RepairView
-    drift_view: DriftView
-    retry_prompt: Callable[[Task, Reply], Prompt | None]
+    repair_prompter: RepairPrompter
+    drift_prompter: DriftPrompter
     state: State
 
     def play(self) -> dict[str, list[Group]]:
@@ -53,7 +52,7 @@ class Game:
         drift = self.config.drift
         proposals, made = self._propose(drift) if drift else ([], [])
         fresh = {task.id: task for task in made if isinstance(task, Task)}
-        questions = [Question(task, self.repair_view.prompt(task), "self-play") for task in fresh.values()]
+        questions = [Question(task, self.repair_prompter.prompt(task), "self-play") for task in fresh.values()]
         questions += self._anchors(len(questions))
         repairs = self.arena.repair(questions, self.config.repair.group_size, self._seed("repair"))
         self._keep_retries(repairs)
@@ -68,25 +67,27 @@ class Game:
 
     def with_gold(self, groups: Sequence[Group]) -> list[Group]:
         """Where no sample is a repair, the gold patch takes the last one's place, so there is one to learn from."""
-        stuck = {
-            at: (group.task, Reply(answer))
-            for at, group in enumerate(groups)
-            if group.task and group.task.fail_to_pass and group.solve_rate == 0
-            if self.repair_view.count_tokens(answer := self.repair_view.answer(group.task))
-            < self.config.repair.reply_tokens
-        }
+        stuck = {at: reply for at, group in enumerate(groups) if (reply := self._gold_reply(group))}
         guided = list(groups)
         for at, gold in zip(stuck, self.arena.grade(list(stuck.values())), strict=True):
             if gold.outcome == "resolved":
                 guided[at] = replace(groups[at], samples=[*groups[at].samples[:-1], gold])
         return guided
 
+    def _gold_reply(self, group: Group) -> tuple[Task, Rollout] | None:
+        """For a group without a repair, if the model could finish such a reply."""
+        if not (group.task and group.task.fail_to_pass and group.solve_rate == 0):
+            return None
+        answer = self.repair_prompter.answer(group.task)
+        fits = self.repair_prompter.settings.count_tokens(answer) < self.config.repair.reply_tokens
+        return (group.task, Rollout(answer)) if fits else None
+
     def _seed(self, purpose: str) -> str:
         return f"{self.config.seed} {self.state.round} {purpose}"
 
-    def _propose(self, drift: Drift) -> tuple[list[Group], list[Injection]]:
+    def _propose(self, drift: DriftSettings) -> tuple[list[Group], list[Injection]]:
         rng = random.Random(self._seed("briefs"))
-        briefs = [self.drift_view.draw(self.state.curriculum.next_category(), rng) for _ in range(drift.groups)]
+        briefs = [self.drift_prompter.draw(self.state.curriculum.next_category(), rng) for _ in range(drift.groups)]
         return self.arena.propose(briefs, drift.group_size, self._seed("drift"))
 
     def _paid(
@@ -94,11 +95,8 @@ class Game:
     ) -> list[Group]:
         judged = [result for result in made if not isinstance(result, SandboxError)]
         rates = [solve_rates[result.id] if isinstance(result, Task) else None for result in judged]
-        recent = [Task(id="", gold="", extra={"proposal": proposal}) for proposal in self.state.recent]
-        earned = iter(generator_rewards(judged, rates, recent=recent, formula=formula))
+        earned = iter(Payroll(formula, self.state.recent).pay(judged, rates))
         rewards = (None if isinstance(result, SandboxError) else next(earned) for result in made)
-        self.state.recent += [result.extra["proposal"] for result in judged if isinstance(result, Task)]
-        del self.state.recent[:-RECENT_PROPOSALS]
         return [group.with_rewards(list(islice(rewards, len(group.samples)))) for group in groups]
 
     def _anchors(self, fresh: int) -> list[Question]:
@@ -111,10 +109,9 @@ class Game:
         left = max(0.0, total - fresh - len(retries))
         revisits = self._revisits(math.floor(left * repair.revisit_share + 0.5))
         room = max(0.0, left - len(revisits)) / sum(shares.values())
-        pools = {"tasks": self.data.tasks, "real": self.data.real}
-        drawn = (
-            islice(self._draw(name, pools[name]), self._count(name, room * share)) for name, share in shares.items()
-        )
+        task_sets = {"tasks": self.data.tasks, "real": self.data.real}
+        counts = {name: self._count(name, room * share) for name, share in shares.items()}
+        drawn = (islice(self._draw(name, task_sets[name]), count) for name, count in counts.items())
         return [*retries, *revisits, *(question for questions in drawn for question in questions)]
 
     def _count(self, source: str, due: float) -> int:
@@ -124,27 +121,28 @@ class Game:
         self.state.owed[source] = due - count
         return count
 
-    def _draw(self, source: str, pool: Pool) -> Iterator[Question]:
+    def _draw(self, source: str, task_set: TaskSet) -> Iterator[Question]:
         """Each task once before any comes again. One whose prompt is over the budget is passed over."""
         order: list[int] = []
         passed_over = 0
-        while passed_over < 2 * len(pool):
-            epoch, at = divmod(self.state.drawn.get(source, 0), len(pool))
+        while passed_over < 2 * len(task_set):
+            epoch, at = divmod(self.state.drawn.get(source, 0), len(task_set))
             if not order or not at:
-                order = random.Random(f"{self.config.seed} {source} {epoch}").sample(range(len(pool)), len(pool))
-            self.state.drawn[source] = epoch * len(pool) + at + 1
-            task = pool[order[at]]
-            prompt = self.repair_view.prompt(task)
+                rng = random.Random(f"{self.config.seed} {source} {epoch}")
+                order = rng.sample(range(len(task_set)), len(task_set))
+            self.state.drawn[source] = epoch * len(task_set) + at + 1
+            task = task_set[order[at]]
+            prompt = self.repair_prompter.prompt(task)
             passed_over += 1
-            if self.repair_view.fits(prompt):
+            if self.repair_prompter.fits(prompt):
                 passed_over = 0
                 yield Question(task, prompt, source)
-        raise DataError(f"model.prompt_tokens: no prompt of the {len(pool)} {source!r} tasks fits.")
+        raise DataError(f"model.prompt_tokens: no prompt of the {len(task_set)} {source!r} tasks fits.")
 
     def _revisits(self, most: int) -> list[Question]:
         due = [name for name, seen in self.state.revisits.items() if seen + _REVISIT_AFTER <= self.state.round]
         tasks = (self.data.by_id(name) for name in due[:most])
-        return [Question(task, self.repair_view.prompt(task), "revisit") for task in tasks]
+        return [Question(task, self.repair_prompter.prompt(task), "revisit") for task in tasks]
 
     def _keep_revisits(self, groups: Sequence[Group]) -> None:
         """One step seldom teaches a repair that one sample of a group found by luck."""
@@ -163,7 +161,7 @@ class Game:
             failed = [sample for sample in group.scored if sample.outcome != "resolved"]
             if len(self.state.retries) < wanted and failed and group.task and group.source != "retry":
                 with self.arena.timing("grading"):
-                    prompt = self.retry_prompt(group.task, rng.choice(failed).reply)
+                    prompt = self.repair_prompter.retry(group.task, rng.choice(failed).reply)
                 if prompt:
                     self.state.retries.append(Question(group.task, prompt, "retry"))
 

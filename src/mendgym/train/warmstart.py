@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Proposal, parse_proposal
 from mendgym.errors import DataError
+from mendgym.policy.model import user_prompt
 from mendgym.sources.rows import read_rows
 from mendgym.task import Task
 from mendgym.train.config import Config
 from mendgym.train.data import Data
-from mendgym.train.groups import Group, Prompt, Reply, Sample, Update, user_prompt
-from mendgym.train.views import DriftView, RepairView
+from mendgym.train.groups import Group, Prompt, Rollout, Sample, Update
+from mendgym.train.prompters import DriftPrompter, RepairPrompter
 
 
 class Example(NamedTuple):
@@ -20,19 +22,22 @@ class Example(NamedTuple):
     answer: str
 
 
-def examples(config: Config, data: Data, repair_view: RepairView, drift_view: DriftView) -> dict[str, list[Example]]:
+def examples(
+    config: Config, data: Data, repair_prompter: RepairPrompter, drift_prompter: DriftPrompter
+) -> dict[str, list[Example]]:
     """By role. Raises `DataError` if there are fewer than the configuration asks for."""
 
     def repairs(tasks: Iterable[Task]) -> Iterator[Example]:
         for task in tasks:
-            if repair_view.fits(prompt := repair_view.prompt(task)):
-                yield Example(prompt, repair_view.answer(task))
+            if repair_prompter.fits(prompt := repair_prompter.prompt(task)):
+                yield Example(prompt, repair_prompter.answer(task))
 
     def proposals(tasks: Iterable[Task]) -> Iterator[Example]:
         for task in tasks:
-            proposal = parse_proposal(str(task.extra.get("proposal")))
+            proposal = parse_proposal(Origin.of(task).proposal)
             if isinstance(proposal, Proposal) and task.repo in data.scripts:
-                yield Example(drift_view.brief(task.repo, proposal).prompt, drift_view.answer(proposal))
+                brief = drift_prompter.brief(task.repo, proposal)
+                yield Example(user_prompt(brief.prompt), drift_prompter.answer(proposal))
 
     found = {}
     for role, make, wanted in (
@@ -79,9 +84,8 @@ def warm_up(config: Config, by_role: dict[str, list[Example]]) -> Iterator[Updat
     for role, found in by_role.items():
         rng, batches = random.Random(f"{config.seed} {role} epochs"), []
         for _ in range(settings.epochs):
-            groups = [
-                Group(prompt=e.prompt, samples=[Sample(Reply(e.answer), 0.0)]) for e in rng.sample(found, len(found))
-            ]
+            order = rng.sample(found, len(found))
+            groups = [Group(prompt=prompt, samples=[Sample(Rollout(answer), 0.0)]) for prompt, answer in order]
             batches += [groups[at : at + settings.batch_size] for at in range(0, len(groups), settings.batch_size)]
         for step, batch in enumerate(batches):
             yield Update(role, batch, settings.learning_rate * (1 - step / len(batches)), supervised=True)

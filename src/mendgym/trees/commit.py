@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
 from mendgym.patch.paths import FileTree, parents
-from mendgym.trees.git import decode, git
+from mendgym.trees.git import git
 
 _LINK_MODES = ("120000", "160000")
 
@@ -39,9 +40,8 @@ class CommitTree(FileTree):
     def blob_ids(self) -> dict[str, str]:
         """Each file that comes from the commit, for reading many at once."""
         entries = _list(self.clone, self._commit, "-r").items()
-        return {
-            p: entry.rpartition(" ")[2] for p, entry in entries if entry.startswith("100") and p not in self.overlay
-        }
+        files = ((path, entry) for path, entry in entries if entry.startswith("100"))
+        return {path: entry.rpartition(" ")[2] for path, entry in files if path not in self.overlay}
 
     def link_on(self, path: str) -> str | None:
         entries = _along(self.clone, self._commit, path)

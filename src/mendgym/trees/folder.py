@@ -1,6 +1,5 @@
 """The files of a folder: read on demand, and changed all together or not at all."""
 
-import codecs
 import os
 import shutil
 import stat
@@ -9,26 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from mendgym.errors import DataError
+from mendgym.encoding import decode, encode
 from mendgym.patch.apply import Applied
 from mendgym.patch.paths import FileTree, parents
-from mendgym.trees.git import decode, encode
 
 _UNSEARCHED = frozenset({".git", ".hg", ".venv", ".tox", "node_modules", "__pycache__"})
-
-
-def read_saved_text(path: Path) -> str:
-    try:
-        return saved_text(path.read_bytes())
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read: {error.strerror}.") from error
-
-
-def saved_text(data: bytes) -> str:
-    """Text as an editor saved it: UTF-8 or UTF-16, with or without a byte order mark."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    return decode(data).removeprefix("\ufeff")
 
 
 class FolderTree(FileTree):

@@ -4,6 +4,7 @@ import os
 import subprocess
 from os import PathLike
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError, MendgymError
 
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
@@ -18,27 +19,12 @@ def git(clone: str | PathLike[str], *arguments: str, stdin: bytes = b"", env: di
     """A git command's output. Raises `DataError` with git's own words if it fails."""
     command = ["git", "-C", os.fspath(clone), *arguments]
     try:
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, env=git_environment() | (env or {}), check=False
-        )
+        done = subprocess.run(command, input=stdin, capture_output=True, env=git_environment() | (env or {}))
     except FileNotFoundError as error:
         raise MendgymError("git is not installed, or is not on PATH.") from error
     if done.returncode:
         raise DataError(f"{os.fspath(clone)}: git {arguments[0]} failed: {decode(done.stderr).strip()}")
     return done.stdout
-
-
-def decode(data: bytes) -> str:
-    """Text that encodes back to the same bytes, even if they are not UTF-8."""
-    return data.decode("utf-8", "surrogateescape")
-
-
-def encode(text: str) -> bytes:
-    """The inverse of `decode`. A surrogate that came from elsewhere, such as a cut emoji, becomes "?"."""
-    try:
-        return text.encode("utf-8", "surrogateescape")
-    except UnicodeEncodeError:
-        return b"".join(c.encode("utf-8", "surrogateescape" if "\udc80" <= c <= "\udcff" else "replace") for c in text)
 
 
 class Objects:

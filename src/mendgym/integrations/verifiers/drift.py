@@ -1,7 +1,6 @@
 """Two roles: one breaks a training script, and the other tries several times to repair it."""
 
 import asyncio
-from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from statistics import fmean
@@ -11,24 +10,14 @@ import verifiers.v1 as vf
 from pydantic import Field
 
 from mendgym import drift
-from mendgym.drift.reward import RECENT_PROPOSALS
 from mendgym.drift.seeded import breakable
+from mendgym.episodes.breaking import Breaking, Brief, Payroll
+from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import MendgymError
-from mendgym.integrations.scoring import Scoring, grader_for
-from mendgym.integrations.verifiers.repair import (
-    LOCAL_AGENT,
-    RepairData,
-    RepairTask,
-    ScoringConfig,
-    reply_of,
-    scoring_of,
-)
+from mendgym.integrations.verifiers import repair as single
 from mendgym.task import Task
 
-
-@cache
-def _lab(scoring: Scoring) -> drift.Lab:
-    return drift.Lab(grader_for(scoring))
+_lab = cache(drift.Lab)  # one for each grader
 
 
 class DriftData(vf.TaskData):
@@ -36,13 +25,13 @@ class DriftData(vf.TaskData):
     category: str
 
 
-class DriftTask(vf.Task[DriftData, vf.State, ScoringConfig]):
+class DriftTask(vf.Task[DriftData, vf.State, single.ScoringConfig]):
     @property
     def key(self) -> str:
         return str(self.data.id)
 
 
-class DriftScoringConfig(ScoringConfig):
+class DriftScoringConfig(single.ScoringConfig):
     run: Literal[True] = True
     timeout: float = 30
 
@@ -54,7 +43,7 @@ class DriftConfig(vf.TasksetConfig):
 
 class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
-        scripts, lab = drift.scripts(self.config.split), _lab(scoring_of(self.config.task))
+        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task))
         for name, category in breakable(scripts):
             prompt = drift.generator_prompt(scripts[name], category, lab.versions)
             data = DriftData(id=f"{name} {category}", name=name, prompt=prompt, script=scripts[name], category=category)
@@ -62,8 +51,8 @@ class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
 
 
 class DriftEnvConfig(vf.EnvConfig):
-    drift: vf.AgentConfig = LOCAL_AGENT
-    repair: vf.AgentConfig = LOCAL_AGENT
+    drift: vf.AgentConfig = single.LOCAL_AGENT
+    repair: vf.AgentConfig = single.LOCAL_AGENT
     repairs: int = Field(4, ge=1)
     """Replies to each valid proposal. The share that resolve it sets the generator's reward."""
     compact: bool = False
@@ -72,33 +61,27 @@ class DriftEnvConfig(vf.EnvConfig):
 class DriftEnv(vf.Env[DriftEnvConfig]):
     def __init__(self, config: DriftEnvConfig) -> None:
         super().__init__(config)
-        self._recent: deque[Task] = deque(maxlen=RECENT_PROPOSALS)
+        self._payroll = Payroll()
 
     async def run(self, task: DriftTask, agents: Any) -> None:
         proposal = await agents.drift.run(task)
         if not proposal.ok:
             return
-        made = await asyncio.to_thread(self._inject, task, proposal)
-        rate = await self._solve_rate(made, task.config, agents) if isinstance(made, Task) else None
-        (reward,) = drift.generator_rewards([made], [rate], recent=list(self._recent))
+        brief = Brief(task.data.name, task.data.script, task.data.category, task.data.prompt)
+        settings = EpisodeSettings(compact=self.config.compact)
+        episode = Breaking(brief, _lab(single.grader_of(task.config)), settings)
+        made = await asyncio.to_thread(episode.propose, single.completion_of(proposal))
+        rate = await self._solve_rate(episode, made, task.config, agents) if isinstance(made, Task) else None
+        (reward,) = self._payroll.pay([made], [rate])
         if reward is None:
             raise MendgymError("no repair of the proposal could be scored.")
         proposal.record_reward("mendgym", reward)
         proposal.record_metrics({"valid": float(rate is not None), **({} if rate is None else {"solve_rate": rate})})
         proposal.info["outcome"] = "valid" if isinstance(made, Task) else made.reason
-        if isinstance(made, Task):
-            self._recent.append(made)
 
-    def _inject(self, task: DriftTask, proposal: Any) -> Task | drift.Invalid:
-        if proposal.is_truncated:
-            return drift.Invalid("malformed", "The reply hit the token limit.")
-        data = task.data
-        return _lab(scoring_of(task.config)).inject(
-            data.script, reply_of(proposal), category=data.category, name=data.name
-        )
-
-    async def _solve_rate(self, made: Task, config: Any, agents: Any) -> float | None:
-        task = RepairTask(RepairData(id=made.id, prompt=drift.repair_prompt(made, compact=self.config.compact)), config)
+    async def _solve_rate(self, episode: Breaking, made: Task, config: Any, agents: Any) -> float | None:
+        (opening,) = episode.repair(made).start().prompt
+        task = single.RepairTask(single.RepairData(id=made.id, prompt=opening["content"]), config)
         task.made = made
         traces = await asyncio.gather(*(agents.repair.run(task) for _ in range(self.config.repairs)))
         resolved = [trace.metrics["resolved"] for trace in traces if trace.ok]

@@ -3,35 +3,40 @@
 import asyncio
 import threading
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import cache
 from typing import Any
 
 import verifiers.v1 as vf
 from pydantic import create_model
 
+from mendgym.episodes.patching import Patching
+from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MendgymError
-from mendgym.integrations.scoring import Scoring, figures
-from mendgym.runs.prompts import prompted_tasks
-from mendgym.runs.taskstore import TaskStore
+from mendgym.grade.grader import Grader
+from mendgym.grade.settings import OPTIONS
+from mendgym.integrations.scoring import figures, shared_grader
+from mendgym.policy.model import Completion
 from mendgym.sources.taskfile import read_tasks
+from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
 
 # verifiers' default is a cloud sandbox. The agent here only chats, and patches run in mendgym's own sandbox.
 LOCAL_AGENT = vf.AgentConfig(runtime=vf.SubprocessConfig())
 
-_settings: dict[str, Any] = {field.name: (field.type, field.default) for field in fields(Scoring)}
+_settings: dict[str, Any] = {name: (type(option.default), option.default) for name, option in OPTIONS.items()}
+_settings["mount"] = tuple[str, ...], ()
 ScoringConfig: Any = create_model("ScoringConfig", __base__=vf.TaskConfig, __module__=__name__, **_settings)
 _loading = threading.Lock()
 
 
-def scoring_of(config: Any) -> Scoring:
-    return Scoring(**{name: getattr(config, name) for name in _settings})
+def grader_of(config: Any) -> Grader:
+    return shared_grader({name: getattr(config, name) for name in OPTIONS})
 
 
-def reply_of(trace: Any) -> str:
+def completion_of(trace: Any) -> Completion:
     """`last_reply` is stripped, which would cost a bare diff its last context line."""
-    return str(trace.assistant_messages[-1].content or "") if trace.assistant_messages else ""
+    text = str(trace.assistant_messages[-1].content or "") if trace.assistant_messages else ""
+    return Completion(text, cut_off=trace.is_truncated)
 
 
 class RepairData(vf.TaskData):
@@ -52,8 +57,7 @@ class RepairTask(vf.Task[RepairData, vf.State, ScoringConfig]):
     @vf.reward(weight=1.0)
     async def mendgym(self, trace: Any) -> float:
         task = self.made or await asyncio.to_thread(self._stored)
-        judge = scoring_of(self.config).judge
-        verdict = await asyncio.to_thread(judge, task, reply_of(trace), cut_off=trace.is_truncated)
+        verdict = await asyncio.to_thread(Patching(task, grader_of(self.config)).verdict, completion_of(trace))
         if verdict.reward is None:  # verifiers then marks the trace as not ok
             raise MendgymError(verdict.detail)
         trace.record_metrics(figures(verdict))
@@ -85,7 +89,7 @@ class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
         config = self.config
         if not config.tasks:
             raise DataError("name the task file with --env.taskset.tasks.")
-        scoring_of(config.task)
+        grader_of(config.task)  # a bad value is found before training starts
         for task, prompt in prompted_tasks(config.tasks, config.clones, config.max_tokens, compact=config.compact):
             data = RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
             yield RepairTask(data, config.task)

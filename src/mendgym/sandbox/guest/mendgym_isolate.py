@@ -8,7 +8,7 @@ import signal
 import socket
 import struct
 import sys
-from typing import Any, Dict, List
+from typing import Any, Dict
 
 WORKSPACE, SCRATCH, SNAPSHOTS = "/mendgym/work", "/mendgym/scratch", "/mendgym/snapshots"
 
@@ -59,8 +59,7 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
     _mount(scratch + "/shm", "/dev/shm", "", _BIND)
     _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEVICES | _NO_EXEC)
     _write("/proc/sys/user/max_user_namespaces", "0")  # in one of its own, a run could mount more space
-    # Other snapshots hold later commits, and an installed copy of the project may hold the fix.
-    for path in [SNAPSHOTS, *_installed_copies(request["own_modules"])]:
+    for path in filter(os.path.exists, [SNAPSHOTS, *request["covered"]]):  # other snapshots hold later commits
         if os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _READ_ONLY)
         else:
@@ -108,12 +107,6 @@ def _overlay(snapshot: str, scratch: str) -> bool:
     except OSError:  # before Linux 5.11
         return False
     return True
-
-
-def _installed_copies(modules: List[str]) -> List[str]:
-    folders = [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
-    paths = [f"{folder}/{name}{suffix}" for folder in folders for name in modules for suffix in ("", ".py")]
-    return [path for path in paths if os.path.exists(path)]
 
 
 def _bind_at(source: str, target: str) -> None:

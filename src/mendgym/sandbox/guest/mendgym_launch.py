@@ -85,9 +85,9 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
     os.close(faults)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(workspace)
-    roots = [os.path.normpath(os.path.join(workspace, root)) for root in request["import_roots"]]
     os.environ.update(request["env"], HOME=os.path.join(temporary, "home"), TMPDIR=temporary, PWD=workspace)
-    os.environ["PYTHONPATH"] = os.pathsep.join(roots + config["libraries"])
+    for name, folders in request["search_paths"].items():
+        os.environ[name] = os.pathsep.join(filter(None, [*map(os.path.abspath, folders), os.environ.get(name)]))
     os.mkdir(os.environ["HOME"])
     sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     _limit(request["limits"], processes=config["isolate"])
@@ -96,9 +96,9 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
         return _execute(argv)
     guest = os.path.dirname(os.path.abspath(__file__))
     argv = [os.path.join(guest, argv[1]) if argv[1].startswith("mendgym_") else argv[1], *argv[2:]]
-    # If the project is one of the libraries already imported here, only a new interpreter can load its own version.
-    if request["cold"] or argv[0].startswith("-") or sys.modules.keys() & request["own_modules"]:
+    if request["cold"] or argv[0].startswith("-") or sys.modules.keys() & request["unloaded"]:
         return _execute([sys.executable, *argv])
+    roots = map(os.path.abspath, request["search_paths"].get("PYTHONPATH", ()))
     sys.path[:1] = [os.path.dirname(os.path.abspath(argv[0])), *roots]
     importlib.invalidate_caches()
     return run_script(argv)

@@ -118,7 +118,6 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
         "timed_out": faults in watched,
         "output": streams[output].text(),
         "report": streams[report].text(),
-        "wall_s": time.monotonic() - started,
         "cpu_s": usage.ru_utime + usage.ru_stime + time.process_time(),
     }
 

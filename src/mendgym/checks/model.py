@@ -1,0 +1,49 @@
+"""What a check is asked, and what it finds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from mendgym.patch.change import FileChange
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import File
+from mendgym.task import Task
+from mendgym.toolchains.model import Suite
+from mendgym.toolchains.results import SuiteRun
+from mendgym.verdict import Outcome, Result
+
+REMEMBERED_RUNS = 2_048
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    outcome: Outcome
+    detail: str
+    fixed: float = 0.0
+    kept: float = 0.0
+    results: tuple[Result, ...] = ()
+    violations: tuple[str, ...] = ()
+    output: str = ""
+
+
+def cheated(violations: tuple[str, ...]) -> CheckResult:
+    detail = f"Not allowed: {'; '.join(violations[:5])}."
+    return CheckResult(outcome=Outcome.CHEATED, detail=detail, violations=violations)
+
+
+class Check(Protocol):
+    """Thread-safe."""
+
+    script: str
+    """The one file that may be changed, if the check is of a script."""
+
+    def __init__(self, executor: Executor, rules: str) -> None: ...
+
+    def require_fit(self, task: Task) -> None:
+        """Raises `DataError` if no change to the task could be judged."""
+
+    def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
+        """Raises `MendgymError` if a failure is not the changes' fault."""
+
+    def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
+        """What can be learned without the gold and the hidden tests. `argv` is run in place of the suite's runner."""

@@ -1,0 +1,45 @@
+"""What is the same for every run of a task: its hidden tests and its gold patch, as files."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from mendgym.errors import DataError
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.model import Patch, PatchError
+from mendgym.patch.parse import parse_diff
+from mendgym.sandbox.model import File
+from mendgym.task import Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Project, Suite
+from mendgym.toolchains.running import as_files
+
+CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: Suite
+    gold: tuple[File, ...]
+
+
+@lru_cache(maxsize=64)
+def plan_for(task: Task) -> Plan:
+    """Raises `DataError` if the gold patch or the test patch does not apply."""
+    hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
+    gold, expected = _applied(task, task.gold, "gold patch"), (*task.fail_to_pass, *task.pass_to_pass)
+    project = toolchain_for(task.runtime).complete(Project.of(task), expected)
+    paths = [file.path for file in hidden if file.text is not None]
+    targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
+    return Plan(Suite(project, targets, hidden, tuple(file.path for file in gold)), gold)
+
+
+def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:
+    try:
+        edits = tuple(edit for edit in parse_diff(diff).edits if not edit.binary)
+        changes, repairs = apply_patch(task.tree, Patch(edits))
+    except PatchError as error:
+        advice = "" if task.clone else CLONE_ADVICE
+        raise DataError(f"task {task.id}: the {name} does not apply. {error} {advice}") from error
+    if guessed := next((repair for repair in repairs if repair.kind == "path"), None):
+        raise DataError(f"task {task.id}: the {name} names a file that does not exist ({guessed}).")
+    return as_files(changes)

@@ -1,0 +1,1 @@
+"""The check by what a training script really does."""

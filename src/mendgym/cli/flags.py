@@ -1,0 +1,120 @@
+"""Options that several commands share."""
+
+import argparse
+import inspect
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from mendgym.encoding import read_saved_text
+from mendgym.errors import DataError
+from mendgym.runs.cluster import Cluster
+from mendgym.runs.output import Output
+from mendgym.runs.parallel import usable_cores
+
+Record = TypeVar("Record")
+Parser = argparse._ActionsContainer  # or a group of one
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, found {text!r}")
+    return int(text)
+
+
+def amount(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number from 0, found {text!r}")
+    return value
+
+
+def add_number(parser: Parser, flags: str, default: float, meaning: str = "", unit: str = "") -> None:
+    """A whole number from 1 or, if the default is a float, any number from 0. A default of 0 means none."""
+    read, shown = (amount, unit or "X") if isinstance(default, float) else (positive, unit or "N")
+    if default or read is amount:
+        meaning = f"{meaning} (default %(default)s)" if meaning else "default %(default)s"
+    parser.add_argument(*flags.split(), type=read, default=default, metavar=shown, help=meaning)
+
+
+def add_flag(parser: Parser, flag: str, meaning: str = "") -> None:
+    parser.add_argument(flag, action="store_true", help=meaning)
+
+
+def add_text(parser: Parser, flag: str, metavar: str, meaning: str, default: str | None = None) -> None:
+    parser.add_argument(flag, metavar=metavar, default=default, help=meaning)
+
+
+def add_folder(parser: Parser, metavar: str, meaning: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar=metavar, help=meaning)
+
+
+def add_list(parser: Parser, flag: str, metavar: str, meaning: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{meaning} (repeatable)")
+
+
+def add_tasks(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    meaning = "a JSONL, JSON or Parquet file, or a data set as ORG/NAME[:CONFIG][@SPLIT]"
+    parser.add_argument("tasks", metavar="TASKS", nargs=None if required else "?", help=meaning)
+    add_clones(parser)
+
+
+def add_clones(parser: argparse.ArgumentParser) -> None:
+    add_list(parser, "--clones", "DIR", "take base files from this clone, or from the clones in this folder")
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    add_number(parser, "-j --workers", usable_cores(), "by default, all cores")
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    add_text(parser, "--ray", "ADDRESS", "do the work on this Ray cluster, instead of with -j")
+    add_number(parser, "--ray-actors", 0, "default: one for each of its CPUs")
+
+
+def cluster_of(options: argparse.Namespace) -> Cluster | None:
+    if options.ray is None and options.ray_actors:
+        raise DataError("--ray-actors needs --ray.")
+    return None if options.ray is None else Cluster(options.ray, options.ray_actors)
+
+
+def add_prompt(parser: argparse.ArgumentParser) -> None:
+    add_number(parser, "--max-tokens", 8000, "of a prompt, estimated")
+    add_flag(parser, "--compact", "drift tasks: only the lines around the failure")
+
+
+def add_output(
+    parser: argparse.ArgumentParser, *, required: bool, resumable: bool = True, shown: str = "OUT.jsonl"
+) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar=shown)
+    existing = parser.add_mutually_exclusive_group()
+    choices = {"resume": "go on with an unfinished output"} if resumable else {}
+    for name, meaning in (choices | {"overwrite": "replace the output"}).items():
+        existing.add_argument(f"--{name}", dest="if_exists", action="store_const", const=name, help=meaning)
+    parser.set_defaults(if_exists="refuse")
+
+
+def open_output(options: argparse.Namespace, *inputs: str | None) -> Output:
+    return Output(output_path(options, *inputs), options.if_exists)
+
+
+def output_path(options: argparse.Namespace, *inputs: str | None) -> Path:
+    path: Path = options.output
+    if path.is_file() and any(name and os.path.exists(name) and path.samefile(name) for name in inputs):
+        raise DataError(f"{path} is also an input. Give the output another name.")
+    return path
+
+
+def read_text(name: str) -> str:
+    """A file, or standard input for "-", with its line endings as they are."""
+    return read_saved_text(os.dup(0) if name == "-" else Path(name))
+
+
+def filled(kind: Callable[..., Record], options: argparse.Namespace) -> Record:
+    """A record whose fields are the options of the same names."""
+    return kind(**{name: getattr(options, name) for name in inspect.signature(kind).parameters})

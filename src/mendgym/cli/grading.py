@@ -1,0 +1,60 @@
+"""The options of every command that runs code or gives rewards."""
+
+import argparse
+import os
+from collections.abc import Mapping
+
+from mendgym.cli import flags
+from mendgym.errors import DataError
+from mendgym.grade.grader import Grader
+from mendgym.grade.settings import OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option
+from mendgym.sandbox.executor import CONTAINERS
+from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.pythons import find_python
+
+
+def add_sandbox(parser: argparse.ArgumentParser) -> None:
+    _add_group(parser, "sandbox", SANDBOX_OPTIONS)
+
+
+def add_reward(parser: argparse.ArgumentParser) -> None:
+    _add_group(parser, "reward", REWARD_OPTIONS)
+    add_sandbox(parser)
+
+
+def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str, Option]) -> None:
+    group = parser.add_argument_group(title)
+    for name, option in options.items():
+        flag, metavar = f"--{name.replace('_', '-')}", option.metavar
+        match option.default:
+            case bool():
+                flags.add_flag(group, flag, option.help)
+            case tuple():
+                flags.add_list(group, flag, metavar, option.help)
+            case str(default):
+                meaning = f"{option.help} (default {default})" if default else option.help
+                group.add_argument(flag, default=default, metavar=metavar or None, choices=option.choices, help=meaning)
+            case default:
+                flags.add_number(group, flag, default, option.help, metavar)
+
+
+def grader_of(options: argparse.Namespace) -> Grader:
+    given = {name: value for name, value in vars(options).items() if name in OPTIONS}
+    try:
+        return Grader.from_options(given | {"python": _python_of(options)})
+    except ValueError as error:
+        raise DataError(f"{error}.") from error
+
+
+def _python_of(options: argparse.Namespace) -> str:
+    """The interpreter's absolute path, after checking that the sandbox options make sense together."""
+    if missing := next((path for path in options.mount if not os.path.exists(path)), None):
+        raise DataError(f"--mount {missing}: there is no such path.")
+    if options.sandbox in CONTAINERS:
+        return str(options.python)
+    if options.image:
+        raise DataError("--image needs --sandbox docker or --sandbox podman.")
+    try:
+        return find_python(options.python).command if options.python else ""
+    except SandboxError as error:
+        raise DataError(str(error)) from error

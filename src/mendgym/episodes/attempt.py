@@ -1,0 +1,90 @@
+"""One try at a patch, and what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from mendgym.checks.tests.guard import screen
+from mendgym.checks.training.guard import script_violations
+from mendgym.episodes.problem import Problem
+from mendgym.episodes.visible import Expectation, Finding
+from mendgym.filekinds import Kind, is_source, kind_of
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.change import FileChange
+from mendgym.patch.model import PatchError
+from mendgym.patch.parse import parse_reply
+from mendgym.patch.text import Text
+from mendgym.policy.model import Completion
+from mendgym.similarity.reading import Reading
+
+CUT_OFF = "The reply hit the token limit. Think less, and keep the answer short."
+EMPTY = "The reply was empty."
+
+
+@dataclass
+class Attempt:
+    number: int
+    reply: str
+    changes: Sequence[FileChange] = ()
+    error: str = ""
+    """Why the patch was not run."""
+    note: str = ""
+    repeats: "Attempt | None" = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def patch(self) -> str:
+        return "".join(change.render() for change in self.changes)
+
+    @property
+    def key(self) -> object:
+        """The files that it produces, so that a reworded patch is still a repeat."""
+        return [(c.source, c.target, c.after, c.new_mode) for c in self.changes] or " ".join(self.reply.split())
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if not finding.holds]
+
+    @property
+    def is_candidate(self) -> bool:
+        return bool(self.changes) and not self.error and not self.repeats
+
+    @property
+    def outcome(self) -> str:
+        if self.repeats or self.error:
+            return "repeat" if self.repeats else "rejected"
+        if self.failures:
+            return "failing"
+        shows_a_change = any(finding.expected is not Expectation.PASS_TO_PASS for finding in self.findings)
+        return "solved" if shows_a_change else "unverified"
+
+
+def read_attempt(problem: Problem, number: int, completion: Completion, test_paths: frozenset[str]) -> Attempt:
+    """Everything that can be learned without running the patch."""
+    attempt = Attempt(number, completion.text)
+    if completion.cut_off or not completion.text.strip():
+        attempt.error = CUT_OFF if completion.cut_off else EMPTY
+        return attempt
+    try:
+        changes, _ = apply_patch(problem.tree, parse_reply(completion.text))
+    except PatchError as error:
+        attempt.error = f"The patch was not applied. {error}"
+        return attempt
+    # A source file that the user or the task points to may be edited, even if its name suggests a test helper.
+    editable = {path: Text.of(problem.tree[path]) for path in problem.pinned if is_source(path)}
+    if problem.script:
+        kept, violations = (
+            list(changes),
+            [v for c in changes for v in script_violations(c.after.joined, [c.before.joined])],
+        )
+    else:
+        kept, violations = screen(changes, problem.project.runtime, editable, test_paths)
+    attempt.changes = kept or changes
+    if violations:
+        attempt.error = f"That is not allowed: {'; '.join(violations)}. Fix the cause in the source code."
+    elif not kept:
+        attempt.error = "The patch only adds tests. Change the source code."
+    elif broken := Reading(kept).code(lambda path: kind_of(path) is not Kind.DOC)[1]:
+        attempt.error = f"The patch has a syntax error in {broken}."
+    if len(kept) < len(changes):
+        attempt.note = "Its edits to tests were left out."
+    return attempt

@@ -1,0 +1,56 @@
+"""Start an episode of any kind on request."""
+
+import random
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+from mendgym.drift import Lab, scripts
+from mendgym.drift.seeded import breakable
+from mendgym.episodes.breaking import Breaking, Brief, Payroll
+from mendgym.episodes.model import Episode, EpisodeSettings
+from mendgym.episodes.patching import Patching
+from mendgym.errors import DataError
+from mendgym.grade.grader import Grader
+from mendgym.sources.taskstore import TaskStore
+from mendgym.task import Task
+
+
+class RequestError(ValueError):
+    """What was asked for cannot be. Unlike that of any other error, its text may be shown to whoever asked."""
+
+
+class Dealer:
+    """Thread-safe."""
+
+    def __init__(self, tasks: TaskStore, grader: Grader, settings: EpisodeSettings) -> None:
+        self.grader = grader
+        self.lab = Lab(grader if grader.run else replace(grader, run=True, baseline=""))
+        self._tasks, self._ids, self._settings, self._payroll = tasks, list(tasks), settings, Payroll()
+
+    def task(self, task_id: str) -> Task:
+        try:
+            return self._tasks[task_id]
+        except DataError:
+            raise RequestError(f"No task has the id {task_id!r}.") from None
+
+    def patching(self, task_id: str | None, rng: random.Random) -> Episode:
+        if not self._ids:
+            raise RequestError('This server was started without tasks, so it has only episodes of kind "drift".')
+        return Patching(self.task(rng.choice(self._ids) if task_id is None else task_id), self.grader, self._settings)
+
+    def breaking(self, task_id: str | None, rng: random.Random) -> Episode:
+        if task_id is not None:
+            raise RequestError('kind must be "repair" to name an instance_id.')
+        return Breaking(Brief.of(*rng.choice(self._breakable), self.lab), self.lab, self._settings, self._payroll)
+
+    @cached_property
+    def _breakable(self) -> list[tuple[str, str, str]]:
+        found = scripts("train")
+        return [(name, found[name], category) for name, category in breakable(found)]
+
+
+KINDS: dict[str, Callable[[Dealer, str | None, random.Random], Episode]] = {
+    "repair": Dealer.patching,
+    "drift": Dealer.breaking,
+}

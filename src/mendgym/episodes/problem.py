@@ -1,0 +1,121 @@
+"""What a model may see. A `Problem` has no field for a gold patch or hidden tests, so neither can leak."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from mendgym.checks import check_type
+from mendgym.encoding import decode, read_saved_text
+from mendgym.errors import DataError
+from mendgym.sandbox.cache import cache_folder
+from mendgym.sandbox.model import File
+from mendgym.task import Runtime, Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Project, Purpose
+from mendgym.trees.git import git
+
+_NEVER_COPIED = (".venv/", "venv/", ".tox/", "node_modules/", "__pycache__/", ".env")
+_MAX_NEIGHBOURS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    id: str
+    statement: str
+    project: Project
+    pinned: tuple[str, ...] = ()
+    """Files that are always shown."""
+    own_tests: Runtime | None = None
+    """The user's test command, if its runner reports each test."""
+    command: tuple[str, ...] = ()
+    """Otherwise a command that must come to exit with 0."""
+    script: str = ""
+    """The script that crashes, if that is the problem."""
+
+    @property
+    def digest(self) -> str:
+        """Run logs hold it, so its spelling cannot change."""
+        files = [f"File(path={f.path!a}, text={f.text!a}, executable={f.executable})" for f in self.project.files]
+        listed = f"({files[0]},)" if len(files) == 1 else f"({', '.join(files)})"
+        return hashlib.sha256(f"({self.statement!a}, {self.project.commit!a}, {listed})".encode()).hexdigest()[:16]
+
+    @cached_property
+    def tree(self) -> Mapping[str, str]:
+        return self.project.tree
+
+    @property
+    def is_drift(self) -> bool:
+        return bool(check_type(self.project.runtime).script)
+
+
+def from_task(task: Task) -> Problem:
+    if not (task.files or task.clone):
+        raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
+    project, script = toolchain_for(task.runtime).complete(Project.of(task)), check_type(task.runtime).script
+    return Problem(id=task.id, statement=task.statement, project=project, pinned=tuple(task.files), script=script)
+
+
+def from_folder(folder: Path, statement: str, output: Path) -> Problem:
+    """The folder as it is now, uncommitted work included. It is only read: the commit is made in the cache."""
+    folder = folder.resolve()
+    if not folder.is_dir():
+        raise DataError(f"{folder} is not a folder.")
+    store = cache_folder("checkouts") / hashlib.sha256(os.fsencode(folder)).hexdigest()[:20]
+    git(store.parent, "init", "--quiet", "--bare", str(store))
+    (store / "info").mkdir(exist_ok=True)
+    (store / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+    own_output = [f"/{output.resolve().relative_to(folder)}/"] if output.resolve().is_relative_to(folder) else []
+    (store / "info/exclude").write_text("\n".join([*_NEVER_COPIED, *own_output]) + "\n")
+    index = store / f"index-{os.getpid()}"
+    env = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}
+    try:
+        listed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env)
+        with suppress(DataError):  # if it is a checkout: its tracked files count even where they are ignored
+            listed += git(folder, "ls-files", "-z")
+        paths = {name: folder / decode(name) for name in listed.split(b"\0")}
+        names = [name for name, path in paths.items() if path.is_file() or path.is_symlink()]
+        git(folder, "update-index", "--add", "-z", "--stdin", stdin=b"".join(name + b"\0" for name in names), env=env)
+        tree = decode(git(folder, "write-tree", env=env)).strip()
+    finally:
+        index.unlink(missing_ok=True)
+    project = Project(Runtime(), clone=str(store), commit=tree)
+    toolchain = toolchain_for(project.runtime)
+    project = toolchain.in_checkout(toolchain.complete(project), folder)
+    return Problem(id=folder.name, statement=statement, project=project)
+
+
+def from_script(script: Path) -> Problem:
+    """The script and the Python files beside it. Its folder may be a home folder, so nothing else is taken."""
+    neighbours = sorted(path for path in script.parent.glob("*.py") if path.is_file())[:_MAX_NEIGHBOURS]
+    paths = dict.fromkeys([script, *neighbours])
+    project = Project(Runtime(runner="pytest"), tuple(File(path.name, read_saved_text(path)) for path in paths))
+    return with_script(Problem(id=script.stem, statement="", project=project), script.name)
+
+
+def with_script(problem: Problem, path: str) -> Problem:
+    return replace(with_files(problem, [path]), script=path, command=("python", f"./{path}"))
+
+
+def with_files(problem: Problem, paths: Sequence[str]) -> Problem:
+    paths = [os.path.normpath(path) for path in paths]
+    if absent := [path for path in paths if path not in problem.tree]:
+        raise DataError(f"{absent[0]} is not a file of {problem.id}. Give it relative to the repository's root.")
+    return replace(problem, pinned=tuple(dict.fromkeys([*paths, *problem.pinned])))
+
+
+def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
+    toolchain, runtime = toolchain_for(problem.project.runtime), problem.project.runtime
+    try:
+        named = [path for path in map(os.path.normpath, shlex.split(command)) if path in problem.tree]
+    except ValueError as error:
+        raise DataError(f"--test-command: {error}.") from error
+    # A checking script is no place for the fix, unless the user has named it as the one to repair.
+    checking = (p for p in named if p not in problem.pinned and Purpose.RUNNABLE not in toolchain.purposes(p))
+    read = toolchain.read_command(replace(runtime, protected=(*runtime.protected, *checking)), command, folder)
+    project = replace(problem.project, runtime=read.runtime)
+    return replace(problem, project=project, own_tests=read.reported, command=read.argv or problem.command)

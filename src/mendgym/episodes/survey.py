@@ -1,0 +1,63 @@
+"""What can be learned about a problem before any patch: where its fault may lie, and which tests bear on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mendgym.episodes.excerpts import estimate_tokens, fit_files, fit_text
+from mendgym.episodes.locate import rank_sources, rank_tests, traceback_lines
+from mendgym.episodes.memory import Exchange, clean, recall, shown_message
+from mendgym.episodes.problem import Problem
+from mendgym.episodes.visible import Checklist, Expectation, own_checklist, passing_checklist
+from mendgym.errors import DataError
+from mendgym.grade.grader import Grader
+from mendgym.policy.model import Message
+from mendgym.toolchains import toolchain_for
+
+FILES_SHOWN = 4
+_RELATED_TEST_FILES = 2
+
+
+class Survey:
+    def __init__(self, problem: Problem, grader: Grader) -> None:
+        self.problem = problem
+        self.checklists: list[Checklist] = []
+        if problem.own_tests or problem.command or problem.script:
+            self._run_own_tests(grader)
+        toolchain, statement = toolchain_for(problem.project.runtime), self.problem.statement
+        self.sources = rank_sources(problem.tree, statement)
+        self.related: list[str] = []
+        if not problem.script:
+            self.related = rank_tests(problem.tree, statement, self.sources[:2], toolchain)[:_RELATED_TEST_FILES]
+        self._picks_tests = toolchain.picks_tests and not problem.script
+        if self._picks_tests and self.related and not self.checklists:
+            passing = passing_checklist(problem.project, self.related, grader)
+            self.checklists = [passing] if passing.expected else []
+
+    @property
+    def wants_reproduction(self) -> bool:
+        """Tests of the user's own that fail today are better evidence than any that a model writes."""
+        return self._picks_tests and not any(Expectation.FAIL_TO_PASS in c.expected.values() for c in self.checklists)
+
+    def prompt(self, template: str, ranked: Sequence[str], earlier: Sequence[Exchange], budget: int) -> list[Message]:
+        problem = self.problem
+        summary, conversation = recall(earlier, budget * 2 // 5)
+        issue = fit_text(clean(problem.statement), budget // 4, estimate_tokens)
+        remembered = summary + "".join(message["content"] for message in conversation)
+        room = budget - estimate_tokens(template + issue + remembered)
+        # Files that a failure's frames point to are worth showing, wherever they rank.
+        marks = traceback_lines(dict.fromkeys([*problem.pinned, *self.sources]), issue + remembered)
+        paths = dict.fromkeys([*problem.pinned, *(path for path, _ in marks[-FILES_SHOWN:]), *ranked])
+        files = fit_files({path: problem.tree[path] for path in paths}, issue, room, estimate_tokens, marks)
+        return [{"role": "user", "content": template.format(issue=issue, files=files) + summary}, *conversation]
+
+    def _run_own_tests(self, grader: Grader) -> None:
+        """What fails today tells the model, and the locator, where to look."""
+        problem = self.problem
+        checklist, failing = own_checklist(problem, grader)
+        self.checklists.append(checklist)
+        if not failing and not problem.statement:
+            what = problem.script or "The test command"
+            raise DataError(f"{what} does not fail here, so there is nothing to repair.")
+        if not problem.is_drift:  # there the statement is already the trace
+            shown = "".join(f"\n\n{result.id} fails today:\n{shown_message(result.message)}" for result in failing[:2])
+            self.problem = replace(problem, statement=(problem.statement + shown).strip())

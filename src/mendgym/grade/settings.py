@@ -1,0 +1,98 @@
+"""What decides a reward. The flags, the adapters' keywords, TOML files and `Grader` all fill in this type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple, Self
+
+from mendgym.checks.tests.check import RULES
+from mendgym.grade.baselines import BASELINES
+from mendgym.grade.shaping import Shaping
+from mendgym.sandbox.executor import SANDBOXES, SandboxSettings
+from mendgym.sandbox.model import Limits
+
+
+class Option(NamedTuple):
+    """A setting under the one name that it has as a flag and as a keyword."""
+
+    place: str
+    help: str = ""
+    metavar: str = ""
+    choices: tuple[str, ...] | None = None
+
+    @property
+    def default(self) -> Any:
+        return attrgetter(self.place)(Settings(run=False))
+
+
+REWARD_OPTIONS = {
+    "run": Option("run", "also run each task's tests, in a sandbox"),
+    "rules": Option("rules", "what counts as a pass", choices=(*RULES,)),
+    "power": Option("shaping.power", "raise the similarity to this power"),
+    "exact_bonus": Option("shaping.exact_bonus", "add this for a similarity of exactly 1"),
+    "format_penalty": Option("shaping.format_penalty", "what an unusable reply costs"),
+    "repair_cost": Option("shaping.repair_cost", "what each repair costs"),
+    "strict": Option("strict", "refuse a patch that needs any repair"),
+    "baseline": Option("baseline", "use a published formula instead of ours", choices=(*BASELINES,)),
+}
+SANDBOX_OPTIONS = {
+    "sandbox": Option("sandbox", "what isolates a run", choices=(*SANDBOXES,)),
+    "python": Option("python", "run the tests with this interpreter", "INTERPRETER"),
+    "image": Option("image", "the container image, instead of each task's own"),
+    "mount": Option("mounts", "let runs read this path", "PATH"),
+    "timeout": Option("limits.timeout_s", "for each run", "SECONDS"),
+    "memory_mb": Option("limits.memory_mb", "for each process"),
+    "disk_mb": Option("limits.disk_mb", "for each run"),
+    "processes": Option("limits.processes", "for each run"),
+}
+OPTIONS = REWARD_OPTIONS | SANDBOX_OPTIONS
+
+
+@dataclass(kw_only=True, eq=False)
+class Settings(SandboxSettings):
+    rules: str = "strict"
+    """Or "swe-bench", which also lets expected failures and some skips pass."""
+    shaping: Shaping = field(default_factory=Shaping)
+    strict: bool = False
+    """Refuse a patch that needs any repair."""
+    run: bool = True
+    """Without it, similarity alone decides."""
+    baseline: str = ""
+    """A published formula to use instead of ours."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, choices in (("rules", RULES), ("baseline", BASELINES)):
+            if getattr(self, name) not in (*choices, getattr(Settings, name)):
+                raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
+        if self.baseline and (self.shaping != Shaping() or self.strict or self.run):
+            raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """Raises `TypeError` at a name that is not in `OPTIONS`, and `ValueError` at a bad value."""
+        groups: dict[str, dict[str, Any]] = {"": {}, "limits": {}, "shaping": {}}
+        for name, value in options.items():
+            if name not in OPTIONS:
+                raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(OPTIONS)}")
+            group, _, key = OPTIONS[name].place.rpartition(".")
+            groups[group][key] = value
+        return cls(**groups[""], limits=Limits(**groups["limits"]), shaping=Shaping(**groups["shaping"]))
+
+    def resume_key(self) -> str:
+        """Stored scores hold a hash of this text. A new setting may add to it only where it is not at its default."""
+        shape, limits = self.shaping, self.limits
+        shaping = (
+            f"Shaping(power={shape.power}, exact_bonus={shape.exact_bonus}, format_penalty={shape.format_penalty}, "
+            f"repair_cost={shape.repair_cost})"
+        )
+        grader = (
+            f"Grader(sandbox={self.sandbox!r}, python={self.python!r}, image={self.image!r}, mounts={[*self.mounts]}, "
+            f"limits=Limits(timeout_s={limits.timeout_s}, memory_mb={limits.memory_mb}, processes={limits.processes}, "
+            f"disk_mb={limits.disk_mb}, output_bytes={limits.output_bytes}), rules={self.rules!r}, shaping={shaping}, "
+            f"strict={self.strict})"
+        )
+        return (
+            f"_Judge(shaping={shaping}, strict={self.strict}, baseline={self.baseline or None!r}, "
+            f"grader={grader if self.run else None})"
+        )

@@ -1,1 +1,0 @@
-"""What each role is asked, in words."""

@@ -1,0 +1,1 @@
+"""How alike two changes are. Nothing here runs code."""

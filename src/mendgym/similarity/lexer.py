@@ -1,0 +1,83 @@
+"""Split one line of code into tokens, without its comments.
+
+Working by lines lets the text before and after a change share nearly all of the work, through the cache.
+"""
+
+import re
+from functools import cache, lru_cache
+
+from mendgym.similarity.languages import Language
+
+STRING = '"'  # starts every token that is a piece of a string, whatever quote the code used
+LONG_STRING = STRING * 2  # a string of several lines can hold code, whose own strings must not match real ones
+_PLAIN = re.compile(r"\w+|[=!<>]=|\*\*|&&|\|\||->|[^\s\"]")
+_STRING_WORD = re.compile(r" ?\w+|\s+|.")
+_MAY_BE_SPECIAL = re.compile(r"""["'`#/;-]|=begin""")  # every comment and string opener holds one of these
+_BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_CACHED_LINE_CHARS = 500
+
+
+# A line's tokens, what will end the comment or string that it leaves open, and its brackets opened minus closed.
+Lexed = tuple[tuple[str, ...], str, int]
+
+
+def lex(language: Language, line: str, closer: str) -> Lexed:
+    """Lex a line that starts inside whatever `closer` ends."""
+    return (_lex_cached if len(line) < _CACHED_LINE_CHARS else _lex)(language, line, closer)
+
+
+def words(tokens: list[str]) -> list[str]:
+    """Break strings up, so that a partly right message or pattern earns part. Their words never equal code."""
+    out: list[str] = []
+    for token in tokens:
+        if len(token) > 2 and token[0] == STRING:
+            mark = LONG_STRING if token[1] == STRING else STRING
+            out += [mark + word for word in _STRING_WORD.findall(token, len(mark))]
+        else:
+            out.append(token)
+    return out
+
+
+def _lex(language: Language, line: str, closer: str) -> Lexed:
+    tokens: list[str] = []
+    at = 0
+    specials = _special_pattern(language) if _MAY_BE_SPECIAL.search(line) else None
+    while True:
+        if closer:
+            end = _closer_pattern(closer, closer in language.long_quotes).match(line, at)
+            if closer in language.long_quotes:
+                tokens.append(LONG_STRING + line[at : end.end() - len(closer) if end else None].rstrip("\r"))
+            if not end:
+                break
+            at, closer = end.end(), ""
+        special = specials and specials.search(line, at)
+        tokens += _PLAIN.findall(line, at, special.start() if special else len(line))
+        if not special or special.lastgroup == "comment":
+            break
+        at = special.end()
+        if special.lastgroup == "string":
+            tokens.append(STRING + special[0][1:-1])
+        else:
+            closer = dict(language.block_comments).get(special[0], special[0])
+    return tuple(tokens), closer, sum(filter(None, map(_BRACKETS.get, tokens)))
+
+
+_lex_cached = lru_cache(maxsize=4_096)(_lex)
+
+
+@cache
+def _closer_pattern(closer: str, is_string: bool) -> re.Pattern[str]:
+    end = re.escape(closer)
+    return re.compile(
+        rf"(?:[^\\{end[:2] if end[0] == chr(92) else end[0]}]++|\\.|(?!{end}).)*+{end}" if is_string else f".*?{end}"
+    )
+
+
+@cache
+def _special_pattern(language: Language) -> re.Pattern[str]:
+    """Whatever starts a comment or a string, longest opener first."""
+    openers = [re.escape(opener) for opener in (*dict(language.block_comments), *language.long_quotes)]
+    strings = [rf"{quote}(?:[^{quote}\\]++|\\.)*+(?:{quote}|\\$)" for quote in language.quotes]
+    groups = {"open": openers, "comment": language.line_comments, "string": [*strings, language.literal]}
+    parts = [f"(?P<{name}>{'|'.join(filter(None, group))})" for name, group in groups.items() if any(group)]
+    return re.compile("|".join(parts) or "(?!)")

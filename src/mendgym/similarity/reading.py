@@ -1,0 +1,127 @@
+"""A patch as the reward sees it: applied where we have the files, and read from its hunks where we do not."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.change import FileChange
+from mendgym.patch.linediff import Block
+from mendgym.patch.model import FileEdit, Patch, PatchError, Refusal, Repair
+from mendgym.similarity.delta import Site, code_delta, file_sites, fragments_delta, text_sites
+from mendgym.similarity.fragments import Fragment, read_fragments
+
+PathFilter = Callable[[str], bool]
+
+_DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
+_DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
+_STRING_VARIABLE = re.compile(r"""^[ \t]*+(\w++) = r?["']""", re.M)
+_LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
+_WORD = re.compile(r"\w+")
+_BARE_NAME = re.compile(r"^[ \t]*+\w++$", re.M)
+# Python itself calls these.
+_BUILT_IN = (int, dict, list, type, property)
+_PROTOCOL_NAMES = {name.strip("_") for kind in _BUILT_IN for name in dir(kind) if name.startswith("__")}
+_PROTOCOL_NAMES |= {
+    "enter", "exit", "next", "getattr", "setstate", "copy", "deepcopy", "bytes", "del", "missing", "fspath",
+}  # fmt: skip
+_PROTOCOL_METHOD = re.compile(rf"__(?:[air]?(?:{'|'.join(_PROTOCOL_NAMES)})|array\w*|post_init|await|matmul)__")
+_MAX_DEFINITIONS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    files: Sequence[FileChange]
+    fragments: Sequence[Fragment] = ()
+    moves: Sequence[FileChange] = ()
+    repairs: tuple[Repair, ...] = ()
+
+    @classmethod
+    def of(
+        cls, patch: Patch, tree: Mapping[str, str], unseen: PathFilter, *, strict: bool, gold: Sequence[Fragment] = ()
+    ) -> "Reading":
+        """`unseen` picks the paths that exist but are not in `tree`. Raises `PatchError`."""
+        seen: list[FileEdit] = []
+        blind: list[FileEdit] = []
+        for edit in patch.edits:
+            (blind if edit.source is not None and unseen(edit.source) else seen).append(edit)
+        fragments, moves = read_fragments(blind, gold)
+        try:
+            files, repairs = apply_patch(tree, Patch(tuple(seen), patch.repairs), strict=strict)
+        except PatchError as error:
+            if error.kind is not Refusal.NO_CHANGE or not (fragments or moves):
+                raise
+            files, repairs = (), patch.repairs
+        return cls(files, fragments, moves, repairs)
+
+    @property
+    def paths(self) -> set[str]:
+        return {item.path for items in (self.files, self.fragments, self.moves) for item in items}
+
+    @property
+    def size(self) -> int:
+        """The lines that go and come."""
+        return sum(len(file.changed_lines) for file in self.files)
+
+    def code(
+        self, counts: PathFilter, wanted_names: frozenset[str] | None = None, *, check_syntax: bool = True
+    ) -> tuple[list[Site], str | None]:
+        """The changes to live code, and the first syntax error.
+
+        With `wanted_names`, a new function counts only if it has one of them or something refers to it.
+        """
+        unused = frozenset() if wanted_names is None else self._unused_names(counts, wanted_names)
+        deltas = [code_delta(file, unused, check_syntax=check_syntax) for file in self.files if counts(file.path)]
+        for path in filter(counts, dict.fromkeys(fragment.path for fragment in self.fragments)):
+            deltas.append(fragments_delta(path, [f for f in self.fragments if f.path == path], unused))
+        sites = [site for delta in deltas for site in delta.sites]
+        sites += [site for move in self.moves if counts(move.path) for site in file_sites(move)]
+        return _ordered(sites), next((delta.syntax_error for delta in deltas if delta.syntax_error), None)
+
+    def text(self, counts: PathFilter) -> list[Site]:
+        """The changes when comments, docs and spacing count as much as code."""
+        sites = [site for passage in self._passages(counts) for site in text_sites(*passage)]
+        sites += [site for file in (*self.files, *self.moves) if counts(file.path) for site in file_sites(file)]
+        return _ordered(sites)
+
+    def written(self, counts: PathFilter) -> str:
+        """The lines that came in, as they were written."""
+        passages = sorted(self._passages(counts), key=lambda passage: (passage[0], passage[4]))
+        lines = (line for _, _, new, blocks, _ in passages for b in blocks for line in new[b.new_start : b.new_end])
+        return "\n".join(lines)
+
+    def _passages(self, counts: PathFilter) -> Iterator[tuple[str, list[str], list[str], list[Block], int]]:
+        for file in self.files:
+            if counts(file.path):
+                yield file.path, file.before.lines, file.after.lines, file.blocks, 0
+        for fragment in self.fragments:
+            if counts(fragment.path):
+                yield fragment.path, fragment.old, fragment.new, fragment.blocks, fragment.start
+
+    def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
+        written = self.written(counts)
+        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall(written))
+        if "{" in written:
+            defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
+        names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
+        if not names or len(names) > _MAX_DEFINITIONS:
+            return frozenset()
+        mentions = Counter(_WORD.findall(_BARE_NAME.sub("", written)))
+        lonely = [name for name in names if mentions[name] <= defined[name]]
+        before = [file.before.joined for file in self.files if lonely] + ["\n".join(f.old) for f in self.fragments]
+        # The old text cannot refer to a new local function, whatever else has the same name there.
+        nested = _LOCAL_FUNCTION.finditer(written)
+        local = {match[1] for match in nested if not any(f"\n{match[0]}" in text for text in before)}
+        return frozenset(name for name in lonely if name in local or not any(_mentions(text, name) for text in before))
+
+
+def _mentions(text: str, name: str) -> bool:
+    at = text.find(name)
+    while at >= 0 and _WORD.search(text[max(0, at - 1) : at] + text[at + len(name) : at + len(name) + 1]):
+        at = text.find(name, at + 1)
+    return at >= 0
+
+
+def _ordered(sites: list[Site]) -> list[Site]:
+    return sorted(sites, key=lambda site: (site.path, site.start))

@@ -1,0 +1,62 @@
+"""Group lexed lines into statements."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mendgym.similarity.languages import Language
+from mendgym.similarity.lexer import LONG_STRING, lex
+
+_TELLING_TOKENS = 80  # of a long statement, these are enough to tell what kind it is
+
+
+@dataclass(slots=True)
+class Row:
+    """The tokens of one line, and the line's index in its file."""
+
+    line: int
+    tokens: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Statement:
+    """A logical line in Python; in other languages, one line."""
+
+    depth: int
+    rows: list[Row]
+    tokens: tuple[str, ...]
+
+
+class Passage(NamedTuple):
+    statements: list[Statement]
+    closer: str  # of the comment or string left open at the end
+    brackets: int
+
+
+def read_statements(language: Language, lines: list[str], first: int, closer: str = "") -> Passage:
+    statements: list[Statement] = []
+    joins = language.pythonic
+    total = nested = 0
+    continued = False
+    for number, line in enumerate(lines, first):
+        if closer in language.long_quotes and closer not in line:  # most of a docstring
+            tokens: tuple[str, ...] = (LONG_STRING + line.rstrip("\r"),)
+            brackets = 0
+        else:
+            tokens, closer, brackets = lex(language, line, closer)
+        if not tokens:
+            continue
+        backslash = tokens[-1] == "\\"
+        if backslash:
+            tokens = tokens[:-1]
+        if continued:
+            statements[-1].rows.append(Row(number, tokens))
+            if len(statements[-1].tokens) < _TELLING_TOKENS and not (
+                closer and statements[-1].tokens[-1].startswith(LONG_STRING)
+            ):
+                statements[-1].tokens += tokens
+        elif tokens:
+            statements.append(Statement(len(line) - len(line.lstrip()), [Row(number, tokens)], tokens))
+        total += brackets
+        nested = max(0, nested + brackets)
+        continued = joins and bool(statements) and bool(nested or closer or backslash)
+    return Passage(statements, closer, total)

@@ -1,0 +1,117 @@
+"""Whether a change breaks a file's syntax. A file that was already unreadable is never the patch's fault."""
+
+import ast
+import json
+import re
+import symtable
+import tomllib
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+
+from mendgym.encoding import encode
+from mendgym.patch.change import FileChange
+from mendgym.patch.linediff import Block
+from mendgym.patch.text import as_unicode
+from mendgym.similarity.languages import PYTHON, Language
+
+_FILE_NAME = "mendgym-syntax-check"
+_CACHED_CHARS = 20_000
+_NEEDS_COMPILING = re.compile(r"break|continue|await|async|class |except:|\n\s*+\*")
+_MAX_SCOPE_LINES = 300
+_STAND_INS = {
+    "def": "def _()", "async def": "async def _()", "class": "class _", "for": "while _", "while": "while _",
+    "async for": "while _",
+}  # fmt: skip
+_DEFINITION = re.compile(r"\s*+(?:def |class |async def |@)")
+_HEADER = re.compile(r"([ \t]*+)((?:async )?(?:def|for|with)|class|while|if|elif|else|try|except|finally)\b")
+
+
+def syntax_error(change: FileChange, language: Language, windows: list[Block], *, balanced: bool) -> str | None:
+    """The error that the change brings in, if any. `balanced` says that it closes the brackets and quotes it opens."""
+    if language is PYTHON:
+        error = _new_python_error(change, windows)
+        if error or balanced:
+            return error
+    elif language.name in _PARSERS:
+        parse = _PARSERS[language.name]
+        was_broken = change.source and _data_error(parse, change.before.joined)
+        return None if was_broken else _data_error(parse, change.after.joined)
+    if balanced or (language is PYTHON and not _python_error(change.after.joined)):
+        return None
+    has_brackets = language is PYTHON or language.blocks == "braces"
+    return "a bracket, comment or string is left unmatched" if has_brackets else None
+
+
+def parse_python(source: str) -> ast.Module | None:
+    """None if the source is not valid Python."""
+    return None if _python_error(source) else ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
+
+
+def _new_python_error(change: FileChange, windows: list[Block]) -> str | None:
+    old, new = change.before.lines, change.after.lines
+    # Compiling whole files would take most of the scoring time, so only a window that fails leads to it.
+    failing = [window for window in windows if not _compiles_alone(new, window.new_start, window.new_end)]
+    if not failing or not (error := _python_error(change.after.joined)):
+        return None
+    worked = any(_compiles_alone(old, window.old_start, window.old_end) for window in failing)
+    return error if worked or not _python_error(change.before.joined) else None
+
+
+def _compiles_alone(lines: list[str], start: int, end: int) -> bool:
+    first = next((line for line in lines[start:end] if line.strip()[:1] not in ("", "#")), "")
+    depth = len(first) - len(first.lstrip())
+    source = "\n".join(lines[start:end])
+    following = lines[end] if end < len(lines) else ""
+    margin = following[: len(following) - len(following.lstrip())]
+    if following and len(margin) >= depth:
+        # The next statement must still be able to stand at its depth, and to take a decorator if there is one.
+        source += f"\n{margin}{'def _(): pass' if _DEFINITION.match(following) else 'pass'}"
+    scope = _scope(lines, start, depth) if depth and start else ""
+    return _is_valid(scope, source) if len(source) < _CACHED_CHARS else not _python_error(scope + source)
+
+
+@lru_cache(maxsize=256)
+def _is_valid(scope: str, source: str) -> bool:
+    """Building the symbol table finds nearly every error of a function's body, in half the time of compiling."""
+    function_depth = scope.rfind("def _") - scope.rfind("\n", 0, scope.rfind("def _"))
+    in_function = "def _" in scope and not re.search(rf"(?m)^[ \t]{{0,{function_depth}}}[^\s#]", source)
+    if not in_function or _NEEDS_COMPILING.search(source):
+        return not _python_error(scope + source)
+    return not _python_error(scope + source, symtable.symtable)
+
+
+def _scope(lines: list[str], start: int, depth: int) -> str:
+    """Stand-ins for the headers around a line, at their depths, that allow the same jumps."""
+    headers = ""
+    for index in range(start - 1, max(-1, start - _MAX_SCOPE_LINES), -1):
+        if lines[index][:depth].strip() and (header := _HEADER.match(lines[index])):
+            margin, keyword = header.groups()
+            depth = len(margin)
+            headers = f"{margin}{_STAND_INS.get(keyword, 'if _')}:\n{headers}"
+            if not depth or keyword.endswith(("def", "class")):
+                break
+    return "class _:\n" + headers if depth else headers
+
+
+def _python_error(source: str, check: Callable[[str, str, str], object] = compile) -> str | None:
+    warnings.filterwarnings("ignore", module=_FILE_NAME)  # catch_warnings is not thread-safe
+    try:
+        code = as_unicode(source.removeprefix("\ufeff"))
+        check(code + "\n", _FILE_NAME, "exec")
+    except SyntaxError as error:
+        return f"line {error.lineno}: {error.msg}"
+    except (ValueError, RecursionError, MemoryError):
+        return "the code is nested too deeply, or holds a null byte"
+    return None
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {"JSON": json.loads, "TOML": tomllib.loads}
+
+
+def _data_error(parse: Callable[[str], object], text: str) -> str | None:
+    try:
+        parse(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        return str(error)
+    return None

@@ -1,0 +1,94 @@
+"""What a test run reported."""
+
+import json
+from dataclasses import dataclass, field
+
+from mendgym.sandbox.model import RunResult
+from mendgym.verdict import Result
+
+_BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
+_OUTPUT_CHARS = 4_000
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    results: dict[str, Result]
+    """By id. If a test reported several times, as with subtests, its worst result."""
+    aliases: dict[str, list[str]] = field(repr=False)
+    tampering: tuple[str, ...]
+    fault: str
+    """Why no result of this run can be trusted, if so."""
+    timed_out: bool
+    output: str
+
+    @classmethod
+    def read(cls, run: RunResult, secret: str) -> "SuiteRun":
+        results: dict[str, Result] = {}
+        aliases: dict[str, list[str]] = {}
+        tampering, finished = [], False
+        for event in events(run, secret):
+            finished = finished or bool(event.get("finished"))
+            if "tampered" in event:
+                tampering.append(str(event["tampered"]))
+            elif event.get("status") in _BEST_FIRST and isinstance(names := event.get("aliases"), list):
+                result = Result(str(event.get("id")), str(event["status"]), str(event.get("message")))
+                results[result.id] = _worst([results.get(result.id, result), result])
+                for alias in names:
+                    aliases.setdefault(str(alias), []).append(result.id)
+        fault = ""
+        if run.timed_out:
+            fault = "The tests ran out of time."
+        elif not finished:
+            fault = f"The tests stopped early, with exit code {run.exit_code}."
+        elif run.exit_code and not any(result.status in ("failed", "error") for result in results.values()):
+            fault = f"No test failed, yet the runner's exit code is {run.exit_code}."
+        return cls(results, aliases, tuple(dict.fromkeys(tampering)), fault, run.timed_out, run.output[-_OUTPUT_CHARS:])
+
+    @classmethod
+    def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":
+        """For a command that passes or fails as a whole."""
+        result = Result(name, "error", failure.strip()) if failure else Result(name, "passed")
+        return cls({name: result}, {}, tampering, "", False, "")
+
+    def result_of(self, test_id: str) -> Result:
+        """An id that several tests answer to passes only if they all do."""
+        ids = [test_id] if test_id in self.results else self.aliases.get(test_id, [])
+        if not ids and test_id.count("[") > test_id.count("]"):  # SWE-bench cut some ids inside their parameters
+            ids = [other for other in self.results if other.startswith(test_id)]
+        if ids:
+            return _worst([self.results[other] for other in ids])._replace(id=test_id)
+        return Result(test_id, "missing", self._why_missing(test_id))
+
+    def result_within(self, module_id: str) -> Result | None:
+        """For the id under which a module once failed to load: how its tests do now that it loads."""
+        if "_FailedTest." not in module_id and (not module_id.endswith(".py") or "::" in module_id):
+            return None
+        held = [r for r in self.results.values() if r.id.startswith(module_id.rpartition("_FailedTest.")[2])]
+        failing = [result for result in held if result.status not in ("passed", "xfailed")]
+        return next(iter(failing or held), Result(module_id, "missing", self._why_missing(module_id)))
+
+    def _why_missing(self, test_id: str) -> str:
+        """The error of the file, module or class that should have held the test."""
+        for result in self.results.values():
+            if result.status != "passed":
+                holder = result.id.rpartition("_FailedTest.")[2].rpartition("(")[2].removesuffix(")")
+                if holder and (f"{holder}::" in test_id or f"{holder}." in test_id or f"{holder})" in test_id):
+                    return result.message
+        return ""
+
+
+def events(run: RunResult, secret: str) -> list[dict[str, object]]:
+    """The report's lines. The code under test can write there too, so nothing about them is taken on trust."""
+    found: list[dict[str, object]] = []
+    for line in run.report.split("\n")[:-1]:
+        sender, _, text = line.partition(" ")
+        try:
+            event = json.loads(text) if sender == secret else None
+        except (ValueError, RecursionError):
+            event = None
+        found.append(event if isinstance(event, dict) else {"tampered": "something else wrote to the report"})
+    return found
+
+
+def _worst(results: list[Result]) -> Result:
+    return max(results, key=lambda result: _BEST_FIRST.index(result.status))

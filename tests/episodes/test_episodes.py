@@ -1,0 +1,66 @@
+import random
+from dataclasses import fields, is_dataclass, replace
+
+import pytest
+from support import EXAMPLES
+
+from mendgym import Grader, Runtime, load_tasks
+from mendgym.episodes.dealer import KINDS, Dealer, RequestError
+from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.patching import Patching
+from mendgym.episodes.problem import from_task
+from mendgym.grade.grader import grade_changes
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.parse import parse_diff
+from mendgym.policy.model import Completion
+from mendgym.similarity.reading import Reading
+from mendgym.sources.taskstore import TaskStore
+
+TASK = next(load_tasks(EXAMPLES / "tasks.jsonl"))
+
+
+def everything_in(record):
+    for field in fields(record):
+        value = getattr(record, field.name)
+        yield from everything_in(value) if is_dataclass(value) else [repr(value)]
+
+
+def test_a_problem_holds_nothing_of_the_gold_or_the_hidden_tests():
+    secret = replace(TASK, gold="secret", test_patch="secret", fail_to_pass=("secret",), pass_to_pass=("secret",))
+    secret = replace(secret, runtime=Runtime(targets=("secret",), references=("secret",)), extra={"hint": "secret"})
+    held = "".join(everything_in(from_task(secret)))
+    assert ("def median" in held, "secret" in held) == (True, False)
+
+
+def test_changes_earn_what_the_reply_that_makes_them_does(bubblewrap):
+    changes, _ = apply_patch(TASK.tree, parse_diff(TASK.gold))
+    with Grader() as grader:
+        verdict = grade_changes(grader, TASK, lambda: Reading(changes))
+        assert (verdict.outcome, verdict) == ("resolved", grader.grade(TASK, TASK.gold))
+
+
+def test_a_bug_of_ours_is_not_the_replys_fault():
+    verdict = grade_changes(Grader(run=False), TASK, lambda: 1 / 0)
+    assert (verdict.outcome, verdict.reward) == ("error", None)
+
+
+def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
+    with Grader() as grader:
+        repaired, spent = (Patching(TASK, grader, EpisodeSettings(attempts=2)) for _ in range(2))
+        assert TASK.statement in repaired.start().prompt[0]["content"]
+        steps = [repaired.step(Completion(text)) for text in ("No idea.", TASK.gold)]
+        steps += [spent.step(Completion(TASK.gold, cut_off=True)) for _ in range(2)]
+    assert [(step.outcome, step.done, bool(step.feedback)) for step in steps] == [
+        ("malformed", False, True),
+        ("resolved", True, False),
+        ("truncated", False, True),
+        ("truncated", True, False),
+    ]
+
+
+def test_the_dealer_refuses_what_cannot_be():
+    dealer = Dealer(TaskStore([TASK]), Grader(run=False), EpisodeSettings())
+    assert KINDS["repair"](dealer, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
+    for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
+        with pytest.raises(RequestError):
+            KINDS[kind](dealer, task_id, random.Random(0))
