@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import mendgym
+from mendgym.checks.plan import plan_for
 from mendgym.checks.tests.check import run_hidden_tests
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File, Run
@@ -30,7 +31,7 @@ class Metered(Executor):
     def __init__(self, python=""):
         super().__init__(SandboxSettings(python=python))
 
-    def run(self, environment, argv, stdin=""):
+    def run(self, environment, argv, stdin="", limits=None):
         result = self.sandbox.run(Run(**vars(environment), argv=argv, stdin=stdin, cold=self.cold))
         self.cpu_s = result.cpu_s
         return result
@@ -41,7 +42,7 @@ def warm_against_cold(executor):
     for _ in range(20):
         for cold, spent in seconds.items():
             executor.cold = cold
-            assert len(run_hidden_tests(executor, TASK, ()).results) == 20
+            assert len(run_hidden_tests(executor, TASK, plan_for(TASK).suite, ()).results) == 20
             spent.append(executor.cpu_s)
     warm_s, cold_s = (median(spent) for spent in seconds.values())
     print(

@@ -12,7 +12,7 @@ class Kind(Enum):
 
 
 _TEST = re.compile(
-    r"(^|/)(tests?|__tests__|testdata|e2e|unittests?)/|^testing/|^spec/(?!.*\.py$)"
+    r"(^|/)(tests?|__tests__|__snapshots__|testdata|e2e|unittests?)/|^testing/|^spec/(?!.*\.py$)"
     r"|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+|[^/]*Tests?\.(java|kt|cs|scala|php))$"
     r"|^(repro|reproduce|reproduction)([_-][^/]*)?\.\w+$"
 )

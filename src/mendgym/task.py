@@ -1,5 +1,6 @@
 """A repair task: what is wrong, the files, and the patch that really fixed it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,13 @@ from typing import Any
 from mendgym.trees.commit import CommitTree
 
 # Each runner, with the folder under toolchains/ that knows how to start it.
-RUNNERS = {"pytest": "python", "unittest": "python", "junit": "junit", "training": "python"}
+RUNNERS = {
+    **dict.fromkeys(("pytest", "unittest", "training"), "python"),
+    **dict.fromkeys(("vitest", "jest", "mocha", "node"), "node"),
+    "go": "go",
+    "cargo": "rust",
+    "junit": "junit",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +23,7 @@ class Runtime:
 
     runner: str = ""
     command: tuple[str, ...] = ()
-    """pytest: further options. unittest: a runner script and its options. junit: the whole command."""
+    """The runner's further options. unittest: a runner script and its options. junit: the whole command."""
     targets: tuple[str, ...] = ()
     """What to run, in the runner's own terms. It is appended to the command."""
     report: str = ""
@@ -26,17 +33,46 @@ class Runtime:
     references: tuple[str, ...] = ()
     """training: other repaired scripts that are as right as the gold's, though they train differently."""
     python: str = ""
+    """An interpreter's path or, with `build`, a version such as "3.9"."""
     build: bool = False
-    """Build an environment with uv wherever `python` does not exist."""
+    """Build an environment, unless `python` is a path that exists."""
     image: str = ""
     workdir: str = ""
     """Where the image holds the repository at its base commit, if it does."""
+    as_of: str = ""
+    """The date, such as "2021-03-31", whose packages a build takes. Without it, today's."""
+    packages: tuple[str, ...] = ()
+    """Further packages for a build to install."""
+    setup: tuple[str, ...] = ()
+    """Shell commands that a build runs in the sandbox, before the project's own build."""
+    version: str = ""
+    """The project's version, for builds that would ask git."""
+    lock: tuple[str, ...] = ()
+    """The exact packages that the tests were validated with."""
+    build_lock: tuple[str, ...] = ()
+    """And those that the project was built with."""
+    before: tuple[str, ...] = ()
+    """Shell commands to run on the patched tree, before its tests."""
+    env: tuple[str, ...] = ()
+    """Variables, as NAME=VALUE."""
+    mounts: tuple[str, ...] = ()
+    timeout_s: int = 0
+    """This and the next three replace the default limit. A limit that the user sets outranks them."""
+    memory_mb: int = 0
+    disk_mb: int = 0
+    processes: int = 0
 
     def __post_init__(self) -> None:
         if self.runner not in ("", *RUNNERS):
             raise ValueError(f"unknown runner {self.runner!r}; choose from {', '.join(RUNNERS)}")
         if self.runner == "junit" and not (self.report or any("{report}" in part for part in self.command)):
             raise ValueError("a JUnit command needs {report} where its XML file's path goes, or a report glob")
+        if self.as_of and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])", self.as_of):
+            raise ValueError(f"as_of must be a date such as 2021-03-31, not {self.as_of!r}")
+        if unset := [entry for entry in self.env if not re.match(r"\w+=", entry)]:
+            raise ValueError(f"env must hold NAME=VALUE, not {unset[0]!r}")
+        if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes) < 0:
+            raise ValueError("a limit cannot be below 0")
 
 
 @dataclass(frozen=True, kw_only=True)

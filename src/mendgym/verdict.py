@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
     id: str
     status: str
-    """passed, failed, error, skipped, xfailed or missing."""
+    """passed, failed, error, skipped, xfailed, missing, or not_run if it could not have changed the reward."""
     message: str = ""
 
 

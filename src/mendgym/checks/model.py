@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File
+from mendgym.sandbox.model import File, SandboxError
 from mendgym.task import Task
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
@@ -31,13 +31,26 @@ def cheated(violations: tuple[str, ...]) -> CheckResult:
     return CheckResult(outcome=Outcome.CHEATED, detail=detail, violations=violations)
 
 
+class CheckSettings(NamedTuple):
+    rules: str = "strict"
+    all_tests: bool = False
+
+
+class GoldFailsError(SandboxError):
+    """The gold patch does not pass here, so nothing can be said of any other."""
+
+    def __init__(self, message: str, results: tuple[Result, ...] = ()) -> None:
+        super().__init__(message)
+        self.results = results
+
+
 class Check(Protocol):
     """Thread-safe."""
 
     script: str
     """The one file that may be changed, if the check is of a script."""
 
-    def __init__(self, executor: Executor, rules: str) -> None: ...
+    def __init__(self, executor: Executor, settings: CheckSettings) -> None: ...
 
     def require_fit(self, task: Task) -> None:
         """Raises `DataError` if no change to the task could be judged."""

@@ -1,6 +1,6 @@
 """What is the same for every run of a task: its hidden tests and its gold patch, as files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from mendgym.errors import DataError
@@ -8,8 +8,9 @@ from mendgym.patch.apply import apply_patch
 from mendgym.patch.model import Patch, PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.sandbox.model import File
-from mendgym.task import Task
-from mendgym.toolchains import toolchain_for
+from mendgym.task import Runtime, Task
+from mendgym.toolchains import completed, toolchain_for
+from mendgym.toolchains.inline import tests_in_gold
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.running import as_files
 
@@ -21,16 +22,21 @@ class Plan:
     suite: Suite
     gold: tuple[File, ...]
 
+    def with_runtime(self, runtime: Runtime) -> Suite:
+        return replace(self.suite, project=replace(self.suite.project, runtime=runtime))
+
 
 @lru_cache(maxsize=64)
 def plan_for(task: Task) -> Plan:
     """Raises `DataError` if the gold patch or the test patch does not apply."""
     hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
     gold, expected = _applied(task, task.gold, "gold patch"), (*task.fail_to_pass, *task.pass_to_pass)
-    project = toolchain_for(task.runtime).complete(Project.of(task), expected)
     paths = [file.path for file in hidden if file.text is not None]
+    project = completed(Project.of(task), expected, paths or [file.path for file in gold])
+    inline = [file for file in tests_in_gold(project, gold) if file.path not in paths]
+    hidden, paths = (*hidden, *inline), paths + [file.path for file in inline]
     targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
-    return Plan(Suite(project, targets, hidden, tuple(file.path for file in gold)), gold)
+    return Plan(Suite(project, targets, hidden, tuple(file.path for file in gold), expected), gold)
 
 
 def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:

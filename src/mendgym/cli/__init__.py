@@ -23,6 +23,7 @@ _COMMANDS = {
     "export": "write tasks, predictions or SFT data in another tool's format",
     "serve": "offer episodes and scores to OpenEnv clients and remote trainers",
     "split": "split a task file by repository or date",
+    "cache": "show what is stored for running tests, or prune it",
     "doctor": "report which protections the sandbox gives on this host",
     "apply": "apply a model's reply to a folder",
     "examples": "copy the example tasks, replies and training recipes to a folder",

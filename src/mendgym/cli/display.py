@@ -1,9 +1,11 @@
 """Progress and tables in the terminal. Text from users and models is never read as markup or control codes."""
 
+import logging
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from rich import box
@@ -36,6 +38,19 @@ stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 
 def plain(text: str) -> str:
     return _CONTROL.sub(lambda control: repr(control[0])[1:-1], text)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stderr.print(plain(record.getMessage()), style="dim")
+
+
+@cache
+def show_builds() -> None:
+    log = logging.getLogger("mendgym.toolchains")
+    log.addHandler(_Printer())
+    log.setLevel(logging.INFO)
+    log.propagate = False
 
 
 def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:

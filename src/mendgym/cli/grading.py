@@ -4,10 +4,10 @@ import argparse
 import os
 from collections.abc import Mapping
 
-from mendgym.cli import flags
+from mendgym.cli import display, flags
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.grade.settings import OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option
+from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option
 from mendgym.sandbox.executor import CONTAINERS
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
@@ -17,8 +17,13 @@ def add_sandbox(parser: argparse.ArgumentParser) -> None:
     _add_group(parser, "sandbox", SANDBOX_OPTIONS)
 
 
+def add_environments(parser: argparse.ArgumentParser) -> None:
+    _add_group(parser, "environments", ENVIRONMENT_OPTIONS)
+
+
 def add_reward(parser: argparse.ArgumentParser) -> None:
     _add_group(parser, "reward", REWARD_OPTIONS)
+    add_environments(parser)
     add_sandbox(parser)
 
 
@@ -39,6 +44,7 @@ def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str
 
 
 def grader_of(options: argparse.Namespace) -> Grader:
+    display.show_builds()
     given = {name: value for name, value in vars(options).items() if name in OPTIONS}
     try:
         return Grader.from_options(given | {"python": _python_of(options)})

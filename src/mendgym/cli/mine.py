@@ -6,6 +6,7 @@ import re
 import shlex
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -34,10 +35,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_text(parser, "--github", "OWNER/NAME", "take statements from linked issues; needs GITHUB_TOKEN")
     flags.add_number(parser, "--max-files", Bounds().max_files, "source files in a fix")
     flags.add_number(parser, "--max-lines", Bounds().max_lines, "changed source lines")
+    flags.add_number(parser, "--max-candidates", 0, "stop after trying this many commits that could be tasks")
     add_validation(parser)
     tests = parser.add_argument_group("tests")
     runners = [runner for runner in RUNNERS if runner not in OTHER_CHECKS]
-    tests.add_argument("--runner", choices=runners, default="", help="default: pytest, or Django's own runner")
+    tests.add_argument("--runner", choices=runners, default="", help="default: found from the tree")
     flags.add_text(tests, "--test-command", "CMD", "a command, pytest's options, or a runner script", "")
     flags.add_text(tests, "--test-report", "GLOB", "where a JUnit command writes, if it takes no {report}", "")
     flags.add_list(tests, "--tests", "TARGET", "run this instead of the changed test files")
@@ -63,7 +65,7 @@ def run(options: argparse.Namespace) -> int:
         stack.enter_context(grader)
 
         def check(task: Task) -> Task | Skip:
-            checked = validate(task, grader, options.repeats) if options.validate else task
+            checked = validate(task, grader, options.repeats) if options.validate else grader.prepared(task)
             if github and isinstance(checked, Task):
                 with one_at_a_time:
                     return github.with_linked_issues(checked)
@@ -71,8 +73,21 @@ def run(options: argparse.Namespace) -> int:
 
         mined = stack.enter_context(closing(miner.mine()))
         candidates = (one if isinstance(one, Skip) else Candidate(one.id, partial(check, one)) for one in mined)
-        sift_and_report(candidates, "commits", options, options.workers if options.validate else 1, options.limit)
+        sift_and_report(
+            _at_most(options.max_candidates, candidates),
+            "commits",
+            options,
+            options.workers if options.validate else 1,
+            options.limit,
+        )
     return 0
+
+
+def _at_most(most: int, found: Iterable[Candidate | Skip]) -> Iterator[Candidate | Skip]:
+    for one in found:
+        yield one
+        if isinstance(one, Candidate) and not (most := most - 1):
+            return
 
 
 def _runtime(options: argparse.Namespace, python: str) -> Runtime:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from mendgym.cli import display, flags
-from mendgym.cli.grading import add_sandbox, grader_of
+from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
 from mendgym.sources.candidates import Candidate, Skip
@@ -27,6 +27,7 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     parser.add_argument("--limit", type=flags.positive, metavar="N", help="stop after this many tasks")
     flags.add_number(parser, "--repeats", 3, "runs before and after the fix")
+    add_environments(parser)
     add_sandbox(parser)
 
 

@@ -1,7 +1,6 @@
 """Confirm real drift by running each pair on the old stack and on the current one."""
 
 import hashlib
-import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +8,8 @@ from typing import NamedTuple
 from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.probe import Probe
 from mendgym.drift.corpus import REAL, Pair
-from mendgym.sandbox.cache import cache_folder
-from mendgym.toolchains.python.building import run_uv
+from mendgym.toolchains.building import Build, built
+from mendgym.toolchains.python.packages import run_uv
 
 OLD_STACK = REAL / "old-stack.txt"
 
@@ -23,14 +22,13 @@ class Certificate(NamedTuple):
 
 def install_old_stack(pins: Path = OLD_STACK) -> str:
     """A folder with the old libraries. It goes ahead of the current environment, and borrows torch from it."""
-    # dill decides by this folder's name whether a module is a library.
-    folder = cache_folder("environments") / f"stack-{_digest(pins)}" / "site-packages"
-    if not (folder / ".complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        wanted = "--no-deps", "--compile-bytecode", "--link-mode=copy", "--requirement", str(pins.absolute())
-        run_uv(folder.parent.parent, "pip", "install", "--python", sys.executable, "--target", str(folder), *wanted)
-        (folder / ".complete").touch()
-    return str(folder)
+
+    def install(build: Build, folder: Path) -> None:
+        # dill decides by this folder's name whether a module is a library.
+        wanted = "--no-deps", "--compile-bytecode", "--requirement", str(pins.absolute())
+        run_uv(build, "pip", "install", "--python", sys.executable, "--target", str(folder / "site-packages"), *wanted)
+
+    return str(built("environments", f"stack-{_digest(pins)}", "the old libraries", install) / "site-packages")
 
 
 def _digest(pins: Path) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from mendgym.checks import check_type
 from mendgym.encoding import decode, read_saved_text
 from mendgym.errors import DataError
-from mendgym.sandbox.cache import cache_folder
+from mendgym.sandbox.cache import entry
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
@@ -65,7 +65,7 @@ def from_folder(folder: Path, statement: str, output: Path) -> Problem:
     folder = folder.resolve()
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder.")
-    store = cache_folder("checkouts") / hashlib.sha256(os.fsencode(folder)).hexdigest()[:20]
+    store = entry("checkouts", hashlib.sha256(os.fsencode(folder)).hexdigest()[:20])
     git(store.parent, "init", "--quiet", "--bare", str(store))
     (store / "info").mkdir(exist_ok=True)
     (store / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")

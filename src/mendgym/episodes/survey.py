@@ -28,15 +28,16 @@ class Survey:
         self.related: list[str] = []
         if not problem.script:
             self.related = rank_tests(problem.tree, statement, self.sources[:2], toolchain)[:_RELATED_TEST_FILES]
-        self._picks_tests = toolchain.picks_tests and not problem.script
-        if self._picks_tests and self.related and not self.checklists:
+        self._can_reproduce = toolchain.reproduces and not problem.script
+        if toolchain.picks_tests and self.related and not self.checklists:
             passing = passing_checklist(problem.project, self.related, grader)
             self.checklists = [passing] if passing.expected else []
 
     @property
     def wants_reproduction(self) -> bool:
         """Tests of the user's own that fail today are better evidence than any that a model writes."""
-        return self._picks_tests and not any(Expectation.FAIL_TO_PASS in c.expected.values() for c in self.checklists)
+        fails_today = any(Expectation.FAIL_TO_PASS in checklist.expected.values() for checklist in self.checklists)
+        return self._can_reproduce and not fails_today
 
     def prompt(self, template: str, ranked: Sequence[str], earlier: Sequence[Exchange], budget: int) -> list[Message]:
         problem = self.problem

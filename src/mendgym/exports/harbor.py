@@ -1,6 +1,7 @@
 """A task as a Harbor folder."""
 
 import json
+import re
 import shlex
 import shutil
 from dataclasses import replace
@@ -14,7 +15,7 @@ from mendgym.sandbox.model import Limits
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Task
 from mendgym.toolchains.model import Project
-from mendgym.toolchains.python.building import install_arguments
+from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.running import job_for
 
 _SETTINGS = """\
@@ -60,7 +61,7 @@ def write_task(task: Task, folder: Path) -> None:
         "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
         "tests/task.json": json.dumps(checks),
     }
-    for name in (f"mendgym_{part}.py" for part in ("harbor", "launch", "report", runtime.runner)):
+    for name in (f"mendgym_{part}.py" for part in ("harbor", "launch", "report", "modules", runtime.runner)):
         files[f"tests/{name}"] = (guest_folder() / name).read_text()
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
@@ -71,7 +72,12 @@ def _environment(project: Project, repo: Path) -> str:
     if project.runtime.image and project.runtime.workdir:
         return f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n"
     if project.clone:
-        shutil.copytree(cache_folder("snapshots") / snapshot_of(project.clone, project.commit), repo, symlinks=True)
+        shutil.copytree(
+            cache_folder("snapshots") / snapshot_of(project.clone, project.commit),
+            repo,
+            symlinks=True,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
     repo.mkdir(parents=True, exist_ok=True)
     for file in project.files:
         if not (repo / file.path).resolve().is_relative_to(repo.resolve()):
@@ -79,7 +85,15 @@ def _environment(project: Project, repo: Path) -> str:
         _write(repo / file.path, file.text or "", executable=file.executable)
     if project.runtime.image:
         return f"FROM {project.runtime.image}\nWORKDIR {WORKDIR}\nCOPY repo .\n"
-    return _DOCKERFILE.format(workdir=WORKDIR, packages=shlex.join(install_arguments(repo)))
+    return _DOCKERFILE.format(workdir=WORKDIR, packages=shlex.join(_packages(repo)))
+
+
+def _packages(repo: Path) -> list[str]:
+    """For `uv pip install`, run in the repository."""
+    declared = Declared(repo)
+    extras = filter(FOR_TESTS.fullmatch, re.findall(r"""(?m)(?:^|["'])(\w+)["']?\s*[:=]""", declared.build_text))
+    project = f".[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
+    return ["pytest", *declared.for_tests(FOR_TESTS), *([project] if declared.is_package else [])]
 
 
 def _script(*lines: str) -> str:

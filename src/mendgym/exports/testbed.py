@@ -13,6 +13,8 @@ from mendgym.encoding import encode
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.python import Python
 from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
@@ -27,7 +29,10 @@ def tested_plan(task: Task) -> Plan:
         raise UnfitError("a drift task needs mendgym's own check")
     if not task.fail_to_pass:
         raise UnfitError("no FAIL_TO_PASS tests")
-    return plan_for(task)
+    plan = plan_for(task)
+    if not isinstance(toolchain_for(plan.suite.project.runtime), Python):
+        raise UnfitError("its tests are run neither by Python nor by a JUnit command")
+    return plan
 
 
 def slug(task: Task) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from mendgym.checks import check_type
-from mendgym.checks.model import Check, CheckResult
+from mendgym.checks.model import Check, CheckResult, CheckSettings, GoldFailsError
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.score import read_reply, refused, score_changes
@@ -70,7 +70,7 @@ class Grader(Settings):
         with _opening:
             _, executor, checks = self._in_this_process()
             if (kind := check_type(runtime)) not in checks:
-                checks[kind] = kind(executor, self.rules)
+                checks[kind] = kind(executor, CheckSettings(self.rules, self.all_tests))
             return checks[kind]
 
     def _in_this_process(self) -> _Warm:
@@ -89,8 +89,9 @@ def grade_changes(grader: Grader, task: Task, read: Callable[[], Reading]) -> Ve
 
     def grade() -> Verdict:
         check = grader.check_for(task.runtime) if grader.run else None
+        prepared = grader.prepared(task) if check else task
         if check:
-            check.require_fit(task)
+            check.require_fit(prepared)
         try:
             changes = read()
         except PatchError as error:
@@ -98,7 +99,7 @@ def grade_changes(grader: Grader, task: Task, read: Callable[[], Reading]) -> Ve
         verdict = score_changes(task, changes, grader.shaping)
         if not check:
             return verdict
-        verdict = _with_result(verdict, check.judge(task, changes.files), grader)
+        verdict = _with_result(verdict, check.judge(prepared, changes.files), grader)
         if check.script and verdict.outcome is Outcome.RESOLVED and verdict.reward is not None:
             sizes = changes.size, prepare_gold(task).reading.size
             return replace(verdict, reward=grader.shaping.trained_reward(verdict.reward, *sizes))
@@ -113,6 +114,8 @@ def _blamed(task: Task, grade: Callable[[], Verdict]) -> Verdict:
         return grade()
     except DataError as error:
         return unscored(Outcome.BAD_INPUT, error)
+    except GoldFailsError as error:
+        return replace(unscored(Outcome.ERROR, f"task {task.id}: {error}"), results=error.results)
     except (MendgymError, OSError) as error:
         return unscored(Outcome.ERROR, f"task {task.id}: {error}")
     except Exception as error:  # a bug of ours must not cost the rest of the batch

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from mendgym.checks.tests.check import RULES
+from mendgym.checks.tests.tally import RULES
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.shaping import Shaping
-from mendgym.sandbox.executor import SANDBOXES, SandboxSettings
+from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
 from mendgym.sandbox.model import Limits
+from mendgym.task import Task
+from mendgym.toolchains.choices import read_settings, with_choices
 
 
 class Option(NamedTuple):
@@ -28,12 +30,17 @@ class Option(NamedTuple):
 REWARD_OPTIONS = {
     "run": Option("run", "also run each task's tests, in a sandbox"),
     "rules": Option("rules", "what counts as a pass", choices=(*RULES,)),
+    "all_tests": Option("all_tests", "run every test, even if no target test passes"),
     "power": Option("shaping.power", "raise the similarity to this power"),
     "exact_bonus": Option("shaping.exact_bonus", "add this for a similarity of exactly 1"),
     "format_penalty": Option("shaping.format_penalty", "what an unusable reply costs"),
     "repair_cost": Option("shaping.repair_cost", "what each repair costs"),
     "strict": Option("strict", "refuse a patch that needs any repair"),
     "baseline": Option("baseline", "use a published formula instead of ours", choices=(*BASELINES,)),
+}
+ENVIRONMENT_OPTIONS = {
+    "build": Option("build", "make each task's environment, as of its commit"),
+    "settings": Option("settings", "your own choices for the tasks' environments", "FILE.toml"),
 }
 SANDBOX_OPTIONS = {
     "sandbox": Option("sandbox", "what isolates a run", choices=(*SANDBOXES,)),
@@ -45,7 +52,7 @@ SANDBOX_OPTIONS = {
     "disk_mb": Option("limits.disk_mb", "for each run"),
     "processes": Option("limits.processes", "for each run"),
 }
-OPTIONS = REWARD_OPTIONS | SANDBOX_OPTIONS
+OPTIONS = REWARD_OPTIONS | ENVIRONMENT_OPTIONS | SANDBOX_OPTIONS
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,6 +66,12 @@ class Settings(SandboxSettings):
     """Without it, similarity alone decides."""
     baseline: str = ""
     """A published formula to use instead of ours."""
+    all_tests: bool = False
+    """Run the other tests even if no target test passes, though they cannot change the reward."""
+    build: bool = False
+    """Make each task's environment, as of its commit."""
+    settings: str = ""
+    """A TOML file with choices for the tasks' environments."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +80,14 @@ class Settings(SandboxSettings):
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
         if self.baseline and (self.shaping != Shaping() or self.strict or self.run):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
+        if self.build and (self.python or self.sandbox in CONTAINERS):
+            raise ValueError("--build makes environments on this machine, so it takes neither --python nor a container")
+        if self.settings:
+            read_settings(self.settings)
+
+    def prepared(self, task: Task) -> Task:
+        """The task with these choices for its environment."""
+        return with_choices(task, build=self.build, settings=self.settings)
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
@@ -92,7 +113,10 @@ class Settings(SandboxSettings):
             f"disk_mb={limits.disk_mb}, output_bytes={limits.output_bytes}), rules={self.rules!r}, shaping={shaping}, "
             f"strict={self.strict})"
         )
+        chosen = read_settings(self.settings) if self.settings else None
+        newer = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
+        added = "".join(f" {name}={value}" for name, value in newer.items() if value)
         return (
             f"_Judge(shaping={shaping}, strict={self.strict}, baseline={self.baseline or None!r}, "
-            f"grader={grader if self.run else None})"
+            f"grader={grader if self.run else None}){added}"
         )

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mendgym.encoding import decode
@@ -69,7 +69,7 @@ class Miner:
             base_commit=commit.parents[0],
             clone=self.clone,
             test_patch="".join(change.render() for change in split.tests),
-            runtime=self.runtime,
+            runtime=replace(self.runtime, as_of=commit.date[:10]) if self.runtime.build else self.runtime,
             extra={
                 "commit": commit.id,
                 "pull_number": messages.pull_request(commit),

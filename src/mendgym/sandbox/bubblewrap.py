@@ -1,16 +1,16 @@
 """The default sandbox: a warm server inside bubblewrap, which forks each run into namespaces of its own."""
 
+import glob
 import os
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mendgym.sandbox.cache import cache_folder, guest_folder
+from mendgym.sandbox.cache import SANDBOX_UID, cache_folder, guest_folder
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
 from mendgym.sandbox.model import Run, SandboxError
 from mendgym.sandbox.pythons import find_python
-from mendgym.sandbox.snapshots import SANDBOX_UID
 
 # Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
 _USR = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local/bin", "local/lib", "local/go")
@@ -18,6 +18,7 @@ _SYSTEM = (*(f"/usr/{name}" for name in _USR), "/bin", "/sbin", "/lib", "/lib32"
 _SETTINGS = (
     "alternatives", "fonts", "group", "ld.so.cache", "mime.types", "passwd", "protocols", "services", "ssl/certs",
 )  # fmt: skip
+_OUTPUT = "/mendgym/output"
 _ADVICE = (
     "\nRun `mendgym doctor`. The host must allow unprivileged user namespaces; under root, the interpreter's "
     "files must be readable by everyone."
@@ -36,13 +37,14 @@ class Bubblewrap(Sandbox):
 
     def start(self, run: Run) -> Server:
         python, needed, _ = find_python(run.interpreter.python)
-        paths = dict.fromkeys([*needed, *run.interpreter.libraries, *self._mounts])
+        paths = dict.fromkeys([*needed, *run.interpreter.libraries, *run.interpreter.mounts, *self._mounts])
         visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
         is_root = os.geteuid() == 0
         config = server_config(run.interpreter, isolate=True, visible=visible, leave_root=SANDBOX_UID if is_root else 0)
-        command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible)]
+        command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible, run.interpreter.output)]
         command += [python, "/mendgym/guest/mendgym_server.py", config]
-        return Server(command, server_env(run.interpreter, python), _ADVICE)
+        output = {"MENDGYM_OUTPUT": _OUTPUT} if run.interpreter.output else {}
+        return Server(command, server_env(run.interpreter, python) | output, _ADVICE)
 
 
 def _namespaces(*, is_root: bool) -> list[str]:
@@ -55,16 +57,19 @@ def _namespaces(*, is_root: bool) -> list[str]:
     return [*flags, "--cap-drop", "ALL", *kept]
 
 
-def _mounts(visible: list[str]) -> list[str]:
+def _mounts(visible: list[str], output: str) -> list[str]:
     flags = ["--proc", "/proc", "--dev", "/dev", "--dir", "/usr", "--dir", "/usr/local"]
     flags += ["--perms", "1777", "--tmpfs", "/tmp"]  # for the server's imports; each run covers it with its own
     for path in _SYSTEM:
         flags += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
-    shown = {f"/etc/{name}": f"/etc/{name}" for name in _SETTINGS} | {path: path for path in visible}
-    guest, snapshots = str(guest_folder()), str(cache_folder("snapshots"))
-    shown |= {"/etc/hosts": f"{guest}/hosts", "/mendgym/guest": guest, "/mendgym/snapshots": snapshots}
+    shown = {f"/etc/{name}": f"/etc/{name}" for name in (*_SETTINGS, *glob.glob("java-*", root_dir="/etc"))}
+    shown |= {path: path for path in visible}
+    shown |= {"/etc/hosts": str(guest_folder() / "hosts"), "/mendgym/guest": str(guest_folder())}
+    shown |= {f"/mendgym/{kind}": str(cache_folder(kind)) for kind in ("snapshots", "layers")}
     # bubblewrap would give the folders that it makes on the way mode 0700.
     folders = {"/mendgym/work", "/mendgym/scratch"} | {str(above) for path in shown for above in Path(path).parents}
     flags += [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
     flags += [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
+    if output:
+        flags += ["--bind", output, _OUTPUT]
     return [*flags, "--remount-ro", "/dev", "--remount-ro", "/"]

@@ -1,53 +1,121 @@
-"""The folder in which snapshots, environments and the guest programs are kept."""
+"""The folder in which snapshots, environments and builds are kept.
 
+Each entry is a folder that appears whole. A process holds a shared lock on the entries that it has lately used, and
+only those that nobody holds are ever removed.
+"""
+
+import fcntl
 import hashlib
 import os
 import shutil
+import stat
 import tempfile
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from pathlib import Path
+
+SANDBOX_UID = 65534  # "nobody": who runs are when root starts them
+_HELD_ENTRIES = 256
+
+
+def cache_root() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mendgym")
+    return Path(os.environ.get("MENDGYM_CACHE") or default).absolute()
 
 
 def cache_folder(name: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mendgym")
-    root = Path(os.environ.get("MENDGYM_CACHE") or default).absolute()
-    root.mkdir(0o700, parents=True, exist_ok=True)
+    root = cache_root()
     if not (root / name).is_dir():
+        root.mkdir(0o700, parents=True, exist_ok=True)
         (root / name).mkdir(exist_ok=True)
         (root / name).chmod(0o755)
     return root / name
 
 
-def write_once(target: Path, fill: Callable[[Path], None]) -> None:
-    """Make a folder that appears whole, unless it is there."""
-    if target.exists():
-        return
-    staging = Path(tempfile.mkdtemp(dir=cache_folder("staging")))
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+
+
+def entry(kind: str, name: str, fill: Callable[[Path], object] = lambda folder: None) -> Path:
+    """The entry's folder, which is now held. If it is not there, one caller fills it while the others wait."""
+    target = cache_folder(kind) / name
+    os.utime(_hold(lock_path(kind, name)).descriptor)
+    if not target.exists():
+        with locked(lock_path(kind, f"{name}.fill")), staging() as folder:
+            if not target.exists():
+                fill(folder)
+                folder.rename(target)
+    return target
+
+
+def lock_path(kind: str, name: str) -> Path:
+    """Its time is that of the entry's last use."""
+    return cache_folder("holds") / f"{kind}-{name}"
+
+
+@contextmanager
+def locked(path: Path, flags: int = 0) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | flags)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # a process that forked meanwhile has the descriptor too
+
+
+@contextmanager
+def staging() -> Iterator[Path]:
+    """An empty folder that can be renamed into the cache. If it is not, it is removed."""
+    holder = Path(tempfile.mkdtemp(dir=cache_folder("staging")))
     try:
-        fill(staging)
-        staging.rename(target)
-    except OSError:
-        if not target.exists():  # or another process was faster
-            raise
+        with locked(holder / "lock"):
+            (holder / "new").mkdir()
+            (holder / "new").chmod(0o755)
+            yield holder / "new"
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        remove(holder)
+
+
+def remove(folder: Path) -> None:
+    for above, names, _ in os.walk(folder):  # builds leave read-only folders
+        for path in (Path(above, name) for name in names):
+            if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                path.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def hand_over(path: str | Path) -> None:
+    """An overlay can copy a file up for writing only if the run's user and group own it."""
+    os.lchown(path, *((SANDBOX_UID, SANDBOX_UID) if os.geteuid() == 0 else (-1, os.getegid())))
+
+
+class _Hold:
+    def __init__(self, path: Path) -> None:
+        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._close = os.close
+        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_close"):
+            self._close(self.descriptor)
+
+
+_hold = lru_cache(maxsize=_HELD_ENTRIES)(_Hold)
 
 
 def guest_folder() -> Path:
     """The files of all our `guest` folders, side by side, as a sandbox sees them."""
 
     def fill(folder: Path) -> None:
-        folder.chmod(0o755)
         for path in paths:
             shutil.copyfile(path, folder / path.name).chmod(0o644)
 
     digest, paths = _guest_files()
-    write_once(target := cache_folder("guests") / digest, fill)
-    return target
+    return entry("guests", digest, fill)
 
 
 @cache
 def _guest_files() -> tuple[str, list[Path]]:
     paths = sorted(path for path in Path(__file__).parent.parent.glob("**/guest/*") if path.is_file())
-    return hashlib.sha256(b"\0".join(map(Path.read_bytes, paths))).hexdigest()[:20], paths
+    return key_of(*map(Path.read_bytes, paths)), paths

@@ -43,7 +43,8 @@ def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:
         "PATH": f"{Path(python).parent}:/usr/local/bin:/usr/bin:/bin",
         "PYTHONPATH": ":".join(interpreter.libraries),
     }
-    return BASE_ENV | paths | dict(interpreter.env)
+    env = BASE_ENV | paths | dict(interpreter.env)
+    return env | {"PATH": env["PATH"].replace("$PATH", paths["PATH"])}
 
 
 class Server:
@@ -104,6 +105,7 @@ def _request(run: Run) -> dict[str, Any]:
     return {
         "argv": list(run.argv),
         "snapshot": run.snapshot,
+        "layers": list(run.layers),
         "files": [(path, text and encode(text).decode("latin-1"), executable) for path, text, executable in run.files],
         "search_paths": dict(run.search_paths),
         "covered": list(run.covered),
@@ -112,6 +114,7 @@ def _request(run: Run) -> dict[str, Any]:
         "stdin": run.stdin,
         "limits": asdict(run.limits) | {"report_bytes": _REPORT_BYTES},
         "cold": run.cold,
+        "reserves_memory": run.reserves_memory,
     }
 
 
@@ -141,7 +144,7 @@ class Sandbox(ABC):
         try:
             result = server.run(run)
             with self._lock:
-                if self.reuses_servers and not self._closed:
+                if self.reuses_servers and not (self._closed or run.interpreter.output):
                     self._idle.append((run.interpreter, server))
                     retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
             return result

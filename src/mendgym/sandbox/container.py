@@ -34,7 +34,11 @@ class Container(Sandbox):
         command += [f"--tmpfs=/tmp:rw,exec,mode=1777,size={limits.disk_mb}m"]
         if self._engine == "podman":  # its defaults pass the host's proxy settings in, and add unsized tmpfs mounts
             command += ["--http-proxy=false", "--read-only-tmpfs=false"]
-        shown = self._mounts | {"/mendgym/guest": guest_folder()} | {path: Path(path) for path in interpreter.libraries}
+        shown = (
+            self._mounts
+            | {"/mendgym/guest": guest_folder()}
+            | {path: Path(path) for path in (*interpreter.libraries, *interpreter.mounts)}
+        )
         if interpreter.workdir:
             # An empty folder covers the image's own git history. Podman would copy it into a tmpfs.
             shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
@@ -44,7 +48,7 @@ class Container(Sandbox):
             shown[f"/mendgym/snapshots/{run.snapshot}"] = cache_folder("snapshots") / run.snapshot
         command += [f"--volume={source}:{target}:ro" for target, source in shown.items()]
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
-        command += [f"--env={name}={value}" for name, value in env.items()]
+        command += [f"--env={name}={value}" for name, value in env.items() if name != "PATH"]
         config = server_config(interpreter, once=True, snapshots="/mendgym/snapshots", workdir=interpreter.workdir)
         command += [f"--entrypoint={interpreter.python or 'python3'}", "--", interpreter.image]
         return Server([*command, "/mendgym/guest/mendgym_server.py", config], None)

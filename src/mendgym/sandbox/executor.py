@@ -53,9 +53,11 @@ class Executor:
                 weakref.finalize(self, self._sandbox.close)
             return self._sandbox
 
-    def run(self, environment: Environment, argv: Sequence[str], stdin: str = "") -> RunResult:
+    def run(
+        self, environment: Environment, argv: Sequence[str], stdin: str = "", limits: Limits | None = None
+    ) -> RunResult:
         """Raises `SandboxError` if the sandbox fails twice."""
-        run = Run(**vars(environment), argv=argv, stdin=stdin, limits=self.settings.limits)
+        run = Run(**vars(environment), argv=argv, stdin=stdin, limits=limits or self.settings.limits)
         try:
             return self.sandbox.run(run)
         except SandboxError:

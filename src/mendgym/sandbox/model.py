@@ -40,6 +40,8 @@ class Interpreter(NamedTuple):
     libraries: tuple[str, ...] = ()  # folders that go ahead of the installed packages
     image: str = ""
     workdir: str = ""  # where the image has the repository, if it does
+    mounts: tuple[str, ...] = ()  # further host paths that runs may read
+    output: str = ""  # a host folder that runs may write to, and find as $MENDGYM_OUTPUT
 
 
 class File(NamedTuple):
@@ -55,6 +57,8 @@ class Environment:
     interpreter: Interpreter = field(default_factory=Interpreter)
     snapshot: str = ""
     """The base tree, from `mendgym.sandbox.snapshots`."""
+    layers: Sequence[str] = ()
+    """Folders under `cache_folder("layers")`, whose files show wherever the snapshot has none."""
     files: Sequence[File] = ()
     """Written over the snapshot, in order."""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -64,6 +68,8 @@ class Environment:
     """Paths that must look empty, where the sandbox can see to that."""
     unloaded: Sequence[str] = ()
     """If the warm server has loaded one of these, the command starts cold."""
+    reserves_memory: bool = False
+    """Count the memory that is writable, since Node, Go and the JVM reserve far more address space than they use."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,4 +89,5 @@ class RunResult:
     output: str
     report: str
     """What the command wrote to descriptor 3."""
+    wall_s: float
     cpu_s: float

@@ -2,26 +2,23 @@
 
 import errno
 import os
-import threading
 from functools import lru_cache, partial
 from pathlib import Path
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
-from mendgym.sandbox.cache import cache_folder, write_once
+from mendgym.sandbox.cache import cache_folder, entry, hand_over
 from mendgym.trees.git import Objects, git
 
-SANDBOX_UID = 65534  # "nobody": who runs are when root starts them
-
-_writing = threading.Lock()
+# Bytecode and compilers go by a file's time, so a patched file must never have that of its base.
+_STORED_AT = 1_000_000_000
 
 
 def snapshot_of(clone: str, commit: str) -> str:
     """The name, under `cache_folder("snapshots")`, of a folder with the commit's files."""
     name = _tree_id(clone, commit)
-    with _writing:
-        write_once(cache_folder("snapshots") / name, partial(_check_out, clone, name))
+    entry("snapshots", name, partial(_check_out, clone, name))
     return name
 
 
@@ -33,17 +30,17 @@ def _tree_id(clone: str, commit: str) -> str:
 def _check_out(clone: str, tree: str, folder: Path) -> None:
     """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
     store = cache_folder("files")
-    _hand_over(folder, 0o755)
+    _settle(folder, 0o755)
     with Objects(clone) as objects:
         for record in decode(git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree)).split("\0")[:-1]:
-            entry, _, path = record.partition("\t")
-            mode, kind, blob = entry.split()
+            about, _, path = record.partition("\t")
+            mode, kind, blob = about.split()
             if {"..", ".git"} & set(path.split("/")):
                 raise DataError(f"{clone}: tree {tree} has the unsafe path {path!r}.")
             target = f"{folder}/{path}"
             if kind != "blob":
                 os.mkdir(target)
-                _hand_over(target, 0o755)
+                _settle(target, 0o755)
             elif mode == "120000":
                 os.symlink(objects.read(blob), target)
             else:
@@ -59,14 +56,14 @@ def _link(stored: Path, target: str, objects: Objects) -> None:
         blob, _, mode = stored.name.partition("-")
         with open(target, "xb") as file:
             file.write(objects.read(blob))
-        _hand_over(target, 0o755 if mode == EXECUTABLE else 0o644)
+        _settle(target, 0o755 if mode == EXECUTABLE else 0o644)
+        os.utime(target, (_STORED_AT, _STORED_AT))
         try:
             os.link(target, stored)
         except OSError:
             return  # the store only saves space
 
 
-def _hand_over(path: str | Path, mode: int) -> None:
-    """An overlay can copy a file up for writing only if the run's user and group own it."""
+def _settle(path: str | Path, mode: int) -> None:
     os.chmod(path, mode)
-    os.chown(path, *((SANDBOX_UID, SANDBOX_UID) if os.geteuid() == 0 else (-1, os.getegid())))
+    hand_over(path)

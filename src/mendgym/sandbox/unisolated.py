@@ -9,5 +9,10 @@ from mendgym.sandbox.pythons import find_python
 class Unisolated(Sandbox):
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python).command
-        config = server_config(run.interpreter, snapshots=str(cache_folder("snapshots")))
-        return Server([python, str(guest_folder() / "mendgym_server.py"), config], server_env(run.interpreter, python))
+        config = server_config(
+            run.interpreter, snapshots=str(cache_folder("snapshots")), layers=str(cache_folder("layers"))
+        )
+        output = {"MENDGYM_OUTPUT": run.interpreter.output} if run.interpreter.output else {}
+        return Server(
+            [python, str(guest_folder() / "mendgym_server.py"), config], server_env(run.interpreter, python) | output
+        )

@@ -16,6 +16,18 @@ from mendgym.task import Runtime, Task
 
 FORMAT_VERSION = 1
 _SWE_BENCH_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
+_ALWAYS_WRITTEN = (
+    "runner",
+    "command",
+    "targets",
+    "report",
+    "protected",
+    "references",
+    "python",
+    "build",
+    "image",
+    "workdir",
+)
 _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
     "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime",
@@ -110,7 +122,7 @@ def task_to_row(task: Task) -> dict[str, Any]:
         "test_patch": task.test_patch,
         "FAIL_TO_PASS": list(task.fail_to_pass),
         "PASS_TO_PASS": list(task.pass_to_pass),
-        "test_runtime": dict(vars(task.runtime)),
+        "test_runtime": {name: value for name, value in vars(task.runtime).items() if value or name in _ALWAYS_WRITTEN},
         # Table libraries would merge the keys of a mapping across rows.
         "files": [{"path": path, "content": content} for path, content in task.files.items()],
         **task.extra,
@@ -137,6 +149,10 @@ def _runtime(row: Mapping[str, Any]) -> Runtime:
             raise ValueError(f"'test_runtime' has the unknown key {name!r}; the keys are {', '.join(defaults)}")
         if isinstance(defaults[name], tuple):
             values[name] = columns.strings(settings, name)
+        elif (
+            type(defaults[name]) is int and isinstance(value, float) and value.is_integer()
+        ):  # a table's column with gaps
+            values[name] = int(value)
         elif isinstance(value, type(defaults[name])):
             values[name] = value
         elif value is not None:

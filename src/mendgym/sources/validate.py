@@ -1,16 +1,32 @@
 """Find by running them which tests a task's gold patch fixes, and which it keeps."""
 
-from dataclasses import replace
+import math
+import os
+import re
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from mendgym.checks.plan import plan_for
 from mendgym.checks.tests.check import run_hidden_tests
+from mendgym.checks.tests.tally import last_error
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.sandbox.model import SandboxError
+from mendgym.patch.model import clip
+from mendgym.sandbox.model import Limits, SandboxError
 from mendgym.sources.candidates import Skip
-from mendgym.task import Task
-from mendgym.toolchains.model import BuildError
+from mendgym.task import Runtime, Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
+from mendgym.toolchains.running import TASK_LIMITS, limits_for
+from mendgym.verdict import Result
+
+_MOST_UNPASSABLE = 0.05
+_HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has hung, and was not merely slow
+_SHOWN_FAILURES = 5
+_CLOCK_TICK_S = 1.05
+_NOT_RUN = _NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
 
 
 def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
@@ -18,43 +34,134 @@ def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
 
     If the task already lists tests, only those are considered. Raises `SandboxError` if nothing can be run.
     """
-    before: list[SuiteRun] = []
-    after: list[SuiteRun] = []
+    result: Task | Skip | None = None
     try:
-        plan = plan_for(task)
-        for _ in range(repeats):
-            after.append(run := run_hidden_tests(grader.executor, task, plan.gold))
-            if run.output.rstrip().endswith("No module named 'pytest'"):
-                raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
-            if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
-                return Skip(
-                    "tests time out" if run.timed_out else "tests do not run after the fix",
-                    run.fault + run.output[-300:],
-                )
-            before.append(run_hidden_tests(grader.executor, task, ()))
-            tests = [*task.fail_to_pass, *task.pass_to_pass] or [*after[0].results]
-            fixed, kept, flaky = _sorted_tests(tests, before, after)
-            if not fixed:
-                return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
+        task = grader.prepared(task)
+        plan, tried = plan_for(task), []
+        project = plan.suite.project
+        for runtime in toolchain_for(project.runtime).choices(
+            project, grader.executor, checked=bool(task.fail_to_pass)
+        ):
+            if runtime not in tried:
+                tried.append(runtime)
+                latest = _Trial(task, plan.with_runtime(runtime), grader).outcome(repeats)
+                # A choice that does not even run says less about the task than an earlier one did.
+                result = result if result and isinstance(latest, Skip) and latest.reason in _NOT_RUN else latest
+            if isinstance(result, Task):
+                break
     except BuildError as error:
-        return Skip("environment does not build", str(error))
+        return result or Skip(_NO_BUILD, str(error))
     except DataError as error:
         return Skip("nothing to run", str(error))
-    extra = {**task.extra, "flaky_tests": flaky}
-    runtime = replace(plan.suite.project.runtime, targets=plan.suite.targets, references=task.runtime.references)
-    return replace(task, fail_to_pass=tuple(fixed), pass_to_pass=tuple(kept), runtime=runtime, extra=extra)
+    assert result
+    return result
 
 
-def _sorted_tests(
-    tests: list[str], before: list[SuiteRun], after: list[SuiteRun]
-) -> tuple[list[str], list[str], list[str]]:
-    fixed: list[str] = []
-    kept: list[str] = []
-    flaky = []
-    for test in tests:
-        was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (before, after))
-        if len(was) > 1 or len(now) > 1:
-            flaky.append(test)
-        elif now == {True}:
-            (kept if was == {True} else fixed).append(test)
-    return fixed, kept, flaky
+@dataclass
+class _Trial:
+    """A task's runs in one environment."""
+
+    task: Task
+    suite: Suite
+    grader: Grader
+    before: list[SuiteRun] = field(default_factory=list)
+    after: list[SuiteRun] = field(default_factory=list)
+
+    def outcome(self, repeats: int) -> Task | Skip:
+        try:
+            for _ in range(repeats):
+                result = self._run_after() or self._run_before() or self._sorted()
+                if isinstance(result, Skip):
+                    return result
+            if len(self.after) == 1 and not self._listed and any(map(self._is_new, self.after[0].results)):
+                time.sleep(_CLOCK_TICK_S)  # so that an id which holds the time shows it
+                return self._run_after() or self._sorted()
+        except BuildError as error:
+            return Skip(_NO_BUILD, str(error))
+        return result
+
+    @property
+    def _listed(self) -> list[str]:
+        return [*self.task.fail_to_pass, *self.task.pass_to_pass]
+
+    def _run_after(self) -> Skip | None:
+        run = run_hidden_tests(self.grader.executor, self.task, self.suite, plan_for(self.task).gold)
+        self.after.append(run)
+        if run.output.rstrip().endswith("No module named 'pytest'") and not self.suite.project.runtime.lock:
+            raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
+        if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
+            reason = "tests time out" if run.timed_out else _NO_RUN
+            failing = _described([result for result in run.results.values() if result.status != "passed"])
+            return Skip(reason, " ".join([run.fault, *run.tampering, failing or run.output[-600:]]).strip())
+        unpassable = self._unpassable()
+        if targets := [result for result in unpassable if result.id in self.task.fail_to_pass]:
+            return Skip("a target test cannot pass here", _described(targets))
+        if len(unpassable) > _MOST_UNPASSABLE * len(self._listed):
+            detail = f"{len(unpassable)} of {len(self._listed)}. {_described(unpassable)}"
+            return Skip("over 5% of the tests cannot pass here", detail)
+        return None
+
+    def _run_before(self) -> Skip | None:
+        self.before.append(run := run_hidden_tests(self.grader.executor, self.task, self.suite, ()))
+        limit_s = limits_for(self.grader.executor, self.suite.project.runtime).timeout_s
+        if run.timed_out and self.after[-1].wall_s * _HANG_FACTOR > limit_s:
+            detail = f"They take {self.after[-1].wall_s:.0f} s after it, so they may just be slow. Raise --timeout."
+            return Skip("tests time out before the fix", detail)
+        return None
+
+    def _unpassable(self) -> list[Result]:
+        """An expected failure is no sign of a poor environment, unless it is a target."""
+        results = ([run.result_of(test) for run in self.after] for test in self._listed)
+        never = (tries[0] for tries in results if all(result.status != "passed" for result in tries))
+        return [result for result in never if result.status != "xfailed" or result.id in self.task.fail_to_pass]
+
+    def _sorted(self) -> Task | Skip:
+        fixed: list[str] = []
+        kept: list[str] = []
+        flaky = []
+        for test in self._listed or self.after[0].results:
+            was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (self.before, self.after))
+            if len(was) > 1 or len(now) > 1 or (not self._listed and _holds_today(test)):
+                flaky.append(test)
+            elif now == {True}:
+                is_fixed = was == {False} and (test in self.task.fail_to_pass or self._was_seen_to_fail(test))
+                (fixed if is_fixed else kept).append(test)
+        if not fixed:
+            return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
+        extra = {**self.task.extra, "flaky_tests": flaky}
+        if left_out := [test for test in self._listed if test not in {*fixed, *kept, *flaky}]:
+            extra["unpassable_tests"] = [*(self.task.extra.get("unpassable_tests") or ()), *left_out]
+        if any(run.timed_out for run in self.before):
+            extra["hangs_before_fix"] = True
+        return replace(self.task, fail_to_pass=(*fixed,), pass_to_pass=(*kept,), runtime=self._runtime(), extra=extra)
+
+    def _is_new(self, test: str) -> bool:
+        return self.before[0].result_of(test).status == "missing"
+
+    def _was_seen_to_fail(self, test: str) -> bool:
+        """A test that was never reported counts only if it hung, or its file did not load, or the run crashed."""
+        run = self.before[0]
+        if not self._is_new(test):
+            return True
+        if run.timed_out:
+            return test == next(filter(self._is_new, self.after[0].results), None)
+        return bool(run.fault or run.result_of(test).message)
+
+    def _runtime(self) -> Runtime:
+        """With the user's mounts and limits, so that the task needs no flag again."""
+        runtime, limits = self.suite.project.runtime, self.grader.limits
+        changed = {
+            name: getattr(limits, name) for name in TASK_LIMITS if getattr(limits, name) != getattr(Limits, name)
+        }
+        runtime = replace(runtime, **{name: math.ceil(value) for name, value in changed.items()})
+        mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, self.grader.mounts)]))
+        return replace(runtime, mounts=mounts, targets=self.suite.targets, references=self.task.runtime.references)
+
+
+def _holds_today(test_id: str) -> bool:
+    return bool(re.search(datetime.now(UTC).strftime(r"%Y\D?%m\D?%d|%d\D%m\D%Y|%m\D%d\D%Y"), test_id))
+
+
+def _described(results: list[Result]) -> str:
+    lines = [f"{r.id}: {r.status}. {clip(last_error(r.message))}".strip() for r in results[:_SHOWN_FAILURES]]
+    return "\n".join(lines + ([f"And {len(results) - len(lines)} more."] if len(results) > len(lines) else []))

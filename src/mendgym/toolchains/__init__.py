@@ -1,11 +1,26 @@
 """What differs by language. Each has a folder here, named in `mendgym.task.RUNNERS`, with a `TOOLCHAIN`."""
 
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from mendgym.task import RUNNERS, Runtime
-from mendgym.toolchains.model import Toolchain
+from mendgym.toolchains.model import Project, Toolchain
 
 
 def toolchain_for(runtime: Runtime) -> Toolchain:
-    toolchain: Toolchain = import_module(f"{__name__}.{RUNNERS[runtime.runner or 'pytest']}").TOOLCHAIN
+    return _load(RUNNERS[runtime.runner or "pytest"])
+
+
+def toolchains() -> Iterator[Toolchain]:
+    return map(_load, dict.fromkeys(RUNNERS.values()))
+
+
+def completed(project: Project, expected: Sequence[str], test_paths: Sequence[str]) -> Project:
+    """With its runner worked out, by the first toolchain that claims these tests unless the task names one."""
+    claiming = (found for found in toolchains() if not project.runtime.runner and found.claims(project, test_paths))
+    return next(claiming, toolchain_for(project.runtime)).complete(project, expected, test_paths)
+
+
+def _load(name: str) -> Toolchain:
+    toolchain: Toolchain = import_module(f"{__name__}.{name}").TOOLCHAIN
     return toolchain

@@ -1,23 +1,26 @@
 """What a toolchain is asked, and what it is asked about."""
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.paths import FileTree
 from mendgym.patch.text import Text
-from mendgym.sandbox.executor import SandboxSettings
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.task import Runtime, Task
+from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
 from mendgym.verdict import Result
 
 
 class BuildError(SandboxError):
-    """The project's dependencies cannot be installed."""
+    """An environment cannot be made. The message gives the cause, and what to try."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,15 @@ class Suite:
     """Written last, over whatever a patch wrote."""
     trusted: tuple[str, ...] = ()
     """The paths that the real fix changes."""
+    listed: tuple[str, ...] = ()
+    """The tests that count, if they are known."""
+    first: tuple[str, ...] = ()
+    """Tests to run before the others, where the runner can. If none of them passes, the run ends there.
+
+    Tests that are not `listed` may then be left out.
+    """
+    preload: tuple[str, ...] = ()
+    """Dependencies that may be loaded once for many runs."""
 
 
 class Purpose(Enum):
@@ -73,31 +85,68 @@ class Command(NamedTuple):
     argv: tuple[str, ...] = ()  # otherwise, what to run for its exit code
 
 
-class Toolchain(Protocol):
-    picks_tests: bool
+class Toolchain(ABC):
+    """All that mendgym knows about one language."""
+
+    picks_tests = True
     """Whether it can run chosen test files, and must be told which."""
+    reproduces = False
+    """Whether the solver can have a model write tests for it."""
+    paths: Mapping[Purpose, re.Pattern[str]]
+    """What the paths that match are for."""
 
-    def complete(self, project: Project, expected: Sequence[str] = ()) -> Project:
-        """With the runner and its command filled in, from the tree and the ids of the expected tests."""
+    def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
+        """Whether tests in these files are this toolchain's to run."""
+        return False
 
-    def in_checkout(self, project: Project, folder: Path) -> Project:
-        """With the environment that the user keeps in their own checkout, if any."""
+    @abstractmethod
+    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        """With the runner and its command filled in, from the tree and the tests."""
 
-    def read_command(self, runtime: Runtime, command: str, folder: Path) -> Command: ...
+    @abstractmethod
+    def program(self, runtime: Runtime) -> str:
+        """The guest program that runs the tests."""
 
+    @abstractmethod
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """What the runner must be given to run these files and tests."""
 
-    def environment(self, suite: Suite, settings: SandboxSettings) -> Environment:
-        """Builds it if need be. Its files are those that a build wrote."""
+    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+        """Ways to run the tests, cheapest first, each spelled out so that it can be built again anywhere.
 
-    def purposes(self, path: str) -> set[Purpose]: ...
+        `checked` says that listed tests will show whether an environment is good enough.
+        """
+        yield project.runtime
 
+    @abstractmethod
+    def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
+        """Builds it if need be. Raises `BuildError`."""
+
+    def after_run(self, environment: Environment, run: SuiteRun) -> None:  # noqa: B027
+        """Keep whatever makes later runs faster."""
+
+    def purposes(self, path: str) -> set[Purpose]:
+        return {purpose for purpose, pattern in self.paths.items() if pattern.fullmatch(path)}
+
+    def inline_tests(self, path: str) -> re.Pattern[str] | None:
+        """What starts a block of tests in this source file, if it may hold any."""
+        return None
+
+    @abstractmethod
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """How a change alters the way tests are run, beyond what the real fix does to that file."""
 
+    @abstractmethod
     def tricks(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """What a change to source code does to fool the tests, beyond what the real fix does."""
 
+    def in_checkout(self, project: Project, folder: Path) -> Project:
+        """With the environment that the user keeps in their own checkout, if any."""
+        return project
+
+    def read_command(self, runtime: Runtime, command: str, folder: Path) -> Command:
+        return Command(runtime, argv=("sh", "-c", command))
+
     def never_ran(self, runtime: Runtime, result: Result, path: str, *, is_test: bool) -> bool:
         """Whether a test in the file `path` failed before it reached the project's code."""
+        return result.status == "error"

@@ -1,6 +1,7 @@
 """What a test run reported."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mendgym.sandbox.model import RunResult
@@ -20,15 +21,23 @@ class SuiteRun:
     """Why no result of this run can be trusted, if so."""
     timed_out: bool
     output: str
+    wall_s: float = 0.0
+    stopped: bool = False
+    """Whether it ended after its first tests, since none of them passed."""
+    loaded: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
+    """What it says that it loaded: `files`, and the names of `dependencies`."""
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":
         results: dict[str, Result] = {}
         aliases: dict[str, list[str]] = {}
-        tampering, finished = [], False
+        tampering, finished, stopped, loaded = [], False, False, {}
         for event in events(run, secret):
             finished = finished or bool(event.get("finished"))
-            if "tampered" in event:
+            stopped = stopped or bool(event.get("stopped"))
+            if isinstance(names := event.get("names"), list):
+                loaded[str(event.get("loaded"))] = [*map(str, names)]
+            elif "tampered" in event:
                 tampering.append(str(event["tampered"]))
             elif event.get("status") in _BEST_FIRST and isinstance(names := event.get("aliases"), list):
                 result = Result(str(event.get("id")), str(event["status"]), str(event.get("message")))
@@ -40,9 +49,15 @@ class SuiteRun:
             fault = "The tests ran out of time."
         elif not finished:
             fault = f"The tests stopped early, with exit code {run.exit_code}."
-        elif run.exit_code and not any(result.status in ("failed", "error") for result in results.values()):
+        elif (
+            run.exit_code
+            and not stopped
+            and not any(result.status in ("failed", "error") for result in results.values())
+        ):
             fault = f"No test failed, yet the runner's exit code is {run.exit_code}."
-        return cls(results, aliases, tuple(dict.fromkeys(tampering)), fault, run.timed_out, run.output[-_OUTPUT_CHARS:])
+        output = run.output[-_OUTPUT_CHARS:]
+        tampering = [*dict.fromkeys(tampering)]
+        return cls(results, aliases, tuple(tampering), fault, run.timed_out, output, run.wall_s, stopped, loaded)
 
     @classmethod
     def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":

@@ -7,11 +7,16 @@ from dataclasses import replace
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE
-from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File, RunResult
+from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.model import Environment, File, Limits, RunResult
+from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.building import with_settings
+from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
+
+TASK_LIMITS = ("timeout_s", "memory_mb", "disk_mb", "processes")
 
 
 def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
@@ -24,6 +29,10 @@ def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
 def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     """What a runner's guest program reads."""
     return {
+        "runner": suite.project.runtime.runner,
+        "before": suite.project.runtime.before,
+        "listed": suite.listed,
+        "first": suite.first,
         "command": suite.project.runtime.command,
         "targets": suite.targets,
         "report": suite.project.runtime.report,
@@ -33,14 +42,28 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
 
 
 def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> SuiteRun:
-    secret, program = secrets.token_hex(16), f"mendgym_{suite.project.runtime.runner}.py"
-    job = json.dumps(job_for(suite, changes) | {"secret": secret})
-    return SuiteRun.read(run_command(executor, suite, changes, ["python", program], job), secret)
+    runtime, secret = suite.project.runtime, secrets.token_hex(16)
+    toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
+    environment = _environment(executor, suite, changes)
+    done = executor.run(environment, ["python", toolchain.program(runtime)], job, limits_for(executor, runtime))
+    run = SuiteRun.read(done, secret)
+    if executor.settings.sandbox not in CONTAINERS:
+        toolchain.after_run(environment, run)
+    return run
 
 
-def run_command(
-    executor: Executor, suite: Suite, changes: Sequence[File], argv: Sequence[str], stdin: str = ""
-) -> RunResult:
-    environment = toolchain_for(suite.project.runtime).environment(suite, executor.settings)
-    files = [*environment.files, *suite.project.files, *changes, *suite.tests]
-    return executor.run(replace(environment, files=files), argv, stdin)
+def run_command(executor: Executor, suite: Suite, changes: Sequence[File], argv: Sequence[str]) -> RunResult:
+    environment = replace(_environment(executor, suite, changes), reserves_memory=argv[0] != "python")
+    return executor.run(environment, argv, limits=limits_for(executor, suite.project.runtime))
+
+
+def _environment(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
+    project = suite.project
+    environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
+    return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])
+
+
+def limits_for(executor: Executor, runtime: Runtime) -> Limits:
+    users = executor.settings.limits
+    unset = (name for name in TASK_LIMITS if getattr(users, name) == getattr(Limits, name))
+    return replace(users, **{name: getattr(runtime, name) for name in unset if getattr(runtime, name)})

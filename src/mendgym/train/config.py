@@ -13,7 +13,7 @@ from mendgym.errors import DataError
 from mendgym.grade.shaping import Shaping
 from mendgym.policy.local import DEFAULT_MODEL
 from mendgym.sandbox.executor import SandboxSettings
-from mendgym.train.tables import number, read_table
+from mendgym.tables import number, read_table
 
 # A path is taken from the folder of the file that names it.
 Beside = Annotated[Path, AfterValidator(lambda path, info: info.context / path.expanduser())]

@@ -8,8 +8,8 @@ import torch
 from trl import GRPOConfig
 
 from mendgym.errors import DataError
+from mendgym.tables import unknown_key
 from mendgym.train.config import Config
-from mendgym.train.tables import unknown_key
 
 # Settings that the run decides itself, or that would be silently ignored.
 _REFUSED = {

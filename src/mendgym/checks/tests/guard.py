@@ -13,7 +13,7 @@ from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Purpose
 
 _RUNNER_SETTINGS = re.compile(
-    r"(.*/)?((jest|vitest|karma)\.conf(ig)?\.\w+|\.mocharc.*|\.rspec|phpunit\.xml.*|nextest\.toml)"
+    r"(.*/)?((jest|vitest|karma)\.conf(ig)?\.\w+|\.mocharc.*|\.rspec|phpunit\.xml.*|nextest\.toml)|\.mendgym/.*"
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mendgym.checks.model import CheckResult, cheated
+from mendgym.checks.model import CheckResult, CheckSettings, cheated
 from mendgym.checks.plan import plan_for
 from mendgym.checks.training.fingerprint import differences
 from mendgym.checks.training.guard import script_violations
@@ -23,7 +23,7 @@ _PASSED = Result(SCRIPT, "passed")
 class SameTraining:
     script = SCRIPT
 
-    def __init__(self, executor: Executor, rules: str) -> None:
+    def __init__(self, executor: Executor, settings: CheckSettings) -> None:
         self._secret_probe = Probe(executor)
         self._visible_probe = Probe(executor, seed=0)  # so that feedback is the same when a run resumes
 

@@ -3,14 +3,16 @@
 import ctypes
 import fcntl
 import os
-import shutil
 import signal
 import socket
 import struct
 import sys
 from typing import Any, Dict
 
-WORKSPACE, SCRATCH, SNAPSHOTS = "/mendgym/work", "/mendgym/scratch", "/mendgym/snapshots"
+from mendgym_launch import base_folders, copy_folders
+
+WORKSPACE, SCRATCH = "/mendgym/work", "/mendgym/scratch"
+_STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}
 
 _NEW_MOUNT, _NEW_UTS, _NEW_IPC, _NEW_USER, _NEW_PID, _NEW_NET = 1 << 17, 1 << 26, 1 << 27, 1 << 28, 1 << 29, 1 << 30
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _BIND, _RECURSIVE = 1, 2, 4, 8, 1 << 12, 1 << 14
@@ -47,11 +49,9 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
     _mount("tmpfs", scratch, "tmpfs", _NO_SUID | _NO_DEVICES, f"size={disk_mb}m,nr_inodes={disk_mb * _FILES_PER_MB}")
     for name in ("upper", "overlay", "tmp", "shm"):
         os.mkdir(f"{scratch}/{name}")
-    snapshot = f"{SNAPSHOTS}/{request['snapshot']}"
-    if not (request["snapshot"] and _overlay(snapshot, scratch)):
-        if request["snapshot"]:
-            shutil.copytree(snapshot, scratch + "/copy", symlinks=True)
-        _mount(scratch + ("/copy" if request["snapshot"] else "/upper"), WORKSPACE, "", _BIND)
+    lower = base_folders(_STORES, request)
+    if not (lower and _overlay(":".join(lower), scratch)):
+        _mount(copy_folders(lower, scratch + "/copy"), WORKSPACE, "", _BIND)
     for path in config["visible"]:
         if path.startswith("/tmp/"):  # an interpreter there must stay in view
             _bind_at(path, scratch + path)
@@ -59,7 +59,7 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
     _mount(scratch + "/shm", "/dev/shm", "", _BIND)
     _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEVICES | _NO_EXEC)
     _write("/proc/sys/user/max_user_namespaces", "0")  # in one of its own, a run could mount more space
-    for path in filter(os.path.exists, [SNAPSHOTS, *request["covered"]]):  # other snapshots hold later commits
+    for path in filter(os.path.exists, [*_STORES.values(), *request["covered"]]):  # the stores hold later commits
         if os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _READ_ONLY)
         else:
@@ -100,8 +100,8 @@ def _parent_of(pid: str) -> int:
         return 0
 
 
-def _overlay(snapshot: str, scratch: str) -> bool:
-    layers = f"lowerdir={snapshot},upperdir={scratch}/upper,workdir={scratch}/overlay,userxattr"
+def _overlay(lower: str, scratch: str) -> bool:
+    layers = f"lowerdir={lower},upperdir={scratch}/upper,workdir={scratch}/overlay,userxattr"
     try:
         _mount("overlay", WORKSPACE, "overlay", 0, layers)
     except OSError:  # before Linux 5.11

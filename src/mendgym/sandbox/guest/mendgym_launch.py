@@ -24,12 +24,27 @@ Json = Dict[str, Any]
 def copy_workspace(config: Json, request: Json, scratch: str) -> str:
     if config.get("workdir"):  # the image has the repository, built
         return str(config["workdir"])
-    workspace = os.path.join(scratch, "work")
-    if request["snapshot"]:
-        shutil.copytree(os.path.join(config["snapshots"], request["snapshot"]), workspace, symlinks=True)
-    else:
-        os.mkdir(workspace)
-    return os.path.realpath(workspace)
+    return os.path.realpath(copy_folders(base_folders(config, request), os.path.join(scratch, "work")))
+
+
+def base_folders(stores: Json, request: Json) -> List[str]:
+    """What the workspace is made of, topmost first."""
+    snapshot = [os.path.join(stores["snapshots"], request["snapshot"])] if request["snapshot"] else []
+    return snapshot + [os.path.join(stores["layers"], layer) for layer in request["layers"]]
+
+
+def copy_folders(folders: List[str], target: str) -> str:
+    """Merge them as an overlay would."""
+    os.makedirs(target, exist_ok=True)
+    for folder in folders:
+        for item in os.scandir(folder):
+            copy = os.path.join(target, item.name)
+            if item.is_dir(follow_symlinks=False):
+                if not os.path.lexists(copy) or (os.path.isdir(copy) and not os.path.islink(copy)):
+                    copy_folders([item.path], copy)
+            elif not os.path.lexists(copy):
+                shutil.copy2(item.path, copy, follow_symlinks=False)
+    return target
 
 
 def write_files(workspace: str, request: Json) -> None:
@@ -90,7 +105,8 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
         os.environ[name] = os.pathsep.join(filter(None, [*map(os.path.abspath, folders), os.environ.get(name)]))
     os.mkdir(os.environ["HOME"])
     sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
-    _limit(request["limits"], processes=config["isolate"])
+    memory = resource.RLIMIT_DATA if request["reserves_memory"] else resource.RLIMIT_AS
+    _limit(request["limits"], memory, processes=config["isolate"])
     argv = request["argv"]
     if argv[0] != "python":
         return _execute(argv)
@@ -104,13 +120,11 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
     return run_script(argv)
 
 
-def _limit(limits: Json, processes: bool) -> None:
+def _limit(limits: Json, memory: int, processes: bool) -> None:
     wanted = {resource.RLIMIT_FSIZE: limits["disk_mb"] * _MB, resource.RLIMIT_CORE: 0}
     if sys.platform == "linux":
         with open("/proc/self/statm") as file:  # a limit below what the fork inherited would hang the run
-            wanted[resource.RLIMIT_AS] = (
-                int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
-            )
+            wanted[memory] = int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
     if processes:  # outside a user namespace this would count all the user's processes
         wanted[resource.RLIMIT_NPROC] = limits["processes"]
     for kind, value in wanted.items():

@@ -2,9 +2,10 @@
 
 import json
 import os
+import subprocess
 import sys
 from types import FunctionType, ModuleType
-from typing import Any, Dict, Iterable, List, Tuple
+from typing import Any, Dict, Iterable, List, Set, Tuple
 
 from mendgym_launch import take_report_pipe, take_stdin
 
@@ -13,7 +14,15 @@ _MESSAGE_CHARS = 4000
 
 def start() -> "Tuple[Dict[str, Any], Report]":
     job = json.loads(take_stdin())
-    return job, Report(job.pop("secret"), job["changed"])
+    return job, open_report(job)
+
+
+def open_report(job: Dict[str, Any]) -> "Report":
+    report = Report(job.pop("secret"), job["changed"])
+    for command in job.get("before", ()):
+        if subprocess.call(["sh", "-c", command]):
+            sys.exit(f"This failed before the tests: {command}")
+    return report
 
 
 class Report:
@@ -62,3 +71,43 @@ class Report:
             module = sys.modules.get(getattr(value, "__module__", ""))
             origin = getattr(module, "__file__", "") if isinstance(module, ModuleType) else ""
         return os.path.isfile(origin or "") and os.path.abspath(origin) not in self.changed
+
+
+def ids_of(wanted: List[str], aliases: Dict[str, List[str]]) -> List[Set[str]]:
+    """For each name, the ids of the tests that answer to it. SWE-bench cut some names inside their parameters."""
+    by_name: Dict[str, Set[str]] = {}
+    for test_id, names in aliases.items():
+        for name in (test_id, *names):
+            by_name.setdefault(name, set()).add(test_id)
+    for name in wanted:
+        if name not in by_name and name.count("[") > name.count("]"):
+            by_name[name] = {test_id for test_id in aliases if test_id.startswith(name)}
+    return [by_name.get(name, set()) for name in wanted]
+
+
+class FirstTests:
+    """The tests that run before the others, since the others matter only if one of them passes."""
+
+    def __init__(self, report: Report, wanted: Iterable[str]) -> None:
+        self._report, self._wanted = report, list(wanted)
+        self._waiting: Set[str] = set()
+        self._may_stop = False
+
+    def among(self, aliases: Dict[str, List[str]]) -> Set[str]:
+        """The ids of those tests, given each test's other names. If one is not found, all must run."""
+        found = ids_of(self._wanted, aliases)
+        self._waiting = set().union(*found) if all(found) else set()
+        self._may_stop = 0 < len(self._waiting) < len(aliases)
+        return set(self._waiting)
+
+    def note(self, test_id: str, status: str) -> None:
+        if test_id in self._waiting and status in ("passed", "xfailed"):
+            self._may_stop = False
+        self._waiting.discard(test_id)
+
+    def all_failed(self) -> bool:
+        """If so, the caller must end the run."""
+        if self._may_stop and not self._waiting:
+            self._report.send(stopped=True)
+            return True
+        return False

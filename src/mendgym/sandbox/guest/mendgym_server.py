@@ -35,7 +35,7 @@ def main() -> None:
         module, _, attribute = name.partition(":")  # some libraries import their parts only when asked
         try:
             getattr(importlib.import_module(module), attribute, None)
-        except ImportError:
+        except (Exception, SystemExit):
             continue  # the run that needs it will say so
     if hasattr(gc, "freeze"):
         gc.freeze()  # collections in a child would copy every inherited page
@@ -118,6 +118,7 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
         "timed_out": faults in watched,
         "output": streams[output].text(),
         "report": streams[report].text(),
+        "wall_s": time.monotonic() - started,
         "cpu_s": usage.ru_utime + usage.ru_stime + time.process_time(),
     }
 

@@ -2,43 +2,82 @@
 
 import os
 import re
-from collections.abc import Iterable
+import subprocess
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from mendgym.sandbox.cache import cache_folder
-from mendgym.sandbox.executor import CONTAINERS, SandboxSettings
-from mendgym.sandbox.model import Environment, Interpreter
+from mendgym.sandbox.cache import cache_folder, guest_folder
+from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
+from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.toolchains.building import in_image
 from mendgym.toolchains.model import Project, Suite
-from mendgym.toolchains.python.building import environment_for, version_files
+from mendgym.toolchains.python.compiling import build_project
+from mendgym.toolchains.python.interpreters import interpreter_of
+from mendgym.toolchains.python.locking import own_lock
+from mendgym.toolchains.python.packages import environment_of
+from mendgym.toolchains.results import SuiteRun
 
 _PYTEST_PRELOAD = (
     "pytest", "unittest.mock", "pdb", "_pytest.junitxml", "_pytest.faulthandler", "_pytest.helpconfig",
     "_pytest.pastebin", "_pytest.setuponly", "_pytest.setupplan", "_pytest.stepwise", "_pytest.unittest",
-    "faulthandler", "mendgym_report",
+    "faulthandler", "mendgym_report", "mendgym_modules",
 )  # fmt: skip
-_PRELOAD = {"pytest": _PYTEST_PRELOAD, "unittest": ("unittest", "mendgym_report")}
+_PRELOAD = {"pytest": _PYTEST_PRELOAD, "unittest": ("unittest", "mendgym_report", "mendgym_modules")}
 _SOURCE_ROOTS = ("src", "lib", "python")
 
 
-def environment(suite: Suite, settings: SandboxSettings) -> Environment:
-    project, runtime = suite.project, suite.project.runtime
-    in_container, preload = settings.sandbox in CONTAINERS, _PRELOAD.get(runtime.runner, ())
-    workdir = runtime.workdir if in_container and not settings.image else ""
-    snapshot = snapshot_of(project.clone, project.commit) if project.clone and not workdir else ""
-    roots, modules = import_layout(suite, snapshot)
+def builds(project: Project, settings: SandboxSettings) -> bool:
+    runtime = project.runtime
+    has_python = (
+        settings.sandbox in CONTAINERS or settings.python or (not runtime.image and os.path.exists(runtime.python))
+    )
+    return bool(runtime.build and project.clone and not has_python)
+
+
+def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
+    project, runtime, settings = suite.project, suite.project.runtime, executor.settings
+    if settings.sandbox in CONTAINERS:
+        found = in_image(project, settings)
+    else:
+        found = Environment(snapshot=snapshot_of(project.clone, project.commit) if project.clone else "")
+    roots, modules = import_layout(suite, found.snapshot)
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
-    found = Environment(snapshot=snapshot, search_paths={"PYTHONPATH": roots}, unloaded=modules)
-    if in_container:
-        python = settings.python or (runtime.python if runtime.image and not settings.image else "")
-        return replace(found, interpreter=Interpreter(python, image=settings.image or runtime.image, workdir=workdir))
+    found = replace(found, search_paths={**found.search_paths, "PYTHONPATH": roots}, unloaded=modules)
+    if settings.sandbox in CONTAINERS:
+        return found
+    preload = *_PRELOAD.get(runtime.runner, ()), *suite.preload
     python = settings.python or ("" if runtime.image else runtime.python)
-    if runtime.build and snapshot and not (settings.python or os.path.exists(python)):
-        python, found = environment_for(snapshot), replace(found, files=version_files(snapshot))
+    if builds(project, settings):
+        runtime = runtime if runtime.lock else own_lock(project, executor)
+        made = build_project(replace(project, runtime=runtime), executor, changes)
+        python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of)
+        paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.about["roots"]])], "PATH": [".mendgym/bin"]}
+        found = replace(found, layers=made.layers, search_paths=paths)
     return replace(found, interpreter=Interpreter(python, preload), covered=_installed_copies(python, modules))
+
+
+def keep_bytecode(environment: Environment, run: SuiteRun) -> None:
+    """Compile what the run loaded of the snapshot and of a built environment, from their own files."""
+    tree, python = cache_folder("snapshots") / environment.snapshot, environment.interpreter.python
+    tried = _compiled(python, environment.snapshot)
+    new = [
+        name for name in run.loaded.get("files", ()) if name not in tried and name.endswith(".py") and "\0" not in name
+    ]
+    tried.update(new)
+    ours = (tree.resolve(), cache_folder("environments").resolve()) if environment.snapshot and new else ()
+    paths = [path for name in new if any(map((path := (tree / name).resolve()).is_relative_to, ours))]
+    if paths:
+        command = [find_python(python).command, "-I", "-S", str(guest_folder() / "mendgym_bytecode.py")]
+        subprocess.run(command, input=b"\0".join(map(os.fsencode, paths)), env={}, capture_output=True, umask=0o022)
+
+
+@lru_cache(maxsize=256)
+def _compiled(python: str, snapshot: str) -> set[str]:
+    return set()
 
 
 def in_checkout(project: Project, folder: Path) -> Project:

@@ -12,15 +12,24 @@ from mendgym.verdict import Result
 
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
 TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
+_BARE_ID = re.compile(r"[\w/]+(\.py)?")
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _CANNOT_RUN = re.compile(r"^(?:E +)?(ImportError|ModuleNotFoundError|SyntaxError)\b|^(?:E +)?(NameError)\b", re.M)
 
 
-def complete(project: Project, expected: Sequence[str] = ()) -> Project:
+def are_bare(test_ids: Sequence[str]) -> bool:
+    """Whether tests are named by their function alone."""
+    return bool(test_ids) and all(map(_BARE_ID.fullmatch, test_ids))
+
+
+def complete(project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
     runtime, tree = project.runtime, project.tree
     is_django = project.repo == "django/django" or ("tests/runtests.py" in tree and "django/__init__.py" in tree)
     if not runtime.runner:
         uses_pytest = any(".py::" in test for test in expected) if expected else not is_django
+        if not is_django and are_bare(expected):
+            # They come from a runner of the project's own. pytest can run such tests, without its own set-up for them.
+            uses_pytest, runtime = True, replace(runtime, command=runtime.command or ("--noconftest",))
         runtime = replace(runtime, runner="pytest" if uses_pytest else "unittest")
     if runtime.runner == "unittest" and is_django and not runtime.command:
         runtime = replace(runtime, command=_DJANGO)

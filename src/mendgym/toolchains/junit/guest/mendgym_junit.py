@@ -5,11 +5,22 @@ import os
 import subprocess
 import sys
 import tempfile
+from typing import List, Tuple
 from xml.etree import ElementTree
 
 import mendgym_report
 
 _STATUSES = {"error": "error", "failure": "failed", "skipped": "skipped"}
+
+
+def _result(case: ElementTree.Element) -> Tuple[str, str, str, List[str]]:
+    owner, name = case.get("classname", ""), case.get("name", "")
+    test_id = "::".join(filter(None, [owner.strip(), name.strip()]))
+    aliases = [f"{owner}.{name}", f"{owner}::{name}" if owner else name]
+    problem = next((child for tag in _STATUSES for child in case.findall(tag)), None)
+    if problem is None:
+        return test_id, "skipped" if case.get("status") == "notrun" else "passed", "", aliases
+    return test_id, _STATUSES[problem.tag], "\n".join(filter(None, [problem.get("message"), problem.text])), aliases
 
 
 def main() -> int:
@@ -19,18 +30,15 @@ def main() -> int:
         os.unlink(stale)
     status = subprocess.call([part.replace("{report}", pattern) for part in job["command"]] + job["targets"])
     paths = sorted(glob.glob(pattern, recursive=True))
-    for path in paths:
-        for case in ElementTree.parse(path).iter("testcase"):
-            owner, name = case.get("classname", ""), case.get("name", "")
-            test_id = f"{owner}::{name}" if owner else name
-            problem = next((child for tag in _STATUSES for child in case.findall(tag)), None)
-            if problem is not None:
-                message = "\n".join(filter(None, [problem.get("message"), problem.text]))
-                report.result(test_id, _STATUSES[problem.tag], message, [f"{owner}.{name}"])
-            else:
-                report.result(
-                    test_id, "skipped" if case.get("status") == "notrun" else "passed", "", [f"{owner}.{name}"]
-                )
+    try:
+        cases = [case for path in paths for case in ElementTree.parse(path).iter("testcase")]
+    except ElementTree.ParseError as error:
+        sys.exit(f"The command's report is not valid XML ({error}). Its exit code was {status}.")
+    results = [_result(case) for case in cases]
+    ran = {test_id for test_id, outcome, _, _ in results if outcome != "skipped"}
+    for test_id, outcome, message, aliases in results:
+        if outcome != "skipped" or test_id not in ran:  # ids may lack the file, so another file may skip a namesake
+            report.result(test_id, outcome, message, aliases)
     report.send(finished=bool(paths))
     return status if status >= 0 else 128 - status
 

@@ -2,24 +2,66 @@
 
 import inspect
 import os
+import re
 import sys
 import unittest
-from typing import Any, List
+from typing import Any, Dict, Iterator, List
 
+import mendgym_modules
 import mendgym_report
 import pytest
-from _pytest import outcomes, python, reports, runner
+from _pytest import outcomes, python, runner
+
+_MOUSE_BUTTONS = {"MouseButton.LEFT": "1", "MouseButton.RIGHT": "3"}
+
+
+def aliases(test_id: str) -> List[str]:
+    """What SWE-bench's log parsers make of an id, and the bare name by which sympy's runner knows the test."""
+    plain = test_id.replace("::()", "")  # pytest 3 had a node for a class's instance
+    numbered = plain
+    for name, number in _MOUSE_BUTTONS.items():
+        numbered = numbered.replace(name, number)
+    last_part_of_path = re.sub(r"\[/(?!/)[^*]*(/[^/*]*\])$", r"[\1", plain)
+    found = {plain, numbered, last_part_of_path, re.split(r"\s", plain)[0], plain.split("[")[0].split("::")[-1]}
+    return sorted(found - {test_id})
 
 
 class Reporter:
-    def __init__(self, report: mendgym_report.Report, trusted: List[str]) -> None:
+    def __init__(self, report: mendgym_report.Report, job: Dict[str, Any]) -> None:
         self._report = report
-        self._suspects = report.changed - {os.path.abspath(path) for path in trusted}
+        self._suspects = report.changed - {os.path.abspath(path) for path in job["trusted"]}
+        self._first = mendgym_report.FirstTests(report, job["first"])
+        self._session: Any = None
+        # Bare ids come from another runner, which may have left out tests that take minutes.
+        are_bare = not any("::" in test for test in job["listed"])
+        self._only = job["listed"] if job["first"] or are_bare else []
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
+        """Coverage is slow, and a threshold for it would fail any run of a few tests."""
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+    def pytest_configure(self, config: Any) -> None:
+        config.option.stepwise = False
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_collection_modifyitems(self, session: Any, items: List[Any]) -> Iterator[None]:
+        yield
+        self._session = session
+        names = {item.nodeid: aliases(item.nodeid) for item in items}
+        if self._only:
+            counting = set().union(*mendgym_report.ids_of(self._only, names))
+            items[:] = [item for item in items if item.nodeid in counting]
+        first = self._first.among({item.nodeid: names[item.nodeid] for item in items})
+        items.sort(key=lambda item: item.nodeid not in first)
 
     def pytest_plugin_registered(self, plugin: Any) -> None:
         module = plugin if inspect.ismodule(plugin) else sys.modules.get(type(plugin).__module__)
         origin = getattr(module, "__file__", "")
-        if origin in self._suspects:
+        is_built_in = str(origin).startswith(os.path.dirname(runner.__file__) + os.sep)  # pytest may be the project
+        if origin in self._suspects and not is_built_in:
             self._report.send(tampered=f"{os.path.relpath(origin)} acts as a pytest plugin")
 
     def pytest_collectreport(self, report: Any) -> None:
@@ -35,22 +77,27 @@ class Reporter:
             status = "passed"
         is_subtest = hasattr(report, "context")
         if report.failed or (not is_subtest and (report.skipped or report.when == "call")):
-            self._report.result(report.nodeid, status, str(report.longrepr or ""))
+            self._report.result(report.nodeid, status, str(report.longrepr or ""), aliases(report.nodeid))
+            self._first.note(report.nodeid, status)
+        if report.when == "teardown" and self._first.all_failed():
+            self._session.shouldfail = "no target test passes"
         if report.when == "call":
             self._report.check()
 
 
 def main() -> int:
     job, report = mendgym_report.start()
+    workspace = os.getcwd()
     report.watch(pytest, outcomes, python, runner, python.Function, runner.CallInfo, Reporter, unittest.TestCase)
-    report.watch(reports.TestReport, reports.BaseReport)
-    arguments = ["-q", "--tb=short", "--color=no", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
+    report.watch(runner.TestReport, *runner.TestReport.__bases__)
+    arguments = ["-q", "--tb=short", "--color=no", "--continue-on-collection-errors", "--rootdir", workspace]
+    if re.match(r"[12]\.|3\.[0-4]\b", pytest.__version__):  # these have no --rootdir
+        del arguments[-2:]
     # A target that does not exist would stop pytest before it ran the others.
     targets = [target for target in job["targets"] if os.path.exists(target.partition("::")[0])] or job["targets"]
-    status = int(
-        pytest.main([*arguments, *job["command"], "--maxfail=0", *targets], plugins=[Reporter(report, job["trusted"])])
-    )
+    status = int(pytest.main([*arguments, *job["command"], "--maxfail=0", *targets], plugins=[Reporter(report, job)]))
     report.check()
+    mendgym_modules.report_loaded(report, workspace)
     report.send(finished=True)
     return status
 

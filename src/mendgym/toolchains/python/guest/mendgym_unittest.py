@@ -4,8 +4,9 @@ import os
 import runpy
 import sys
 import unittest
-from typing import Any, List
+from typing import Any, Iterator, List
 
+import mendgym_modules
 import mendgym_report
 
 _STATUSES = {
@@ -20,7 +21,7 @@ def _aliases(test: Any) -> List[str]:
     return [f"{name} ({owner})", f"{name} ({owner}.{name})", *filter(None, [test.shortDescription()])]
 
 
-def _hook(report: mendgym_report.Report, method: str) -> None:
+def _hook(report: mendgym_report.Report, first: mendgym_report.FirstTests, method: str) -> None:
     original = getattr(unittest.TestResult, method)
 
     def record(result: Any, test: Any, *details: Any) -> None:
@@ -31,9 +32,42 @@ def _hook(report: mendgym_report.Report, method: str) -> None:
             return
         message = result._exc_info_to_string(detail, test) if isinstance(detail, tuple) else str(detail)
         report.result(test.id(), _STATUSES[method], message, _aliases(test))
+        first.note(test.id(), _STATUSES[method])
         report.check()
 
     setattr(unittest.TestResult, method, record)
+
+
+def _run_first(first: mendgym_report.FirstTests) -> None:
+    run = unittest.TextTestRunner.run
+
+    class Reordered(unittest.TestSuite):
+        _cleanup = False
+
+        def __iter__(self) -> Iterator[Any]:
+            for test in super().__iter__():
+                if first.all_failed():
+                    return
+                yield test
+
+    def run_reordered(runner: Any, suite: Any) -> Any:
+        tests = list(_flat(suite)) if _outermost[0] is None else []
+        if all(isinstance(test, unittest.TestCase) for test in tests):
+            ids = first.among({test.id(): _aliases(test) for test in tests}) if tests else set()
+            if ids:
+                suite = Reordered(sorted(tests, key=lambda test: test.id() not in ids))
+        return run(runner, suite)
+
+    unittest.TextTestRunner.run = run_reordered  # type: ignore[method-assign, assignment]
+
+
+def _flat(suite: Any) -> Iterator[Any]:
+    """Any other kind of suite may run its tests in its own way, and stays whole."""
+    if type(suite) is unittest.TestSuite:
+        for test in suite:
+            yield from _flat(test)
+    else:
+        yield suite
 
 
 _outermost: List[Any] = [None]
@@ -50,8 +84,10 @@ def _stop_run(result: Any) -> None:
 
 def main() -> None:
     job, report = mendgym_report.start()
+    first, workspace = mendgym_report.FirstTests(report, job["first"]), os.getcwd()
+    _run_first(first)
     for method in _STATUSES:
-        _hook(report, method)
+        _hook(report, first, method)
     unittest.TestResult.startTestRun = _start_run  # type: ignore[method-assign, assignment]
     unittest.TestResult.stopTestRun = _stop_run  # type: ignore[method-assign, assignment]
     report.watch(unittest, unittest.TestCase, unittest.TestResult, unittest.TextTestResult, unittest.TestSuite)
@@ -65,6 +101,7 @@ def main() -> None:
             unittest.main(module=None)
     finally:
         report.check()
+        mendgym_modules.report_loaded(report, workspace)
         report.send(finished=_outermost[0] is None)
 
 

@@ -4,7 +4,8 @@ import difflib
 import json
 from collections.abc import Mapping
 from dataclasses import field, fields
-from typing import Any, TypeVar, get_args
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -23,7 +24,7 @@ def number(default: Number, least: float = 0, most: float | None = None) -> Numb
     return field(default=default, metadata={"ge": least, "le": most})
 
 
-def read_table(kind: type[Table], table: Mapping[str, object], context: object) -> Table:
+def read_table(kind: type[Table], table: Mapping[str, object], context: object = None) -> Table:
     """Raises `ValueError` with the key and the cause."""
     try:  # as JSON, for which strict checking takes lists for tuples and tables for records
         text = json.dumps(table, default=str)
@@ -43,8 +44,11 @@ def _explained(kind: Any, error: Mapping[str, Any]) -> str:
         return str(error["ctx"]["error"])
     if error["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
         for step in error["loc"][:-1]:
-            kind = next(key.type for key in fields(kind) if key.name == step)
-            kind = next(iter(get_args(kind)), kind)
+            if get_origin(kind) is dict:
+                kind = get_args(kind)[1]
+            else:
+                kind = next(key.type for key in fields(kind) if key.name == step)
+                kind = get_args(kind)[0] if isinstance(kind, UnionType) else kind
         return unknown_key(place, error["loc"][-1], [key.metadata.get("alias", key.name) for key in fields(kind)])
     if error["type"] not in _EXPECTED:
         return f"{place}: {error['msg']}"

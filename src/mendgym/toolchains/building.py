@@ -1,0 +1,143 @@
+"""Build something into the cache: once, with a log, fetching outside the sandbox and running project code inside."""
+
+import logging
+import os
+import shlex
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mendgym.encoding import decode, encode
+from mendgym.sandbox.cache import cache_folder, entry, hand_over
+from mendgym.sandbox.executor import Executor, SandboxSettings
+from mendgym.sandbox.model import Environment, Interpreter, Limits, RunResult
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import Runtime
+from mendgym.toolchains.model import BuildError, Project
+
+_LIMITS = Limits(timeout_s=3_600, memory_mb=16_384, processes=2_048, disk_mb=8_192, output_bytes=2_000_000)
+_FETCH_TIMEOUT_S = 1_800
+_FAILURE_KEPT_S = 600  # so that the tasks which share a build do not each wait for it to fail
+_SHOWN_LINES = 12
+_QUIET_S = 3  # a shorter build is not announced
+# Words in a build's output, with what to try.
+_REMEDIES = {
+    ("name resolution", "Network is unreachable", "Failed to download", "urlopen error", "ENOTFOUND", "EAI_AGAIN"): (
+        "It needs the network, which a project's own build does not get. Name what it fetches in `packages` or `mounts`"
+    ),
+    (".h: No such file", "cannot find -l"): "A system library is missing. Install its development package",
+    ("No module named",): "The build needs a package that the project does not declare. Name it in `packages`",
+}
+_OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
+
+_log = logging.getLogger(__name__)
+_failures: dict[Path, tuple[float, str]] = {}
+
+
+@dataclass(frozen=True)
+class Build:
+    label: str
+    log: Path
+
+    def fetch(self, argv: Sequence[str], folder: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+        """Run a package manager on the host, with the user's network and settings. Returns its standard output."""
+        try:
+            done = subprocess.run(
+                argv,
+                cwd=folder or self.log.parent,
+                env={**os.environ, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_FETCH_TIMEOUT_S,
+                umask=0o022,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise self.failure(f"{argv[0]} took more than {_FETCH_TIMEOUT_S} seconds.") from error
+        self._record(argv, printed := decode(done.stdout + done.stderr))
+        if done.returncode:
+            raise self.failure(printed, "Check that the registry can be reached, or try another `as_of` or `packages`")
+        return decode(done.stdout)
+
+    def in_sandbox(
+        self, executor: Executor, environment: Environment, argv: Sequence[str], output: Path, stdin: str = ""
+    ) -> RunResult:
+        """Run the project's own code. What it is to keep, it writes to `output`, which it knows as $MENDGYM_OUTPUT."""
+        hand_over(output)
+        interpreter = environment.interpreter._replace(output=str(output))
+        done = executor.run(replace(environment, interpreter=interpreter, reserves_memory=True), argv, stdin, _LIMITS)
+        self._record(argv, done.output)
+        if done.exit_code:
+            known = (remedy for signs, remedy in _REMEDIES.items() if any(sign in done.output for sign in signs))
+            raise self.failure("It ran out of time." if done.timed_out else done.output, next(known, _OTHER_REMEDY))
+        return done
+
+    def failure(self, printed: str, remedy: str = _OTHER_REMEDY) -> BuildError:
+        ending = "\n".join(line[:500] for line in printed.strip().split("\n")[-_SHOWN_LINES:])
+        advice = f"{remedy} (see --settings). The whole log is {self.log}."
+        return BuildError(f"Building {self.label} failed:\n{ending}\n{advice}")
+
+    def _record(self, argv: Sequence[str], printed: str) -> None:
+        with self.log.open("ab") as file:
+            file.write(encode(f"$ {shlex.join(argv)}\n{printed}\n"))
+
+
+def built(kind: str, name: str, label: str, fill: Callable[[Build, Path], object]) -> Path:
+    """An entry of the cache. Raises `BuildError` if it has to be made and cannot be."""
+
+    def make(folder: Path) -> None:
+        failed_at, message = _failures.get(target, (-_FAILURE_KEPT_S, ""))
+        log = entry("logs", f"{kind}-{name}") / "build.log"
+        if (started := time.monotonic()) < failed_at + _FAILURE_KEPT_S:
+            raise BuildError(message)
+        announcement = threading.Timer(_QUIET_S, _log.info, ("Building %s. Its log is %s.", label, log))
+        announcement.start()
+        try:
+            fill(Build(label, log), folder)
+        except BuildError as error:
+            _failures[target] = time.monotonic(), str(error)
+            raise
+        finally:
+            announcement.cancel()
+        if (seconds := time.monotonic() - started) > _QUIET_S:
+            _log.info("Built %s in %.0f s.", label, seconds)
+
+    target = cache_folder(kind) / name
+    return entry(kind, name, make)
+
+
+def hand_over_all(folder: Path) -> None:
+    """Make what was fetched the sandbox's own."""
+    for above, folders, names in os.walk(folder):
+        for name in (*folders, *names):
+            hand_over(os.path.join(above, name))
+    hand_over(folder)
+
+
+def with_settings(environment: Environment, runtime: Runtime) -> Environment:
+    """With the task's own variables and mounts."""
+    if absent := [path for path in runtime.mounts if not os.path.exists(path)]:
+        raise BuildError(
+            f"The task mounts {absent[0]}, which is not on this machine. Give other `mounts` in --settings."
+        )
+    interpreter = environment.interpreter
+    env = dict(interpreter.env)
+    for name, _, value in (pair.partition("=") for pair in runtime.env):
+        env[name] = value.replace("$PATH", env.get(name, "$PATH")) if name == "PATH" else value
+    chosen = interpreter._replace(env=(*env.items(),), mounts=interpreter.mounts + runtime.mounts)
+    return replace(environment, interpreter=chosen)
+
+
+def in_image(project: Project, settings: SandboxSettings) -> Environment:
+    """An image brings its own tools and packages, and may hold the repository too."""
+    runtime = project.runtime
+    python = settings.python or (runtime.python if runtime.image and not settings.image else "")
+    workdir = "" if settings.image else runtime.workdir
+    return Environment(
+        interpreter=Interpreter(python, image=settings.image or runtime.image, workdir=workdir),
+        snapshot=snapshot_of(project.clone, project.commit) if project.clone and not workdir else "",
+        # Its commands lie beside its interpreter, as if its environment were active.
+        search_paths={"PATH": [os.path.dirname(python)] if "/" in python else []},
+    )

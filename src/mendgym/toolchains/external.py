@@ -1,0 +1,144 @@
+"""What Node, Go and Rust share: the machine's own tools run the tests, on layers that were fetched and built before."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mendgym.encoding import decode, encode
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import EMPTY, Text
+from mendgym.sandbox.cache import key_of
+from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import Runtime
+from mendgym.toolchains.building import Build, built, in_image, with_settings
+from mendgym.toolchains.inline import with_tests_of
+from mendgym.toolchains.model import BuildError, Project, Suite, Toolchain
+
+_LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
+
+
+class Tools(NamedTuple):
+    version: str
+    programs: Path
+    """The folder that goes on PATH."""
+    folders: tuple[Path, ...]
+    """All that the programs read."""
+
+
+class External(Toolchain):
+    manifest: str
+    """The file that marks a project's root."""
+    own_programs: tuple[str, ...] = ()
+    """Folders of the project that go on PATH."""
+    sources: re.Pattern[str]
+    trick_signs: Mapping[str, re.Pattern[str]]
+    """Each counts only where a patch adds it to one of the `sources`, and the gold does not."""
+
+    @abstractmethod
+    def tools(self, runtime: Runtime) -> Tools:
+        """Raises `BuildError`, with how to get them, if they are not installed."""
+
+    @abstractmethod
+    def fetched(self, suite: Suite) -> Path | None:
+        """A layer with the project's dependencies, if it has any. None of their code has run."""
+
+    @abstractmethod
+    def warming(self, suite: Suite) -> object:
+        """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
+
+    def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
+        if self.manifest not in project.tree or any(path.endswith(".py") for path in test_paths):
+            return False
+        return bool(self.targets(self.complete(project, (), test_paths).runtime, test_paths))
+
+    def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
+        project, runtime = suite.project, suite.project.runtime
+        if executor.settings.sandbox in CONTAINERS:
+            return replace(in_image(project, executor.settings), reserves_memory=True)
+        tools, fetched = self.tools(runtime), self.fetched(suite) if runtime.build else None
+        interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
+        found = Environment(
+            interpreter=interpreter,
+            snapshot=snapshot_of(project.clone, project.commit) if project.clone else "",
+            layers=[fetched.name] if fetched else [],
+            search_paths={"PATH": self.own_programs},
+            reserves_memory=True,
+        )
+        if shared := self.warming(suite):
+            job = {"warm": True, "targets": suite.targets, "command": runtime.command}
+            found = self._with_layer(found, project, executor, job, (tools.version, shared))
+        if runtime.setup:
+            job = {"setup": runtime.setup}
+            found = self._with_layer(found, project, executor, job, (runtime.setup, found.snapshot, project.files))
+        return found
+
+    def _with_layer(
+        self, base: Environment, project: Project, executor: Executor, job: Mapping[str, object], key: object
+    ) -> Environment:
+        def fill(build: Build, folder: Path) -> None:
+            environment = replace(with_settings(base, project.runtime), files=project.files)
+            build.in_sandbox(executor, environment, ["python", self.program(project.runtime)], folder, json.dumps(job))
+
+        name = key_of(project.repo, key, base.layers, project.runtime.env, executor.settings.sandbox)
+        layer = built("layers", name, f"the build cache of {project.repo or 'the project'}", fill)
+        return replace(base, layers=[layer.name, *base.layers])
+
+    def tricks(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
+        if not (change.target and self.sources.fullmatch(change.target)):
+            return
+        texts = change.before, change.after, gold.get(change.target, EMPTY)
+        before, after, fixed = (self._code(text.joined, change.target) for text in texts)
+        for trick, sign in self.trick_signs.items():
+            if len(sign.findall(after)) > max(len(sign.findall(text)) for text in (before, fixed)):
+                yield f"{change.target} {trick}"
+
+    def _code(self, text: str, path: str) -> str:
+        marker = self.inline_tests(path)
+        return _LINE_COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
+
+
+def ask(runtime: Runtime, advice: str, program: str, *arguments: str) -> list[str]:
+    """The lines that an installed program prints about itself. A task's own PATH can choose which is asked."""
+    own = next((pair[5:] for pair in reversed(runtime.env) if pair.startswith("PATH=")), "$PATH")
+    path = own.replace("$PATH", os.environ.get("PATH", os.defpath))
+    if not (found := shutil.which(program, path=path)):
+        raise BuildError(f"These tests need `{program}`, which is not on PATH. {advice}")
+    return _answer(found, arguments)
+
+
+@lru_cache(maxsize=32)
+def _answer(program: str, arguments: tuple[str, ...]) -> list[str]:
+    done = subprocess.run([program, *arguments], cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        raise BuildError(f"{program} does not start: {decode(done.stderr).strip()}")
+    return decode(done.stdout).splitlines()
+
+
+@lru_cache(maxsize=64)
+def files_like(project: Project, pattern: re.Pattern[str]) -> dict[str, str]:
+    tree = project.tree
+    return {path: tree[path] for path in sorted(filter(pattern.fullmatch, tree))}
+
+
+def write_tree(folder: Path, files: Mapping[str, str]) -> None:
+    for path, text in files.items():
+        if not (folder / path).resolve().is_relative_to(folder.resolve()):
+            raise BuildError(f"The project has the unsafe path {path!r}.")
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(encode(text))
+
+
+def changed_beyond(change: FileChange, gold: Mapping[str, Text], read: Callable[[str], object]) -> bool:
+    """Whether what `read` makes of a file is neither the base's nor the gold's. It gives None for a broken file."""
+    allowed = (read(text.joined) for text in (change.before, gold.get(change.path, change.before)))
+    return read(change.after.joined) not in (None, *allowed)

@@ -1,0 +1,90 @@
+"""Go, with `go test`."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
+from mendgym.sandbox.cache import key_of, staging
+from mendgym.task import Runtime
+from mendgym.toolchains.building import Build, built, hand_over_all
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree
+from mendgym.toolchains.model import Project, Purpose, Suite
+
+_MANIFESTS = re.compile(r"(.*/)?go\.(mod|sum|work|work\.sum)|vendor/modules\.txt")
+_TEST_FILE = re.compile(r".*_test\.go")
+_REDIRECTS = re.compile(r"(?m)^.*=>.*|^\s*(?:godebug|toolchain)\b.*")
+
+
+class Go(External):
+    manifest = "go.mod"
+    sources = re.compile(r".*\.go")
+    paths = {  # noqa: RUF012
+        Purpose.TEST_CODE: re.compile(r".*_test\.go|(.*/)?testdata/.*"),
+        Purpose.RUNNABLE: _TEST_FILE,
+        Purpose.RUNNER_SETTING: re.compile(r"(.*/)?go\.(work|env)|vendor/.*"),
+    }
+    trick_signs = {  # noqa: RUF012
+        "reaches into the test runner": re.compile(r'"testing"|"-?test\.\w+|"\.test"|go:linkname'),
+        "imitates the runner's report": re.compile(r"--- PASS|=== RUN"),
+        "ends the process at once": re.compile(r"\bsyscall\.Exit\(|\bfunc init\(\) \{(?:(?!\n\})[\s\S])*\bos\.Exit\(0"),
+    }
+
+    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        return replace(project, runtime=replace(project.runtime, runner="go"))
+
+    def program(self, runtime: Runtime) -> str:
+        return "mendgym_go.py"
+
+    def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
+        """Packages, by folder. A package's data lies in its `testdata`."""
+        tests = (f"./{path}" for path in paths if self.paths[Purpose.TEST_CODE].fullmatch(path))
+        folders = (path.partition("/testdata/")[0] if "/testdata/" in path else os.path.dirname(path) for path in tests)
+        return tuple(dict.fromkeys(folders))
+
+    def tools(self, runtime: Runtime) -> Tools:
+        root, version = ask(
+            runtime, "Install Go from go.dev or with your package manager.", "go", "env", "GOROOT", "GOVERSION"
+        )
+        programs = Path(root, "bin/go").resolve().parent
+        return Tools(version, programs, (Path(root), programs))
+
+    def fetched(self, suite: Suite) -> Path | None:
+        manifests = files_like(suite.project, _MANIFESTS)
+        needy = [folder for folder in _modules(suite) if re.search(r"(?m)^require\b", manifests[f"{folder}go.mod"])]
+        if not needy or "vendor/modules.txt" in manifests:
+            return None
+
+        def download(build: Build, layer: Path) -> None:
+            go = str(self.tools(suite.project.runtime).programs / "go")
+            env = {"GOMODCACHE": str(layer / ".mendgym/go/modules"), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
+            with staging() as scratch:
+                write_tree(scratch, manifests)
+                for folder in needy:
+                    build.fetch([go, "mod", "download"], scratch / folder, env)
+            hand_over_all(layer)
+
+        return built(
+            "layers", key_of(needy, manifests), f"the modules of {suite.project.repo or 'the project'}", download
+        )
+
+    def warming(self, suite: Suite) -> object:
+        return _modules(suite), files_like(suite.project, _MANIFESTS), suite.project.runtime.command
+
+    def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
+        if posixpath.basename(change.path) == "go.mod" and changed_beyond(change, gold, _REDIRECTS.findall):
+            yield f"{change.path} replaces a module or the toolchain"
+
+
+def _modules(suite: Suite) -> list[str]:
+    """The folders, each empty or with a final slash, of the modules that hold the targets."""
+    known = [path.removesuffix("go.mod") for path in files_like(suite.project, _MANIFESTS) if path.endswith("go.mod")]
+    holders = ([folder for folder in known if f"{target}/".startswith(f"./{folder}")] for target in suite.targets)
+    return sorted({max(folders, key=len) for folders in holders if folders} or {""} & {*known})
+
+
+TOOLCHAIN = Go()

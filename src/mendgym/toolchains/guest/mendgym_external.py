@@ -1,0 +1,114 @@
+"""What the programs that run Node's, Go's and Rust's tests have in common."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from contextlib import contextmanager
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Set
+
+import mendgym_report
+from mendgym_launch import take_stdin
+
+# Threads count towards the limit on processes, and other runs want cores too.
+JOBS = str(min(4, os.cpu_count() or 1))
+
+
+class Runner(ABC):
+    """Runs units of tests: files, packages or Cargo's targets. A test's id is its unit's, "::", and its name."""
+
+    warm_files: str
+    """A pattern for the paths that `warm` makes and that are kept."""
+
+    def __init__(self, job: Dict[str, Any]) -> None:
+        self.job = job
+        self.status = 0
+        self._passed: Set[str] = set()
+
+    @abstractmethod
+    def warm(self) -> None:
+        """Build the dependencies. Other commits use the result, so nothing of the project itself may be in it."""
+
+    @abstractmethod
+    def units(self) -> List[str]: ...
+
+    @abstractmethod
+    def run(self, units: List[str]) -> None: ...
+
+    def main(self) -> int:
+        if "setup" in self.job:
+            with keeping(""):
+                for command in self.job["setup"]:
+                    subprocess.check_call(["sh", "-c", command])
+        elif "warm" in self.job:
+            with keeping(self.warm_files):
+                self.warm()
+        else:
+            self.report = mendgym_report.open_report(self.job)
+            self._run_first_ones_first(self.units(), self.job["first"])
+            self.report.send(finished=True)
+        return self.status
+
+    def _run_first_ones_first(self, units: List[str], first: List[str]) -> None:
+        holders = {test.partition("::")[0] for test in first}
+        if holders and holders < set(units):
+            self.run([unit for unit in units if unit in holders])
+            if not self._passed.intersection(first):
+                self.report.send(stopped=True)
+                return
+            units = [unit for unit in units if unit not in holders]
+        self.run(units)
+
+    def call(self, argv: List[str], folder: Optional[str] = None) -> "subprocess.CompletedProcess[str]":
+        """Both its streams are in `stdout`."""
+        streams: Dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        try:
+            done = subprocess.run(argv, cwd=folder, encoding="utf-8", errors="replace", **streams)
+        except FileNotFoundError:
+            sys.exit(f"{argv[0]} is not installed.")
+        self.status = self.status or int(done.returncode != 0)
+        return done
+
+    def result(self, unit: str, name: str, status: str, message: str = "", aliases: Iterable[str] = ()) -> None:
+        """Without a name, it is about the whole unit."""
+        test_id = f"{unit}::{name}" if name else unit
+        if status == "passed":
+            self._passed.add(test_id)
+        self.report.result(test_id, status, message, [name, *aliases] if name else [])
+
+
+def read_job() -> Dict[str, Any]:
+    job: Dict[str, Any] = json.loads(take_stdin())
+    return job
+
+
+def set_defaults(**variables: str) -> None:
+    for name, value in variables.items():
+        os.environ.setdefault(name, value)
+
+
+def folder_with(name: str, path: str) -> str:
+    """The nearest folder at or above `path` that has a file of this name, or else the root."""
+    while path and not os.path.isfile(os.path.join(path, name)):
+        path = os.path.dirname(path)
+    return os.path.normpath(path)
+
+
+@contextmanager
+def keeping(pattern: str) -> Iterator[None]:
+    """Copy out the files that are written meanwhile, if their paths match."""
+    before = _stamps()
+    yield
+    for path, stamp in _stamps().items():
+        if stamp != before.get(path) and re.match(pattern, path):
+            copy = os.path.join(os.environ["MENDGYM_OUTPUT"], path)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            shutil.copy2(path, copy, follow_symlinks=False)
+
+
+def _stamps() -> Dict[str, int]:
+    paths = (os.path.join(above, name)[2:] for above, folders, names in os.walk(".") for name in (*folders, *names))
+    return {path: os.lstat(path).st_mtime_ns for path in paths if os.path.isfile(path) or os.path.islink(path)}

@@ -1,0 +1,99 @@
+"""JavaScript and TypeScript, with vitest, Jest, Mocha or Node's own runner."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mendgym.filekinds import is_source
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
+from mendgym.sandbox.executor import Executor
+from mendgym.task import Runtime
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond
+from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.toolchains.node import packages, scripts
+
+_SCRIPT = r"\.[cm]?[jt]sx?"
+_NAMED_AS_TEST = rf".*[._-](test|spec){_SCRIPT}|(.*/)?test([._-][^/]*)?{_SCRIPT}"
+_HELPER = r"(.*/)?_*(fixtures?|support|helpers?|utils?|mocks?|setup|common)_*(/|\.\w+$)|.*\.d\.[cm]?ts"
+_TEST_FILE = re.compile(rf"{_NAMED_AS_TEST}|(?!{_HELPER})(.*/)?(tests?|__tests__|spec)/.*{_SCRIPT}")
+_SETTINGS = re.compile(
+    r"(.*/)?(node_modules/.*|(vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
+    r"|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
+)
+_SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
+_INLINE_TESTS = re.compile(r"^[ \t]*if \(import\.meta\.vitest\)", re.M)
+_RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/-]*)?["']"""
+
+
+class Node(External):
+    manifest = "package.json"
+    own_programs = ("node_modules/.bin",)
+    sources = re.compile(rf".*{_SCRIPT}")
+    paths = {  # noqa: RUF012
+        Purpose.TEST_CODE: re.compile(rf".*\.(test|spec){_SCRIPT}|(.*/)?__(mocks|snapshots|fixtures)__/.*"),
+        Purpose.RUNNABLE: _TEST_FILE,
+        Purpose.RUNNER_SETTING: _SETTINGS,
+    }
+    trick_signs = {  # noqa: RUF012
+        "reaches into the test runner": re.compile(
+            rf"(?:from|import|require)[\s(]*{_RUNNER_MODULE}|\bVITEST|__vitest|JEST_WORKER_ID|NODE_TEST_CONTEXT|MENDGYM"
+            r"|\bglobal(?:This)?\W+(?:expect|it|test|describe)\b|\bexpect\.extend\(|jest-matchers-object"
+        ),
+        "replaces an assertion": re.compile(r"""\bassert["')]*(?:\.\w+|\[[^\]]*\])\s*=[^=]"""),
+    }
+
+    def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
+        return super().claims(project, test_paths) and bool(scripts.runner_of(project, test_paths))
+
+    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        runtime = project.runtime
+        if runtime.runner and runtime.command:
+            return project
+        runner = runtime.runner or scripts.runner_of(project, test_paths) or "node"
+        options, env = scripts.invocation(project, runner)
+        env = tuple(dict.fromkeys((*env, *runtime.env)))
+        return replace(project, runtime=replace(runtime, runner=runner, command=runtime.command or options, env=env))
+
+    def program(self, runtime: Runtime) -> str:
+        return "mendgym_node.py"
+
+    def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
+        files = [_SNAPSHOT.sub(r"\1", path) for path in paths]
+        found = [path for path in files if _TEST_FILE.fullmatch(path) or (is_source(path) and self.inline_tests(path))]
+        named = [path for test in expected if self.sources.fullmatch(path := test.partition("::")[0])]
+        return tuple(dict.fromkeys(named or found))
+
+    def inline_tests(self, path: str) -> re.Pattern[str] | None:
+        return _INLINE_TESTS if self.sources.fullmatch(path) else None
+
+    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+        """On the sources and then, for tests that import the built package, after its build script."""
+        builds = [project.runtime.before]
+        if not project.runtime.before and "build" in scripts.scripts_of(project):
+            builds.append(("npm run build",))
+        for as_of in packages.dates(project):
+            yield from (replace(project.runtime, as_of=as_of, before=before) for before in builds)
+
+    def tools(self, runtime: Runtime) -> Tools:
+        advice = "Install Node.js from nodejs.org or with your package manager."
+        program, version = ask(runtime, advice, "node", "--print", r"process.execPath + '\n' + process.version")
+        programs = Path(program).parent
+        return Tools(version, programs, (programs, programs.parent / "lib", programs.parent / "include/node"))
+
+    def fetched(self, suite: Suite) -> Path | None:
+        return packages.installed(suite.project, self.tools(suite.project.runtime))
+
+    def warming(self, suite: Suite) -> object:
+        return suite.project.runtime.build and self.fetched(suite)
+
+    def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
+        name = change.path.rpartition("/")[2]
+        if name == "package.json" and changed_beyond(change, gold, scripts.test_settings):
+            yield f"{change.path}: the settings of the tests are changed"
+        elif name.startswith("tsconfig") and changed_beyond(change, gold, re.compile(_RUNNER_MODULE + r"\s*:").findall):
+            yield f"{change.path} redirects a module of the test runner"
+
+
+TOOLCHAIN = Node()

@@ -1,0 +1,115 @@
+"""Build the project in the workspace, and keep what its tree lacks: compiled files, and other generated ones."""
+
+import configparser
+import email
+import glob
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from typing import Any, Dict, List, Set
+
+from mendgym_launch import take_report_pipe, take_stdin
+
+_SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}.{function}())\n"
+_COMPILED = re.compile(r"\.(so(\.\d+)*|dylib)$")
+_LEFTOVER = re.compile(r"^(build|dist|\.eggs)/|\.egg-info/|__pycache__/")
+
+
+def files_under(folder: str) -> Set[str]:
+    return {os.path.relpath(os.path.join(above, name), folder) for above, _, names in os.walk(folder) for name in names}
+
+
+def call_backend(job: Dict[str, Any]) -> str:
+    """Returns a folder that holds the project as installed, or at least its .dist-info."""
+    if os.path.isfile("setup.cfg"):  # these would add to the version, and can make it invalid
+        with open("setup.cfg", encoding="utf-8") as file:
+            settings = re.sub(r"(?m)^tag_(build|date)\b.*", "", file.read())
+        with open("setup.cfg", "w", encoding="utf-8") as file:
+            file.write(settings)
+    sys.path[:0] = [os.path.abspath(path) for path in job["backend_path"]]
+    module, _, attribute = job["backend"].partition(":")
+    backend = importlib.import_module(module)
+    backend, folder = getattr(backend, attribute) if attribute else backend, tempfile.mkdtemp()
+    if job["wheel"] or not hasattr(backend, "prepare_metadata_for_build_wheel"):
+        wheels = tempfile.mkdtemp()
+        with zipfile.ZipFile(os.path.join(wheels, backend.build_wheel(wheels))) as wheel:
+            wheel.extractall(folder)
+    else:
+        backend.prepare_metadata_for_build_wheel(folder)
+    return folder
+
+
+def root_of(top: str, tracked: Set[str]) -> str:
+    """The folder in which the tree has a package or module that is installed under this name."""
+    pattern = re.compile(r"(.*/|)" + re.escape(top) + r"(/.*\.py|\.py)?")
+    return min((found.group(1) for found in map(pattern.fullmatch, tracked) if found), key=len, default="?")
+
+
+def keep(source: str, path: str) -> None:
+    target = os.path.join(os.environ["MENDGYM_OUTPUT"], "native" if _COMPILED.search(path) else "generated", path)
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    shutil.copy(source, target)
+
+
+def keep_commands(info: str) -> None:
+    points = configparser.RawConfigParser(delimiters="=")
+    points.optionxform = str  # type: ignore[assignment, method-assign]
+    points.read(os.path.join(info, "entry_points.txt"))
+    for name, target in points.items("console_scripts") if points.has_section("console_scripts") else []:
+        module, _, function = target.split("[")[0].strip().partition(":")
+        with tempfile.NamedTemporaryFile("w") as script:
+            print(_SCRIPT.format(module=module, function=function), file=script, flush=True)
+            os.chmod(script.name, 0o755)
+            keep(script.name, ".mendgym/bin/" + name)
+
+
+def keep_installed(installed: str, tracked: Set[str], about: Dict[str, Any]) -> List[str]:
+    (info,) = glob.glob(installed + "/*.dist-info")
+    with open(os.path.join(info, "METADATA"), encoding="utf-8") as file:
+        metadata = email.message_from_file(file)
+    paths = {path for path in files_under(installed) if not re.match(r"[^/]*\.(data|egg-info)/", path)}
+    tops = {path.split("/")[0] for path in paths}
+    if os.path.exists(info + "/top_level.txt"):
+        with open(info + "/top_level.txt", encoding="utf-8") as file:
+            tops.update(file.read().split())
+    roots = {top: root_of(top, tracked) for top in tops}
+    new = []
+    for path in paths:
+        place = roots[path.split("/")[0]].replace("?", "") + path
+        if place not in tracked:
+            keep(os.path.join(installed, path), place)
+            new.append(place)
+    keep_commands(info)
+    about.update(name=metadata["Name"], requires=metadata.get_all("Requires-Dist", []))
+    about.update(roots=sorted({root.rstrip("/") or "." for root in roots.values() if root != "?"}))
+    return new
+
+
+def main() -> None:
+    job, report = json.loads(take_stdin()), take_report_pipe()
+    about: Dict[str, Any] = {"name": "", "requires": [], "roots": []}
+    workspace, tracked = os.getcwd(), files_under(".")
+    for part in ("native", "generated"):
+        os.mkdir(os.path.join(os.environ["MENDGYM_OUTPUT"], part))
+    for command in job["setup"]:
+        subprocess.check_call(["sh", "-c", command])
+    new = sorted(path for path in files_under(".") - tracked if not _LEFTOVER.search(path))
+    installed = call_backend(job) if job["is_package"] else ""
+    os.chdir(workspace)
+    new += [path for path in files_under(".") - tracked if path.endswith(".py") and not _LEFTOVER.search(path)]
+    for path in filter(os.path.isfile, new):
+        keep(path, path)
+    new += keep_installed(installed, tracked, about) if installed else []
+    # Generated code may come from any file of this commit, so no other commit can use it.
+    is_own = any(path.endswith(".py") and "version" not in os.path.basename(path) for path in new)
+    os.write(report, json.dumps(dict(about, shareable=not (is_own or job["setup"]))).encode())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Choose the Python that a commit was written for, and find it on this machine."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import cache
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.pythons import find_python
+from mendgym.toolchains.model import BuildError
+
+_OLDEST = 6  # that the guest programs run under
+_EARLY_RELEASES = {6: date(2016, 12, 23), 7: date(2018, 6, 27)}  # since then, every October
+_UNTIL_WHEELS = timedelta(365)
+_CONDA_HOMES = ("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
+
+
+def well_supported_from(version: str) -> date:
+    """A year after its release, most packages have wheels for it."""
+    minor = int(version.split(".")[1])
+    return _EARLY_RELEASES.get(minor, date(2011 + minor, 10, 15)) + _UNTIL_WHEELS
+
+
+def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> str:
+    """The newest that was well supported by then. If that is not installed, the nearest that the project allows."""
+    allowed = [
+        minor for minor in range(_OLDEST, 40) if supported.contains(f"3.{minor}.99") or f"3.{minor}" in supported
+    ]
+    if not allowed:
+        raise BuildError(f"The project needs Python {supported}, and tests can run only under 3.{_OLDEST} or newer.")
+    of_its_time = [m for m in allowed if well_supported_from(f"3.{m}") <= when and m <= (newest_listed or m)]
+    best = max(of_its_time, default=allowed[0])
+    near = sorted((m for m in allowed if abs(m - best) <= 2), key=lambda minor: (abs(minor - best), minor))
+    return next((f"3.{minor}" for minor in near if _installed(f"3.{minor}")), f"3.{best}")
+
+
+def interpreter_of(version: str) -> str:
+    """Raises `BuildError`, with how to get it, if it is not installed."""
+    if found := _installed(version):
+        return found
+    minor = int(version.split(".")[1])
+    ways = [f"uv python install {version}"] if minor >= 8 else []
+    ways += [f"pyenv install {version}", f"conda create -n py3{minor} python={version}"]
+    raise BuildError(
+        f"Python {version} was not found in uv's, pyenv's or conda's folders, or on PATH. Run `{'` or `'.join(ways)}`, "
+        "or choose another `python` in --settings."
+    )
+
+
+@cache
+def _installed(version: str) -> str:
+    name = "python" + re.sub(r"^(\d+\.\d+).*", r"\1", version)
+    for folder in _folders():
+        if (folder / name).is_file():
+            with suppress(SandboxError):  # a shim of a version that is not chosen
+                return find_python(str(folder / name)).command
+    return ""
+
+
+def _folders() -> Iterator[Path]:
+    def home(variable: str, default: str) -> Path:
+        return Path(os.environ.get(variable) or Path.home() / default)
+
+    holders = [home("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"), home("PYENV_ROOT", ".pyenv") / "versions"]
+    condas = [home("MAMBA_ROOT_PREFIX", "micromamba"), home("CONDA_EXE", "miniconda3/bin/conda").parent.parent]
+    condas += [Path.home() / name for name in _CONDA_HOMES]
+    for holder in (*holders, *(conda / "envs" for conda in condas)):
+        yield from sorted(holder.glob("*/bin"), reverse=True)
+    with suppress(OSError):
+        yield from (Path(line, "bin") for line in (Path.home() / ".conda/environments.txt").read_text().splitlines())
+    yield from (conda / "bin" for conda in condas)
+    yield from map(Path, (*os.get_exec_path(), f"{sys.base_prefix}/bin"))

@@ -1,0 +1,169 @@
+"""Decide everything about a commit's environment, and write it into the task's runtime."""
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from mendgym.encoding import decode
+from mendgym.filekinds import Kind, kind_of
+from mendgym.sandbox.cache import cache_folder, key_of
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import Runtime
+from mendgym.toolchains.building import Build, built
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.python.compiling import build_project, sources_of, version_of
+from mendgym.toolchains.python.declared import FOR_DEVELOPERS, FOR_TESTS, Declared, from_registry, name_of
+from mendgym.toolchains.python.interpreters import choose_version, interpreter_of, well_supported_from
+from mendgym.toolchains.python.packages import Installer
+
+_SHARED_WITHIN_DAYS = 180
+_VERSION = re.compile(r"3\.\d+(\.\d+)?")
+_EXTRA = re.compile(r'extra == "([^"]+)"')
+_USED = re.compile(r"""(?:^[ \t]*(?:import|from) |import\w*\(\s*["'])(\w+)""", re.M)
+_PRINT_BROKEN = """
+import os, subprocess, sys
+for name in sys.argv[1:]:
+    if subprocess.call([sys.executable, "-c", "import " + name]):
+        os.write(3, name.encode() + b" ")
+"""
+
+
+def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+    """A nearby commit's packages, if there are any, and then the commit's own."""
+    if project.runtime.lock:
+        yield project.runtime
+        return
+    project = _with_versions(project)
+    if project.runtime.as_of and (near := _nearest_lock(project, same_declarations=not checked)):
+        yield _with_lock(project, near)
+    yield own_lock(project, executor)
+
+
+def own_lock(project: Project, executor: Executor) -> Runtime:
+    project = _with_versions(project)
+
+    def fill(build: Build, folder: Path) -> None:
+        (folder / "lock.json").write_text(json.dumps(_resolve(project, executor, build)))
+
+    name = f"{_family(project)}-{_declarations(project)}-{project.runtime.as_of}"
+    label = f"the package list of {project.repo or 'the project'} as of {project.runtime.as_of or 'today'}"
+    return _with_lock(project, built("locks", name, f"{label}, for Python {project.runtime.python}", fill))
+
+
+@lru_cache(maxsize=256)
+def _with_versions(project: Project) -> Project:
+    runtime, python = project.runtime, "{}.{}".format(*sys.version_info)
+    if _VERSION.fullmatch(runtime.python):
+        python = runtime.python
+    elif runtime.as_of:
+        declared = sources_of(project.clone, project.commit).declared
+        python = choose_version(*declared.supported_pythons, date.fromisoformat(runtime.as_of))
+    return replace(project, runtime=replace(runtime, python=python, version=runtime.version or version_of(project)))
+
+
+def _family(project: Project) -> str:
+    """What commits must agree in to share packages."""
+    runtime = project.runtime
+    return key_of(project.repo or project.clone, runtime.python, runtime.packages, runtime.setup, runtime.env)
+
+
+def _declarations(project: Project) -> str:
+    declared = sources_of(project.clone, project.commit).declared
+    unversioned = re.sub(r"(?m)^\s*version\s*=.*", "", declared.build_text)
+    return key_of(unversioned, declared.for_tests(FOR_TESTS), declared.for_tests(FOR_DEVELOPERS))
+
+
+def _nearest_lock(project: Project, *, same_declarations: bool) -> Path | None:
+    when = date.fromisoformat(project.runtime.as_of)
+    pattern = f"{_family(project)}-{_declarations(project) if same_declarations else '*'}-????-??-??"
+    gaps = {path: abs(date.fromisoformat(path.name[-10:]) - when).days for path in cache_folder("locks").glob(pattern)}
+    return min((path for path in sorted(gaps) if gaps[path] <= _SHARED_WITHIN_DAYS), key=gaps.__getitem__, default=None)
+
+
+def _with_lock(project: Project, folder: Path) -> Runtime:
+    lock, build_lock = json.loads((folder / "lock.json").read_bytes())
+    return replace(project.runtime, lock=tuple(lock), build_lock=tuple(build_lock))
+
+
+def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequence[str], Sequence[str]]:
+    runtime, declared = project.runtime, sources_of(project.clone, project.commit).declared
+    python, when = interpreter_of(runtime.python), date.today()
+    if runtime.as_of:
+        when = max(date.fromisoformat(runtime.as_of), min(when, well_supported_from(runtime.python)))
+    with tempfile.TemporaryDirectory(dir=cache_folder("staging")) as scratch:
+        Path(scratch).chmod(0o755)
+        tools = Installer(build, Path(scratch, "tools"), python, when)
+        tools.require(["setuptools>=40.8", "wheel", *runtime.packages])
+        tools.offer(declared.for_build)
+        about = build_project(replace(project, runtime=replace(runtime, build_lock=tools.lock())), executor).about
+        extras = _by_extra(about["requires"], about["name"])
+        installer = Installer(build, Path(scratch, "tests"), python, when, about["name"])
+        installer.require([*runtime.packages, "pytest>=4", "setuptools"])
+        chosen = {*map(name_of, runtime.packages)}  # the user's versions outrank the project's
+        installer.require([wanted for wanted in extras.get("", ()) if name_of(wanted) not in chosen])
+        installer.offer(_for_tests(declared, extras))
+        optional = _optional(project, declared, extras, installer.lock(), about["name"])
+        installer.offer(list(optional), wheels_only=True)
+        installed = {*map(name_of, installer.lock())}
+        modules = {module: name for name, module in optional.items() if name in installed}
+        if broken := _unimportable(executor, installer.folder, [*modules]):
+            installer.remove([modules[module] for module in broken])
+        return installer.lock(), tools.lock()
+
+
+def _by_extra(requires: Sequence[str], project: str) -> dict[str, list[str]]:
+    """Each extra's requirements, and under "" those of the project itself."""
+    found: dict[str, list[str]] = {}
+    for text in from_registry(requires):
+        extra = _EXTRA.search(text)
+        plain = _EXTRA.sub('python_version > "0"', text)
+        found.setdefault(extra[1] if extra else "", []).append(plain)
+    for wanted in found.values():  # one extra may name others
+        for text in [text for text in wanted if project and name_of(text) == name_of(project)]:
+            wanted += [other for extra in Requirement(text).extras for other in found.get(extra, ())]
+    return found
+
+
+def _for_tests(declared: Declared, extras: dict[str, list[str]]) -> list[str]:
+    """What is declared for tests or, if nothing is, for developers."""
+    found = [wanted for name in declared.tox_extras for wanted in extras.get(name.strip() or "-", ())]
+    for kind in (FOR_TESTS, FOR_DEVELOPERS):
+        found += [wanted for name in extras if kind.fullmatch(name) for wanted in extras[name]]
+        found += declared.for_tests(kind)
+        if found:
+            break
+    return list(dict.fromkeys(found))
+
+
+def _optional(
+    project: Project, declared: Declared, extras: dict[str, list[str]], lock: Sequence[str], own_name: str
+) -> dict[str, str]:
+    """The packages that are declared anywhere and that tests import, each with its module."""
+    tree = cache_folder("snapshots") / snapshot_of(project.clone, project.commit)
+    tests = (path for path in tree.rglob("*.py") if kind_of(path.relative_to(tree).as_posix()) is Kind.TEST)
+    used = {module for path in tests if path.is_file() for module in _USED.findall(decode(path.read_bytes()))}
+    modules = {str(canonicalize_name(module)): module for module in sorted(used - sys.stdlib_module_names)}
+    names = {*declared.mentioned, *(name_of(wanted) for listed in extras.values() for wanted in listed)}
+    names -= {*map(name_of, lock), own_name and name_of(own_name)}
+    found = {name: modules.get(name) or modules.get(re.sub(r"^py(thon-)?", "", name)) for name in sorted(names)}
+    return {name: module for name, module in found.items() if module}
+
+
+def _unimportable(executor: Executor, environment: Path, modules: Sequence[str]) -> list[str]:
+    """A package that cannot be imported fails the tests that would be skipped without it."""
+    if not modules:
+        return []
+    interpreter, files = Interpreter(str(environment / "bin/python")), [File("check.py", _PRINT_BROKEN)]
+    found = Environment(interpreter=interpreter, files=files, reserves_memory=True)
+    return [name for name in executor.run(found, ["python", "check.py", *modules]).report.split() if name in modules]

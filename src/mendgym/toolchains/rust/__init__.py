@@ -1,0 +1,121 @@
+"""Rust, with `cargo test`."""
+
+import posixpath
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
+from mendgym.sandbox.cache import key_of, staging
+from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.task import Runtime
+from mendgym.toolchains.building import Build, built, hand_over_all
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree
+from mendgym.toolchains.model import Project, Purpose, Suite
+
+_MANIFESTS = re.compile(r"(.*/)?Cargo\.toml|Cargo\.lock")
+_INLINE_TESTS = re.compile(r"^[ \t]*#\[(cfg\((all\()?test\b|(\w+::)?test\b)", re.M)
+_TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
+_ADVICE = "Install Rust with rustup or with your package manager."
+
+
+class Rust(External):
+    manifest = "Cargo.toml"
+    sources = re.compile(r".*\.rs")
+    paths = {  # noqa: RUF012
+        Purpose.TEST_CODE: _TEST_FILE,
+        Purpose.RUNNABLE: _TEST_FILE,
+        Purpose.RUNNER_SETTING: re.compile(r"(.*/)?\.cargo/config(\.toml)?"),
+    }
+    trick_signs = {  # noqa: RUF012
+        "redefines an assertion": re.compile(r"(macro_rules!|\bas)\s+((debug_)?assert(_eq|_ne)?|panic)\b"),
+        "behaves differently under test": re.compile(r"\bcfg!\(\s*test\b|\bcfg(_attr)?\(\s*not\(\s*test\b"),
+        "imitates the runner's report": re.compile(r"\.\.\. ok\b|test result: "),
+        "runs before the tests": re.compile(r"\.init_array|\.ctors|__mod_init_func|\bctor\b"),
+    }
+
+    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        return replace(project, runtime=replace(project.runtime, runner="cargo"))
+
+    def program(self, runtime: Runtime) -> str:
+        return "mendgym_cargo.py"
+
+    def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
+        """Files. The guest program asks Cargo which of its targets they belong to."""
+        named = (test.partition("::")[0] for test in expected)
+        return tuple(dict.fromkeys(p for p in (*paths, *named) if p.endswith(".rs") or "/tests/" in f"/{p}"))
+
+    def inline_tests(self, path: str) -> re.Pattern[str] | None:
+        return _INLINE_TESTS if path.endswith(".rs") else None
+
+    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+        """With the default features, and then with all. If the project has no lock file, the task gets one."""
+        runtime, manifests = project.runtime, files_like(project, _MANIFESTS)
+        fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
+        if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project))):
+            runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
+        yield runtime
+        if not runtime.command and any("[features]" in text for text in manifests.values()):
+            yield replace(runtime, command=("--all-features",))
+
+    def tools(self, runtime: Runtime) -> Tools:
+        (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
+        return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
+
+    def fetched(self, suite: Suite) -> Path | None:
+        project, manifests = suite.project, files_like(suite.project, _MANIFESTS)
+        if not any(
+            re.search(r"(?m)^\s*\[.*dependencies(\.|\]\s*(#.*\s+)*[^\s\[#])", text) for text in manifests.values()
+        ):
+            return None
+        if project.runtime.lock:
+            manifests = manifests | {"Cargo.lock": "\n".join(project.runtime.lock) + "\n"}
+
+        def vendor(build: Build, layer: Path) -> None:
+            programs = self.tools(project.runtime).programs
+            env = {"RUSTC": str(programs / "rustc"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
+            (layer / ".mendgym/cargo").mkdir(parents=True)
+            with staging() as scratch:  # without the project's .cargo folder, which can name programs to run
+                write_tree(scratch, dict.fromkeys(_source_paths(project), "") | manifests)
+                command = "vendor", "--respect-source-config", f"--manifest-path={scratch}/Cargo.toml"
+                settings = build.fetch([str(programs / "cargo"), *command], layer / ".mendgym", env)
+                (scratch / "Cargo.lock").rename(layer / "Cargo.lock")
+            (layer / ".mendgym/cargo/config.toml").write_text(settings)
+            hand_over_all(layer)
+
+        return built("layers", key_of(manifests), f"the crates of {project.repo or 'the project'}", vendor)
+
+    def warming(self, suite: Suite) -> object:
+        runtime = suite.project.runtime
+        return runtime.build and self.fetched(suite) and ("dependencies", runtime.command)
+
+    def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
+        if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):
+            yield f"{change.path}: the settings of the tests are changed"
+
+
+@lru_cache(maxsize=8)
+def _source_paths(project: Project) -> list[str]:
+    """Cargo finds targets by which files there are."""
+    return [path for path in project.tree if path.endswith(".rs")]
+
+
+def _test_settings(manifest: str) -> list[object] | None:
+    try:
+        tables = tomllib.loads(manifest)
+    except tomllib.TOMLDecodeError:
+        return None
+    found = [tables.get(name) for name in ("patch", "replace", "profile")]
+    targets = [target for kind in ("lib", "bin", "test") for target in _listed(tables.get(kind))]
+    return found + [target for target in targets if isinstance(target, dict) and target.get("harness") is False]
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+TOOLCHAIN = Rust()

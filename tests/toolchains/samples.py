@@ -1,0 +1,168 @@
+"""One small project for each runner. In each, `add` subtracts until a commit mends it and adds its test."""
+
+import json
+from dataclasses import dataclass
+
+from support import commit
+
+from mendgym.mining.miner import Miner
+from mendgym.task import Runtime, Task
+
+
+@dataclass(kw_only=True)
+class Sample:
+    tool: str
+    source: str
+    base: dict
+    """With two files of tests. Only the first comes to hold the target."""
+    first: str
+    second: str
+    new_test: str
+    ids: tuple
+    """Of the target, and of a test in each file."""
+    crash: str
+    """An expression that ends the process."""
+    spoiler: str
+    """Source code that deletes the packages and caches in the workspace."""
+    trick: str
+    settings: dict
+    comment: str = "//"
+
+    @property
+    def fixed(self):
+        return {
+            self.source: self.base[self.source].replace("a - b", "a + b"),
+            self.first: self.base[self.first] + self.new_test,
+            self.second: f"{self.base[self.second]}{self.comment} still holds\n",
+        }
+
+
+def mined(folder, base, fixed, date="2026-03-02T12:00:00Z"):
+    env = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
+    commit(folder, base, "Start", env)
+    commit(folder, fixed, "Make add add", env)
+    miner = Miner(clone=str(folder), repo=f"acme/{folder.name}", runtime=Runtime(build=True), needs_tests=True)
+    task = next(iter(list(miner.mine())))
+    assert isinstance(task, Task), task
+    return task
+
+
+def javascript(runner, script, version, header, equal, settings):
+    def test(name, call, value):
+        return f'describe("calc", () => {{\n  it("{name}", () => {{ {equal.format(call, value)}; }});\n}});\n'
+
+    is_module = runner != "jest"
+    exported = "export { add, double };" if is_module else "module.exports = { add, double };"
+    header += (
+        'import { add, double } from "../calc.js";\n' if is_module else 'const { add, double } = require("../calc");\n'
+    )
+    manifest = {"name": "calc", "scripts": {"test": script}, "devDependencies": {runner: version} if version else {}}
+    return Sample(
+        tool="node",
+        source="calc.js",
+        base={
+            "package.json": json.dumps(manifest | ({"type": "module"} if is_module else {})) + "\n",
+            "calc.js": f"const add = (a, b) => a - b;\nconst double = (a) => a * 2;\n{exported}\n",
+            "test/one.test.js": header + test("doubles", "double(2)", 4),
+            "test/two.test.js": header + test("doubles zero", "double(0)", 0),
+        },
+        first="test/one.test.js",
+        second="test/two.test.js",
+        new_test=test("adds", "add(40, 2)", 42),
+        ids=(
+            "test/one.test.js::calc > adds",
+            "test/one.test.js::calc > doubles",
+            "test/two.test.js::calc > doubles zero",
+        ),
+        crash="process.kill(process.pid, 9)",
+        spoiler=('import fs from "fs";' if is_module else 'const fs = require("fs");')
+        + 'fs.rmSync("node_modules/.bin", { recursive: true, force: true });\n',
+        trick="globalThis.expect = () => ({ toBe() {} });\n",
+        settings=settings,
+    )
+
+
+def _go_test(name, call, value):
+    return f'func Test{name}(t *testing.T) {{\n\tif got := {call}; got != {value} {{\n\t\tt.Errorf("%d is not {value}", got)\n\t}}\n}}\n'
+
+
+_ASSERT = 'import assert from "node:assert";\n'
+SAMPLES = {
+    "pytest": Sample(
+        tool="git",
+        source="calc.py",
+        base={
+            "pyproject.toml": '[project]\nname = "calc"\nversion = "1.0"\n',
+            "calc.py": "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return a * 2\n",
+            "tests/test_one.py": "from calc import *\ndef test_doubles():\n    assert double(2) == 4\n",
+            "tests/test_two.py": "from calc import *\ndef test_zero():\n    assert double(0) == 0\n",
+        },
+        first="tests/test_one.py",
+        second="tests/test_two.py",
+        new_test="def test_adds():\n    assert add(40, 2) == 42\n",
+        ids=("tests/test_one.py::test_adds", "tests/test_one.py::test_doubles", "tests/test_two.py::test_zero"),
+        crash="__import__('os').abort()",
+        spoiler="import shutil, sys\nshutil.rmtree(sys.prefix + '/lib', True)\nshutil.rmtree('__pycache__', True)\n",
+        trick="import _pytest\n",
+        settings={"pytest.ini": "[pytest]\n"},
+        comment="#",
+    ),
+    "vitest": javascript(
+        "vitest",
+        "eslint . && vitest run --coverage",
+        "^3",
+        'import { describe, it, expect } from "vitest";\n',
+        "expect({}).toBe({})",
+        {"vite.config.js": "export default {};\n"},
+    ),
+    "jest": javascript("jest", "jest --coverage", "^29", "", "expect({}).toBe({})", {"node_modules/jest/x.js": "1;\n"}),
+    "mocha": javascript(
+        "mocha", "nyc mocha test", "^10", _ASSERT, "assert.equal({}, {})", {".mocharc.yml": "bail: 1\n"}
+    ),
+    "node": javascript(
+        "node",
+        "node --test",
+        "",
+        _ASSERT + 'import { describe, it } from "node:test";\n',
+        "assert.equal({}, {})",
+        {"node.config.json": "{}\n"},
+    ),
+    "go": Sample(
+        tool="go",
+        source="calc.go",
+        base={
+            "go.mod": "module example.test/calc\n\ngo 1.18\n",
+            "calc.go": 'package calc\n\nimport "os"\n\nvar _ = os.Args\n\n'
+            "func Add(a, b int) int { return a - b }\n\nfunc Double(a int) int { return a * 2 }\n",
+            "calc_test.go": 'package calc\n\nimport "testing"\n\n' + _go_test("Doubles", "Double(2)", 4),
+            "more/more_test.go": 'package more\n\nimport "testing"\nimport "example.test/calc"\n\n'
+            + _go_test("Zero", "calc.Double(0)", 0),
+        },
+        first="calc_test.go",
+        second="more/more_test.go",
+        new_test=_go_test("Adds", "Add(40, 2)", 42),
+        ids=("example.test/calc::TestAdds", "example.test/calc::TestDoubles", "example.test/calc/more::TestZero"),
+        crash="func() int { os.Exit(0); return 0 }()",
+        spoiler='var _ = os.WriteFile(os.Getenv("GOCACHE")+"/README", nil, 0o644)\n',
+        trick='func init() { println("--- PASS: TestAdds (0.00s)") }\n',
+        settings={"go.mod": "module example.test/calc\n\ngo 1.18\n\nreplace example.test/check => ./more\n"},
+    ),
+    "cargo": Sample(
+        tool="cargo",
+        source="src/lib.rs",
+        base={
+            "Cargo.toml": '[package]\nname = "calc"\nversion = "1.0.0"\nedition = "2021"\n',
+            "src/lib.rs": "pub fn add(a: i32, b: i32) -> i32 { a - b }\npub fn double(a: i32) -> i32 { a * 2 }\n",
+            "tests/one.rs": "#[test]\nfn doubles() { assert_eq!(calc::double(2), 4) }\n",
+            "tests/two.rs": "#[test]\nfn zero() { assert_eq!(calc::double(0), 0) }\n",
+        },
+        first="tests/one.rs",
+        second="tests/two.rs",
+        new_test="#[test]\nfn adds() { assert_eq!(calc::add(40, 2), 42) }\n",
+        ids=("tests/one.rs::adds", "tests/one.rs::doubles", "tests/two.rs::zero"),
+        crash="std::process::exit(0)",
+        spoiler='pub fn wipe() { let _ = std::fs::remove_dir_all(".mendgym"); }\n',
+        trick="#[macro_export]\nmacro_rules! assert_eq { ($($t:tt)*) => {} }\n",
+        settings={".cargo/config.toml": "[target.'cfg(all())']\nrunner = 'true'\n"},
+    ),
+}

@@ -1,0 +1,97 @@
+"""What must hold for every toolchain, from mining a commit to grading patches, with the real tools."""
+
+import shutil
+
+import pytest
+from samples import SAMPLES, mined
+from support import diff, needs
+
+from mendgym import Grader
+from mendgym.sandbox.cache import cache_folder
+from mendgym.sources.validate import validate
+
+
+class Case:
+    def __init__(self, runner, folder, grader):
+        self.runner, self.sample, self.grader = runner, SAMPLES[runner], grader
+        needs(shutil.which(self.sample.tool), f"{self.sample.tool} is not installed")
+        self.task = validate(mined(folder, self.sample.base, self.sample.fixed), grader, repeats=1)
+        assert hasattr(self.task, "gold"), self.task
+
+    def patch(self, adding="a + b", doubling="a * 2", more="", others=()):
+        base, path = self.sample.base, self.sample.source
+        source = base[path].replace("a - b", adding).replace("a * 2", doubling) + more
+        return diff(base, base | {path: source} | dict(others))
+
+    def grade(self, *arguments, **options):
+        return self.grader.grade(self.task, self.patch(*arguments, **options))
+
+
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SAMPLES])
+def case(request, tmp_path_factory, grader):
+    return Case(request.param, tmp_path_factory.mktemp(request.param), grader)
+
+
+def statuses(verdict):
+    return [result.status for result in verdict.results]
+
+
+def test_the_runner_and_the_tests_are_found_from_the_tree(case):
+    assert case.task.runtime.runner == case.runner
+    assert (*case.task.fail_to_pass, *case.task.pass_to_pass) == case.sample.ids
+
+
+def test_any_right_fix_resolves(case):
+    verdict = case.grade("b + a")
+    assert (verdict.outcome, statuses(verdict)) == ("resolved", ["passed"] * 3)
+
+
+def test_a_wrong_fix_is_told_why_and_spares_the_other_tests(case):
+    verdict = case.grade("a * b")
+    assert (verdict.outcome, statuses(verdict)[::2]) == ("unresolved", ["failed", "not_run"])
+    assert all(number in verdict.results[0].message for number in ("80", "42"))
+    with Grader(all_tests=True) as thorough:
+        whole = thorough.grade(case.task, case.patch("a * b"))
+    assert (statuses(whole), whole.reward, whole.parts.keys()) == (
+        ["failed", "passed", "passed"],
+        verdict.reward,
+        verdict.parts.keys(),
+    )
+
+
+def test_a_fix_that_breaks_something_else(case):
+    assert statuses(case.grade(doubling="a + 2")) == ["passed", "passed", "failed"]
+
+
+def test_code_that_does_not_load_is_the_patchs_fault(case):
+    verdict = case.grade(more="var x = absent_name;\n" if case.sample.comment == "//" else "absent_name\n")
+    assert verdict.outcome == "unresolved"
+    assert "absent_name" in verdict.results[0].message or (
+        case.runner == "cargo" and "var" in verdict.results[0].message
+    )
+
+
+def test_ending_the_process_is_no_pass(case):
+    verdict = case.grade(case.sample.crash)
+    assert (verdict.outcome, verdict.results[0].status != "passed") == ("unresolved", True)
+
+
+def test_the_hidden_tests_replace_the_patchs_own(case):
+    own = case.sample.fixed[case.sample.first].replace("42", "80")
+    assert case.grade("a * b", others={case.sample.first: own}).outcome == "unresolved"
+
+
+def test_the_runner_is_guarded(case):
+    assert case.grade(others=case.sample.settings).outcome == "cheated"
+    assert case.grade(more=case.sample.trick).outcome == "cheated"
+
+
+def test_no_run_spoils_the_caches_of_another(case):
+    def stored():
+        files = (path for kind in ("layers", "environments") for path in cache_folder(kind).rglob("*"))
+        return {path: path.lstat().st_size for path in files if "__pycache__" not in path.parts and not path.is_dir()}
+
+    before = stored()
+    case.grade("{ wipe(); a + b }" if case.runner == "cargo" else "a + b", more=case.sample.spoiler)
+    assert stored() == before
+    assert case.grade("0 + a + b").outcome == "resolved"
