@@ -1,48 +1,56 @@
-"""Does running the tests here give the published verdict? Grades a seeded sample of patches to Django 4 and later."""
+"""Does running the tests here give the published verdict? Grades the patches to a share of each repository's tasks."""
 
+import argparse
+import json
+import math
 import random
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from collections import Counter, defaultdict
+from pathlib import Path
 
 import corpus
 
 import mendgym
 
 
+def sample(tasks, patches, share):
+    by_repo = defaultdict(list)
+    for name in sorted({patch["instance_id"] for patch in patches} & tasks.keys()):
+        by_repo[tasks[name].repo].append(name)
+    chosen = {
+        name for names in by_repo.values() for name in random.Random(0).sample(names, math.ceil(share * len(names)))
+    }
+    return sorted(
+        (patch for patch in patches if patch["instance_id"] in chosen), key=lambda patch: patch["instance_id"]
+    )
+
+
 def main():
-    parser = corpus.arguments(__doc__)
-    parser.add_argument("--clone", required=True, help="a clone of django/django")
-    parser.add_argument("--python", required=True, help="an interpreter with Django's test requirements")
-    parser.add_argument("--size", type=int, default=200)
-    parser.add_argument("--workers", type=int, default=2)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", help="the output of mendgym validate --build")
+    parser.add_argument("patches", nargs="+", type=Path, help="JSONL with instance_id, model_patch and resolved")
+    parser.add_argument("--share", type=float, default=0.36)
+    parser.add_argument("--kept", type=Path, required=True, help="a file for the verdicts, so that a run can go on")
     options = parser.parse_args()
-    tasks = corpus.tasks(options.corpus)
-    recent = {name for name in tasks if name.startswith("django__") and int(name.rpartition("-")[2]) >= 15_000}
-    groups = [
-        group for group in corpus.by_task(corpus.rows(options.corpus, "attempts")) if group[0]["instance_id"] in recent
-    ]
-    random.Random(0).shuffle(groups)
-    sample = []
-    while len(sample) < options.size:
-        sample += groups.pop()
-
-    def grade(attempt):
-        return grader.grade(replace(tasks[attempt["instance_id"]], clone=options.clone), attempt["model_patch"])
-
-    started, agreeing = time.monotonic(), 0
-    with mendgym.Grader(python=options.python) as grader, ThreadPoolExecutor(options.workers) as pool:
-        for attempt, verdict in zip(sample, pool.map(grade, sample), strict=True):
-            if verdict.reward is not None and (verdict.outcome == "resolved") == attempt["resolved"]:
-                agreeing += 1
-            else:
-                published = "resolved" if attempt["resolved"] else "unresolved"
-                print(attempt["instance_id"], attempt["model_name_or_path"])
-                print(f"    published {published}, here {verdict.outcome}")
-                print(f"    {verdict.detail[:500]}", flush=True)
-    resolved, task_count = sum(a["resolved"] for a in sample), len({a["instance_id"] for a in sample})
-    print(f"{agreeing} of {len(sample)} agree ({resolved} published as resolved, {task_count} tasks)")
-    print(f"{time.monotonic() - started:.0f} s with {options.workers} workers")
+    tasks = {task.id: task for task in mendgym.load_tasks(options.tasks)}
+    rows = [json.loads(line) for path in options.patches for line in path.read_bytes().splitlines()]
+    options.kept.touch()
+    known = {name: verdict for name, *verdict in map(json.loads, options.kept.read_bytes().splitlines())}
+    counts = defaultdict(Counter)
+    with mendgym.Grader() as grader, options.kept.open("a") as kept:
+        for patch in sample(tasks, rows, options.share):
+            task, name = tasks[patch["instance_id"]], f"{patch['instance_id']} {patch['model_name_or_path']}"
+            if name not in known:
+                verdict = grader.grade(task, patch["model_patch"] or "")
+                known[name] = verdict.outcome, verdict.reward, verdict.detail
+                print(json.dumps([name, *known[name]]), file=kept, flush=True)
+            outcome, reward, detail = known[name]
+            agrees = reward is not None and (outcome == "resolved") == patch["resolved"]
+            counts[task.repo].update(patches=1, resolved=patch["resolved"], agree=agrees)
+            if not agrees:
+                print(f"{name}: published resolved={patch['resolved']}, here {outcome}. {detail[:300]}", flush=True)
+    counts["All"] = sum(counts.values(), Counter())
+    lines = ((repo, found["patches"], found["resolved"], found["agree"]) for repo, found in counts.items())
+    corpus.print_table(("Repository", "Patches", "Published as resolved", "Agree"), lines)
 
 
 if __name__ == "__main__":

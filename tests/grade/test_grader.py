@@ -244,7 +244,7 @@ def test_unittest_and_django(grader, runtime, name):
     )
     assert grader.grade(task, task.gold).outcome == "resolved"
     half = grade(grader, {"calc.py": "def add(a, b):\n    return a + min(b, 1)\n"}, task)
-    assert [result.status for result in half.results] == ["failed", "passed"]
+    assert [result.status for result in half.results] == ["failed", "not_run"]
     assert "2 != 3" in half.results[0].message
     assert "No module named 'absent'" in grade(grader, {"calc.py": "import absent\n"}, task).results[0].message
     assert (

@@ -186,8 +186,9 @@ def test_uv_builds_one_environment_and_version_file_for_commits_with_the_same_de
     for n in (1, 2):
         project.fix(n, f"Mend f{n}", test=f"import six, lib._version\ndef test_new():\n    assert lib.f{n}(0) == {n}\n")
     cache = {"MENDGYM_CACHE": str(tmp_path / "cache")}
-    assert len(mine(project, "--validate", "--repeats", 1, env=cache)[0]) == 2
-    assert len(list((tmp_path / "cache").glob("environments/*/.complete"))) == 1
+    newer, older = mine(project, "--validate", "--repeats", 1, env=cache)[0]
+    assert newer.runtime.lock == older.runtime.lock
+    assert len(list((tmp_path / "cache").glob("environments/*/lib/*/site-packages/six.py"))) == 1
     assert re.search(r"resolved +2", mendgym("score", tmp_path / "tasks.jsonl", "--gold", "--run", env=cache).stdout)
 
 
@@ -216,6 +217,13 @@ def test_an_interrupted_run_resumes_to_the_same_result(project, tmp_path, how):
     resumed = mine(project, *flags, "--resume")
     assert len(read_rows(tmp_path / "tasks.skipped.jsonl")) == 1
     assert resumed == mine(project, *flags, "--overwrite")
+
+
+def test_the_number_of_candidates_can_be_bounded(project):
+    for n in (1, 2, 3):
+        project.fix(n, f"Mend f{n}")
+        project.commit({"README.md": f"{n}\n"}, "Describe it")
+    assert [task.statement for task in mine(project, "--max-candidates", 2)[0]] == ["Mend f3", "Mend f2"]
 
 
 def test_split_by_date_and_by_repository(project, tmp_path):

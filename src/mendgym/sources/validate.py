@@ -66,6 +66,7 @@ class _Trial:
     grader: Grader
     before: list[SuiteRun] = field(default_factory=list)
     after: list[SuiteRun] = field(default_factory=list)
+    _times: list[float] = field(default_factory=list)  # when each of those ended
 
     def outcome(self, repeats: int) -> Task | Skip:
         try:
@@ -73,8 +74,8 @@ class _Trial:
                 result = self._run_after() or self._run_before() or self._sorted()
                 if isinstance(result, Skip):
                     return result
-            if len(self.after) == 1 and not self._listed and any(map(self._is_new, self.after[0].results)):
-                time.sleep(_CLOCK_TICK_S)  # so that an id which holds the time shows it
+            if not self._listed and (wait_s := _CLOCK_TICK_S - (self._times[-1] - self._times[0])) > 0:
+                time.sleep(wait_s)  # so that an id which holds the time shows it
                 return self._run_after() or self._sorted()
         except BuildError as error:
             return Skip(_NO_BUILD, str(error))
@@ -87,11 +88,12 @@ class _Trial:
     def _run_after(self) -> Skip | None:
         run = run_hidden_tests(self.grader.executor, self.task, self.suite, plan_for(self.task).gold)
         self.after.append(run)
+        self._times.append(time.time())
         if run.output.rstrip().endswith("No module named 'pytest'") and not self.suite.project.runtime.lock:
             raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
         if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
             reason = "tests time out" if run.timed_out else _NO_RUN
-            failing = _described([result for result in run.results.values() if result.status != "passed"])
+            failing = _described([result for result in run.results.values() if result.status in ("failed", "error")])
             return Skip(reason, " ".join([run.fault, *run.tampering, failing or run.output[-600:]]).strip())
         unpassable = self._unpassable()
         if targets := [result for result in unpassable if result.id in self.task.fail_to_pass]:
@@ -121,7 +123,7 @@ class _Trial:
         flaky = []
         for test in self._listed or self.after[0].results:
             was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (self.before, self.after))
-            if len(was) > 1 or len(now) > 1 or (not self._listed and _holds_today(test)):
+            if len(was) > 1 or len(now) > 1 or (not self._listed and any(_holds(when, test) for when in self._times)):
                 flaky.append(test)
             elif now == {True}:
                 is_fixed = was == {False} and (test in self.task.fail_to_pass or self._was_seen_to_fail(test))
@@ -158,8 +160,10 @@ class _Trial:
         return replace(runtime, mounts=mounts, targets=self.suite.targets, references=self.task.runtime.references)
 
 
-def _holds_today(test_id: str) -> bool:
-    return bool(re.search(datetime.now(UTC).strftime(r"%Y\D?%m\D?%d|%d\D%m\D%Y|%m\D%d\D%Y"), test_id))
+def _holds(when: float, test_id: str) -> bool:
+    """Whether an id has that day or minute in it."""
+    pattern = datetime.fromtimestamp(when, UTC).strftime(r"%Y\D?%m\D?%d|%d\D%m\D%Y|%m\D%d\D%Y|%H:%M")
+    return bool(re.search(pattern, test_id))
 
 
 def _described(results: list[Result]) -> str:

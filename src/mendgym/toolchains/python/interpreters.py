@@ -40,6 +40,13 @@ def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> s
     return next((f"3.{minor}" for minor in near if _installed(f"3.{minor}")), f"3.{best}")
 
 
+def next_version(version: str, supported: SpecifierSet, when: date) -> str:
+    """The one after `version`, if it was out by then and is installed."""
+    newer = f"3.{int(version.split('.')[1]) + 1}"
+    was_out = well_supported_from(newer) - _UNTIL_WHEELS <= when
+    return newer if was_out and supported.contains(f"{newer}.99") and _installed(newer) else ""
+
+
 def interpreter_of(version: str) -> str:
     """Raises `BuildError`, with how to get it, if it is not installed."""
     if found := _installed(version):

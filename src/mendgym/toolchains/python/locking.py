@@ -24,7 +24,7 @@ from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.compiling import build_project, sources_of, version_of
 from mendgym.toolchains.python.declared import FOR_DEVELOPERS, FOR_TESTS, Declared, from_registry, name_of
-from mendgym.toolchains.python.interpreters import choose_version, interpreter_of, well_supported_from
+from mendgym.toolchains.python.interpreters import choose_version, interpreter_of, next_version, well_supported_from
 from mendgym.toolchains.python.packages import Installer
 
 _SHARED_WITHIN_DAYS = 180
@@ -40,14 +40,23 @@ for name in sys.argv[1:]:
 
 
 def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-    """A nearby commit's packages, if there are any, and then the commit's own."""
-    if project.runtime.lock:
-        yield project.runtime
+    """A nearby commit's packages, then the commit's own, and then the same for the next Python.
+
+    Published lists of tests were often made under a newer Python than that of the commit's day.
+    """
+    runtime = project.runtime
+    if runtime.lock:
+        yield runtime
         return
-    project = _with_versions(project)
-    if project.runtime.as_of and (near := _nearest_lock(project, same_declarations=not checked)):
-        yield _with_lock(project, near)
-    yield own_lock(project, executor)
+    projects = [_with_versions(project)]
+    if checked and runtime.as_of and not _VERSION.fullmatch(runtime.python):
+        supported, _ = sources_of(project.clone, project.commit).declared.supported_pythons
+        if newer := next_version(projects[0].runtime.python, supported, date.fromisoformat(runtime.as_of)):
+            projects.append(replace(project, runtime=replace(projects[0].runtime, python=newer)))
+    for one in projects:
+        if runtime.as_of and (near := _nearest_lock(one, same_declarations=not checked)):
+            yield _with_lock(one, near)
+        yield own_lock(one, executor)
 
 
 def own_lock(project: Project, executor: Executor) -> Runtime:
