@@ -3,11 +3,13 @@
 import shutil
 
 import pytest
+from loopback import model_server
 from samples import SAMPLES, mined
-from support import diff, needs
+from support import diff, mendgym, needs, write_rows
 
 from mendgym import Grader
 from mendgym.sandbox.cache import cache_folder
+from mendgym.sources.taskfile import task_to_row
 from mendgym.sources.validate import validate
 
 
@@ -95,3 +97,11 @@ def test_no_run_spoils_the_caches_of_another(case):
     case.grade("{ wipe(); a + b }" if case.runner == "cargo" else "a + b", more=case.sample.spoiler)
     assert stored() == before
     assert case.grade("0 + a + b").outcome == "resolved"
+
+
+def test_the_solver_works_on_it(case, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(case.task)])
+    with model_server(lambda request: f"```diff\n{case.patch('b + a')}```") as server:
+        mendgym("solve", tasks, "-o", tmp_path / "run", "--base-url", server.url, "--no-test-generation")
+    scored = mendgym("score", tasks, tmp_path / "run/predictions.jsonl", "--run")
+    assert ": resolved, " in scored.stdout
