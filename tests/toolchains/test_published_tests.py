@@ -36,7 +36,7 @@ def in_a_clone(task, folder):
 )
 def test_ids_that_log_parsers_rewrote(grader, parameter, listed):
     tests = TARGET + f"@pytest.mark.parametrize('x', [{parameter!r}])\ndef test_it(x):\n    test_add()\n"
-    task = task_with(tests, [listed])
+    task = task_with(tests, [listed], ["[100%]"])
     assert [grader.grade(task, task.gold.replace("a + b", body)).outcome for body in ("b + a", "b")] == [
         "resolved",
         "unresolved",

@@ -90,6 +90,11 @@ def test_interpreters_are_found_where_people_keep_them(tmp_path, monkeypatch, va
     assert interpreters.interpreter_of(version)
 
 
+def test_a_build_that_declares_nothing_gets_what_its_files_call_for(tmp_path):
+    write_files(tmp_path, {"setup.py": "import numpy\n", "lib/fast.pyx": ""})
+    assert Declared(tmp_path).for_build == ["numpy", "cython"]
+
+
 def test_the_version_comes_from_the_tags(tmp_path, grader):
     settings = (
         'build-system = { requires = ["setuptools", "setuptools-scm"], build-backend = "setuptools.build_meta" }\n'

@@ -13,6 +13,7 @@ RULES = {
     "strict": ({"passed"}, {"passed"}),
     "swe-bench": ({"passed", "xfailed"}, {"passed", "xfailed", "skipped"}),
 }
+_PROGRESS_MARK = re.compile(r"\[( *\d+%\])?")  # SWE-bench lists a few, such as "[100%]", as tests
 _MARKED = re.compile(r"E |error(\[\w+\])?: |assertion .*failed")
 _JAVASCRIPT_FRAME = re.compile(r"(?m)^\s+at .*:\d+:\d+\)?$")
 
@@ -20,7 +21,8 @@ _JAVASCRIPT_FRAME = re.compile(r"(?m)^\s+at .*:\d+:\d+\)?$")
 def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
     if run.tampering:
         return cheated(run.tampering)
-    to_fix, to_keep = ([run.result_of(test) for test in tests] for tests in (task.fail_to_pass, task.pass_to_pass))
+    to_fix = [run.result_of(test) for test in task.fail_to_pass]
+    to_keep = [run.result_of(test) for test in task.pass_to_pass if not _PROGRESS_MARK.fullmatch(test)]
     if run.stopped:
         to_keep = [Result(result.id, "not_run") if result.status == "missing" else result for result in to_keep]
     unfixed, broken = (

@@ -83,6 +83,7 @@ class Declared:
             found += ["ninja", "patchelf"]
         if "requires" not in self.build_system:  # then setup.py imports whatever it likes
             found += [name for name in ("cython", "numpy", "scipy") if name in self._read("setup.py").lower()]
+            found += ["cython"] if any(self._tree.rglob("*.pyx")) else []
         return from_registry(found)
 
     def for_tests(self, kind: re.Pattern[str]) -> list[str]:
