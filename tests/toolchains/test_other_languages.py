@@ -185,3 +185,13 @@ def test_the_jvm_starts_under_the_default_memory_limit(grader):
     files = {"a.txt": "bad\n"}
     task = Task(id="t", gold=diff(files, {"a.txt": "good\n"}), files=files, fail_to_pass=("a",), runtime=runtime)
     assert grader.grade(task, task.gold).outcome == "resolved"
+
+
+@pytest.mark.parametrize(("line", "command"), [("", ("--all-features",)), ('compile_error!("nightly only");', ())])
+def test_all_features_are_on_unless_they_do_not_build(tmp_path, grader, line, command):
+    base = SAMPLES["cargo"].base
+    uses = {
+        "Cargo.toml": base["Cargo.toml"] + "[features]\nmore = []\n",
+        "src/lib.rs": base["src/lib.rs"] + f'#[cfg(feature = "more")]\nmod more {{ {line} }}\n',
+    }
+    assert validated(tmp_path, grader, "cargo", uses).runtime.command == command

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -26,7 +27,7 @@ _MOST_UNPASSABLE = 0.05
 _HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has hung, and was not merely slow
 _SHOWN_FAILURES = 5
 _CLOCK_TICK_S = 1.05
-_NOT_RUN = _NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
+_NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
 
 
 def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
@@ -34,27 +35,28 @@ def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
 
     If the task already lists tests, only those are considered. Raises `SandboxError` if nothing can be run.
     """
-    result: Task | Skip | None = None
+    skips: list[Skip] = []
     try:
-        task = grader.prepared(task)
-        plan, tried = plan_for(task), []
-        project = plan.suite.project
-        for runtime in toolchain_for(project.runtime).choices(
-            project, grader.executor, checked=bool(task.fail_to_pass)
-        ):
-            if runtime not in tried:
-                tried.append(runtime)
-                latest = _Trial(task, plan.with_runtime(runtime), grader).outcome(repeats)
-                # A choice that does not even run says less about the task than an earlier one did.
-                result = result if result and isinstance(latest, Skip) and latest.reason in _NOT_RUN else latest
-            if isinstance(result, Task):
-                break
+        for trial in _trials(grader.prepared(task), grader):
+            result = trial.outcome(repeats)
+            if isinstance(result, Task) or trial.clears_the_environment:
+                return result
+            skips.append(result)
     except BuildError as error:
-        return result or Skip(_NO_BUILD, str(error))
+        skips.append(Skip(_NO_BUILD, str(error)))
     except DataError as error:
         return Skip("nothing to run", str(error))
-    assert result
-    return result
+    # An environment in which nothing ran says least about the task.
+    return next((skip for skip in reversed(skips) if skip.reason not in (_NO_BUILD, _NO_RUN)), skips[0])
+
+
+def _trials(task: Task, grader: Grader) -> Iterator["_Trial"]:
+    plan, tried = plan_for(task), set()
+    project = plan.suite.project
+    for runtime in toolchain_for(project.runtime).choices(project, grader.executor, checked=bool(task.fail_to_pass)):
+        if runtime not in tried:
+            tried.add(runtime)
+            yield _Trial(task, plan.with_runtime(runtime), grader)
 
 
 @dataclass
@@ -80,6 +82,12 @@ class _Trial:
         except BuildError as error:
             return Skip(_NO_BUILD, str(error))
         return result
+
+    @property
+    def clears_the_environment(self) -> bool:
+        """Whether no other could show more, since all the tests that there are pass with the fix."""
+        statuses = {result.status for run in self.after for result in run.results.values()}
+        return statuses == {"passed"} and bool(self.before) and not self._listed
 
     @property
     def _listed(self) -> list[str]:

@@ -123,10 +123,8 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         installer.require([wanted for wanted in extras.get("", ()) if name_of(wanted) not in chosen])
         installer.offer(_for_tests(declared, extras))
         optional = _optional(project, declared, extras, installer.lock(), about["name"])
-        # A name from a conda file may be a stranger's on the registry, so only those of the extras are ever built.
+        # Building one can take many minutes, and a name from a conda file may be a stranger's on the registry.
         installer.offer(list(optional), wheels_only=True)
-        in_extras = {name_of(wanted) for listed in extras.values() for wanted in listed}
-        installer.offer(sorted(optional.keys() & in_extras - {*map(name_of, installer.lock())}))
         installed = {*map(name_of, installer.lock())}
         modules = {module: name for name, module in optional.items() if name in installed}
         if broken := _unimportable(executor, installer.folder, [*modules]):

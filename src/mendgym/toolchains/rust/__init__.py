@@ -53,14 +53,14 @@ class Rust(External):
         return _INLINE_TESTS if path.endswith(".rs") else None
 
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-        """With the default features, and then with all. If the project has no lock file, the task gets one."""
+        """With all features, and then with the default ones. If the project has no lock file, the task gets one."""
         runtime, manifests = project.runtime, files_like(project, _MANIFESTS)
         fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
         if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project))):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
-        yield runtime
         if not runtime.command and any("[features]" in text for text in manifests.values()):
             yield replace(runtime, command=("--all-features",))
+        yield runtime
 
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
