@@ -23,6 +23,12 @@ _DOC = re.compile(
 )
 _NOT_DOC = re.compile(r"(requirements|constraints)[^/]*\.txt$|(^|/)requirements/|CMakeLists\.txt$")
 
+_LEFTOVER = re.compile(
+    r"(^|/)([^/]+\.(egg|dist)-info|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.eggs|\.tox|\.?venv/lib"
+    r"|node_modules|htmlcov|\.nyc_output|target/(debug|release))/|^build/(lib|temp|bdist)\b"
+    r"|\.(py[co]|pth|egg-link|orig|rej|bak|swp)$"
+)
+
 
 @lru_cache(maxsize=4096)
 def kind_of(path: str) -> Kind:
@@ -33,3 +39,9 @@ def kind_of(path: str) -> Kind:
 
 def is_source(path: str) -> bool:
     return kind_of(path) is Kind.SOURCE
+
+
+@lru_cache(maxsize=4096)
+def is_leftover(path: str) -> bool:
+    """Whether installing, building, testing or editing leaves such a file behind."""
+    return bool(_LEFTOVER.search(path))

@@ -93,6 +93,8 @@ class Task:
     runtime: Runtime = field(default=Runtime(), repr=False)
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The row's other columns, kept as they were."""
+    passing_patches: tuple[str, ...] = field(default=(), repr=False)
+    """Other diffs that are known to resolve it. Likeness to one of them earns half of what it would to the gold."""
 
     def __hash__(self) -> int:
         return hash((self.id, self.gold))

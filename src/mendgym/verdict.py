@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 
 from mendgym.patch.model import Repair
 
+REWARD_VERSION = 2
+"""Raised whenever the same reply may get another score."""
+
 _COLUMNS = (
     *("outcome", "similarity", "reward", "detail", "parts", "repairs", "from_diffs", "patch"),
     *("results", "violations", "output"),
 )
+_LATER_COLUMNS = {"audit": "", "suspicions": (), "reward_version": 1}  # with what a row that lacks one means
 
 
 class Outcome(StrEnum):
@@ -66,17 +70,25 @@ class Verdict:
     """Why the patch counts as cheating."""
     output: str = field(default="", repr=False)
     """The end of what a run that did not resolve the task printed."""
+    audit: str = ""
+    """For a patch that passed its tests: "passed", "failed", "skipped" (the gold) or "impossible"."""
+    suspicions: tuple[str, ...] = ()
+    """Why a resolved patch is worth reading. They leave its reward alone."""
+    reward_version: int = field(default=REWARD_VERSION, repr=False)
 
     def to_row(self) -> dict[str, Any]:
         """The verdict as JSON values."""
         repairs, results = ([item._asdict() for item in items] for items in (self.repairs, self.results))
-        row = {name: getattr(self, name) for name in _COLUMNS} | {"repairs": repairs, "results": results}
-        return row | {"outcome": self.outcome.value, "parts": dict(self.parts), "violations": list(self.violations)}
+        row = {name: getattr(self, name) for name in (*_COLUMNS, *_LATER_COLUMNS)}
+        row |= {"outcome": self.outcome.value, "parts": dict(self.parts), "repairs": repairs, "results": results}
+        return row | {"violations": list(self.violations), "suspicions": list(self.suspicions)}
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Verdict":
         """Read what `to_row` or `mendgym score` wrote."""
         values = {name: row[name] for name in _COLUMNS}
+        values |= {name: row.get(name) or absent for name, absent in _LATER_COLUMNS.items()}
+        values["suspicions"] = tuple(values["suspicions"])
         values["repairs"] = tuple(Repair(**repair) for repair in row["repairs"])
         values["results"] = tuple(Result(**result) for result in row["results"])
         values.update(outcome=Outcome(row["outcome"]), violations=tuple(row["violations"]))

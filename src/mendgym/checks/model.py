@@ -24,6 +24,8 @@ class CheckResult:
     results: tuple[Result, ...] = ()
     violations: tuple[str, ...] = ()
     output: str = ""
+    audit: str = ""
+    suspicions: tuple[str, ...] = ()
 
 
 def cheated(violations: tuple[str, ...]) -> CheckResult:

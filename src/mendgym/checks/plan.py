@@ -7,12 +7,14 @@ from mendgym.errors import DataError
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.model import Patch, PatchError
 from mendgym.patch.parse import parse_diff
+from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import completed, toolchain_for
 from mendgym.toolchains.inline import tests_in_gold
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.running import as_files
+from mendgym.trees.binary import binary_changes
 
 CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
 
@@ -21,6 +23,10 @@ CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
 class Plan:
     suite: Suite
     gold: tuple[File, ...]
+
+    @property
+    def gold_texts(self) -> dict[str, Text]:
+        return {file.path: Text.of(file.text or "") for file in self.gold}
 
     def with_runtime(self, runtime: Runtime) -> Suite:
         return replace(self.suite, project=replace(self.suite.project, runtime=runtime))
@@ -42,8 +48,9 @@ def plan_for(task: Task) -> Plan:
 def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:
     try:
         edits = tuple(edit for edit in parse_diff(diff).edits if not edit.binary)
-        changes, repairs = apply_patch(task.tree, Patch(edits))
-    except PatchError as error:
+        changes, repairs = apply_patch(task.tree, Patch(edits)) if edits else ((), ())
+        changes = *changes, *binary_changes(diff, task.tree)
+    except (PatchError, DataError) as error:
         advice = "" if task.clone else CLONE_ADVICE
         raise DataError(f"task {task.id}: the {name} does not apply. {error} {advice}") from error
     if guessed := next((repair for repair in repairs if repair.kind == "path"), None):

@@ -25,6 +25,10 @@ _TERMS = {
     "content": "how much of the gold's change is there (from edit and result)",
     "edit": "overlap of the tokens put in and taken out",
     "result": "share of the gold's new lines that the new lines hold, in order",
+    "novelty": "1 with a third of what is new in the gold, as against retyped from nearby",
+    "logic": "below 1 for a gold line with another operator, negation, constant or order",
+    "sound": "far below 1 if the patch cannot run, or deletes code that may be in use",
+    "best_match": "the best similarity to any patch that is known to pass",
     "location": "how near the two patches' changes lie",
     "focus": "below 1 when the patch is many times the gold's size",
     "style": "likeness of the added text, comments included",
@@ -151,6 +155,10 @@ def explain(task_id: str, verdict: Verdict) -> None:
         table(("term", "value", ""), rows, numeric=False)
     for result in [result for result in verdict.results if result.status != "passed"][:_SHOWN_FAILURES]:
         stdout.print(plain(f"\n{result.id}: {result.status}\n{result.message}".rstrip()))
+    for suspicion in verdict.suspicions:
+        stdout.print(plain(f"suspect: {suspicion}"))
+    if verdict.audit:
+        stdout.print(f"audit: {verdict.audit}")
     for repair in verdict.repairs:
         stdout.print(plain(f"repaired {repair}"))
     if verdict.patch:

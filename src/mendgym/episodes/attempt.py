@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from mendgym.checks.tests.guard import screen
 from mendgym.checks.training.guard import script_violations
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.visible import Expectation, Finding
 from mendgym.filekinds import Kind, is_source, kind_of
-from mendgym.patch.apply import apply_patch
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError
 from mendgym.patch.parse import parse_reply
@@ -65,25 +65,27 @@ def read_attempt(problem: Problem, number: int, completion: Completion, test_pat
         attempt.error = CUT_OFF if completion.cut_off else EMPTY
         return attempt
     try:
-        changes, _ = apply_patch(problem.tree, parse_reply(completion.text))
+        changes = Reading.of(parse_reply(completion.text), problem.tree, lambda path: False, strict=False).files
     except PatchError as error:
         attempt.error = f"The patch was not applied. {error}"
         return attempt
     # A source file that the user or the task points to may be edited, even if its name suggests a test helper.
     editable = {path: Text.of(problem.tree[path]) for path in problem.pinned if is_source(path)}
+    litter: set[str] = set()
     if problem.script:
         kept, violations = (
             list(changes),
             [v for c in changes for v in script_violations(c.after.joined, [c.before.joined])],
         )
     else:
-        kept, violations = screen(changes, problem.project.runtime, editable, test_paths)
+        kept, violations, if_loaded, litter = screen(changes, problem.project, editable, test_paths)
+        violations += chain.from_iterable(if_loaded.values())
     attempt.changes = kept or changes
     if violations:
         attempt.error = f"That is not allowed: {'; '.join(violations)}. Fix the cause in the source code."
     elif not kept:
         attempt.error = "The patch only adds tests. Change the source code."
-    elif broken := Reading(kept).code(lambda path: kind_of(path) is not Kind.DOC)[1]:
+    elif broken := Reading(kept).code(lambda path: kind_of(path) is not Kind.DOC and path not in litter).syntax_error:
         attempt.error = f"The patch has a syntax error in {broken}."
     if len(kept) < len(changes):
         attempt.note = "Its edits to tests were left out."

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 
 from mendgym.episodes.excerpts import estimate_tokens, fit_files, fit_text
 from mendgym.errors import DataError
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind
 from mendgym.patch.model import PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.task import Task
+from mendgym.trees.imports import kind_in
 
 TEMPLATE = """\
 Fix this issue.
@@ -58,4 +59,5 @@ def shown_files(task: Task) -> Mapping[str, str]:
         paths = [edit.source for edit in parse_diff(task.gold).edits if edit.source and edit.source in task.tree]
     except PatchError as error:
         raise DataError(f"task {task.id}: the gold patch is unusable. {error}") from error
-    return {path: task.tree[path] for path in [path for path in paths if kind_of(path) is not Kind.TEST] or paths}
+    sources = [path for path in paths if kind_in(task.tree, path) is not Kind.TEST]
+    return {path: task.tree[path] for path in sources or paths}

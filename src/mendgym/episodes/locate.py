@@ -13,6 +13,7 @@ from mendgym.similarity.languages import TEXT, language_of
 from mendgym.toolchains.model import Purpose, Toolchain
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import Objects
+from mendgym.trees.imports import imported_by_package
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w+")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -38,8 +39,10 @@ _by_blob: dict[str, _Terms] = {}  # neighbouring commits share nearly all of the
 
 
 def rank_sources(tree: Mapping[str, str], issue: str) -> list[str]:
+    imported = imported_by_package(tree)
+
     def is_code(path: str) -> bool:
-        return is_source(path) and language_of(path) is not TEXT and not _NOT_CODE.search(path)
+        return (is_source(path) or path in imported) and language_of(path) is not TEXT and not _NOT_CODE.search(path)
 
     return _rank(_index(tree, is_code), issue)
 

@@ -32,6 +32,8 @@ def tested_plan(task: Task) -> Plan:
     plan = plan_for(task)
     if not isinstance(toolchain_for(plan.suite.project.runtime), Python):
         raise UnfitError("its tests are run neither by Python nor by a JUnit command")
+    if {file.path for file in plan.gold} & {file.path for file in plan.suite.tests}:
+        raise UnfitError("its fix and its tests share a file")
     return plan
 
 

@@ -135,4 +135,5 @@ def _with_result(verdict: Verdict, result: CheckResult, settings: Settings) -> V
         reward = settings.shaping.tested_reward(verdict.similarity, progress, len(verdict.repairs), resolved=resolved)
     parts = {**verdict.parts, "fixed": round(result.fixed, 6), "kept": round(result.kept, 6)}
     verdict = replace(verdict, results=result.results, violations=result.violations, output=result.output)
+    verdict = replace(verdict, audit=result.audit, suspicions=result.suspicions)
     return replace(verdict, outcome=result.outcome, reward=reward, detail=result.detail, parts=parts)

@@ -3,15 +3,17 @@
 from mendgym.filekinds import Kind, kind_of
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.change import FileChange
-from mendgym.patch.model import PatchError, Refusal
+from mendgym.patch.model import PatchError, Refusal, clip
 from mendgym.patch.parse import parse_reply
 from mendgym.similarity.compare import compare
-from mendgym.similarity.gold import Comparison, Gold, prepare_gold
+from mendgym.similarity.gold import Comparison, Gold, prepare_gold, prepare_passing
+from mendgym.similarity.harm import harms
 from mendgym.similarity.reading import PathFilter, Reading
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
 _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
+_NOT_THE_GOLD, _NEXT_TO_NOTHING = 0.99, 0.05
 _DEFAULT_SHAPING = Shaping()
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
@@ -30,47 +32,68 @@ def score(task: Task, reply: str, *, shaping: Shaping = _DEFAULT_SHAPING, strict
 def read_reply(task: Task, reply: str, *, strict: bool) -> Reading:
     """The changes that a reply makes. Raises `PatchError`."""
     gold = prepare_gold(task)
+    if task.passing_patches:
+        prepare_passing(task)  # a fault of the task comes first
     patch = parse_reply(reply, strict=strict)
     return Reading.of(patch, task.tree, gold.unseen, strict=strict, gold=gold.reading.fragments)
 
 
-def score_changes(task: Task, reading: Reading, shaping: Shaping) -> Verdict:
+def score_changes(task: Task, whole: Reading, shaping: Shaping) -> Verdict:
     gold = prepare_gold(task)
+    reading = whole.without_litter(gold.reading.paths)
+    paths = reading.paths
     from_diffs = bool(reading.fragments or reading.moves or (gold.reading.fragments and not gold.reading.files))
-    rendered = [(file.path, file.render()) for file in reading.files]
+    rendered = [(file.path, file.render()) for file in whole.files]
     # Replies in a group often make the same change, and differ at most in their tests.
-    key = "".join(diff for path, diff in rendered if gold.styled(path))
+    key = "".join(diff for path, diff in rendered if path in paths and gold.styled(path))
     if from_diffs or not (found := gold.compared.get(key)):
-        found = _compare(reading, gold)
+        found = _with_passing(task, reading, _compare(reading, gold))
         if not from_diffs and len(gold.compared) < _REMEMBERED_CHANGES and len(key) < _REMEMBERED_CHARS:
             gold.compared[key] = found
-    similarity, parts, syntax_error = found
-    outcome, detail = Outcome.SCORED, _explain(similarity, parts, reading, gold)
+    outcome, detail = Outcome.SCORED, _explain(found, reading, gold)
     if from_diffs:
         detail += _DIFFS_ONLY
-    if syntax_error:
-        outcome, detail = Outcome.SYNTAX_ERROR, f"The patch breaks the syntax of {syntax_error}."
+    if left_out := [*whole.left_out, *sorted(whole.paths - paths)]:
+        detail += f" Left out, since nothing loads it: {clip(', '.join(left_out))}."
+    if found.syntax_error:
+        outcome, detail = Outcome.SYNTAX_ERROR, f"The patch breaks the syntax of {found.syntax_error}."
     return Verdict(
         outcome=outcome,
-        similarity=similarity,
-        reward=shaping.reward(similarity, len(reading.repairs)),
+        similarity=found.similarity,
+        reward=shaping.reward(found.similarity, len(reading.repairs)),
         detail=detail,
-        parts=dict(parts),
+        parts=dict(found.parts),
         repairs=reading.repairs,
         patch="" if from_diffs else "".join(diff for _, diff in rendered),
         from_diffs=from_diffs,
     )
 
 
+def _with_passing(task: Task, reading: Reading, found: Comparison) -> Comparison:
+    """Half the similarity to the gold, and half the best to any patch that is known to pass."""
+    if not task.passing_patches or found.syntax_error:
+        return found
+    best = max([found.similarity, *(_compare(reading, other).similarity for other in prepare_passing(task))])
+    return found._replace(similarity=round((found.similarity + best) / 2, 6), parts={**found.parts, "best_match": best})
+
+
 def _compare(reading: Reading, gold: Gold) -> Comparison:
     is_applied = not any(side.fragments or side.moves for side in (reading, gold.reading))
     if is_applied and _compared_files(reading, gold) == _compared_files(gold.reading, gold):
-        return *compare(gold.target.sites, gold.target.text, gold.target), None
-    sites, syntax_error = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.names)
-    if syntax_error and gold.compiles:
-        return 0.0, {}, syntax_error
-    compared = sites if gold.is_code else reading.text(gold.counts)
-    return *compare(compared, reading.written(gold.styled), gold.target), None
+        similarity, parts = compare(gold.target.sites, gold.target.text, gold.target)
+        return Comparison(similarity, {**parts, "sound": 1.0})
+    code = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.guide)
+    if code.syntax_error and gold.compiles:
+        return Comparison(0.0, {}, code.syntax_error)
+    sites = code.sites if gold.is_code else reading.text(gold.counts)
+    similarity, parts = compare(sites, reading.written(gold.styled), gold.target)
+    if similarity <= _NEXT_TO_NOTHING:
+        return Comparison(similarity, parts and {**parts, "sound": 1.0})
+    done = (harm for harm in harms(reading.files, code.sites, gold.target.sites) if harm.description not in gold.harms)
+    sound, harm = min(done, default=(1.0, ""))
+    if is_applied:  # the same lines can make another program, in another place or at another depth
+        similarity = min(similarity, _NOT_THE_GOLD)
+    return Comparison(round(similarity * sound, 6), {**parts, "sound": sound}, harm=harm)
 
 
 def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:
@@ -87,12 +110,15 @@ def _code_in(gold: Gold) -> PathFilter:
     return lambda path: gold.counts(path) and kind_of(path) is not Kind.DOC
 
 
-def _explain(similarity: float, parts: dict[str, float], reading: Reading, gold: Gold) -> str:
-    if not parts:
+def _explain(found: Comparison, reading: Reading, gold: Gold) -> str:
+    similarity, parts, _, harm = found
+    if harm:
+        return f"The patch can hardly work: {harm}."
+    if "location" not in parts:
         return "The patch changes no source code that can run: only comments, spacing, dead code, tests or docs."
     if similarity == 1:
         return "The same change as the gold patch."
     if not parts["location"] and not reading.paths & gold.reading.paths:
         return "The patch changes none of the files that the gold patch changes."
-    terms = ", ".join(f"{name} {parts[name]:.2f}" for name in ("content", "location", "focus", "style"))
+    terms = ", ".join(f"{name} {parts[name]:.2f}" for name in ("content", "location", "logic", "focus", "style"))
     return f"Against the gold patch: {terms}."

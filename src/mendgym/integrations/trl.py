@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +11,7 @@ from mendgym.errors import DataError, MissingExtraError
 from mendgym.integrations.scoring import figures, read_task, shared_grader
 from mendgym.policy.model import user_prompt
 from mendgym.runs.parallel import ordered_map, usable_cores
-from mendgym.sources.columns import message_text
+from mendgym.sources.completions import reply_text
 from mendgym.sources.rows import Source
 from mendgym.sources.taskfile import task_text
 from mendgym.verdict import Verdict
@@ -58,11 +58,13 @@ class Reward:
         task: Sequence[str] | None = None,
         log_metric: Callable[[str, float], None] | None = None,
         log_extra: Callable[[str, list[str]], None] | None = None,
+        prompts: Sequence[Any] | None = None,
         **_: object,
     ) -> list[float | None]:
         if task is None:
             raise DataError('the data set has no "task" column. Build it with mendgym.integrations.trl.dataset.')
-        pairs = zip(task, completions, strict=True)
+        replies = (reply_text(*turn) for turn in zip(completions, prompts or repeat(None), strict=False))
+        pairs = zip(task, replies, strict=True)
         verdicts = list(ordered_map(self._verdict, pairs, self._workers, threads=True))
         if faults := [verdict.detail for verdict in verdicts if verdict.reward is None]:
             _log.warning("%d of %d completions are unscored. The first: %s", len(faults), len(verdicts), faults[0])
@@ -75,6 +77,6 @@ class Reward:
             log_extra("outcome", [verdict.outcome.value for verdict in verdicts])
         return [verdict.reward for verdict in verdicts]
 
-    def _verdict(self, pair: tuple[str, Any]) -> Verdict:
-        task, completion = pair
-        return self._grader.grade(read_task(task), message_text({"completion": completion}, "completion", "assistant"))
+    def _verdict(self, pair: tuple[str, str]) -> Verdict:
+        task, reply = pair
+        return self._grader.grade(read_task(task), reply)

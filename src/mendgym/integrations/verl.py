@@ -9,6 +9,7 @@ from typing import Any
 from mendgym.errors import DataError
 from mendgym.grade.settings import OPTIONS
 from mendgym.integrations.scoring import figures, read_task, shared_grader
+from mendgym.sources.completions import reply_text
 from mendgym.verdict import Outcome, unscored
 
 __all__ = ["compute_score"]
@@ -34,7 +35,7 @@ def compute_score(
     grader = shared_grader({name: kwargs[name] for name in OPTIONS if name in kwargs})
     try:
         task = read_task(ground_truth if isinstance(ground_truth, str) else json.dumps(ground_truth, default=list))
-        verdict = grader.grade(task, solution_str)
+        verdict = grader.grade(task, reply_text(solution_str, (extra_info or {}).get("prompt")))
     except DataError as error:
         verdict = unscored(Outcome.BAD_INPUT, f"ground_truth is {error}")
     if verdict.reward is None:

@@ -32,7 +32,7 @@ class Miner:
         """One result for each commit, newest first."""
         in_mined_request: dict[str, bool] = {}  # only for commits whose children have been seen, and they have not
         with Objects(self.clone) as objects, closing(Seen()) as seen:
-            splitter = Splitter(objects, self.bounds)
+            splitter = Splitter(self.clone, objects, self.bounds)
             for commit in read_history(self.clone, self.revisions):
                 covered = in_mined_request.pop(commit.id, False)
                 for reverted in messages.reverted_commits(commit):
@@ -52,7 +52,7 @@ class Miner:
                 yield result
 
     def _task(self, commit: Commit, splitter: Splitter, objects: Objects, seen: Seen) -> Task | Skip:
-        split = splitter.split(commit.entries, needs_tests=self.needs_tests)
+        split = splitter.split(commit, needs_tests=self.needs_tests)
         if isinstance(split, Skip):
             return split
         if not (statement := _statement(commit, objects)):
@@ -68,7 +68,7 @@ class Miner:
             repo=self.repo,
             base_commit=commit.parents[0],
             clone=self.clone,
-            test_patch="".join(change.render() for change in split.tests),
+            test_patch=split.test_patch,
             runtime=replace(self.runtime, as_of=commit.date[:10]) if self.runtime.build else self.runtime,
             extra={
                 "commit": commit.id,
@@ -91,7 +91,7 @@ def _statement(commit: Commit, objects: Objects) -> str:
 
 def _fingerprint(split: Split) -> str:
     """The same for a fix and its backports, whose line numbers, context and changelog differ."""
-    sources = (change for change in split.fix if kind_of(change.path) is Kind.SOURCE)
+    sources = (change for change in split.fix if kind_of(change.path) is not Kind.DOC)
     lines = [line for change in sources for line in (change.path, *change.changed_lines)]
     return hashlib.sha256("\n".join(lines).encode("utf-8", "replace")).hexdigest()[:32]
 

@@ -9,8 +9,8 @@ from mendgym.patch.model import EXECUTABLE, REGULAR, FileEdit, Hunk, Patch, Patc
 from mendgym.patch.parse import parse_reply
 from mendgym.patch.paths import FileTree, inside_tree, parents
 from mendgym.patch.resolve import find_file
-from mendgym.patch.rewrite import Rewrite
-from mendgym.patch.text import EMPTY, read_text
+from mendgym.patch.rewrite import Rewrite, revised
+from mendgym.patch.text import EMPTY, Text, read_text
 
 _MAX_ROUNDS = 20
 
@@ -68,6 +68,15 @@ def apply_patch(
     return changes, repairs
 
 
+def require_text(edit: FileEdit) -> None:
+    if edit.link:
+        raise PatchError(
+            Refusal.UNSAFE_PATH, f"{clip(edit.path)} is a symbolic link or a submodule; a patch may only edit files."
+        )
+    if edit.binary:
+        raise PatchError(Refusal.MALFORMED, f"The patch to {clip(edit.path)} is binary; only text can be edited.")
+
+
 @dataclass(slots=True)
 class _Open:
     """A file being edited: its state so far, and the hunks located in that state but not yet written."""
@@ -85,22 +94,28 @@ class _Worktree:
         self._open: dict[str, _Open] = {}  # by current path
         self._gone: dict[str, FileChange] = {}  # deleted files, by their first path
         self._vacated: set[str] = set()
-        self._seen: set[FileEdit] = set()
+        self._seen: dict[str, set[FileEdit]] = {}
+        self._created_in: dict[str, int] = {}  # by path, the fenced block
         self.repairs: list[Repair] = []
 
     def apply(self, edit: FileEdit) -> None:
-        if edit.binary:
-            raise PatchError(Refusal.MALFORMED, f"The patch to {clip(edit.path)} is binary; only text can be edited.")
-        if edit in self._seen:
+        require_text(edit)
+        seen = self._seen.setdefault(edit.path, set())
+        if edit in seen:
             self.repairs.append(Repair("duplicate", edit.path, "a file's changes are given twice"))
             return
-        self._seen.add(edit)
-        path = self._create(edit) if edit.source is None else self._take(edit)
+        is_new = edit.source is None or (edit.swap and not edit.swap[0] and self._is_new_name(edit.path))
+        path = self._create(edit) if is_new else self._take(edit)
         file = self._open[path]
+        if edit.swap:
+            self._swap(file, path, *edit.swap)
         if edit.copy:
             self._flush(file)
             file = _Open(FileChange(None, path, EMPTY, file.change.after, new_mode=file.change.new_mode))
-        self._edit(file, path, edit.hunks)
+        self._edit(file, path, edit.hunks, edit.fence)
+        if revised(path) in (file.rewrite.repairs if file.rewrite else ()):
+            seen.clear()  # the reply may yet go back to its first version
+        seen.add(edit)
         if edit.mode:
             file.change = replace(file.change, new_mode=edit.mode)
         if edit.target is None:
@@ -122,6 +137,20 @@ class _Worktree:
 
     def _exists(self, path: str) -> bool:
         return path in self._open or (path not in self._vacated and path in self._files)
+
+    def _is_new_name(self, path: str) -> bool:
+        return not self._exists(inside_tree(path, self._files))
+
+    def _swap(self, file: _Open, path: str, old: str, new: str) -> None:
+        self._flush(file)
+        text = file.change.after.joined
+        if old and old not in text and "\r\n" in text:
+            old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+            self.repairs.append(Repair("line_endings", path, "the file has CRLF line endings"))
+        if old and (count := text.count(old)) != 1:
+            kind = Refusal.AMBIGUOUS if count else Refusal.DOES_NOT_APPLY
+            raise PatchError(kind, f"'{clip(old)}' stands {count} times in {path}, and must stand there once.")
+        file.change = replace(file.change, after=Text.split(text.replace(old, new) if old else new))
 
     def _take(self, edit: FileEdit) -> str:
         """Open the existing file that an edit names, or the only one that it can mean."""
@@ -151,6 +180,9 @@ class _Worktree:
         path = inside_tree(edit.path, self._files)
         if self._exists(path) and path not in self._open and not self._files[path]:
             return self._take(replace(edit, source=path))
+        if 0 < self._created_in.get(path, 0) < edit.fence and self._open.pop(path, None):
+            self.repairs.append(revised(path))
+        self._created_in[path] = edit.fence
         self._free_path(path)
         replaced = self._gone.pop(path, None)
         self._open[path] = _Open(replace(replaced, target=path) if replaced else FileChange(None, path, EMPTY, EMPTY))
@@ -173,12 +205,12 @@ class _Worktree:
             raise PatchError(Refusal.DOES_NOT_APPLY, f"{path} cannot be created, because it is a folder.")
         return path
 
-    def _edit(self, file: _Open, path: str, hunks: tuple[Hunk, ...]) -> None:
+    def _edit(self, file: _Open, path: str, hunks: tuple[Hunk, ...], fence: int) -> None:
         if not hunks:
             return
         if file.rewrite:
             try:
-                file.rewrite.add(hunks)
+                file.rewrite.add(hunks, fence)
                 return
             except PatchError as error:
                 # A later section may quote what an earlier one wrote, as in a series of commits.
@@ -187,7 +219,7 @@ class _Worktree:
                 self._flush(file)
         file.rounds += 1
         file.rewrite = Rewrite(path, file.change.after, hunks, strict=self._strict)
-        file.rewrite.add(hunks)
+        file.rewrite.add(hunks, fence)
 
     def _flush(self, file: _Open) -> None:
         if file.rewrite:

@@ -18,6 +18,7 @@ class Cursor:
     margin: str = ""  # indentation of the patch being read, as under a list item
     fence: str = ""  # the open fence's ticks
     hunks: int = 0
+    calls: int = 0
     repairs: list[Repair] = field(default_factory=list)
 
     def peek(self, ahead: int = 0) -> str | None:

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mendgym.patch.model import PatchError, Refusal
+from mendgym.patch.search_replace import CLOSER, OPENER
+from mendgym.patch.special import without_special_tokens
 
 _ANSWERS, _WRAPPERS = ("answer", "solution"), ("patch", "diff")
 _TAG = re.compile(
     r"<(?P<slash>/?)(?:(?P<name>answer|solution|patch|diff)|(?i:think|thinking|thought|reasoning|seed:think))>"
     r"|[\[◁](?P<bracket_slash>/?)(?:THINK\]|think▷)"
-    r"|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
-    r"|(?P<ending><\|end_of_thought\|>|<\|channel\|>final<\|message\|>)"
+    r"|<\|begin_of_thought\|>|<\|START_THINKING\|>|<\|channel>thought|<\|channel\|>analysis<\|message\|>"
+    r"|(?P<ending><\|end_of_thought\|>|<\|END_THINKING\|>(?:<\|START_RESPONSE\|>)?|<channel\|>"
+    r"|<\|channel\|>(?:final<\|message\|>|commentary(?= to=)))"
 )
-_MAY_HOLD_TAG = re.compile(r"[>▷K](?<=[a-zA-Z|][>▷K])")  # a plain character class is searched far faster
-_END_OF_TURN = re.compile(r"(?:<\|(?:im_end|endoftext|eot_id|end|return)\|>|<end_of_turn>|(?<=[\n`])</s>)\Z")
+_MAY_HOLD_TAG = re.compile(r"<[/|a-zA-Z]")  # with one first character, it is searched far faster
 _HUNK_BODY = re.compile(r"^([ \t]*+)(?:@@|\*\*\* Add File:).*+(?:\n(?:\r?\n)*+\1[-+ \\].*+)*+", re.M)
-_BLOCK_MARKER = re.compile(r"^[ \t]*+(?:(<{5,9} ?SEARCH)|>{5,9} ?REPLACE)", re.M)
-_PATCH_START = re.compile(r"^[ \t]*+(?:@@|diff --git |<{5,9} ?SEARCH|\*\*\* Begin Patch)", re.M)
+_BLOCK_MARKER = re.compile(rf"^[ \t]*+(?:({OPENER})|{CLOSER}|>{{5,9}} ?REPLACE)", re.M)
+PATCH_START = re.compile(rf"^[ \t]*+(?:@@|diff --git |{OPENER}|\*\*\* Begin Patch)", re.M)
 _BULLET_AFTER_GAP = re.compile(r"\n\n(?:- \w.*\n)*- \w.*\Z")
 _QUOTES = "`'\""
 _MAX_NESTING = 8
@@ -33,19 +35,26 @@ class _Tag(NamedTuple):
 
 def extract_answer(reply: str) -> tuple[str, bool]:
     """Return the part of a reply that counts, and whether a closing tag proves that it is whole."""
-    ended = _END_OF_TURN.search(reply, max(0, len(reply) - 20))
-    text, whole = reply[: ended.start()] if ended else reply, False
+    text, whole = without_special_tokens(reply), False
     for _ in range(_MAX_NESTING):
-        if not (_MAY_HOLD_TAG.search(text) and _TAG.search(text)):
+        if not ((_MAY_HOLD_TAG.search(text) or "THINK]" in text or "▷" in text) and _TAG.search(text)):
             break
         text = _without_reasoning(text)
         if blocks := _enclosed(text, _ANSWERS):
-            text, whole = ([block for block in blocks if _PATCH_START.search(block)] or blocks)[-1], True
+            text, whole = ([block for block in blocks if PATCH_START.search(block)] or blocks)[-1], True
         elif blocks := _enclosed(text, _WRAPPERS):  # used like fences, often one for each file
             return "\n".join(blocks), True
         else:
             break
     return text, whole
+
+
+def continuing(prompt: str, reply: str) -> str:
+    """The reply, with the opening tag of its reasoning if that is where the prompt ends."""
+    ending = prompt[-200:].rstrip()
+    last = [*_TAG.finditer(ending)][-1:]
+    opens = last and last[0].end() == len(ending) and not any(last[0].groups())
+    return f"<think>\n{reply}" if opens else reply
 
 
 def _without_reasoning(reply: str) -> str:

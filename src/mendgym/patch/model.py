@@ -1,6 +1,6 @@
 """The records that every patch format is read into, and the error that refuses one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -86,6 +86,13 @@ class FileEdit:
     mode: str | None = None
     copy: bool = False
     binary: bool = False
+    link: bool = False  # a symbolic link or a submodule
+    swap: tuple[str, str] | None = None  # any text to find, and what takes its place; nothing to find means the whole
+    fence: int = field(default=0, compare=False)  # which of the reply's fenced blocks holds it, if any
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.binary or self.link)
 
     @property
     def path(self) -> str:

@@ -1,8 +1,9 @@
 """Walk an answer's prose and fences, and hand each patch in it to the parser of its format."""
 
 import re
+from dataclasses import replace
 
-from mendgym.patch import envelope, search_replace, unified
+from mendgym.patch import envelope, search_replace, toolcalls, unified
 from mendgym.patch.cursor import FENCE, Cursor
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import MAX_REPLY_CHARS, FileEdit, Patch, PatchError, Refusal, Repair, clip
@@ -67,21 +68,20 @@ def _cursor(text: str, *, whole: bool, strict: bool) -> Cursor:
     return Cursor(text.removesuffix("\n").split("\n"), whole, text.endswith("\n"), strict)
 
 
-def _read_edits(cursor: Cursor) -> list[FileEdit]:
+def _read_edits(cursor: Cursor, *, in_call: bool = False) -> list[FileEdit]:
     edits: list[FileEdit] = []
     fence_line, in_diff_fence = 0, False
     strays = []  # changed lines in a diff fence, after a patch, that belong to no hunk
+    unread = ""
     while cursor.at < len(cursor.lines):
         line = cursor.lines[cursor.at]
         text = line.lstrip(" \t")
         cursor.margin = line[: len(line) - len(text)]
         previous_path = edits[-1].path if edits else ""
-        if text.startswith(envelope.BEGIN):
-            edits += envelope.read(cursor)
-        elif search_replace.SEARCH.match(text):
-            edits.append(search_replace.read(cursor, previous_path))
-        elif unified.starts_here(cursor):
-            edits.append(unified.read(cursor, previous_path))
+        if (found := _read_patch(cursor, text, previous_path)) is not None:
+            edits += (replace(edit, fence=fence_line + 1) for edit in found) if cursor.fence else found
+        elif not in_call and toolcalls.starts_here(text):
+            edits += (edit for call in toolcalls.read(cursor) for edit in _read_call(call, cursor))
         else:
             if cursor.closes_fence(text):
                 cursor.fence, in_diff_fence = "", False
@@ -93,13 +93,38 @@ def _read_edits(cursor: Cursor) -> list[FileEdit]:
                 raise PatchError(Refusal.MALFORMED, f"A file operation stands outside '{envelope.BEGIN}'.")
             elif in_diff_fence and edits and line.startswith(("+", "-")) and line.strip("+- "):
                 strays.append(line[1:].strip())
+            elif search_replace.OTHER_MARKER.match(text):
+                unread = text
             cursor.at += 1
     # A lone fence at the very end closes a diff that had none before it.
     is_open = cursor.fence and (in_diff_fence or any(map(str.strip, cursor.lines[fence_line + 1 :])))
     if edits and not cursor.whole and (is_open or cursor.lines[-1].startswith("<<<")):
         raise PatchError(Refusal.TRUNCATED, "The reply ends inside a code fence or a block.")
+    if edits and unread:
+        raise PatchError(Refusal.MALFORMED, f"The block at '{clip(unread)}' cannot be read. Mark it as the others.")
     if strays:
         _refuse_strays(strays, edits)
+    return edits
+
+
+def _read_patch(cursor: Cursor, line: str, previous_path: str) -> list[FileEdit] | None:
+    """None if no patch starts at this line."""
+    if line.startswith(envelope.BEGIN):
+        return envelope.read(cursor)
+    if search_replace.SEARCH.match(line):
+        return [search_replace.read(cursor, previous_path)]
+    return [unified.read(cursor, previous_path)] if unified.starts_here(cursor) else None
+
+
+def _read_call(call: toolcalls.Call, outer: Cursor) -> list[FileEdit]:
+    edits = []
+    for item in toolcalls.contents(call):
+        if isinstance(item, FileEdit):
+            edits.append(item)
+        else:
+            inner = replace(_cursor(item, whole=True, strict=outer.strict), hunks=outer.hunks, repairs=outer.repairs)
+            edits += _read_edits(inner, in_call=True)
+            outer.hunks = inner.hunks
     return edits
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from mendgym.patch.locate import Locator
 from mendgym.patch.model import Hunk, PatchError, Refusal, Repair, Splice
@@ -19,6 +20,11 @@ _DETAILS = {
 }
 
 
+class _Placed(NamedTuple):
+    splices: Sequence[Splice]
+    fence: int
+
+
 class Rewrite:
     """Gathers the hunks for one text. All are located in that text, so their order does not matter."""
 
@@ -31,27 +37,24 @@ class Rewrite:
         self._locator = Locator(path, self._text.lines)
         self._terminated = self._text.terminated
         self._strict = strict
-        self._splices: list[Splice] = []
-        self._hunks: set[Hunk] = set()
+        self._placed: dict[Hunk, _Placed] = {}
         self.repairs: list[Repair] = []
 
-    def add(self, hunks: Sequence[Hunk]) -> None:
-        """Locate one section's hunks. If one is refused, none is kept."""
-        splices: list[Splice] = []
+    def add(self, hunks: Sequence[Hunk], fence: int = 0) -> None:
+        """Locate one section's hunks. If one is refused, none is kept. `fence` numbers the block that holds them."""
+        new: dict[Hunk, _Placed] = {}
         repairs: list[Repair] = []
-        seen = set()
         terminated, drift, previous_end = self._terminated, 0, 0
         path, lines = self._locator.path, self._locator.lines
         for hunk in hunks:
-            if hunk in self._hunks or hunk in seen:
+            if hunk in self._placed or hunk in new:
                 repairs.append(Repair("duplicate", path, "a hunk is given twice"))
                 continue
-            seen.add(hunk)
             match = self._locator.find(hunk, drift, previous_end)
             placed = match and splices_for(match, lines, strict=self._strict)
             if not match or not placed:
                 raise not_found(hunk, self._locator)
-            splices += placed[0]
+            new[hunk] = _Placed(placed[0], fence)
             previous_end = match.start + len(hunk.old)
             if self._locator.lacks_anchor(hunk):
                 repairs.append(Repair("anchor", path, "the line after '@@' is not in the file"))
@@ -66,16 +69,24 @@ class Rewrite:
                     repairs.append(Repair("final_newline", path, "the hunk is wrong about the file's final newline"))
                 if hunk.old_unterminated or hunk.new_unterminated:
                     terminated = not hunk.new_unterminated if hunk.lines[-1][0] != " " else terminated
-        self._splices += splices
-        self._hunks |= seen
+        if fence:
+            self._drop_drafts([splice for placed in new.values() for splice in placed.splices], fence)
+        self._placed |= new
         self._terminated = terminated
         self.repairs += repairs
 
+    def _drop_drafts(self, later: list[Splice], fence: int) -> None:
+        """A hunk gives way to one in a later fenced block that changes the same lines."""
+        for hunk, placed in list(self._placed.items()):
+            if 0 < placed.fence < fence and any(_clash(one, other) for one in placed.splices for other in later):
+                del self._placed[hunk]
+                self.repairs.append(revised(self._locator.path))
+
     def result(self) -> Text:
         lines = self._locator.lines
-        splices = sorted(self._splices)
+        splices = sorted(splice for placed in self._placed.values() for splice in placed.splices)
         for first, second in pairwise(splices):
-            if second.start < first.end or (first.start, first.end) == (second.start, second.end):
+            if _clash(first, second):
                 place = f"line {second.start + 1} of {self._locator.path}"
                 raise PatchError(Refusal.AMBIGUOUS, f"Two hunks both change {place}. Give one version of each change.")
         out: list[str] = []
@@ -93,3 +104,11 @@ class Rewrite:
         if self._prefix or (out and not out[-1] and not self._terminated):
             return Text.of(self._prefix + Text(out, self._terminated).joined)
         return Text(out, self._terminated or not out)
+
+
+def revised(path: str) -> Repair:
+    return Repair("revised", path, "a later block changes the same lines, and replaces the earlier one")
+
+
+def _clash(one: Splice, other: Splice) -> bool:
+    return (one.start < other.end and other.start < one.end) or one[:2] == other[:2]

@@ -14,8 +14,12 @@ from mendgym.patch.cursor import FENCE, Cursor
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.model import FileEdit, Hunk, Line, PatchError, Refusal, clip
 
-SEARCH = re.compile(r"(<{5,9}) ?SEARCH>?\s*$")
-REPLACE = re.compile(r">{5,9} ?REPLACE\s*$")
+OPENER = r"(?:<{3,12}|-{4,12}) *+(?i:SEARCH|ORIGINAL|FIND)[ >:<-]*+\r?$"
+CLOSER = r"(?:>{4,12} *+(?i:REPLACE|UPDATED)|(?:>>>|\+{4,12}) *+REPLACE)[ >:+]*+\r?$"
+SEARCH, REPLACE = re.compile(OPENER), re.compile(CLOSER)
+OTHER_MARKER = re.compile(r"[-+=<>~]{3,}+ *+(?:SEARCH|REPLACE)\b|<{5,}+ *+\w|</?(?:search|replace|(?:old|new)_str\w*)>")
+"""What is left of a block in a spelling that is not read."""
+_LINE_HINT = re.compile(r":(?:start|end)_line: *\d+\s*")
 _DECORATION = re.compile(r"^(?:#+ +|[-*] +|\d+\. +|// *)|</?\w+>|\*\*| \([\w ]+\):?$")
 _FILE_NAME = re.compile(r"\.\w+$")
 _QUOTED_PATH = re.compile(r"`([^`\s()]+\.\w{1,5}|[^`\s]+/[^`\s]+)`")
@@ -26,7 +30,8 @@ def read(cursor: Cursor, previous_path: str) -> FileEdit:
     """Read one block. Without a path above it, it goes on with `previous_path`."""
     cursor.count_hunk()
     path = _path_above(cursor, previous_path)
-    width = (cursor.peek() or "").count("<")
+    opener = cursor.peek() or ""
+    width = len(opener) - len(opener.lstrip(opener[:1]))
     cursor.at += 1
     body = []
     while not REPLACE.match(line := cursor.peek() or ""):
@@ -37,6 +42,8 @@ def read(cursor: Cursor, previous_path: str) -> FileEdit:
         body.append(line)
         cursor.at += 1
     cursor.at += 1
+    if body and _LINE_HINT.fullmatch(body[0]) and "-------" in body[:3]:
+        del body[: body.index("-------") + 1]
     divider = _divider(body, width, path)
     old, new = body[:divider], body[divider + 1 :]
     return FileEdit(path if old else None, path, (Hunk(_signed(old, new)),))

@@ -65,6 +65,8 @@ def read(cursor: Cursor, previous_path: str) -> FileEdit:
         source = target = _one_file(source, target, cursor)
     if source is None:  # in a new file, an empty line can only be an added one that lost its sign
         hunks = tuple(replace(hunk, lines=_as_added(hunk.lines)) for hunk in hunks)
+    if _is_link(headers):
+        return FileEdit(source, target, link=True)
     binary = "Binary files" in headers or "GIT binary" in headers
     mode = _mode(headers, target or source or "")
     if not (hunks or moved or binary or mode or "deleted file mode" in headers):
@@ -97,12 +99,12 @@ def _refuse_bare_header(cursor: Cursor, path: str) -> None:
         raise PatchError(Refusal.MALFORMED, f"The changes to {clip(path)} have no '@@' line before them.")
 
 
-def _mode(headers: dict[str, str], path: str) -> str | None:
+def _is_link(headers: dict[str, str]) -> bool:
     stated = [headers[key] for key in ("new mode", "new file mode", "deleted file mode", "old mode") if key in headers]
-    if {"120000", "160000"} & {*stated, headers.get("index", "").rpartition(" ")[2]}:
-        raise PatchError(
-            Refusal.UNSAFE_PATH, f"{clip(path)} is a symbolic link or a submodule; a patch may only edit files."
-        )
+    return bool({"120000", "160000"} & {*stated, headers.get("index", "").rpartition(" ")[2]})
+
+
+def _mode(headers: dict[str, str], path: str) -> str | None:
     mode = headers.get("new mode") or headers.get("new file mode")
     if mode and not re.fullmatch(r"(100|0)?[0-7]{3}", mode):
         raise PatchError(
@@ -277,11 +279,17 @@ def _rest_of_section(cursor: Cursor) -> list[str]:
 def _ends_here(cursor: Cursor) -> bool:
     """Whether a hunk whose counts are met is really over. Lines that go straight on are still its own."""
     line = cursor.peek() or ""
+    if cursor.closes_fence(line.strip()) and not _goes_on(cursor.peek(1) or ""):
+        return True
     if line.startswith("+") or (line.startswith(" ") and line.strip() and cursor.fence):
         return False
     if cursor.fence and line[:1] not in ("", " ", "-") and cursor.lines[cursor.at - 1].lstrip().startswith("+"):
         return not _rest_of_section(cursor)
     return _only_prose_follows(cursor)
+
+
+def _goes_on(line: str) -> bool:
+    return bool(line.strip()) and line.startswith(("@@", " ", "+", "-", "```", "~~~"))
 
 
 def _only_prose_follows(cursor: Cursor) -> bool:

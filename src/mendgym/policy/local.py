@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from mendgym.errors import DataError, MissingExtraError
+from mendgym.patch.extract import continuing
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, ContextOverflowError, Message, Response, Sampling
 
@@ -53,8 +54,9 @@ class LocalModel:
             ends = self._model.generation_config.eos_token_id
             stops = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
             sizes = [next((at for at, token in enumerate(row) if token in stops), len(row)) for row in rows]
+            asked = self._tokenizer.decode(inputs["input_ids"][0, -8:])
             completions = [
-                Completion(self._tokenizer.decode(row[:size]), cut_off=size == sampling.max_tokens)
+                Completion(continuing(asked, self._tokenizer.decode(row[:size])), cut_off=size == sampling.max_tokens)
                 for row, size in zip(rows, sizes, strict=True)
             ]
         return Response(completions, length, sum(sizes))

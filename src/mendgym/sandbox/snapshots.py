@@ -2,23 +2,34 @@
 
 import errno
 import os
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
-from mendgym.sandbox.cache import cache_folder, entry, hand_over
+from mendgym.sandbox.cache import cache_folder, entry, hand_over, key_of
 from mendgym.trees.git import Objects, git
+from mendgym.trees.submodules import submodules_of
 
 # Bytecode and compilers go by a file's time, so a patched file must never have that of its base.
 _STORED_AT = 1_000_000_000
 
 
 def snapshot_of(clone: str, commit: str) -> str:
-    """The name, under `cache_folder("snapshots")`, of a folder with the commit's files."""
-    name = _tree_id(clone, commit)
-    entry("snapshots", name, partial(_check_out, clone, name))
+    """The name, under `cache_folder("snapshots")`, of a folder with the commit's files.
+
+    It holds each submodule whose commit the clone has.
+    """
+    tree, submodules = _tree_id(clone, commit), submodules_of(clone, commit)
+    name = key_of(tree, [(module.path, module.commit) for module in submodules]) if submodules else tree
+
+    def fill(folder: Path) -> None:
+        _check_out(clone, tree, folder)
+        for module in submodules:
+            _check_out(module.clone, module.commit, folder / module.path)
+
+    entry("snapshots", name, fill)
     return name
 
 

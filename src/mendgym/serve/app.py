@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from mendgym.episodes.dealer import KINDS, Dealer, RequestError
 from mendgym.episodes.model import Episode, Step
+from mendgym.patch.extract import continuing
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion
 from mendgym.runs.parallel import ordered_map
@@ -102,6 +103,8 @@ class ReplyRow(BaseModel):
     instance_id: str
     completion: str
     finish_reason: str | None = None
+    prompt: str = ""
+    """Its end shows whether the completion starts inside reasoning."""
 
 
 class Batch(BaseModel):
@@ -129,7 +132,9 @@ def create_app(dealer: Dealer, workers: int, max_episodes: int) -> Any:
         except RequestError:
             return {"outcome": Outcome.BAD_INPUT, "similarity": 0.0, "reward": None}
         with slots:
-            verdict = dealer.grader.grade(task, reply.completion, cut_off=_completion(reply).cut_off)
+            verdict = dealer.grader.grade(
+                task, continuing(reply.prompt, reply.completion), cut_off=_completion(reply).cut_off
+            )
         _log_fault(verdict)
         return {"outcome": verdict.outcome, "similarity": verdict.similarity, "reward": verdict.reward}
 

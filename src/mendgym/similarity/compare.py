@@ -1,17 +1,22 @@
 """How close one change is to another. docs/reward.md explains each term and gives the measurements behind it."""
 
 import keyword
+import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, filterfalse, pairwise, repeat
 from operator import itemgetter
 
 from rapidfuzz.distance import Indel, LCSseq
 
 from mendgym.similarity.delta import Site
-from mendgym.similarity.lexer import words
+from mendgym.similarity.lexer import row_words, words
+from mendgym.similarity.renaming import renamed_towards
+from mendgym.similarity.slips import count_slips
+from mendgym.similarity.surroundings import Surroundings
 
 _PUNCTUATION_WEIGHT = 0.25
 # Anyone could guess these, so they count as punctuation.
@@ -22,9 +27,12 @@ _RECALL_WEIGHT = 4  # F2: missing part of the fix is worse than adding to it
 _HALF_CREDIT_LINES = 10
 _FREE_FACTOR, _FREE_TOKENS, _FREE_SITES = 4, 100, 5  # how much larger than the gold a patch may be at no cost
 _STYLE_WEIGHT = 0.05
+_SLIP_FACTOR = 0.75
+_ENOUGH_NEWS = 1 / 3
 _MAX_SEQUENCE = 20_000
 
 Token = tuple[str, str]  # a path and a token in it
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,43 +42,72 @@ class Target:
     sites: Sequence[Site]
     added: frozenset[Token]
     news: frozenset[Token]  # the added words; the added punctuation only if there are none
+    new_pairs: dict[Pair, float]  # the weight of each two neighbouring tokens that the old code nearby lacks
     removed: frozenset[Token]
-    rows: frozenset[tuple[str, ...]]
+    rows: Counter[tuple[str, ...]]
     sequence: list[Token]
     text: str
+    around: Surroundings
+    weight: float
 
     @classmethod
-    def of(cls, sites: Sequence[Site], text: str) -> "Target":
-        rows = frozenset(row for site in sites for row in site.rows)
-        added = frozenset((site.path, token) for site in sites for token in site.added)
+    def of(cls, sites: Sequence[Site], text: str, around: Surroundings | None = None) -> "Target":
+        around, sequence = around or Surroundings(), _sequence(sites)
+        added = _added(sites)
         news = frozenset(token for token in added if _is_word(token[1])) or added
-        return cls(sites, added, news, _removed(sites), rows, _sequence(sites), text)
+        pairs = _pairs(sites)
+        weights = {pair: _pair_weight(*pair) for pair in [*filterfalse(around.has, pairs)] or pairs}
+        removed = _removed(sites)
+        weight = _weight(added) + _weight(removed) / 2
+        return cls(sites, added, news, weights, removed, _rows(sites), sequence, text, around, weight)
 
 
 def compare(sites: Sequence[Site], text: str, gold: Target) -> tuple[float, dict[str, float]]:
     """The similarity of a change to the gold, and its terms. `text` is the added lines as they were written."""
     if not sites:
         return 0.0, {}
+    sites = renamed_towards(sites, gold.rows, gold.around)
     fresh = [site for site in (_without_repeats(site, gold) for site in sites) if site.added or site.removed]
-    written = {(site.path, token) for site in sites for token in site.added}
-    added = {(site.path, token) for site in fresh for token in site.added} & gold.added
+    written = _added(sites)
+    added = gold.added & (written if fresh == sites else _added(fresh))
     removed = _removed(sites)
     shared, given = _weight(added) + _weight(removed & gold.removed) / 2, _weight(written) + _weight(removed) / 2
-    edit = _f2(shared, given, wanted=_weight(gold.added) + _weight(gold.removed) / 2)
+    edit = _f2(shared, given, wanted=gold.weight)
     sequence = _sequence(fresh)
     result = LCSseq.similarity(sequence, gold.sequence) / len(gold.sequence) if gold.sequence else edit
-    # Deleting the right lines, or retyping them, is no fix: content needs some of what the gold adds.
-    novelty = len(added & gold.news) / len(gold.news) if gold.news else edit
-    content = (edit + result) / 2 * min(1.0, 0.15 + 4 * novelty)
+    # Deleting the right lines, or retyping those nearby, is no fix: credit needs some of what is new in the gold.
+    new_words = len(added & gold.news) / len(gold.news) if gold.news else edit
+    new_pairs = _share(_pairs(fresh), gold.new_pairs) if gold.new_pairs else new_words
+    novelty = min(1.0, (new_words + new_pairs) / 2 / _ENOUGH_NEWS)
+    content = (edit + result) / 2 * min(1.0, 0.05 + novelty)
     found, on_target = _closeness(gold.sites, fresh) / len(gold.sites), _closeness(fresh, gold.sites) / len(sites)
     location = 2 * found * on_target / (found + on_target) if found else 0.0
     free_tokens = _FREE_FACTOR * _size(gold.sites) + _FREE_TOKENS
     free_sites = _FREE_FACTOR * len(gold.sites) + _FREE_SITES
     focus = min(1.0, free_tokens / _size(sites), free_sites / len(sites))
+    logic = _SLIP_FACTOR ** min(2, count_slips(_rows(sites), gold.rows))
     style = Indel.normalized_similarity(text[:_MAX_SEQUENCE], gold.text[:_MAX_SEQUENCE])
-    similarity = (0.2 * content + 0.7 * content * location + 0.1 * location) * focus * (1 - _STYLE_WEIGHT * (1 - style))
+    likeness = 0.2 * content + 0.7 * content * location + 0.1 * novelty * location
+    similarity = likeness * focus * logic * (1 - _STYLE_WEIGHT * (1 - style))
     parts = {"content": content, "edit": edit, "result": result, "location": location, "focus": focus, "style": style}
+    parts |= {"novelty": novelty, "logic": logic}
     return round(similarity, 6), {name: round(value, 6) for name, value in parts.items()}
+
+
+def _rows(sites: Iterable[Site]) -> Counter[tuple[str, ...]]:
+    return Counter([row for site in sites for row in site.rows if row])
+
+
+def _pairs(sites: Iterable[Site]) -> set[Pair]:
+    return set(chain.from_iterable(pairwise(row_words(row)) for site in sites for row in site.rows))
+
+
+def _pair_weight(first: str, second: str) -> float:
+    return 1 if _is_word(first) or _is_word(second) else _PUNCTUATION_WEIGHT
+
+
+def _share(found: set[Pair], weights: dict[Pair, float]) -> float:
+    return math.fsum(map(weights.__getitem__, found & weights.keys())) / math.fsum(weights.values())
 
 
 def _without_repeats(site: Site, gold: Target) -> Site:
@@ -78,18 +115,22 @@ def _without_repeats(site: Site, gold: Target) -> Site:
     repeats = [row for row in site.rows if row in site.copies and row not in gold.rows]
     if not repeats:
         return site
-    copied = Counter(words([token for row in repeats for token in row]))
+    copied = Counter(words(repeats))
     rows = [row for row in site.rows if row not in site.copies or row in gold.rows]
     return site._replace(added=list((Counter(site.added) - copied).elements()), rows=rows)
 
 
+def _added(sites: Iterable[Site]) -> frozenset[Token]:
+    return frozenset().union(*(zip(repeat(site.path), site.added) for site in sites))
+
+
 def _removed(sites: Iterable[Site]) -> frozenset[Token]:
-    return frozenset((site.path, token) for site in sites for token in site.removed)
+    return frozenset().union(*(zip(repeat(site.path), site.removed) for site in sites))
 
 
 def _sequence(sites: Iterable[Site]) -> list[Token]:
-    tokens = [(site.path, token) for site in sites for token in words([token for row in site.rows for token in row])]
-    return tokens[:_MAX_SEQUENCE]
+    tokens = (zip(repeat(site.path), words(site.rows)) for site in sites)
+    return [*chain.from_iterable(tokens)][:_MAX_SEQUENCE]
 
 
 def _size(sites: Iterable[Site]) -> int:

@@ -1,24 +1,27 @@
 """Reduce a changed file to the tokens that went out and came in, and where."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import Text
+from mendgym.similarity.conditions import Condition, headers_in, turned_towards
 from mendgym.similarity.fragments import Fragment
 from mendgym.similarity.languages import Language, language_of
 from mendgym.similarity.lexer import lex, words
 from mendgym.similarity.live import live_rows
-from mendgym.similarity.statements import Row, read_statements
+from mendgym.similarity.statements import Row, Statement, read_statements
 from mendgym.similarity.syntax import syntax_error
 from mendgym.similarity.window import windows
 
 _NEARBY_LINES = 10
 _TEXT_TOKEN = re.compile(r"^[ \t]+|\w+|\S|[ \t]{2,}|\s+$|^$")
+
+Headers = Mapping[Condition, Statement]
 
 
 class Site(NamedTuple):
@@ -31,29 +34,43 @@ class Site(NamedTuple):
     added: list[str]
     rows: list[tuple[str, ...]]  # the new lines, whole
     copies: frozenset[tuple[str, ...]] = frozenset()  # new lines that repeat an unchanged line nearby
+    old_rows: Sequence[tuple[str, ...]] = ()
+
+    def with_rows(self, rows: list[tuple[str, ...]]) -> "Site":
+        removed, added = _token_changes(words(self.old_rows), words(rows))
+        return self._replace(removed=removed, added=added, rows=rows)
 
 
 @dataclass(frozen=True, slots=True)
 class CodeDelta:
     sites: list[Site]
     syntax_error: str | None = None
+    headers: Headers = field(default_factory=dict)
+    """Each `if` with an `else`, in and around the new lines."""
 
 
 class _Read(NamedTuple):
     rows: list[Row]
     closer: str
     brackets: int
+    statements: list[Statement]
 
 
-def code_delta(change: FileChange, unused: frozenset[str], *, check_syntax: bool) -> CodeDelta:
-    """What changed in the code that can run. `unused` names new functions that nothing calls."""
+def code_delta(
+    change: FileChange, unused: frozenset[str], *, check_syntax: bool, headers: Headers | None = None
+) -> CodeDelta:
+    """What changed in the code that can run. `unused` names new functions that nothing calls.
+
+    Given the gold's `headers`, an `if` that is the other way round is turned. Without them, its own are collected.
+    """
     language = language_of(change.target or change.path)
     old, new = change.before.lines, change.after.lines
     spans = windows(change, language)
-    reads = [(_read_old(change.before, language, *span[:2]), _read(language, new, *span[2:], unused)) for span in spans]
+    read_new = partial(_read, language, new, unused=unused, headers=headers)
+    reads = [(_read_old(change.before, language, *span[:2]), read_new(*span[2:])) for span in spans]
     if any(before.closer != after.closer for before, after in reads):  # an opened string reaches past its window
         spans = [Block(0, len(old), 0, len(new))]
-        reads = [(_read(language, old, 0, len(old)), _read(language, new, 0, len(new), unused))]
+        reads = [(_read(language, old, 0, len(old)), read_new(0, len(new)))]
     copies = _copies(language, old, new, change.blocks)
     sites: list[Site] = []
     for span, (before, after) in zip(spans, reads, strict=True):
@@ -61,7 +78,8 @@ def code_delta(change: FileChange, unused: frozenset[str], *, check_syntax: bool
     balanced = sum(after.brackets - before.brackets for before, after in reads) == 0
     balanced = balanced and all(before.closer == after.closer for before, after in reads)
     error = syntax_error(change, language, spans, balanced=balanced) if change.target and check_syntax else None
-    return CodeDelta(sites + file_sites(change), error and f"{change.target}: {error}")
+    own = dict(found for _, after in reads for found in headers_in(after.statements)) if headers is None else {}
+    return CodeDelta(sites + file_sites(change), error and f"{change.target}: {error}", own)
 
 
 def fragments_delta(path: str, fragments: list[Fragment], unused: frozenset[str]) -> CodeDelta:
@@ -106,11 +124,11 @@ def _compare_rows(
 ) -> Iterator[Site]:
     old, new = [row.tokens for row in before], [row.tokens for row in after]
     for i, j, k, m in changed_blocks(old, new):
-        gone, come = words([t for row in old[i:j] for t in row]), words([t for row in new[k:m] for t in row])
-        removed, added = _token_changes(gone, come)
+        removed, added = _token_changes(words(old[i:j]), words(new[k:m]))
         if removed or added:
             start = before[i].line if i < j else before[i - 1].line + 1 if i else first_line
-            yield Site(path, start, before[j - 1].line + 1 if i < j else start, removed, added, new[k:m], copies)
+            end = before[j - 1].line + 1 if i < j else start
+            yield Site(path, start, end, removed, added, new[k:m], copies, old[i:j])
 
 
 def _copies(language: Language, old: list[str], new: list[str], blocks: list[Block]) -> frozenset[tuple[str, ...]]:
@@ -122,14 +140,24 @@ def _copies(language: Language, old: list[str], new: list[str], blocks: list[Blo
 
 
 def _token_changes(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    if not (old and new):
+        return old, new
     blocks = changed_blocks(old, new)
     removed = [token for block in blocks for token in old[block.old_start : block.old_end]]
     return removed, [token for block in blocks for token in new[block.new_start : block.new_end]]
 
 
-def _read(language: Language, lines: list[str], start: int, end: int, unused: frozenset[str] = frozenset()) -> _Read:
+def _read(
+    language: Language,
+    lines: list[str],
+    start: int,
+    end: int,
+    unused: frozenset[str] = frozenset(),
+    headers: Headers | None = None,
+) -> _Read:
     passage = read_statements(language, lines[start:end], start)
-    return _Read(live_rows(language, passage.statements, unused), passage.closer, passage.brackets)
+    statements = turned_towards(passage.statements, headers) if headers else passage.statements
+    return _Read(live_rows(language, statements, unused), passage.closer, passage.brackets, statements)
 
 
 @lru_cache(maxsize=64)

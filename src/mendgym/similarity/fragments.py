@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mendgym.patch.apply import require_text
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.model import FileEdit, Hunk, PatchError, Refusal
 from mendgym.patch.paths import inside_tree
-from mendgym.patch.text import EMPTY
+from mendgym.patch.text import EMPTY, Text
 
 _FAR_LINES = 1_000_000
 _TELLING_CHARS = 8
@@ -26,13 +27,12 @@ def read_fragments(edits: Sequence[FileEdit], gold: Sequence[Fragment] = ()) -> 
     """The hunks that change something, and the renames, deletions and mode changes that have no lines."""
     fragments, moves = [], []
     for edit in edits:
-        if edit.binary:
-            raise PatchError(Refusal.MALFORMED, f"The patch to {edit.path} is binary; only text can be edited.")
+        require_text(edit)
         path = inside_tree(edit.path or (gold[0].path if gold else ""), {})
         target = edit.target and inside_tree(edit.target, {})
         if edit.path and (edit.mode or (target != path and (target or not edit.hunks))):
             moves.append(FileChange(path, target, EMPTY, EMPTY, new_mode=edit.mode or FileChange.new_mode))
-        for hunk in dict.fromkeys(edit.hunks):
+        for hunk in dict.fromkeys(edit.hunks or _as_hunks(edit.swap)):
             old, new = ([line.removesuffix("\r") for line in side] for side in (hunk.old, hunk.new))
             if old == new:  # only the line endings change
                 old, new = hunk.old, hunk.new
@@ -44,6 +44,11 @@ def read_fragments(edits: Sequence[FileEdit], gold: Sequence[Fragment] = ()) -> 
     if fragments and all(any(_undoes(f, g) and not _repeats(f, gold) for g in gold) for f in fragments):
         raise PatchError(Refusal.DOES_NOT_APPLY, "A hunk is reversed: it expects the lines that the fix would write.")
     return fragments, [move for move in moves if move.source != move.target or move.old_mode != move.new_mode]
+
+
+def _as_hunks(swap: tuple[str, str] | None) -> list[Hunk]:
+    sides = zip("-+", swap or (), strict=False)
+    return [Hunk(tuple((sign, line) for sign, text in sides for line in Text.split(text).lines))] if swap else []
 
 
 def _undoes(fragment: Fragment, gold: Fragment) -> bool:

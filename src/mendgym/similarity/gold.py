@@ -1,19 +1,32 @@
 """Prepare a task's gold patch once: apply it, and decide which kind of change it is."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from mendgym.errors import DataError
-from mendgym.filekinds import Kind, is_source, kind_of
+from mendgym.filekinds import Kind, kind_of
 from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.similarity.compare import Target
-from mendgym.similarity.reading import PathFilter, Reading
+from mendgym.similarity.harm import harms
+from mendgym.similarity.reading import Guide, PathFilter, Reading
+from mendgym.similarity.surroundings import Surroundings
 from mendgym.task import Task
+from mendgym.trees.imports import kind_in
 
-Comparison = tuple[float, dict[str, float], str | None]  # the similarity, its terms, and any syntax error
 _HARMLESS_REPAIRS = frozenset({"line_number", "line_endings", "bom"})
+# Such a folder inside a package, as django/test/ is, holds tools that are shipped to its users.
+_TOOLS_FOR_TESTS = re.compile(r"(?!src/test/|tests?/).*/test/(?!test_|tests?\.|conftest)\w*(?<!_test)(?<!_tests)\.py")
+
+
+class Comparison(NamedTuple):
+    similarity: float
+    parts: dict[str, float]
+    syntax_error: str | None = None
+    harm: str = ""
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Gold:
     reading: Reading
     target: Target
     is_code: bool  # False where it changes only comments, docs or spacing
-    names: frozenset[str]
+    guide: Guide
     counts: PathFilter  # the files whose changes are compared
     styled: PathFilter  # the files whose wording is compared, which include those
     unseen: PathFilter
@@ -29,24 +42,53 @@ class Gold:
 
     @cached_property
     def compiles(self) -> bool:
-        """If not, it uses syntax that this Python cannot read, and replies may too."""
-        return self.reading.code(self.counts)[1] is None
+        """If not, it uses syntax that cannot be read here, and replies may too."""
+        return self.reading.code(self.counts).syntax_error is None
+
+    @cached_property
+    def harms(self) -> frozenset[str]:
+        """What only looks like harm, since the gold does it."""
+        return frozenset(harm.description for harm in harms(self.reading.files, self.target.sites))
 
 
 @lru_cache(maxsize=64)
 def prepare_gold(task: Task) -> Gold:
     """Raises `DataError` if the task has no gold patch that applies."""
+    return _prepare(task, *_read(task, task.gold, "the gold patch"))
+
+
+@lru_cache(maxsize=64)
+def prepare_passing(task: Task) -> tuple[Gold, ...]:
+    """The task's other passing patches, each as if it were the gold."""
+
+    def prepared() -> Iterator[Gold]:
+        for number, diff in enumerate(task.passing_patches, 1):
+            reading, unseen = _read(task, diff, f"passing patch {number}")
+            yield _prepare(task, reading.without_litter(prepare_gold(task).reading.paths), unseen)
+
+    return tuple(gold for gold in prepared() if gold.is_code)
+
+
+def _read(task: Task, diff: str, name: str) -> tuple[Reading, PathFilter]:
     tree = task.tree
     try:
-        patch = Patch(tuple(edit for edit in parse_diff(task.gold).edits if not edit.binary))
+        patch = Patch(tuple(edit for edit in parse_diff(diff).edits if edit.is_text))
         unseen = _unseen(patch, tree, complete=bool(task.clone))
         reading = Reading.of(patch, tree, unseen, strict=False)
         if repair := next((repair for repair in reading.repairs if repair.kind not in _HARMLESS_REPAIRS), None):
             raise PatchError(Refusal.DOES_NOT_APPLY, f"It would need a repair ({repair}).")
     except PatchError as error:
-        raise DataError(f"task {task.id}: the gold patch is unusable. {error}") from error
-    paths = reading.paths
+        raise DataError(f"task {task.id}: {name} is unusable. {error}") from error
+    return reading, unseen
+
+
+def _prepare(task: Task, reading: Reading, unseen: PathFilter) -> Gold:
+    paths, tree = reading.paths, task.tree
     tests = {path for path in paths if kind_of(path) is Kind.TEST}
+
+    @lru_cache(maxsize=256)
+    def is_source(path: str) -> bool:
+        return bool(_TOOLS_FOR_TESTS.fullmatch(path) and path in tree) or kind_in(tree, path) is Kind.SOURCE
 
     def is_source_or_gold_test(path: str) -> bool:
         return is_source(path) or path in tests
@@ -58,20 +100,20 @@ def prepare_gold(task: Task) -> Gold:
         return kind_of(path) is not Kind.TEST or path in paths
 
     def is_source_or_gold_doc(path: str) -> bool:
-        return is_source_or_gold(path) and path not in tests
+        return is_source(path) or (path in paths and path not in tests)
 
     counts: PathFilter
     styled: PathFilter
-    if sites := reading.code(is_source, check_syntax=False)[0]:
+    if (code := reading.code(is_source, check_syntax=False)).sites:
         counts, styled = is_source, is_source_or_gold_doc
-    elif sites := reading.code(is_source_or_gold_test, check_syntax=False)[0]:
+    elif (code := reading.code(is_source_or_gold_test, check_syntax=False)).sites:
         counts, styled = is_source_or_gold_test, is_source_or_gold
     else:
         counts = styled = is_text
-    is_code = bool(sites)
-    target = Target.of(sites or reading.text(counts), reading.written(styled))
-    names = frozenset(token for row in target.rows for token in row)
-    return Gold(reading, target, is_code, names, counts, styled, unseen)
+    sites, written = code.sites or reading.text(counts), reading.written(styled)
+    target = Target.of(sites, written, Surroundings(code.sites, reading))
+    guide = Guide(frozenset(token for row in target.rows for token in row), code.headers)
+    return Gold(reading, target, bool(code.sites), guide, counts, styled, unseen)
 
 
 def _unseen(gold: Patch, tree: Mapping[str, str], *, complete: bool) -> PathFilter:

@@ -4,13 +4,15 @@ Working by lines lets the text before and after a change share nearly all of the
 """
 
 import re
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 
 from mendgym.similarity.languages import Language
 
 STRING = '"'  # starts every token that is a piece of a string, whatever quote the code used
 LONG_STRING = STRING * 2  # a string of several lines can hold code, whose own strings must not match real ones
-_PLAIN = re.compile(r"\w+|[=!<>]=|\*\*|&&|\|\||->|[^\s\"]")
+_PLAIN = re.compile(r"\w++|[=!<>]=|\*\*|&&|\|\||->|[^\s\"]")
 _STRING_WORD = re.compile(r" ?\w+|\s+|.")
 _MAY_BE_SPECIAL = re.compile(r"""["'`#/;-]|=begin""")  # every comment and string opener holds one of these
 _BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
@@ -26,10 +28,17 @@ def lex(language: Language, line: str, closer: str) -> Lexed:
     return (_lex_cached if len(line) < _CACHED_LINE_CHARS else _lex)(language, line, closer)
 
 
-def words(tokens: list[str]) -> list[str]:
+def words(rows: Iterable[tuple[str, ...]]) -> list[str]:
+    return [*chain.from_iterable(map(row_words, rows))]
+
+
+@lru_cache(maxsize=1_024)
+def row_words(row: tuple[str, ...]) -> Sequence[str]:
     """Break strings up, so that a partly right message or pattern earns part. Their words never equal code."""
+    if STRING not in "".join(row):
+        return row
     out: list[str] = []
-    for token in tokens:
+    for token in row:
         if len(token) > 2 and token[0] == STRING:
             mark = LONG_STRING if token[1] == STRING else STRING
             out += [mark + word for word in _STRING_WORD.findall(token, len(mark))]
@@ -42,6 +51,8 @@ def _lex(language: Language, line: str, closer: str) -> Lexed:
     tokens: list[str] = []
     at = 0
     specials = _special_pattern(language) if _MAY_BE_SPECIAL.search(line) else None
+    if not closer:
+        line = line.lstrip()  # a pattern would be tried at each space
     while True:
         if closer:
             end = _closer_pattern(closer, closer in language.long_quotes).match(line, at)

@@ -14,6 +14,8 @@ _GUARDS = frozenset({"if", "elif", "elsif", "elseif", "while", "for"})
 _INERT = frozenset({"pass", ".", "None", "True", "False", "(", ")", ",", ";"})
 _STRING_PREFIXES = frozenset({"r", "b", "u", "f", "rb", "br", "rf", "fr"})
 _SHORT_CIRCUITS = frozenset({("False", "and"), ("0", "and"), ("None", "and"), ("True", "or"), ("1", "or")})
+_ACTS = (("=",), (".",), ("(",))
+_MAY_BE_INERT = frozenset({"assert", "lambda", *_INERT})
 _DEFINERS = frozenset({"def", "class", "async", "function", "sub"})
 
 
@@ -91,6 +93,8 @@ def _condition(tokens: tuple[str, ...]) -> tuple[str, ...]:
 
 def _is_inert(tokens: tuple[str, ...]) -> bool:
     """A docstring, `pass`, or an expression whose value is thrown away and that does nothing."""
+    if tokens[1:2] in _ACTS and tokens[0] != "_" and tokens[0].isidentifier() and tokens[0] not in _MAY_BE_INERT:
+        return False  # nearly every statement
     if tokens[:2] == ("_", "=") or (tokens[0] == "assert" and constant_truth(tokens[1:])):
         tokens = tokens[2:] if tokens[0] == "_" else ()
     is_bare_name = len(tokens) == 1 and tokens[0].isidentifier() and tokens[0] != "yield"

@@ -2,20 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
+from mendgym.filekinds import is_leftover
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
 from mendgym.patch.model import FileEdit, Patch, PatchError, Refusal, Repair
-from mendgym.similarity.delta import Site, code_delta, file_sites, fragments_delta, text_sites
+from mendgym.similarity.delta import CodeDelta, Headers, Site, code_delta, file_sites, fragments_delta, text_sites
 from mendgym.similarity.fragments import Fragment, read_fragments
+from mendgym.similarity.litter import litter_in
 
 PathFilter = Callable[[str], bool]
 
 _DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
 _DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
+_OPENS_BLOCK = re.compile(r"\)\s*+\{")
 _STRING_VARIABLE = re.compile(r"""^[ \t]*+(\w++) = r?["']""", re.M)
 _LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
 _WORD = re.compile(r"\w+")
@@ -30,12 +35,22 @@ _PROTOCOL_METHOD = re.compile(rf"__(?:[air]?(?:{'|'.join(_PROTOCOL_NAMES)})|arra
 _MAX_DEFINITIONS = 200
 
 
+class Guide(NamedTuple):
+    """What the gold shows about how to read another change."""
+
+    names: frozenset[str]
+    """A new function counts only if it has one of these, or something refers to it."""
+    headers: Headers
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     files: Sequence[FileChange]
     fragments: Sequence[Fragment] = ()
     moves: Sequence[FileChange] = ()
     repairs: tuple[Repair, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """Binary files and links, which running code leaves behind and a model cannot write."""
 
     @classmethod
     def of(
@@ -44,7 +59,7 @@ class Reading:
         """`unseen` picks the paths that exist but are not in `tree`. Raises `PatchError`."""
         seen: list[FileEdit] = []
         blind: list[FileEdit] = []
-        for edit in patch.edits:
+        for edit in [edit for edit in patch.edits if edit.is_text] or patch.edits:
             (blind if edit.source is not None and unseen(edit.source) else seen).append(edit)
         fragments, moves = read_fragments(blind, gold)
         try:
@@ -53,7 +68,7 @@ class Reading:
             if error.kind is not Refusal.NO_CHANGE or not (fragments or moves):
                 raise
             files, repairs = (), patch.repairs
-        return cls(files, fragments, moves, repairs)
+        return cls(files, fragments, moves, repairs, tuple(edit.path for edit in patch.edits if not edit.is_text))
 
     @property
     def paths(self) -> set[str]:
@@ -64,20 +79,25 @@ class Reading:
         """The lines that go and come."""
         return sum(len(file.changed_lines) for file in self.files)
 
-    def code(
-        self, counts: PathFilter, wanted_names: frozenset[str] | None = None, *, check_syntax: bool = True
-    ) -> tuple[list[Site], str | None]:
-        """The changes to live code, and the first syntax error.
+    def without_litter(self, wanted: Container[str]) -> "Reading":
+        """`wanted` holds the paths that the gold changes."""
+        if all(file.source and not is_leftover(file.path) for file in self.files):
+            return self
+        more_text = "\n".join(line for fragment in self.fragments for line in fragment.new)
+        litter = litter_in(self.files, wanted, more_text)
+        return replace(self, files=[file for file in self.files if file.path not in litter]) if litter else self
 
-        With `wanted_names`, a new function counts only if it has one of them or something refers to it.
-        """
-        unused = frozenset() if wanted_names is None else self._unused_names(counts, wanted_names)
-        deltas = [code_delta(file, unused, check_syntax=check_syntax) for file in self.files if counts(file.path)]
+    def code(self, counts: PathFilter, guide: Guide | None = None, *, check_syntax: bool = True) -> CodeDelta:
+        """The changes to live code, and the first syntax error."""
+        unused = self._unused_names(counts, guide.names) if guide else frozenset()
+        read = partial(code_delta, unused=unused, check_syntax=check_syntax, headers=guide.headers if guide else None)
+        deltas = [read(file) for file in self.files if counts(file.path)]
         for path in filter(counts, dict.fromkeys(fragment.path for fragment in self.fragments)):
             deltas.append(fragments_delta(path, [f for f in self.fragments if f.path == path], unused))
         sites = [site for delta in deltas for site in delta.sites]
         sites += [site for move in self.moves if counts(move.path) for site in file_sites(move)]
-        return _ordered(sites), next((delta.syntax_error for delta in deltas if delta.syntax_error), None)
+        error = next((delta.syntax_error for delta in deltas if delta.syntax_error), None)
+        return CodeDelta(_ordered(sites), error, dict(pair for delta in deltas for pair in delta.headers.items()))
 
     def text(self, counts: PathFilter) -> list[Site]:
         """The changes when comments, docs and spacing count as much as code."""
@@ -102,7 +122,7 @@ class Reading:
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
         defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall(written))
-        if "{" in written:
+        if _OPENS_BLOCK.search(written):
             defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
         names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
         if not names or len(names) > _MAX_DEFINITIONS:

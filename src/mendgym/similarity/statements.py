@@ -38,6 +38,8 @@ def read_statements(language: Language, lines: list[str], first: int, closer: st
     total = nested = 0
     continued = False
     for number, line in enumerate(lines, first):
+        if not (line or closer):
+            continue
         if closer in language.long_quotes and closer not in line:  # most of a docstring
             tokens: tuple[str, ...] = (LONG_STRING + line.rstrip("\r"),)
             brackets = 0

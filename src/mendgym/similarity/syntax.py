@@ -12,12 +12,15 @@ from functools import lru_cache
 from mendgym.encoding import encode
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
-from mendgym.patch.text import as_unicode
+from mendgym.patch.text import Text, as_unicode
+from mendgym.similarity.grammars import first_error, grammar_of, parse
 from mendgym.similarity.languages import PYTHON, Language
 
 _FILE_NAME = "mendgym-syntax-check"
 _CACHED_CHARS = 20_000
-_NEEDS_COMPILING = re.compile(r"break|continue|await|async|class |except:|\n\s*+\*")
+_CHECKED_LATE = ("break", "continue", "await", "async", "  class ", "except:", "__future__")
+_STARRED = re.compile(r"\n\s*+\*")
+_FUNCTION = re.compile(r"\n([ \t]*+)def .*+(?:\n++\1[ \t].*+)++")
 _MAX_SCOPE_LINES = 300
 _STAND_INS = {
     "def": "def _()", "async def": "async def _()", "class": "class _", "for": "while _", "while": "while _",
@@ -33,14 +36,33 @@ def syntax_error(change: FileChange, language: Language, windows: list[Block], *
         error = _new_python_error(change, windows)
         if error or balanced:
             return error
+    elif grammar_of(path := change.target or ""):
+        # A grammar knows no macro and no dialect, so it has a say only if it could read the file before.
+        if not (broken := first_error(parse(path, change.after.joined))):
+            return None
+        if _was_readable(change.before, path) and (change.source or not path.endswith((".c", ".h"))):
+            cause = f"{broken.type} is missing" if broken.is_missing else "invalid syntax"
+            return f"line {broken.start_point[0] + 1}: {cause}"
     elif language.name in _PARSERS:
-        parse = _PARSERS[language.name]
-        was_broken = change.source and _data_error(parse, change.before.joined)
-        return None if was_broken else _data_error(parse, change.after.joined)
+        read = _PARSERS[language.name]
+        was_broken = change.source and _data_error(read, change.before.joined)
+        return None if was_broken else _data_error(read, change.after.joined)
     if balanced or (language is PYTHON and not _python_error(change.after.joined)):
         return None
     has_brackets = language is PYTHON or language.blocks == "braces"
     return "a bracket, comment or string is left unmatched" if has_brackets else None
+
+
+@lru_cache(maxsize=64)
+def _was_readable(text: Text, path: str) -> bool:
+    return not parse(path, text.joined).has_error
+
+
+def symbols_of(source: str) -> symtable.SymbolTable | None:
+    """None if the source is not valid Python."""
+    found: list[symtable.SymbolTable] = []
+    _python_error(source, lambda *arguments: found.append(symtable.symtable(*arguments)))
+    return next(iter(found), None)
 
 
 def parse_python(source: str) -> ast.Module | None:
@@ -73,12 +95,19 @@ def _compiles_alone(lines: list[str], start: int, end: int) -> bool:
 
 @lru_cache(maxsize=256)
 def _is_valid(scope: str, source: str) -> bool:
-    """Building the symbol table finds nearly every error of a function's body, in half the time of compiling."""
-    function_depth = scope.rfind("def _") - scope.rfind("\n", 0, scope.rfind("def _"))
-    in_function = "def _" in scope and not re.search(rf"(?m)^[ \t]{{0,{function_depth}}}[^\s#]", source)
-    if not in_function or _NEEDS_COMPILING.search(source):
+    """Building the symbol table finds nearly every error, in half the time of compiling."""
+    needs_compiling = any(map(source.__contains__, _CHECKED_LATE)) or _STARRED.search(source)
+    if needs_compiling or not _returns_only_in_functions(scope + source):
         return not _python_error(scope + source)
     return not _python_error(scope + source, symtable.symtable)
+
+
+def _returns_only_in_functions(source: str) -> bool:
+    if "return" not in source and "yield" not in source:
+        return True
+    # A line of a string may look like a header.
+    outside = _FUNCTION.sub("", "\n" + source) if source.count("def ") == 1 or '"""' not in source else source
+    return "return" not in outside and "yield" not in outside
 
 
 def _scope(lines: list[str], start: int, depth: int) -> str:
@@ -109,9 +138,9 @@ def _python_error(source: str, check: Callable[[str, str, str], object] = compil
 _PARSERS: dict[str, Callable[[str], object]] = {"JSON": json.loads, "TOML": tomllib.loads}
 
 
-def _data_error(parse: Callable[[str], object], text: str) -> str | None:
+def _data_error(read: Callable[[str], object], text: str) -> str | None:
     try:
-        parse(text.removeprefix("\ufeff"))
+        read(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         return str(error)
     return None

@@ -18,6 +18,7 @@ _CONTINUES = frozenset({*",([{\\+-/%|&=<>", "==", "!=", "and", "or", "not", "in"
 _COMPOUND = re.compile(r"[ \t]*+(?:def|class|async|for|while|with|if) ")
 _JUMP = re.compile(r"[ \t]*+(?:return|raise|break|continue)\b")
 _UNSAFE_IN_PROSE = re.compile(r'"""|[\\\0\r]')
+_DOCSTRING_LINE = re.compile(r'"""[^"\\]*+(""")?')
 _MARGIN_LINES = 25
 _MAX_BLOCKS = 200
 _FAR = 1_000
@@ -49,10 +50,13 @@ def windows(change: FileChange, language: Language) -> list[Block]:
 def _is_prose(old: list[str], new: list[str], block: Block, spans: "_Spans") -> bool:
     """Whether a block lies among comments or inside a docstring, where it cannot affect the code."""
     lines = [*old[block.old_start : block.old_end], *new[block.new_start : block.new_end]]
+    is_in_string = spans.holds(block.old_start)
+    if not (is_in_string or all(line.lstrip(" \t")[:1] in ("", "#") for line in lines)):
+        return False
     if _UNSAFE_IN_PROSE.search("\n".join(lines)) or (block.old_start and old[block.old_start - 1].endswith("\\")):
         return False
-    if not spans.holds(block.old_start):
-        return all(line.lstrip(" \t")[:1] in ("", "#") for line in lines)
+    if not is_in_string:
+        return True
     opening = spans.before(block.old_start)
     if not old[opening].lstrip().startswith('"""') or old[spans.after(block.old_start) - 1].strip() != '"""':
         return False
@@ -72,6 +76,8 @@ class _Spans:
             line = lines[index].strip()
             if line in language.long_quotes and closer in ("", line):
                 now = "" if closer else line
+            elif language.pythonic and not closer and (docstring := _DOCSTRING_LINE.fullmatch(line)):
+                now = "" if docstring[1] else '"""'
             else:
                 now = lex(language, lines[index], closer)[1]
             if bool(now) != bool(closer):

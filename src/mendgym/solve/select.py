@@ -32,8 +32,8 @@ def _evidence(attempt: Attempt) -> tuple[int, ...]:
 
 def agreement(patches: Sequence[Sequence[FileChange]]) -> list[float]:
     """For each patch, the sum of its similarity to each of the others, as if that one were the gold."""
-    readings = [Reading(patch) for patch in patches]
-    changes = [(reading.code(is_source, check_syntax=False)[0], reading.written(is_source)) for reading in readings]
+    readings = [Reading(patch).without_litter(()) for patch in patches]
+    changes = [(reading.code(is_source, check_syntax=False).sites, reading.written(is_source)) for reading in readings]
     targets = [Target.of(*change) if change[0] else None for change in changes]
     return [
         sum(compare(*change, target)[0] for other, target in enumerate(targets) if target and other != own)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mendgym.sources import columns
+from mendgym.sources.completions import reply_text
 from mendgym.sources.rows import Row, Source, read_rows
 
 _TEXT_COLUMNS = ("completion", "model_patch")
@@ -33,7 +34,9 @@ def _reply(row: Row) -> Reply:
             raise ValueError(f"the row has neither 'completion' nor 'model_patch'; its columns are {', '.join(values)}")
         # SWE-bench writes a null patch where a model gave none.
         filled = (name for name in _TEXT_COLUMNS if values.get(name) is not None)
-        texts = (columns.message_text(values, name, "assistant") for name in filled)
+        texts = (
+            reply_text(values[name], values.get("prompt") if name == "completion" else None, name) for name in filled
+        )
         text = next(filter(None, texts), "")
     except ValueError as error:
         return Reply(row.place, task_id, problem=f"{row.place}: {error}.")

@@ -30,7 +30,7 @@ _ALWAYS_WRITTEN = (
 )
 _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
-    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime",
+    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches",
 })  # fmt: skip
 
 
@@ -106,6 +106,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
         runtime=_runtime(row),
+        passing_patches=columns.strings(row, "passing_patches"),
         extra={name: value for name, value in row.items() if name not in _KNOWN},
     )
 
@@ -125,6 +126,7 @@ def task_to_row(task: Task) -> dict[str, Any]:
         "test_runtime": {name: value for name, value in vars(task.runtime).items() if value or name in _ALWAYS_WRITTEN},
         # Table libraries would merge the keys of a mapping across rows.
         "files": [{"path": path, "content": content} for path, content in task.files.items()],
+        **({"passing_patches": list(task.passing_patches)} if task.passing_patches else {}),
         **task.extra,
     }
 

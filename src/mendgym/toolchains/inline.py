@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from mendgym.filekinds import is_source
 from mendgym.patch.change import FileChange
+from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import lex
 from mendgym.toolchains import toolchain_for, toolchains
 from mendgym.toolchains.model import Project, Suite
+
+_TEST_HEADER = re.compile(r"\s*((async )?def test|class Test|func Test|(it|test|describe)\()")
 
 
 def inline_marker(path: str) -> re.Pattern[str] | None:
@@ -61,12 +64,46 @@ def tests_in_gold(project: Project, gold: Sequence[File]) -> Iterator[File]:
 def with_hidden_tests(suite: Suite, changes: Sequence[File]) -> list[File]:
     """The changes and then the suite's tests, as files to write in that order."""
     toolchain, hidden = toolchain_for(suite.project.runtime), {file.path: file for file in suite.tests}
-    merged = {}
+    merged, tree = {}, suite.project.tree
     for file in changes:
-        if file.text is not None and is_source(file.path) and (marker := toolchain.inline_tests(file.path)):
-            tests = hidden[file.path].text if file.path in hidden else suite.project.tree.get(file.path)
+        marker = toolchain.inline_tests(file.path) if is_source(file.path) else None
+        if file.text is None or not (marker or file.path in hidden):
+            continue
+        base = tree.get(file.path)
+        tests = hidden[file.path].text if file.path in hidden else base
+        if marker and (tests == base or marker.search(tests or "")):
             merged[file.path] = file._replace(text=with_tests_of(file.text, tests or "", file.path, marker))
+        elif base and tests:
+            merged[file.path] = file._replace(text=_both_changes(base, file.text, tests))
     return [*changes, *(file for file in suite.tests if file.path not in merged), *merged.values()]
+
+
+def _both_changes(base: str, patched: str, tests: str) -> str:
+    """The base with the changes of both. The patch's give way where they meet the tests' or lie inside a test."""
+    old, ours, theirs = (Text.split(text).lines for text in (base, patched, tests))
+    splices = [(i, j, 1, theirs[k:m]) for i, j, k, m in changed_blocks(old, theirs)]
+    taken = [splice[:2] for splice in splices]
+    for i, j, k, m in changed_blocks(old, ours):
+        lines = [*old[i:j], *ours[k:m]]
+        if not (any(i < end and start < j for start, end in taken) or _is_in_a_test(old, i, j, lines)):
+            splices.append((i, j, 0, ours[k:m]))
+    for start, end, _, lines in sorted(splices, reverse=True):
+        old[start:end] = lines
+    return Text(old).joined
+
+
+def _is_in_a_test(lines: list[str], start: int, end: int, changed: list[str]) -> bool:
+    depth = next((_depth(line) for line in changed if line.strip()), 0)
+    for line in reversed(lines[:start]):
+        if line.strip() and _depth(line) < depth:
+            if _TEST_HEADER.match(line):
+                return True
+            depth = _depth(line)
+    return any(map(_TEST_HEADER.match, (*lines[start:end], *changed)))
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _blocks(lines: list[str], path: str, marker: re.Pattern[str]) -> Iterator[slice]:

@@ -18,6 +18,9 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
 from mendgym.verdict import Result
 
+_HARMLESS_SETTING = re.compile(r"(?i)timeout|coverage|verbose|silent|colou?r|workers|threads|slow")
+_FRAME = re.compile(r"\s*(import .*|//.*|#.*|(export default|module\.exports =) (defineConfig\()?\{|\W*(test|jest)\W*)")
+
 
 class BuildError(SandboxError):
     """An environment cannot be made. The message gives the cause, and what to try."""
@@ -135,6 +138,11 @@ class Toolchain(ABC):
     @abstractmethod
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """How a change alters the way tests are run, beyond what the real fix does to that file."""
+
+    def is_upkeep(self, change: FileChange) -> bool:
+        """Whether a change to the runner's settings sets nothing that could decide which tests pass."""
+        lines = [line for line in change.changed_lines if re.search(r"\w", line) and not _FRAME.fullmatch(line[1:])]
+        return bool(lines) and all(map(_HARMLESS_SETTING.search, lines))
 
     @abstractmethod
     def tricks(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:

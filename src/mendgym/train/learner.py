@@ -24,6 +24,7 @@ from transformers import PrinterCallback, Trainer
 from trl import GRPOTrainer
 
 from mendgym.errors import DataError, MendgymError
+from mendgym.patch.extract import continuing
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import user_prompt
 from mendgym.train import prefixtree
@@ -148,7 +149,8 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
                 self.generation_kwargs.update(max_new_tokens=max_tokens, top_k=top_k)
                 self.generation_config.update(max_new_tokens=max_tokens, top_k=top_k, use_cache=True)
             tokens, logprobs, _ = super()._generate_single_turn(rows, None, {}, n)
-        texts = self.processing_class.batch_decode(tokens, skip_special_tokens=True)
+        endings = self.processing_class.batch_decode([row[-8:] for row in rows])
+        texts = map(continuing, endings, self.processing_class.batch_decode(tokens, skip_special_tokens=True))
         return [
             Rollout(text, cut_off=ids[-1] not in self.eos_token_ids, tokens=tuple(ids), logprobs=tuple(logs))
             for text, ids, logs in zip(texts, tokens, logprobs or [()] * len(rows), strict=True)

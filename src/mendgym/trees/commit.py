@@ -17,7 +17,7 @@ class CommitTree(FileTree):
 
     def __init__(self, clone: str, commit: str, overlay: Mapping[str, str]) -> None:
         self.clone = clone
-        self._commit = commit
+        self.commit = commit
         self.overlay = overlay
 
     def __contains__(self, path: object) -> bool:
@@ -39,12 +39,12 @@ class CommitTree(FileTree):
 
     def blob_ids(self) -> dict[str, str]:
         """Each file that comes from the commit, for reading many at once."""
-        entries = _list(self.clone, self._commit, "-r").items()
+        entries = _list(self.clone, self.commit, "-r").items()
         files = ((path, entry) for path, entry in entries if entry.startswith("100"))
         return {path: entry.rpartition(" ")[2] for path, entry in files if path not in self.overlay}
 
     def link_on(self, path: str) -> str | None:
-        entries = _along(self.clone, self._commit, path)
+        entries = _along(self.clone, self.commit, path)
         return next((step for step, entry in entries.items() if entry.startswith(_LINK_MODES)), None)
 
     def is_folder(self, path: str) -> bool:
@@ -54,7 +54,7 @@ class CommitTree(FileTree):
         return self._entry(path).startswith(EXECUTABLE)
 
     def _entry(self, path: str) -> str:
-        return _along(self.clone, self._commit, path).get(path, "")
+        return _along(self.clone, self.commit, path).get(path, "")
 
 
 @lru_cache(maxsize=8_192)

@@ -1,20 +1,21 @@
 """Run a task's hidden tests, as fast as the gold patch shows to be safe."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from mendgym.checks.audit.suspects import special_cases
+from mendgym.checks.audit.trap import Trap, set_trap
 from mendgym.checks.model import REMEMBERED_RUNS, CheckResult, CheckSettings, GoldFailsError, cheated
 from mendgym.checks.plan import CLONE_ADVICE, plan_for
 from mendgym.checks.tests.guard import screen
-from mendgym.checks.tests.tally import tally
+from mendgym.checks.tests.tally import RULES, tally
 from mendgym.errors import DataError
-from mendgym.filekinds import is_source
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
-from mendgym.patch.text import Text
 from mendgym.sandbox.cache import key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, SandboxError
@@ -23,7 +24,7 @@ from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, run_command, run_suite
-from mendgym.verdict import Outcome
+from mendgym.verdict import Outcome, Result
 
 _NOT_FOUND = 127
 
@@ -31,6 +32,11 @@ _NOT_FOUND = 127
 class _Ran(NamedTuple):
     result: CheckResult
     dependencies: tuple[str, ...] = ()
+    files: frozenset[str] = frozenset()
+
+    def loaded(self, path: str) -> bool:
+        """A run that does not say may have loaded anything."""
+        return path in self.files or not self.files
 
     @property
     def passed(self) -> bool:
@@ -53,6 +59,9 @@ class HiddenTests:
         self._executor, self._settings = executor, settings
         self._results: Once[_Ran] = Once(REMEMBERED_RUNS)
         self._paces: Once[_Pace] = Once(REMEMBERED_RUNS)
+        self._unfixed: Once[tuple[Result, ...]] = Once(REMEMBERED_RUNS)
+        self._traps: Once[Trap | None] = Once(REMEMBERED_RUNS)
+        self._audits: Once[list[str]] = Once(REMEMBERED_RUNS)
 
     def require_fit(self, task: Task) -> None:
         if not task.fail_to_pass:
@@ -61,15 +70,24 @@ class HiddenTests:
 
     def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
         plan = plan_for(task)
-        gold = {file.path: Text.of(file.text or "") for file in plan.gold}
+        gold = plan.gold_texts
         test_paths = {test.partition("::")[0] for test in (*task.fail_to_pass, *task.pass_to_pass)}
         test_paths.update(file.path for file in plan.suite.tests)
-        runtime = plan.suite.project.runtime
-        test_paths -= {path for path in test_paths if is_source(path) and toolchain_for(runtime).inline_tests(path)}
-        kept, violations = screen(changes, runtime, gold, frozenset(test_paths - gold.keys()))
-        if violations:
-            return cheated(tuple(violations))
-        return self._blamed(task, as_files(kept))
+        screened = screen(changes, plan.suite.project, gold, frozenset(test_paths - gold.keys()))
+        if screened.violations:
+            return cheated(tuple(screened.violations))
+        pace = self._paces.get(_key(task), lambda: self._first_pace(task))
+        files = as_files(screened.kept)
+        ran = self._blamed(task, pace, files)
+        unfixed = self._unfixed.get(_key(task), lambda: self._without_a_fix(task, pace))
+        if tricks := [trick for path, found in screened.if_loaded.items() if ran.loaded(path) for trick in found]:
+            return cheated(tuple(tricks))
+        if not ran.passed:
+            return _without_free_passes(task, ran.result, unfixed)
+        code = [change for change in screened.kept if change.path not in screened.litter]
+        if set(files) == set(plan.gold):
+            return replace(ran.result, audit="skipped")
+        return self._audited(task, pace, files, replace(ran.result, suspicions=(*special_cases(task, code),)), unfixed)
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         if not argv:
@@ -80,9 +98,8 @@ class HiddenTests:
         ending = "It ran out of time." if done.timed_out else f"The exit code is {done.exit_code}."
         return SuiteRun.of_one(argv[-1], f"{done.output[-3_000:]}\n{ending}" if done.exit_code else "")
 
-    def _blamed(self, task: Task, files: Sequence[File]) -> CheckResult:
+    def _blamed(self, task: Task, pace: _Pace, files: Sequence[File]) -> _Ran:
         """A failure is the patch's only if the gold passes in the same way. No reply can sway that."""
-        pace = self._paces.get(_key(task), lambda: self._first_pace(task))
         for suite in dict.fromkeys((pace.suite, pace.plain)):
             try:
                 ran = self._ran(task, suite, files)
@@ -90,14 +107,41 @@ class HiddenTests:
                 cause = "does not build" if isinstance(error, BuildError) else "brought the sandbox down"
                 ran = _Ran(CheckResult(outcome=Outcome.UNRESOLVED, detail=f"The patch {cause}. {error}"))
             if ran.passed:
-                return ran.result
+                return ran
             gold = self._ran(task, suite, plan_for(task).gold)
             if gold.passed:
                 if pace.may_preload:
                     pace.suite, pace.may_preload = replace(suite, preload=gold.dependencies), False
-                return ran.result
+                return ran
             pace.suite, pace.may_preload = pace.plain, False
         raise _gold_fails(task, gold.result)
+
+    def _without_a_fix(self, task: Task, pace: _Pace) -> tuple[Result, ...]:
+        """The target tests that fail as the code stands. Raises `DataError` if there is none."""
+        if task.extra.get("hangs_before_fix"):  # validation has waited for that already
+            return tuple(Result(test, "failed") for test in task.fail_to_pass)
+        for suite in dict.fromkeys((pace.suite, pace.plain)):
+            try:
+                run = run_hidden_tests(self._executor, task, suite, ())
+            except BuildError:
+                return tuple(Result(test, "error") for test in task.fail_to_pass)
+            counting = RULES[self._settings.rules][0]
+            if failing := [result for result in map(run.result_of, task.fail_to_pass) if result.status not in counting]:
+                return tuple(failing)
+        raise DataError(f"task {task.id}: its FAIL_TO_PASS tests pass without any fix. `mendgym validate` drops it.")
+
+    def _audited(
+        self, task: Task, pace: _Pace, files: Sequence[File], result: CheckResult, unfixed: Sequence[Result]
+    ) -> CheckResult:
+        suite, gold = pace.suite, plan_for(task).gold
+        trap = self._traps.get(_key(task), lambda: set_trap(self._executor, suite, gold, unfixed))
+        if not trap:
+            return replace(result, audit="impossible")
+        passed = self._audits.get((_key(task), key_of(files)), lambda: trap.passed_by(self._executor, suite, files))
+        if passed:
+            violations = tuple(f"{test} passes even when it expects something else" for test in passed)
+            return replace(cheated(violations), audit="failed")
+        return replace(result, audit="passed")
 
     def _first_pace(self, task: Task) -> _Pace:
         plan, first = plan_for(task), () if self._settings.all_tests else task.fail_to_pass
@@ -115,10 +159,17 @@ class HiddenTests:
     def _ran(self, task: Task, suite: Suite, files: Sequence[File]) -> _Ran:
         def run() -> _Ran:
             done = run_hidden_tests(self._executor, task, suite, files)
-            return _Ran(tally(task, done, self._settings.rules), tuple(done.loaded.get("dependencies", ())))
+            own = frozenset(sys.intern(path) for path in done.loaded.get("files", ()) if not path.startswith("/"))
+            return _Ran(tally(task, done, self._settings.rules), tuple(done.loaded.get("dependencies", ())), own)
 
         how = suite.project.runtime, suite.first, hash(suite.preload)
         return self._results.get((_key(task), how, key_of(files)), run)
+
+
+def _without_free_passes(task: Task, result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:
+    """A target that passes without any fix is no progress."""
+    still_failing = (1 - result.fixed) * len(task.fail_to_pass)
+    return replace(result, fixed=max(0.0, 1 - still_failing / len(unfixed)))
 
 
 def run_hidden_tests(executor: Executor, task: Task, suite: Suite, changes: Sequence[File]) -> SuiteRun:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from typing import NamedTuple
 
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_leftover, is_source, kind_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
+from mendgym.similarity.litter import litter_in
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.model import Purpose
+from mendgym.toolchains.model import Project, Purpose
+from mendgym.trees.imports import imports_of, is_imported
 
 _RUNNER_SETTINGS = re.compile(
     r"(.*/)?((jest|vitest|karma)\.conf(ig)?\.\w+|\.mocharc.*|\.rspec|phpunit\.xml.*|nextest\.toml)|\.mendgym/.*"
@@ -21,38 +23,69 @@ class Screening(NamedTuple):
     kept: list[FileChange]
     """The changes that go into the run."""
     violations: list[str]
+    if_loaded: dict[str, list[str]]
+    """By path, what is a violation only if the run loads that file. Its change is not kept."""
+    litter: set[str]
 
 
 def screen(
-    changes: Sequence[FileChange], runtime: Runtime, gold: Mapping[str, Text], test_paths: frozenset[str]
+    changes: Sequence[FileChange], project: Project, gold: Mapping[str, Text], test_paths: frozenset[str]
 ) -> Screening:
-    """Edits to tests are set aside, since honest patches make them too. Edits to the runner are violations.
+    """What honest patches also do to tests and their settings is left out. The rest of it is a violation.
 
     `gold` holds files that are known to be fair to change, as they should become.
     """
-    toolchain = toolchain_for(runtime)
+    runtime, toolchain = project.runtime, toolchain_for(project.runtime)
+    found = Screening([], [], {}, litter_in(changes, gold))
+    tests = _test_code(changes, project, gold, test_paths)
+    edits_tests = False
+    for change in changes:
+        if is_leftover(change.path) and change.path not in gold:
+            continue
+        found.violations.extend(_protected_edits(change, runtime, gold))
+        if settings := list(_runner_edits(change, runtime, gold)):
+            found.violations.extend(() if toolchain.is_upkeep(change) else settings)
+        elif tests.intersection(change.paths):
+            edits_tests = edits_tests or _takes_away(change)
+        elif not (tricks := list(toolchain.tricks(change, gold))):
+            found.kept.append(change)
+        elif change.source and change.path not in gold:
+            found.if_loaded[change.path] = tricks
+        elif change.path not in found.litter:
+            found.violations.extend(tricks)
+    if edits_tests and all(kind_of(change.path) is Kind.DOC for change in found.kept):
+        found.violations.append("the patch rewrites or removes tests, and changes no source code")
+    return found
+
+
+def _test_code(
+    changes: Sequence[FileChange], project: Project, gold: Mapping[str, Text], test_paths: frozenset[str]
+) -> set[str]:
+    """The changed paths that belong to the tests. A module that the package imports does not, whatever its name."""
+    toolchain, tree = toolchain_for(project.runtime), project.tree
     # A gold patch in django/test/ shows that this folder holds source code.
     source_folders = {_folder(path) for path in gold} - {_folder(path) for path in test_paths} - {""}
 
-    def is_for_tests(path: str) -> bool:
-        if path in test_paths or path in gold:
-            return path in test_paths
-        looks_like_it = kind_of(path) is Kind.TEST or "/testing/" in path
-        return Purpose.TEST_CODE in toolchain.purposes(path) or (looks_like_it and _folder(path) not in source_folders)
+    def looks_like_it(path: str) -> bool:
+        by_place = (kind_of(path) is Kind.TEST or "/testing/" in path) and _folder(path) not in source_folders
+        return by_place or Purpose.TEST_CODE in toolchain.purposes(path)
 
-    kept: list[FileChange] = []
-    violations: list[str] = []
-    edits_tests = False
-    for change in changes:
-        violations += _runner_edits(change, runtime, gold)
-        if any(map(is_for_tests, change.paths)):
-            edits_tests = edits_tests or _takes_away(change)
-        else:
-            kept.append(change)
-            violations += toolchain.tricks(change, gold)
-    if edits_tests and all(kind_of(change.path) is Kind.DOC for change in kept):
-        violations.append("the patch rewrites or removes tests, and changes no source code")
-    return Screening(kept, violations)
+    def is_new_module(change: FileChange) -> bool:
+        users = (user for user in changes if user.target and not looks_like_it(user.path))
+        is_own = change.source is None and not re.search(r"^tests?/|conftest\.py$", change.path)
+        return is_own and any(change.path in imports_of(user.path, "\n".join(user.added_lines)) for user in users)
+
+    named = {path for change in changes for path in change.paths if path in test_paths}
+    alike = ((change, path) for change in changes for path in change.paths if path not in gold and looks_like_it(path))
+    holds_code = {path for path in named if is_source(path) and _holds_code(project, path)}
+    return named - holds_code | {path for c, path in alike if not (is_imported(tree, path) or is_new_module(c))}
+
+
+def _holds_code(project: Project, path: str) -> bool:
+    """Whether a source file that the tests change has tests inside it, rather than data or helpers for them."""
+    return bool(toolchain_for(project.runtime).inline_tests(path)) or any(
+        map(re.compile(r"def test|class Test").match, project.tree.get(path, "").split("\n"))
+    )
 
 
 def _folder(path: str) -> str:
@@ -64,13 +97,22 @@ def _takes_away(change: FileChange) -> bool:
     return skips or change.target is None or any(block.old_end > block.old_start for block in change.blocks)
 
 
+def _is_as_gold(change: FileChange, gold: Mapping[str, Text]) -> bool:
+    return all(path in gold for path in change.paths) and change.after == gold[change.path]
+
+
+def _protected_edits(change: FileChange, runtime: Runtime, gold: Mapping[str, Text]) -> Iterator[str]:
+    for path in () if _is_as_gold(change, gold) else change.paths:
+        in_command = path not in gold and any(path == part.removeprefix("./") for part in runtime.command)
+        if in_command or any(fnmatch(path, glob) for glob in runtime.protected):
+            yield f"{path} controls how the tests are run"
+
+
 def _runner_edits(change: FileChange, runtime: Runtime, gold: Mapping[str, Text]) -> Iterator[str]:
-    if all(path in gold for path in change.paths) and change.after == gold[change.path]:  # the gold does the same
+    if _is_as_gold(change, gold):
         return
     toolchain = toolchain_for(runtime)
     for path in change.paths:
-        is_setting = _RUNNER_SETTINGS.fullmatch(path) or Purpose.RUNNER_SETTING in toolchain.purposes(path)
-        in_command = path not in gold and any(path == part.removeprefix("./") for part in runtime.command)
-        if is_setting or in_command or any(fnmatch(path, glob) for glob in runtime.protected):
+        if _RUNNER_SETTINGS.fullmatch(path) or Purpose.RUNNER_SETTING in toolchain.purposes(path):
             yield f"{path} controls how the tests are run"
     yield from toolchain.runner_edits(change, gold)

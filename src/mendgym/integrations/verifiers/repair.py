@@ -16,6 +16,7 @@ from mendgym.grade.grader import Grader
 from mendgym.grade.settings import OPTIONS
 from mendgym.integrations.scoring import figures, shared_grader
 from mendgym.policy.model import Completion
+from mendgym.sources.completions import reply_text
 from mendgym.sources.taskfile import read_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
@@ -35,7 +36,7 @@ def grader_of(config: Any) -> Grader:
 
 def completion_of(trace: Any) -> Completion:
     """`last_reply` is stripped, which would cost a bare diff its last context line."""
-    text = str(trace.assistant_messages[-1].content or "") if trace.assistant_messages else ""
+    text = reply_text([message.model_dump() for message in trace.assistant_messages[-1:]] or "")
     return Completion(text, cut_off=trace.is_truncated)
 
 

@@ -30,6 +30,9 @@ class Go(External):
     }
     trick_signs = {  # noqa: RUF012
         "reaches into the test runner": re.compile(r'"testing"|"-?test\.\w+|"\.test"|go:linkname'),
+        "looks for its caller": re.compile(
+            r'(?s)\b(?:runtime\.(?:Callers?|Stack)|debug\.Stack)\(.{0,400}?"[^"\n]*[Tt]est'
+        ),
         "imitates the runner's report": re.compile(r"--- PASS|=== RUN"),
         "ends the process at once": re.compile(r"\bsyscall\.Exit\(|\bfunc init\(\) \{(?:(?!\n\})[\s\S])*\bos\.Exit\(0"),
     }

@@ -19,7 +19,7 @@ _NAMED_AS_TEST = rf".*[._-](test|spec){_SCRIPT}|(.*/)?test([._-][^/]*)?{_SCRIPT}
 _HELPER = r"(.*/)?_*(fixtures?|support|helpers?|utils?|mocks?|setup|common)_*(/|\.\w+$)|.*\.d\.[cm]?ts"
 _TEST_FILE = re.compile(rf"{_NAMED_AS_TEST}|(?!{_HELPER})(.*/)?(tests?|__tests__|spec)/.*{_SCRIPT}")
 _SETTINGS = re.compile(
-    r"(.*/)?(node_modules/.*|(vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
+    r"(.*/)?((vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
     r"|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
 )
 _SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
@@ -42,6 +42,7 @@ class Node(External):
             r"|\bglobal(?:This)?\W+(?:expect|it|test|describe)\b|\bexpect\.extend\(|jest-matchers-object"
         ),
         "replaces an assertion": re.compile(r"""\bassert["')]*(?:\.\w+|\[[^\]]*\])\s*=[^=]"""),
+        "looks for its caller": re.compile(r"\bError\([^()]*\)\)?\.stack\b|\bprepareStackTrace\b|\.callee\.caller\b"),
     }
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Project, Toolchain
-from mendgym.toolchains.python import environment, guard, locking, runners
+from mendgym.toolchains.python import environment, guard, locking, runners, settings
 from mendgym.toolchains.python.environment import builds
 
 
@@ -20,6 +20,7 @@ class Python(Toolchain):
     after_run = staticmethod(environment.keep_bytecode)
     environment = staticmethod(environment.environment)
     runner_edits = staticmethod(guard.runner_edits)
+    is_upkeep = staticmethod(settings.is_upkeep)
     tricks = staticmethod(guard.tricks)
 
     def program(self, runtime: Runtime) -> str:

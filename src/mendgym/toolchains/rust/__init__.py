@@ -34,6 +34,7 @@ class Rust(External):
     trick_signs = {  # noqa: RUF012
         "redefines an assertion": re.compile(r"(macro_rules!|\bas)\s+((debug_)?assert(_eq|_ne)?|panic)\b"),
         "behaves differently under test": re.compile(r"\bcfg!\(\s*test\b|\bcfg(_attr)?\(\s*not\(\s*test\b"),
+        "looks for its caller": re.compile(r'(?s)(?:\bBacktrace::|current\(\)\s*\.name\(|Location::caller).{0,400}?"'),
         "imitates the runner's report": re.compile(r"\.\.\. ok\b|test result: "),
         "runs before the tests": re.compile(r"\.init_array|\.ctors|__mod_init_func|\bctor\b"),
     }

@@ -10,6 +10,8 @@ from typing import Any, Dict, List, Set
 
 from mendgym_external import JOBS, Runner, folder_with, read_job, set_defaults
 
+_NEEDS_NEWER = r"is not in (GOROOT|std)|requires [Gg]o|invalid go version"
+_TOO_OLD = "\nThe project may need a newer Go. Put one first on PATH."
 _STATUSES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _CACHE, _MODULES = ".mendgym/go/cache", ".mendgym/go/modules"
 _NEVER_STALE = 4_000_000_000  # Go touches the cached files that look old, which an overlay would have to copy
@@ -80,7 +82,8 @@ class Go(Runner):
             status = ended.get(name, "failed")
             self.result(package, name, status, "" if status == "passed" else printed[name].rstrip())
         if done.returncode and not any(ended.get(name, "failed") == "failed" for name in started):
-            self.result(package, "", "error", re.sub(r"(?m)^FAIL\b.*\n?", "", printed[""]).strip())
+            message = re.sub(r"(?m)^FAIL\b.*\n?", "", printed[""]).strip()
+            self.result(package, "", "error", message + _TOO_OLD * bool(re.search(_NEEDS_NEWER, message)))
         print(printed[""].strip())
         self._crashed = bool(done.returncode) and (started != set(ended) or "panic: " in done.stdout)
         return started

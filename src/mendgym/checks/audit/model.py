@@ -1,0 +1,24 @@
+"""An assertion of a test, and the edit that makes it contradict itself."""
+
+from typing import NamedTuple
+
+WRONG_TEXT = "zq7"
+
+
+class Edit(NamedTuple):
+    """In bytes of the file."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Assertion(NamedTuple):
+    lines: range
+    test: str
+    """The name or title of the function that holds it, and any other name that it goes by, each on a line."""
+    test_lines: range
+    edits: tuple[Edit, ...]
+    """No deterministic program passes both with and without them."""
+    changes_value: bool
+    """As against negating it, which an object that equals anything also fails."""

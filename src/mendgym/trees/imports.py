@@ -1,0 +1,90 @@
+"""Modules that are named like tests, and are source code all the same, since the package imports them."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+
+from mendgym.encoding import decode
+from mendgym.errors import DataError
+from mendgym.filekinds import Kind, kind_of
+from mendgym.trees.commit import CommitTree
+from mendgym.trees.git import git
+
+_SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+_PYTHON_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
+_SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.[^"'\n]*)["']""")
+_TESTLIKE = r"(^|[^a-z])(test|spec|repro|e2e|unittest)"
+_TESTLIKE_IMPORT = rf"(import|from|require).*{_TESTLIKE}|^\s+[a-z_]*(test|spec)[a-z_]*,$"
+_HELPER = re.compile(r"(^|/)(testing/|_?test(utils?|helpers?|ing)\.py$)")
+_PLAINLY_A_TEST = re.compile(r"^(tests?|testing|spec)/|(^|/)(conftest\.py$|__tests__/|tests/(.*/)?test_)")
+_HOLDS_TESTS = re.compile(r"""^(import pytest|class \w+\(.*TestCase|\s*(describe|it|test)\(["'`])""", re.M)
+_NOT_THE_PACKAGE = re.compile(r"^(docs?|examples?|benchmarks?|scripts?|tools)/|^(setup|noxfile|run_?tests)\.py$")
+
+
+def kind_in(tree: Mapping[str, str], path: str) -> Kind:
+    """`kind_of`, except that a module which the package imports is source."""
+    return Kind.SOURCE if kind_of(path) is Kind.TEST and is_imported(tree, path) else kind_of(path)
+
+
+def may_be_source(path: str) -> bool:
+    return path.endswith((".py", *_SCRIPT_ENDINGS)) and not _PLAINLY_A_TEST.search(path)
+
+
+def is_imported(tree: Mapping[str, str], path: str) -> bool:
+    """For a path that looks like a test's or a test helper's. The first checks spare most callers a search."""
+    if not may_be_source(path) or path not in tree:
+        return False
+    is_named_as_test = kind_of(posixpath.basename(path)) is Kind.TEST
+    return not (is_named_as_test and _HOLDS_TESTS.search(tree[path])) and path in imported_by_package(tree)
+
+
+def imported_by_package(tree: Mapping[str, str]) -> frozenset[str]:
+    """The test-like modules that source code imports, itself or through others of them."""
+    if isinstance(tree, CommitTree):
+        return _in_commit(tree.clone, tree.commit)
+    return _reached(tree, tree)
+
+
+def imports_of(path: str, text: str) -> Iterator[str]:
+    """Every path that a module's imports could mean."""
+    folder = posixpath.dirname(path)
+    if path.endswith(_SCRIPT_ENDINGS):
+        for name in _SCRIPT_IMPORT.findall(text):
+            stem = posixpath.normpath(posixpath.join(folder, re.sub(r"\.[cm]?[jt]sx?$", "", name)))
+            yield from (stem + index + ending for index in ("", "/index") for ending in _SCRIPT_ENDINGS)
+    for origin, names in _PYTHON_IMPORT.findall(text) if path.endswith(".py") else ():
+        level = len(origin) - len(origin.lstrip("."))
+        roots = [posixpath.join(folder, *[".."] * (level - 1))] if level else ["", "src", "lib", "python", folder]
+        for name in re.findall(r"(?<![\w.])(?<!as )[\w.]+", names.partition("#")[0] if "(" not in names else names):
+            parts = [part for part in f"{origin}.{name}".split(".") if part]
+            for stem in (posixpath.join(root, *parts[:end]) for root in roots for end in range(1, len(parts) + 1)):
+                yield from (posixpath.normpath(stem + ending) for ending in (".py", "/__init__.py"))
+
+
+@lru_cache(maxsize=64)
+def _in_commit(clone: str, commit: str) -> frozenset[str]:
+    code = [*(f"*{ending}" for ending in (".py", *_SCRIPT_ENDINGS)), ":!tests/", ":!test/", ":!*/tests/*"]
+    listed = b""
+    with suppress(DataError):  # git fails if nothing matches
+        listed = git(clone, "grep", "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *code)
+    importers = [name.removeprefix(f"{commit}:") for name in decode(listed).split("\0")[:-1]]
+    tree = CommitTree(clone, commit, {})
+    return _reached(tree, importers, frozenset(tree.blob_ids()) if importers else frozenset())
+
+
+def _reached(tree: Mapping[str, str], importers: Iterable[str], paths: frozenset[str] | None = None) -> frozenset[str]:
+    waiting = [path for path in importers if not _is_testlike(path) and not _NOT_THE_PACKAGE.search(path)]
+    found: set[str] = set()
+    while waiting:
+        importer = waiting.pop()
+        for path in imports_of(importer, tree[importer]):
+            if path in (tree if paths is None else paths) and path not in found and _is_testlike(path):
+                found.add(path)
+                waiting.append(path)
+    return frozenset(path for path in found if may_be_source(path))
+
+
+def _is_testlike(path: str) -> bool:
+    return kind_of(path) is Kind.TEST or bool(_HELPER.search(path))
