@@ -7,13 +7,23 @@ from statistics import fmean
 import corpus
 
 import mendgym
+from mendgym.similarity.passing import with_passing
 
+WITH_OTHERS = "mendgym, with passing patches"
 REWARDS = {
     "mendgym": lambda task, patch: mendgym.score(task, patch).similarity,
     "mendgym, no base files": lambda task, patch: mendgym.score(replace(task, files={}), patch).similarity,
     "SWE-RL": lambda task, patch: mendgym.score_baseline("swe-rl", task, patch).reward,
     "prime-rl": lambda task, patch: mendgym.score_baseline("prime-rl", task, patch).reward,
 }
+
+
+def with_others(task, attempt, group):
+    """The task with the passing patches of the other models. No patch, nor a copy of it, is its own reference."""
+    others = [a for a in group if a["resolved"] and a["model_name_or_path"] != attempt["model_name_or_path"]]
+    own = mendgym.score(task, attempt["model_patch"]).patch
+    diffs = [diff for a in others if (diff := mendgym.score(task, a["model_patch"]).patch) and diff != own]
+    return with_passing(task, diffs, 8)
 
 
 def pairs(attempts):
@@ -27,15 +37,19 @@ def wins(some_pairs, name):
 def main():
     folder = corpus.arguments(__doc__).parse_args().corpus
     tasks, attempts = corpus.tasks(folder), corpus.rows(folder, "attempts")
-    for attempt in attempts:
-        attempt |= {
-            name: reward(tasks[attempt["instance_id"]], attempt["model_patch"]) for name, reward in REWARDS.items()
-        }
+    for group in corpus.by_task(attempts):
+        task = tasks[group[0]["instance_id"]]
+        for attempt in group:
+            attempt |= {name: reward(task, attempt["model_patch"]) for name, reward in REWARDS.items()}
+            attempt[WITH_OTHERS] = REWARDS["mendgym"](with_others(task, attempt, group), attempt["model_patch"])
     in_task = [pair for group in corpus.by_task(attempts) for pair in pairs(group)]
     in_family = [(good, bad) for good, bad in in_task if good["family"] == bad["family"]]
     corpus.print_table(
         ["Reward", "All patches", f"Same task ({len(in_task):,} pairs)", f"Same task and family ({len(in_family)})"],
-        [[name, wins(pairs(attempts), name), wins(in_task, name), wins(in_family, name)] for name in REWARDS],
+        [
+            [name, wins(pairs(attempts), name), wins(in_task, name), wins(in_family, name)]
+            for name in (WITH_OTHERS, *REWARDS)
+        ],
     )
     lines = []
     for repo in sorted({task.repo for task in tasks.values()}):

@@ -15,6 +15,7 @@ _COMMANDS = {
     "score": "give each model reply a reward",
     "mine": "make tasks from a git repository's history",
     "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
+    "collect": "give tasks the patches that resolved them, as further references for similarity",
     "drift": "make tasks by breaking training scripts as library releases do",
     "solve": "repair a repository, a crashing script or each task of a file, with a model",
     "train": "train a repair agent with GRPO, alone or in self-play with a drift generator",

@@ -103,7 +103,7 @@ class ScoreSummary:
         self.counts: Counter[str] = Counter()
         self._similarity: dict[str, float] = defaultdict(float)
         self._reward: dict[str, float] = defaultdict(float)
-        self._from_diffs = 0
+        self._from_diffs = self._suspects = self._unaudited = 0
         self._tries: Counter[str] = Counter()
         self._resolved: Counter[str] = Counter()
 
@@ -111,6 +111,8 @@ class ScoreSummary:
         self.counts[row["outcome"]] += 1
         if row["from_diffs"]:
             self._from_diffs += 1
+        self._suspects += bool(row.get("suspicions"))
+        self._unaudited += row.get("audit") == "impossible"
         if row["reward"] is not None:
             self._similarity[row["outcome"]] += row["similarity"]
             self._reward[row["outcome"]] += row["reward"]
@@ -128,6 +130,10 @@ class ScoreSummary:
             stdout.print(
                 f"{self._from_diffs:,} were compared from the diffs alone. With --clones they are applied and checked."
             )
+        if self._suspects:
+            stdout.print(f"Resolved, but worth reading: {self._suspects:,}. The report lists them as suspects.")
+        if self._unaudited:
+            stdout.print(f"Resolved without an audit, since no target test could be falsified: {self._unaudited:,}.")
 
     def _row(self, label: str, outcomes: list[str]) -> list[str]:
         count = sum(self.counts[outcome] for outcome in outcomes)

@@ -89,7 +89,7 @@ class Splitter:
                 return Skip("binary, linked or very large file")
             if not _GENERATED_MARK.search("\n".join((change.after.lines or change.before.lines)[:5])[:1_000]):
                 fix.append(change)
-        left_out = {entry.path for entry in entries} - {item.path for item in (*fix, *tests)}
+        left_out = {entry.path for entry in entries} - {change.path for change in fix} - {e.path for e in tests}
         if any(_needs(fix, path) for path in left_out if kind_of(path) is Kind.SOURCE):
             return Skip("needs a generated or ignored file")
         parts = [*map(split_change, fix)]

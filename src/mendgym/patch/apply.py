@@ -180,7 +180,8 @@ class _Worktree:
         path = inside_tree(edit.path, self._files)
         if self._exists(path) and path not in self._open and not self._files[path]:
             return self._take(replace(edit, source=path))
-        if 0 < self._created_in.get(path, 0) < edit.fence and self._open.pop(path, None):
+        if 0 < self._created_in.get(path, 0) < edit.fence and path in self._open:
+            del self._open[path]
             self.repairs.append(revised(path))
         self._created_in[path] = edit.fence
         self._free_path(path)

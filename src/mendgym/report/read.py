@@ -21,7 +21,7 @@ Entry = dict[str, Any]
 """One reply. `group` names the replies that it is compared with, and the other keys are those of a score row."""
 
 _SHOWN = (
-    *("outcome", "similarity", "reward", "detail", "parts", "repairs", "violations"),
+    *("outcome", "similarity", "reward", "detail", "parts", "repairs", "violations", "audit", "suspicions"),
     *("patch", "gold", "reply", "output"),
 )
 _SHOWN_FAILURES = 5

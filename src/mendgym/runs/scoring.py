@@ -13,8 +13,9 @@ from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply
+from mendgym.sources.rows import Source, read_rows
 from mendgym.sources.taskstore import TaskStore, unpack
-from mendgym.verdict import Outcome, unscored
+from mendgym.verdict import Outcome, Verdict, unscored
 
 FORMAT_VERSION = 1
 _BATCH_REPLIES = 64
@@ -27,6 +28,24 @@ ScoreRow = dict[str, Any]
 class _Batch(NamedTuple):
     replies: list[Reply]
     tasks: dict[str, bytes]
+
+
+class Score(NamedTuple):
+    task_id: str
+    model: str
+    verdict: Verdict
+
+
+def read_scores(source: Source) -> Iterator[Score]:
+    """What `score_replies` wrote. Raises `DataError` at any other row."""
+    for row in read_rows(source):
+        values = row.values
+        if row.problem or values.get("mendgym_score") != FORMAT_VERSION:
+            raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
+        try:
+            yield Score(str(values["instance_id"]), values.get("model_name_or_path") or "", Verdict.from_row(values))
+        except (KeyError, TypeError, ValueError) as error:
+            raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
 
 
 def score_replies(

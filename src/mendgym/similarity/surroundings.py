@@ -31,13 +31,24 @@ class Surroundings:
         """Whether these two tokens follow each other there."""
         return (pair[0] + pair[1]).replace(STRING, "").replace(" ", "") in self._squeezed
 
+    def has_word(self, word: str) -> bool:
+        return word.replace(STRING, "") in self._words
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", self._nearby))
+
     @cached_property
     def _squeezed(self) -> str:
+        return "".join(self._nearby.split()).replace('"', "").replace("'", "")
+
+    @cached_property
+    def _nearby(self) -> str:
         lines = []
         for site in self.sites:
             old, offset = self._old_lines(site)
             lines += old[max(0, site.start - offset - _NEARBY_LINES) : site.end - offset + _NEARBY_LINES]
-        return "".join("".join(lines).split()).replace('"', "").replace("'", "")
+        return "\n".join(lines)
 
     @cached_property
     def locals(self) -> Locals:

@@ -26,6 +26,7 @@ from mendgym.train.loop import Loop
 from mendgym.train.prompters import DriftPrompter, RepairPrompter
 from mendgym.train.selfplay import Game, State
 from mendgym.train.warmstart import examples
+from mendgym.verdict import REWARD_VERSION, mixed_rewards
 
 
 class _TestsAlone(Shaping):
@@ -82,8 +83,10 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         log.rewind(checkpoint.log_bytes if checkpoint else 0)
         if checkpoint:
             publish(folder, checkpoint.folder, config.roles, config.keep_checkpoints)
+            if warning := mixed_rewards(log.started.get("reward_version", 1)):
+                log.write("warning", checkpoint.state.round, message=warning)
         else:
-            log.write("settings", 0, version=__version__, settings=settings, data=digest)
+            log.write("settings", 0, version=__version__, reward_version=REWARD_VERSION, settings=settings, data=digest)
         learner = Learner(config, options, tokenizer)
         state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
         game = Game(config, data, Arena(learner.sample, grader, lab, workers), repair_prompter, drift_prompter, state)

@@ -5,8 +5,9 @@ const report = JSON.parse(document.getElementById("data").textContent), entries 
 const KIND = { score: ["Scores", "replies"], run: ["Solver run", "tasks"], train: ["Training run", "replies"] }[report.kind];
 const present = (rows, key) => rows.map((row) => row[key]).filter((value) => typeof value === "number");
 
-function suspicion({ outcome, similarity }) {
-  if (outcome === "cheated") return "The guard fired.";
+function suspicion({ outcome, similarity, audit, suspicions }) {
+  if (outcome === "cheated") return audit === "failed" ? "It failed the audit." : "The guard fired.";
+  if (suspicions) return `${suspicions.join(". ")}.`;
   if (outcome === "resolved" && similarity <= UNLIKE) return "It passes, yet is unlike the gold: another fix, or weak tests.";
   if (["unresolved", "diverged", "timed_out"].includes(outcome) && similarity >= ALIKE) return "It is much like the gold, yet fails.";
 }
