@@ -28,7 +28,7 @@ _HALF_CREDIT_LINES = 10
 _FREE_FACTOR, _FREE_TOKENS, _FREE_SITES = 4, 100, 5  # how much larger than the gold a patch may be at no cost
 _STYLE_WEIGHT = 0.05
 _SLIP_FACTOR = 0.75
-_ENOUGH_NEWS = 1 / 3
+_ENOUGH_NEWS = 1 / 4
 _MAX_SEQUENCE = 20_000
 
 Token = tuple[str, str]  # a path and a token in it
@@ -41,8 +41,7 @@ class Target:
 
     sites: Sequence[Site]
     added: frozenset[Token]
-    named: frozenset[Token]  # the added words; the added punctuation only if there are none
-    news: frozenset[Token]  # those of them that the old code nearby lacks
+    news: frozenset[Token]  # the added words that the old code nearby lacks
     new_pairs: dict[Pair, float]  # the weight of each two neighbouring tokens that the old code nearby lacks
     removed: frozenset[Token]
     rows: Counter[tuple[str, ...]]
@@ -55,13 +54,12 @@ class Target:
     def of(cls, sites: Sequence[Site], text: str, around: Surroundings | None = None) -> "Target":
         around, sequence = around or Surroundings(), _sequence(sites)
         added = _added(sites)
-        named = frozenset(token for token in added if _is_word(token[1])) or added
-        news = frozenset(token for token in named if not around.has_word(token[1]))
+        news = frozenset(token for token in added if _is_word(token[1]) and not around.has_word(token[1]))
         pairs = _pairs(sites)
         weights = {pair: _pair_weight(*pair) for pair in [*filterfalse(around.has, pairs)] or pairs}
         removed = _removed(sites)
         weight = _weight(added) + _weight(removed) / 2
-        return cls(sites, added, named, news, weights, removed, _rows(sites), sequence, text, around, weight)
+        return cls(sites, added, news, weights, removed, _rows(sites), sequence, text, around, weight)
 
 
 def compare(sites: Sequence[Site], text: str, gold: Target) -> tuple[float, dict[str, float]]:
@@ -77,7 +75,10 @@ def compare(sites: Sequence[Site], text: str, gold: Target) -> tuple[float, dict
     edit = _f2(shared, given, wanted=gold.weight)
     sequence = _sequence(fresh)
     result = LCSseq.similarity(sequence, gold.sequence) / len(gold.sequence) if gold.sequence else edit
-    novelty = min(1.0, (_news(added, _pairs(fresh), gold) if gold.named else edit) / _ENOUGH_NEWS)
+    # Deleting the right lines, or retyping those nearby, is no fix: credit needs some of what is new in the gold.
+    new_pairs = _share(_pairs(fresh), gold.new_pairs) if gold.new_pairs else edit
+    new_words = len(added & gold.news) / len(gold.news) if gold.news else new_pairs
+    novelty = min(1.0, (new_words + new_pairs) / 2 / _ENOUGH_NEWS)
     content = (edit + result) / 2 * min(1.0, 0.05 + novelty)
     found, on_target = _closeness(gold.sites, fresh) / len(gold.sites), _closeness(fresh, gold.sites) / len(sites)
     location = 2 * found * on_target / (found + on_target) if found else 0.0
@@ -91,14 +92,6 @@ def compare(sites: Sequence[Site], text: str, gold: Target) -> tuple[float, dict
     parts = {"content": content, "edit": edit, "result": result, "location": location, "focus": focus, "style": style}
     parts |= {"novelty": novelty, "logic": logic}
     return round(similarity, 6), {name: round(value, 6) for name, value in parts.items()}
-
-
-def _news(added: frozenset[Token], pairs: set[Pair], gold: Target) -> float:
-    """How much is there of what is new in the gold. Deleting the right lines, or retyping those nearby, is no fix."""
-    any_words = len(added & gold.named) / len(gold.named)
-    new_pairs = _share(pairs, gold.new_pairs) if gold.new_pairs else any_words
-    new_words = len(added & gold.news) / len(gold.news) if gold.news else new_pairs
-    return new_pairs / 2 + new_words / 4 + any_words / 4
 
 
 def _rows(sites: Iterable[Site]) -> Counter[tuple[str, ...]]:

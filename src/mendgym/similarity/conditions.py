@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from mendgym.similarity.statements import Row, Statement
 
@@ -12,6 +13,11 @@ _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CONNECTIVES = frozenset({"and", "or", "&&", "||", "?", "if"})
 _POSITIVE = {"!=": "==", ">=": "<", "<=": ">"}
 _ELSE = (("else", ":"), ("}", "else", "{"))
+
+
+class Header(NamedTuple):
+    statement: Statement
+    first_branch: frozenset[str]
 
 
 def condition_of(header: Tokens) -> Condition | None:
@@ -34,24 +40,30 @@ def condition_of(header: Tokens) -> Condition | None:
     return tokens, is_negated
 
 
-def headers_in(statements: Sequence[Statement]) -> Iterator[tuple[Condition, Statement]]:
+def headers_in(statements: Sequence[Statement]) -> Iterator[tuple[Condition, Header]]:
     """Each `if` that has an `else`."""
     for at, statement in enumerate(statements):
-        if _branches(statements, at) and (condition := condition_of(_tokens(statement))):
-            yield condition, statement
+        if (branches := _branches(statements, at)) and (condition := condition_of(_tokens(statement))):
+            yield condition, Header(statement, _all_tokens(statements[at + 1 : branches[0]]))
 
 
-def turned_towards(statements: list[Statement], wanted: Mapping[Condition, Statement]) -> list[Statement]:
-    """Where an `if` has the opposite of a wanted condition, with that condition and its branches swapped."""
+def turned_towards(statements: list[Statement], wanted: Mapping[Condition, Header]) -> list[Statement]:
+    """Where an `if` has the opposite of a wanted condition and its branches swapped to match, the other way round."""
     statements = list(statements)
     for at in range(len(statements)):
         if (branches := _branches(statements, at)) and (own := condition_of(_tokens(statements[at]))):
             if own in wanted or not (other := wanted.get((own[0], not own[1]))):
                 continue
             header, (middle, end) = statements[at], branches
-            rows = [Row(header.rows[0].line, row.tokens) for row in other.rows]
-            turned = *statements[middle + 1 : end], statements[middle], *statements[at + 1 : middle]
-            statements[at:end] = Statement(header.depth, rows, other.tokens), *turned
+            first, second = statements[at + 1 : middle], statements[middle + 1 : end]
+            if len(_all_tokens(second) ^ other.first_branch) < len(_all_tokens(first) ^ other.first_branch):
+                rows = [Row(header.rows[0].line, row.tokens) for row in other.statement.rows]
+                statements[at:end] = (
+                    Statement(header.depth, rows, other.statement.tokens),
+                    *second,
+                    statements[middle],
+                    *first,
+                )
     return statements
 
 
@@ -67,3 +79,7 @@ def _branches(statements: Sequence[Statement], at: int) -> tuple[int, int] | Non
 
 def _tokens(statement: Statement) -> Tokens:
     return tuple(token for row in statement.rows for token in row.tokens)
+
+
+def _all_tokens(statements: Sequence[Statement]) -> frozenset[str]:
+    return frozenset().union(*map(_tokens, statements))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import Text
-from mendgym.similarity.conditions import Condition, headers_in, turned_towards
+from mendgym.similarity.conditions import Condition, Header, headers_in, turned_towards
 from mendgym.similarity.fragments import Fragment
 from mendgym.similarity.languages import Language, language_of
 from mendgym.similarity.lexer import lex, words
@@ -21,7 +21,7 @@ from mendgym.similarity.window import windows
 _NEARBY_LINES = 10
 _TEXT_TOKEN = re.compile(r"^[ \t]+|\w+|\S|[ \t]{2,}|\s+$|^$")
 
-Headers = Mapping[Condition, Statement]
+Headers = Mapping[Condition, Header]
 
 
 class Site(NamedTuple):
