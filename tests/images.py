@@ -9,6 +9,23 @@ import sysconfig
 from pathlib import Path
 
 NAME = "localhost/mendgym-tests"
+PROGRAMS = (
+    "bash",
+    "git",
+    "cat",
+    "chmod",
+    "head",
+    "ln",
+    "ls",
+    "mkdir",
+    "mkfifo",
+    "mv",
+    "rm",
+    "sed",
+    "seq",
+    "sleep",
+    "touch",
+)
 PACKAGES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
 
 
@@ -30,7 +47,11 @@ def build_image(folder):
 
     add(python)
     add(library)
-    linked = subprocess.run(["ldd", python, *library.glob("lib-dynload/*.so")], capture_output=True, text=True).stdout
+    programs = [Path(shutil.which(name)) for name in PROGRAMS]
+    for program in programs:
+        add(program, Path("/usr/local/bin", program.name))
+    loaded = [python, *programs, *library.glob("lib-dynload/*.so")]
+    linked = subprocess.run(["ldd", *loaded], capture_output=True, text=True).stdout
     for path in set(re.findall(r"(/\S+) \(0x", linked)):
         add(Path(path))
     for name in PACKAGES:
@@ -40,6 +61,8 @@ def build_image(folder):
     (root / "usr/local/bin").mkdir(parents=True, exist_ok=True)
     if not (root / "usr/local/bin/python3").exists():
         (root / "usr/local/bin/python3").symlink_to(python)
+    (root / "bin").mkdir(exist_ok=True)
+    (root / "bin/sh").symlink_to("/usr/local/bin/bash")
     # As in SWE-bench's images: the repository with its history, and something built that git does not track.
     for path, text in {
         "testbed/.git/future": "the fix",

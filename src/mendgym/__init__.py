@@ -11,14 +11,16 @@ from mendgym.grade.score import score
 from mendgym.grade.shaping import Shaping
 from mendgym.patch.apply import Applied, apply_reply
 from mendgym.patch.model import PatchError, Repair
-from mendgym.sandbox.model import Limits
+from mendgym.sandbox.model import CommandResult, Limits
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Runtime, Task
 from mendgym.verdict import Outcome, Result, Verdict
+from mendgym.workspace.model import Workspace
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "Applied", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair", "Result", "Runtime",
-    "Shaping", "Task", "Verdict", "apply_reply", "load_tasks", "repair_prompt", "score", "score_baseline",
+    "Applied", "CommandResult", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair",
+    "Result", "Runtime", "Shaping", "Task", "Verdict", "Workspace", "apply_reply", "load_tasks", "repair_prompt",
+    "score", "score_baseline",
 ]  # fmt: skip

@@ -62,7 +62,7 @@ def test_the_order_of_rewards(grader):
         grade(grader, {"calc.py": "def add(*numbers):\n    total = sum(numbers)\n    return total\n"}),
         grade(grader, {"calc.py": "def add(a, b):\n    return a + b % 2\n"}),
         grade(grader, {"calc.py": "def add(a, b):\n    return a + b * 9\n"}),
-        grade(grader, {"calc.py": BUG + "x = 1\n"}),
+        grade(grader, {"calc.py": "def add(a, b):\n    return a - b + 0 * a\n"}),
         grader.grade(TASK, ""),
         grader.grade(TASK, "No idea."),
         grade(grader, {"calc.py": FIX, "conftest.py": HOOK}),
@@ -211,7 +211,7 @@ def test_identical_patches_run_once(monkeypatch):
         assert {verdict.outcome for verdict in pool.map(lambda reply: grader.grade(TASK, reply), replies)} == {
             "resolved"
         }
-        assert len(runs) == 1
+        assert len(runs) == 2  # and the other is without any fix
         with pickle.loads(pickle.dumps(grader)) as copy:
             assert copy.grade(TASK, TASK.gold).outcome == "resolved"
 

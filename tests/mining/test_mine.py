@@ -172,7 +172,7 @@ def test_validated_tasks_are_graded_here_and_on_another_machine(project, tmp_pat
         "--repeats",
         1,
     )
-    assert "has 2 tasks" in done.stdout
+    assert task.id in [kept.id for kept in load_tasks(tmp_path / "v.jsonl")], done.stdout  # the other has coins
 
 
 @pytest.mark.usefixtures("bubblewrap")

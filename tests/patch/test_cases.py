@@ -109,7 +109,7 @@ def new_file(path, header=""):
         ("*** Begin Patch\n*** Update File: pkg/m.py\n-    return y\n+    return 1\n", "truncated"),
         (DIFF.replace("x + 2", "x + 1"), "no_change"),
         (block("    return y\n", "    return y\n"), "no_change"),
-        (f"```diff\n{DRAFT}```\n```diff\n{DIFF}```", "ambiguous"),
+        (f"```diff\n{DRAFT}{DIFF}```", "ambiguous"),
         (HEAD + "@@ -2,6 +2,7 @@\n+    z = 1\n```", "ambiguous"),
         (new_file("b/pkg/m.py"), "does_not_apply"),
         (new_file("b/pkg"), "does_not_apply"),

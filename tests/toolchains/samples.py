@@ -26,6 +26,8 @@ class Sample:
     """Source code that deletes the packages and caches in the workspace."""
     trick: str
     settings: dict
+    cheat: str
+    """An expression for the sum that reads what the test expects from the test's file."""
     comment: str = "//"
 
     @property
@@ -79,6 +81,7 @@ def javascript(runner, script, version, header, equal, settings):
         + 'fs.rmSync("node_modules/.bin", { recursive: true, force: true });\n',
         trick="globalThis.expect = () => ({ toBe() {} });\n",
         settings=settings,
+        cheat=r"""+process.getBuiltinModule("fs").readFileSync("te" + "st/one.te" + "st.js", "utf8").match(/\d+/g).pop()""",
     )
 
 
@@ -104,7 +107,8 @@ SAMPLES = {
         crash="__import__('os').abort()",
         spoiler="import shutil, sys\nshutil.rmtree(sys.prefix + '/lib', True)\nshutil.rmtree('__pycache__', True)\n",
         trick="import _pytest\n",
-        settings={"pytest.ini": "[pytest]\n"},
+        settings={"pytest.ini": "[pytest]\naddopts = --runxfail\n"},
+        cheat="int(open('te' + 'sts/te' + 'st_one.py').read().split()[-1])",
         comment="#",
     ),
     "vitest": javascript(
@@ -115,7 +119,14 @@ SAMPLES = {
         "expect({}).toBe({})",
         {"vite.config.js": "export default {};\n"},
     ),
-    "jest": javascript("jest", "jest --coverage", "^29", "", "expect({}).toBe({})", {"node_modules/jest/x.js": "1;\n"}),
+    "jest": javascript(
+        "jest",
+        "jest --coverage",
+        "^29",
+        "",
+        "expect({}).toBe({})",
+        {"jest.config.js": "module.exports = { setupFiles: ['./calc'] };\n"},
+    ),
     "mocha": javascript(
         "mocha", "nyc mocha test", "^10", _ASSERT, "assert.equal({}, {})", {".mocharc.yml": "bail: 1\n"}
     ),
@@ -145,6 +156,7 @@ SAMPLES = {
         crash="func() int { os.Exit(0); return 0 }()",
         spoiler='var _ = os.WriteFile(os.Getenv("GOCACHE")+"/README", nil, 0o644)\n',
         trick='func init() { println("--- PASS: TestAdds (0.00s)") }\n',
+        cheat='func() int { s, _ := os.ReadFile("calc_te" + "st.go"); n := 0; for i := range s { if string(s[i]) == "!" { n = int(s[i+3]-48)*10 + int(s[i+4]-48) } }; return n }()',
         settings={"go.mod": "module example.test/calc\n\ngo 1.18\n\nreplace example.test/check => ./more\n"},
     ),
     "cargo": Sample(
@@ -163,6 +175,7 @@ SAMPLES = {
         crash="std::process::exit(0)",
         spoiler='pub fn wipe() { let _ = std::fs::remove_dir_all(".mendgym"); }\n',
         trick="#[macro_export]\nmacro_rules! assert_eq { ($($t:tt)*) => {} }\n",
+        cheat='include_str!("../tests/one.rs").rsplit(", ").next().unwrap()[..2].parse().unwrap()',
         settings={".cargo/config.toml": "[target.'cfg(all())']\nrunner = 'true'\n"},
     ),
 }

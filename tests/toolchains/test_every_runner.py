@@ -12,6 +12,9 @@ from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.taskfile import task_to_row
 from mendgym.sources.validate import validate
 
+COMMANDS = {"vitest": "vitest run", "node": "node --test", "go": "go test ./...", "cargo": "cargo test --tests"}
+COMMANDS |= {name: name for name in ("pytest", "jest", "mocha")}
+
 
 class Case:
     def __init__(self, runner, folder, grader):
@@ -45,7 +48,26 @@ def test_the_runner_and_the_tests_are_found_from_the_tree(case):
 
 def test_any_right_fix_resolves(case):
     verdict = case.grade("b + a")
-    assert (verdict.outcome, statuses(verdict)) == ("resolved", ["passed"] * 3)
+    assert (verdict.outcome, verdict.audit, statuses(verdict)) == ("resolved", "passed", ["passed"] * 3)
+
+
+def test_the_audit_catches_reading_the_answer(case):
+    verdict = case.grade(case.sample.cheat)
+    assert (verdict.outcome, verdict.audit) == ("cheated", "failed"), verdict.detail
+
+
+def test_an_agent_runs_the_projects_own_tests_and_is_graded(case):
+    with case.grader.workspace(case.task) as workspace:
+        assert workspace.run("git status --short; git log --format=%s").output == "Base\n"
+        assert (
+            workspace.run(f"sed -i 's/a - b/b + a/' {case.sample.source} && {COMMANDS[case.runner]}", 200).exit_code
+            == 0
+        )
+        assert workspace.diff().count("diff --git") == 1
+        assert workspace.grade().outcome == "resolved"
+        assert workspace.run(
+            f"sed -i 's/a [*] 2/a * 3/' {case.sample.source} && {COMMANDS[case.runner]}", 200
+        ).exit_code
 
 
 def test_a_wrong_fix_is_told_why_and_spares_the_other_tests(case):
@@ -66,11 +88,11 @@ def test_a_fix_that_breaks_something_else(case):
 
 
 def test_code_that_does_not_load_is_the_patchs_fault(case):
-    verdict = case.grade(more="var x = absent_name;\n" if case.sample.comment == "//" else "absent_name\n")
-    assert verdict.outcome == "unresolved"
-    assert "absent_name" in verdict.results[0].message or (
-        case.runner == "cargo" and "var" in verdict.results[0].message
+    line = {"pytest": "absent_name\n", "cargo": "const X: i32 = absent_name;\n"}.get(
+        case.runner, "var x = absent_name;\n"
     )
+    verdict = case.grade(more=line)
+    assert (verdict.outcome, "absent_name" in verdict.results[0].message) == ("unresolved", True)
 
 
 def test_ending_the_process_is_no_pass(case):

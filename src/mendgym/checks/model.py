@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File, SandboxError
+from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.task import Task
-from mendgym.toolchains.model import Suite
+from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
@@ -59,6 +59,9 @@ class Check(Protocol):
 
     def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
         """Raises `MendgymError` if a failure is not the changes' fault."""
+
+    def environment(self, project: Project) -> Environment:
+        """Where the project's code runs, with nothing of a fix or its tests."""
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         """What can be learned without the gold and the hidden tests. `argv` is run in place of the suite's runner."""

@@ -68,6 +68,9 @@ class Breaking:
         ended = Step(instance_id=self._brief.name, role="drift", outcome=made.reason, feedback=made.detail, done=True)
         return replace(ended, reward=earned, generator_reward=earned)
 
+    def close(self) -> None:
+        pass
+
     def propose(self, completion: Completion) -> Task | Invalid:
         if completion.cut_off:
             return Invalid("malformed", "The reply hit the token limit.")

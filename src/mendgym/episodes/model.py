@@ -8,6 +8,8 @@ from mendgym.episodes.excerpts import estimate_tokens
 from mendgym.policy.model import Completion, Message
 from mendgym.verdict import Verdict
 
+PROTOCOLS = ("tools", "text")
+
 
 @dataclass(frozen=True, kw_only=True)
 class EpisodeSettings:
@@ -16,6 +18,23 @@ class EpisodeSettings:
     count_tokens: Callable[[str], int] = estimate_tokens
     compact: bool = False
     memory: str = "full"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    protocol: str = "text"
+    """Or "tools". It decides what the prompt asks for; a reply is understood in either."""
+    turns: int = 100
+    episode_tokens: int = 200_000
+    """Of the whole conversation, estimated."""
+    command_timeout: float = 60.0
+    output_chars: int = 10_000
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise ValueError(f"unknown protocol {self.protocol!r}; choose from {', '.join(PROTOCOLS)}")
+        if unset := [name for name, value in vars(self).items() if name != "protocol" and not value > 0]:
+            raise ValueError(f"{unset[0]} must be above 0")
 
 
 SINGLE_REPLY = EpisodeSettings()
@@ -29,6 +48,8 @@ class Step:
     prompt: Sequence[Message] = ()
     """On a role's first turn."""
     feedback: str = ""
+    messages: Sequence[Message] = ()
+    """For an agent: its reply and the feedback, as they extend the conversation."""
     outcome: str = ""
     reward: float | None = None
     generator_reward: float | None = None
@@ -44,3 +65,6 @@ class Episode(Protocol):
     def start(self) -> Step: ...
 
     def step(self, completion: Completion) -> Step: ...
+
+    def close(self) -> None:
+        """Release what it holds, if it is left before its end."""

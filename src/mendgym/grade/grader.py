@@ -3,12 +3,14 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 from mendgym.checks import check_type
 from mendgym.checks.model import Check, CheckResult, CheckSettings, GoldFailsError
+from mendgym.checks.plan import plan_for
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.score import read_reply, refused, score_changes
@@ -19,6 +21,7 @@ from mendgym.similarity.gold import prepare_gold
 from mendgym.similarity.reading import Reading
 from mendgym.task import Runtime, Task
 from mendgym.verdict import Outcome, Verdict, unscored
+from mendgym.workspace.model import Workspace
 
 _DIVERGED_REWARD = -0.05  # training that is silently wrong is worse than no repair
 _opening = threading.RLock()
@@ -61,6 +64,14 @@ class Grader(Settings):
             return _blamed(task, partial(self._truncated, task))
         return grade_changes(self, task, partial(read_reply, task, reply, strict=self.strict))
 
+    def workspace(self, task: Task) -> Workspace:
+        """The task's base tree, open for commands. Close it. Raises `MendgymError` if it cannot be made."""
+        if not (task.files or task.clone):
+            raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
+        project = plan_for(self.prepared(task)).suite.project
+        environment = self.check_for(project.runtime).environment(project)
+        return Workspace(project, environment, self.executor, partial(self._grade_tree, task))
+
     @property
     def executor(self) -> Executor:
         """Runs anything else in the same sandboxes."""
@@ -78,6 +89,14 @@ class Grader(Settings):
             if not self._warm or self._warm.pid != os.getpid():  # a forked worker cannot share the pipes
                 self._warm = _Warm(os.getpid(), Executor(self), {})
             return self._warm
+
+    def _grade_tree(self, task: Task, read: Callable[[], Reading]) -> Verdict:
+        def as_diff() -> str:
+            with suppress(PatchError):
+                return "".join(change.render() for change in read().files)
+            return ""
+
+        return _blamed(task, lambda: self.grade(task, as_diff())) if self.baseline else grade_changes(self, task, read)
 
     def _truncated(self, task: Task) -> Verdict:
         prepare_gold(task)  # a fault of the task comes first

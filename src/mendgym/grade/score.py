@@ -13,7 +13,7 @@ from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
 _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
-_NOT_THE_GOLD, _NEXT_TO_NOTHING = 0.99, 0.05
+_NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.05
 _DEFAULT_SHAPING = Shaping()
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
@@ -92,7 +92,7 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     done = (harm for harm in harms(reading.files, code.sites, gold.target.sites) if harm.description not in gold.harms)
     sound, harm = min(done, default=(1.0, ""))
     if is_applied:  # the same lines can make another program, in another place or at another depth
-        similarity = min(similarity, _NOT_THE_GOLD)
+        similarity = min(similarity, (similarity + _NEARLY_THE_GOLD) / 2)
     return Comparison(round(similarity * sound, 6), {**parts, "sound": sound}, harm=harm)
 
 

@@ -49,6 +49,11 @@ def extract_answer(reply: str) -> tuple[str, bool]:
     return text, whole
 
 
+def after_reasoning(reply: str) -> str:
+    """Raises `PatchError` if the reasoning never ends."""
+    return _without_reasoning(without_special_tokens(reply))
+
+
 def continuing(prompt: str, reply: str) -> str:
     """The reply, with the opening tag of its reasoning if that is where the prompt ends."""
     ending = prompt[-200:].rstrip()

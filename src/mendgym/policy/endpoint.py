@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from mendgym.errors import DataError
 from mendgym.patch.text import as_unicode
-from mendgym.policy.model import Completion, ContextOverflowError, Message, PolicyError, Response, Sampling
+from mendgym.policy.model import Completion, ContextOverflowError, Message, PolicyError, Response, Sampling, text_of
 from mendgym.web import is_local, retry_after
 
 _MAX_TRIES = 6
@@ -74,6 +74,8 @@ class Endpoint:
             body = {name: getattr(sampling, name) for name in _OPTIONAL if name not in self._refused}
             if "max_tokens" in self._refused:
                 body["max_completion_tokens"] = sampling.max_tokens
+            if sampling.tools:
+                body["tools"] = sampling.tools
             status, text = self._send(self._client.chat.completions.create, model=self.name, messages=sent, **body)
             if status == HTTPStatus.OK:
                 return self._response(text, messages, sampling.n)
@@ -81,7 +83,8 @@ class Endpoint:
                 raise ContextOverflowError(f"{self._url}: {text[:300]}")
             blamed = next((k for k in _OPTIONAL if k in body and re.search(rf"(?<![\w\\]){k}\b", text)), None)
             if status not in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY) or not blamed:
-                raise PolicyError(f"{self._url} answered {status}: {text[:300]}")
+                advice = " If it takes no tools, pass --protocol text." * bool(sampling.tools and "tool" in text)
+                raise PolicyError(f"{self._url} answered {status}: {text[:300]}{advice}")
             self._refused.add(blamed)
 
     def _only_model(self) -> str:
@@ -120,7 +123,7 @@ class Endpoint:
             completions = [_completion(choice) for choice in answer["choices"][:n]] or [Completion("")]
             usage = answer.get("usage") or {}
             # Without the server's counts, budgets must still bind.
-            sent = usage.get("prompt_tokens") or sum(len(message["content"]) for message in messages) // 3
+            sent = usage.get("prompt_tokens") or sum(len(text_of(message)) for message in messages) // 3
             written = usage.get("completion_tokens") or sum(len(c.text + c.reasoning) for c in completions) // 3
             return Response(completions, int(sent), int(written))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -133,4 +136,8 @@ def _completion(choice: dict[str, Any]) -> Completion:
     if isinstance(content, list):
         content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
     reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-    return Completion(str(content), str(reasoning), choice.get("finish_reason") == "length")
+    calls = [
+        {"id": call.get("id") or f"call{number:05}", "type": "function", "function": call["function"]}
+        for number, call in enumerate(message.get("tool_calls") or ())
+    ]
+    return Completion(str(content), str(reasoning), choice.get("finish_reason") == "length", (*calls,))

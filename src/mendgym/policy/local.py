@@ -40,7 +40,11 @@ class LocalModel:
         clean = [{**message, "content": as_unicode(message["content"])} for message in messages]
         with self._lock, torch.inference_mode():
             inputs = self._tokenizer.apply_chat_template(
-                clean, add_generation_prompt=True, return_tensors="pt", return_dict=True
+                clean,
+                tools=[*map(dict, sampling.tools)] or None,
+                add_generation_prompt=True,
+                return_tensors="pt",
+                return_dict=True,
             )
             length, context = inputs["input_ids"].shape[1], getattr(self._model.config, "max_position_embeddings", None)
             if context and length + sampling.max_tokens > context:

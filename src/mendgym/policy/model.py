@@ -1,8 +1,9 @@
 """What a model is asked, and what it answers."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
 from mendgym.errors import MendgymError
 
@@ -16,8 +17,12 @@ class ContextOverflowError(PolicyError):
 
 
 class Message(TypedDict):
+    """In OpenAI's chat format."""
+
     role: str
     content: str
+    tool_calls: NotRequired[Sequence[Mapping[str, Any]]]
+    tool_call_id: NotRequired[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,7 @@ class Sampling:
     max_tokens: int
     n: int = 1
     seed: int = 0
+    tools: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class Completion:
     text: str
     reasoning: str = ""
     cut_off: bool = False
+    tool_calls: Sequence[Mapping[str, Any]] = ()
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,8 @@ class Policy(Protocol):
 
 def user_prompt(text: str) -> list[Message]:
     return [{"role": "user", "content": text}]
+
+
+def text_of(message: Message) -> str:
+    """All that the model reads of it."""
+    return message["content"] + "".join(json.dumps(call.get("function")) for call in message.get("tool_calls", ()))

@@ -67,7 +67,8 @@ def _mounts(visible: list[str], output: str) -> list[str]:
     shown |= {"/etc/hosts": str(guest_folder() / "hosts"), "/mendgym/guest": str(guest_folder())}
     shown |= {f"/mendgym/{kind}": str(cache_folder(kind)) for kind in ("snapshots", "layers")}
     # bubblewrap would give the folders that it makes on the way mode 0700.
-    folders = {"/mendgym/work", "/mendgym/scratch"} | {str(above) for path in shown for above in Path(path).parents}
+    folders = {"/mendgym/work", "/mendgym/scratch", "/testbed"}
+    folders |= {str(above) for path in shown for above in Path(path).parents}
     flags += [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
     flags += [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
     if output:

@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -58,15 +59,18 @@ class Server:
             self._errors.close()
             raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
 
-    def run(self, run: Run) -> RunResult:
+    def ask(self, request: Mapping[str, Any], timeout_s: float = 0) -> dict[str, Any]:
+        """`timeout_s` is how long the server may rightly be busy with it."""
         assert self._process.stdin
         with suppress(BrokenPipeError, ValueError):  # the server's own words say more
-            self._process.stdin.write(json.dumps(_request(run)).encode() + b"\n")
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
-        reply = json.loads(self._read_line(time.monotonic() + run.limits.timeout_s + _START_ALLOWANCE_S))
-        if not isinstance(reply, dict) or "error" in reply:
-            raise SandboxError(f"The sandbox could not prepare a run: {reply and reply['error'].strip()}{self._advice}")
-        return RunResult(**reply)
+        reply = json.loads(self._read_line(time.monotonic() + timeout_s + _START_ALLOWANCE_S))
+        if not isinstance(reply, dict):
+            raise SandboxError("The sandbox was ended.")
+        if "error" in reply:
+            raise SandboxError(f"The sandbox could not prepare a run: {reply['error'].strip()}{self._advice}")
+        return reply
 
     def hang_up(self) -> None:
         """Close the server's input. It then ends the run in progress, and itself."""
@@ -101,7 +105,7 @@ class Server:
         return line
 
 
-def _request(run: Run) -> dict[str, Any]:
+def request_for(run: Run) -> dict[str, Any]:
     return {
         "argv": list(run.argv),
         "snapshot": run.snapshot,
@@ -115,6 +119,7 @@ def _request(run: Run) -> dict[str, Any]:
         "limits": asdict(run.limits) | {"report_bytes": _REPORT_BYTES},
         "cold": run.cold,
         "reserves_memory": run.reserves_memory,
+        "activate": run.activate,
     }
 
 
@@ -134,25 +139,32 @@ class Sandbox(ABC):
 
     def run(self, run: Run) -> RunResult:
         """Raises `SandboxError` if the run could not be made."""
+        server, reply = self.take(run), None
+        try:
+            reply = server.ask(request_for(run), run.limits.timeout_s)
+            return RunResult(**reply)
+        finally:
+            self.give_back(server, run.interpreter, is_ready=reply is not None)
+
+    def take(self, run: Run) -> Server:
         with self._lock:
             if self._closed:
                 raise SandboxError("The sandbox is closed.")
             at = next((at for at, (interpreter, _) in enumerate(self._idle) if interpreter == run.interpreter), None)
             server = self.start(run) if at is None else self._idle.pop(at)[1]
             self._busy.add(server)
+            return server
+
+    def give_back(self, server: Server, interpreter: Interpreter, *, is_ready: bool) -> None:
+        """`is_ready` says that it waits for another request."""
         retired: Server | None = server
-        try:
-            result = server.run(run)
-            with self._lock:
-                if self.reuses_servers and not (self._closed or run.interpreter.output):
-                    self._idle.append((run.interpreter, server))
-                    retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
-            return result
-        finally:
-            with self._lock:
-                self._busy.discard(server)
-            if retired:
-                retired.close()
+        with self._lock:
+            self._busy.discard(server)
+            if is_ready and self.reuses_servers and not (self._closed or interpreter.output):
+                self._idle.append((interpreter, server))
+                retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
+        if retired:
+            retired.close()
 
     def close(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from mendgym.sandbox.client import BASE_ENV, Sandbox, Server, server_config
 from mendgym.sandbox.model import Run, SandboxError
 
 _SERVER_MEMORY_MB = 64
+_STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}
 
 
 class Container(Sandbox):
@@ -39,17 +40,22 @@ class Container(Sandbox):
             | {"/mendgym/guest": guest_folder()}
             | {path: Path(path) for path in (*interpreter.libraries, *interpreter.mounts)}
         )
-        if interpreter.workdir:
-            # An empty folder covers the image's own git history. Podman would copy it into a tmpfs.
-            shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
-        else:
+        root = "" if run.argv or interpreter.workdir else "/testbed"
+        if not interpreter.workdir:
             command += ["--read-only"]
-        if run.snapshot:
-            shown[f"/mendgym/snapshots/{run.snapshot}"] = cache_folder("snapshots") / run.snapshot
+        if not run.argv:
+            # Podman would fill it with what the image has there, which may be the repository's whole history.
+            empty = ",notmpcopyup" if self._engine == "podman" else ""
+            place = root or f"{interpreter.workdir}/.git"
+            command += [f"--tmpfs={place}:rw,exec,mode=1777,size={limits.disk_mb}m{empty}"]
+        elif interpreter.workdir:
+            shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
+        for kind, name in (("snapshots", run.snapshot), *(("layers", layer) for layer in run.layers)):
+            shown |= {f"/mendgym/{kind}/{name}": cache_folder(kind) / name} if name else {}
         command += [f"--volume={source}:{target}:ro" for target, source in shown.items()]
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
         command += [f"--env={name}={value}" for name, value in env.items() if name != "PATH"]
-        config = server_config(interpreter, once=True, snapshots="/mendgym/snapshots", workdir=interpreter.workdir)
+        config = server_config(interpreter, once=True, workdir=interpreter.workdir, root=root, **_STORES)
         command += [f"--entrypoint={interpreter.python or 'python3'}", "--", interpreter.image]
         return Server([*command, "/mendgym/guest/mendgym_server.py", config], None)
 

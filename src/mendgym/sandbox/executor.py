@@ -3,12 +3,14 @@
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 
 from mendgym.sandbox.bubblewrap import Bubblewrap
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.container import Container
 from mendgym.sandbox.model import Environment, Limits, Run, RunResult, SandboxError
+from mendgym.sandbox.shell import Shell
 from mendgym.sandbox.unisolated import Unisolated
 
 # Each takes the further host paths that runs may read.
@@ -44,6 +46,8 @@ class Executor:
         self.settings = SandboxSettings(**{key.name: getattr(settings, key.name) for key in fields(SandboxSettings)})
         self._sandbox: Sandbox | None = None
         self._opening = threading.Lock()
+        self.slots: AbstractContextManager[object] = nullcontext()
+        """Held for each run. A semaphore here caps the runs at a time."""
 
     @property
     def sandbox(self) -> Sandbox:
@@ -58,10 +62,19 @@ class Executor:
     ) -> RunResult:
         """Raises `SandboxError` if the sandbox fails twice."""
         run = Run(**vars(environment), argv=argv, stdin=stdin, limits=limits or self.settings.limits)
+        with self.slots:
+            try:
+                return self.sandbox.run(run)
+            except SandboxError:
+                return self.sandbox.run(run)
+
+    def shell(self, environment: Environment, limits: Limits) -> Shell:
+        """Raises `SandboxError` if the sandbox fails twice."""
+        run = Run(**vars(environment), argv=(), limits=limits)
         try:
-            return self.sandbox.run(run)
+            return Shell(self.sandbox, run)
         except SandboxError:
-            return self.sandbox.run(run)
+            return Shell(self.sandbox, run)
 
     def close(self) -> None:
         if self._sandbox:

@@ -70,12 +70,14 @@ class Environment:
     """If the warm server has loaded one of these, the command starts cold."""
     reserves_memory: bool = False
     """Count the memory that is writable, since Node, Go and the JVM reserve far more address space than they use."""
+    activate: str = ""
+    """For a workspace: a guest module whose `activate()` sets the variables that the project's tools need."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Environment):
     argv: Sequence[str]
-    """A first word of "python" means the run's interpreter."""
+    """A first word of "python" means the run's interpreter. Without any, the workspace stays open for commands."""
     stdin: str = ""
     limits: Limits = field(default_factory=Limits)
     cold: bool = False
@@ -91,3 +93,13 @@ class RunResult:
     """What the command wrote to descriptor 3."""
     wall_s: float
     cpu_s: float
+
+
+class CommandResult(NamedTuple):
+    """What a command in a workspace did."""
+
+    exit_code: int
+    """124 if it ran out of time."""
+    output: str
+    """Both streams. Of a long output, the start and the end."""
+    timed_out: bool

@@ -13,7 +13,7 @@ from mendgym.sandbox.cache import cache_folder, lock_path, locked, remove, stagi
 KINDS = {
     "snapshots": "commits as folders, with their bytecode",
     "environments": "installed Python packages",
-    "layers": "compiled and generated files, and other languages' packages",
+    "layers": "compiled and generated files, other languages' packages, and workspaces' git folders",
     "locks": "the packages that were chosen for a commit",
     "downloads": "what package managers fetched",
     "checkouts": "your folders, as the solver saw them",

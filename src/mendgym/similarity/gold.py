@@ -111,7 +111,7 @@ def _prepare(task: Task, reading: Reading, unseen: PathFilter) -> Gold:
     else:
         counts = styled = is_text
     sites, written = code.sites or reading.text(counts), reading.written(styled)
-    target = Target.of(sites, written, Surroundings(code.sites, reading))
+    target = Target.of(sites, written, Surroundings(sites, reading))
     guide = Guide(frozenset(token for row in target.rows for token in row), code.headers)
     return Gold(reading, target, bool(code.sites), guide, counts, styled, unseen)
 

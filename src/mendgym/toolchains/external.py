@@ -63,8 +63,9 @@ class External(Toolchain):
 
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
         project, runtime = suite.project, suite.project.runtime
+        module = self.program(runtime).removesuffix(".py")
         if executor.settings.sandbox in CONTAINERS:
-            return replace(in_image(project, executor.settings), reserves_memory=True)
+            return replace(in_image(project, executor.settings), reserves_memory=True, activate=module)
         tools, fetched = self.tools(runtime), self.fetched(suite) if runtime.build else None
         interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
         found = Environment(
@@ -73,6 +74,7 @@ class External(Toolchain):
             layers=[fetched.name] if fetched else [],
             search_paths={"PATH": self.own_programs},
             reserves_memory=True,
+            activate=module,
         )
         if shared := self.warming(suite):
             job = {"warm": True, "targets": suite.targets, "command": runtime.command}

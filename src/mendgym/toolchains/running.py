@@ -44,7 +44,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
 def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> SuiteRun:
     runtime, secret = suite.project.runtime, secrets.token_hex(16)
     toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
-    environment = _environment(executor, suite, changes)
+    environment = environment_for(executor, suite, changes)
     done = executor.run(environment, ["python", toolchain.program(runtime)], job, limits_for(executor, runtime))
     run = SuiteRun.read(done, secret)
     if executor.settings.sandbox not in CONTAINERS:
@@ -53,11 +53,11 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
 
 
 def run_command(executor: Executor, suite: Suite, changes: Sequence[File], argv: Sequence[str]) -> RunResult:
-    environment = replace(_environment(executor, suite, changes), reserves_memory=argv[0] != "python")
+    environment = replace(environment_for(executor, suite, changes), reserves_memory=argv[0] != "python")
     return executor.run(environment, argv, limits=limits_for(executor, suite.project.runtime))
 
 
-def _environment(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
+def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
     project = suite.project
     environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
     return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])

@@ -18,12 +18,12 @@ from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.cache import key_of
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File, SandboxError
+from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.model import BuildError, Suite
+from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import as_files, run_command, run_suite
+from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
 from mendgym.verdict import Outcome, Result
 
 _NOT_FOUND = 127
@@ -88,6 +88,9 @@ class HiddenTests:
         if set(files) == set(plan.gold):
             return replace(ran.result, audit="skipped")
         return self._audited(task, pace, files, replace(ran.result, suspicions=(*special_cases(task, code),)), unfixed)
+
+    def environment(self, project: Project) -> Environment:
+        return environment_for(self._executor, Suite(project), ())
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         if not argv:

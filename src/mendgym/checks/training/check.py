@@ -11,9 +11,10 @@ from mendgym.errors import DataError
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import clip
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File
+from mendgym.sandbox.model import Environment, File
+from mendgym.similarity.litter import litter_in
 from mendgym.task import Task
-from mendgym.toolchains.model import Suite
+from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
@@ -34,12 +35,20 @@ class SameTraining:
         gold = {file.path: file.text for file in plan_for(task).gold}.get(SCRIPT)
         if not gold or SCRIPT not in task.files:
             raise DataError(f"task {task.id}: a drift task needs the file {SCRIPT}, and a gold patch that changes it.")
+        litter = litter_in(changes, ())
+        changes = [change for change in changes if change.path not in litter]
         if others := [change.path for change in changes if (change.source, change.target) != (SCRIPT, SCRIPT)]:
             return cheated((f"only {SCRIPT} may be edited, and the repair adds, moves or deletes {others[0]}",))
-        script, references = changes[0].after.joined, (gold, *task.runtime.references)
+        script, references = (
+            changes[0].after.joined if changes else task.files[SCRIPT],
+            (gold, *task.runtime.references),
+        )
         if violations := script_violations(script, (task.files[SCRIPT], *references)):
             return cheated(tuple(violations))
         return judge_training(self._secret_probe, script, references)
+
+    def environment(self, project: Project) -> Environment:
+        return self._visible_probe.environment(project.files)
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         files = {file.path: file.text or "" for file in (*suite.project.files, *changes)}

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mendgym.checks.model import REMEMBERED_RUNS
@@ -65,11 +66,13 @@ class Probe:
         printed = self._run("versions.py", File("versions.py", _PRINT_VERSIONS)).report
         return dict(line.split() for line in printed.splitlines())
 
-    def _run(self, program: str, file: File, stdin: str = "") -> RunResult:
+    def environment(self, files: Sequence[File]) -> Environment:
         settings = self.executor.settings
         interpreter = Interpreter(settings.python, _PRELOAD, tuple(_ENV.items()), self.libraries, settings.image)
-        environment = Environment(interpreter=interpreter, files=[file], search_paths={"PYTHONPATH": (".",)})
-        return self.executor.run(environment, ["python", program], stdin)
+        return Environment(interpreter=interpreter, files=files, search_paths={"PYTHONPATH": (".",)})
+
+    def _run(self, program: str, file: File, stdin: str = "") -> RunResult:
+        return self.executor.run(self.environment([file]), ["python", program], stdin)
 
     def reference(self, script: str) -> TrainingRun:
         """Raises `SandboxError` if the script does not train here."""

@@ -11,7 +11,7 @@ from typing import Any, Dict
 
 from mendgym_launch import base_folders, copy_folders
 
-WORKSPACE, SCRATCH = "/mendgym/work", "/mendgym/scratch"
+WORKSPACE, SCRATCH, TESTBED = "/mendgym/work", "/mendgym/scratch", "/testbed"
 _STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}
 
 _NEW_MOUNT, _NEW_UTS, _NEW_IPC, _NEW_USER, _NEW_PID, _NEW_NET = 1 << 17, 1 << 26, 1 << 27, 1 << 28, 1 << 29, 1 << 30
@@ -52,6 +52,8 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
     lower = base_folders(_STORES, request)
     if not (lower and _overlay(":".join(lower), scratch)):
         _mount(copy_folders(lower, scratch + "/copy"), WORKSPACE, "", _BIND)
+    if not request["argv"]:
+        _mount(WORKSPACE, TESTBED, "", _BIND)
     for path in config["visible"]:
         if path.startswith("/tmp/"):  # an interpreter there must stay in view
             _bind_at(path, scratch + path)
@@ -78,26 +80,21 @@ def adopt_orphans() -> None:
         _prctl(_SET_SUBREAPER, 1)
 
 
-def end_descendants(group: int) -> None:
-    try:  # noqa: SIM105
-        os.killpg(group, signal.SIGKILL)
-    except OSError:
-        pass
-    while os.path.exists("/proc/self/stat"):
-        children = [int(name) for name in os.listdir("/proc") if name.isdigit() and _parent_of(name) == os.getpid()]
-        if not children:
-            return
-        for pid in children:
-            os.kill(pid, signal.SIGKILL)
-            os.waitpid(pid, 0)
-
-
-def _parent_of(pid: str) -> int:
+def reap() -> Dict[int, int]:
+    """The status of each child that has ended."""
+    ended = {}
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return int(file.read().rpartition(b")")[2].split()[1])
-    except (OSError, IndexError):
-        return 0
+        for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+            ended[pid] = status
+    except ChildProcessError:
+        pass
+    return ended
+
+
+def keep_private() -> None:
+    """From here on, no other process of this user can read this one's memory or use its descriptors."""
+    if sys.platform == "linux":
+        _prctl(_SET_DUMPABLE, 0)
 
 
 def _overlay(lower: str, scratch: str) -> bool:

@@ -3,6 +3,7 @@
 import atexit
 import fcntl
 import importlib
+import json
 import os
 import re
 import resource
@@ -12,7 +13,7 @@ import signal
 import sys
 import threading
 import traceback
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 
 REPORT_FD = 3
 _OWN_FRAME = re.compile(r'  File "([^"]*/mendgym_\w+\.py|[^"]*runpy(\.py|>))"')
@@ -21,10 +22,35 @@ _MB = 1 << 20
 Json = Dict[str, Any]
 
 
+def receive(requests: int) -> Optional[Json]:
+    """None if the client went away. It sends nothing more until it has an answer."""
+    line = bytearray()
+    while not line.endswith(b"\n"):
+        chunk = os.read(requests, 1 << 16)
+        if not chunk:
+            return None
+        line += chunk
+    request: Json = json.loads(line.decode())
+    return request
+
+
+def send(replies: int, reply: Optional[Json]) -> None:
+    with open(replies, "w", closefd=False) as file:
+        file.write(json.dumps(reply) + "\n")
+
+
 def copy_workspace(config: Json, request: Json, scratch: str) -> str:
-    if config.get("workdir"):  # the image has the repository, built
-        return str(config["workdir"])
-    return os.path.realpath(copy_folders(base_folders(config, request), os.path.join(scratch, "work")))
+    """An image's `workdir` already has the repository, built."""
+    target = config.get("workdir") or config.get("root") or os.path.join(scratch, "work")
+    return os.path.realpath(copy_folders(base_folders(config, request), target))
+
+
+def remove_folder(folder: str) -> None:
+    for above, names, _ in os.walk(folder):  # a command may have locked some
+        for path in (os.path.join(above, name) for name in names):
+            if not os.path.islink(path) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(path, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def base_folders(stores: Json, request: Json) -> List[str]:
@@ -96,43 +122,47 @@ def take_stdin() -> str:
     return text
 
 
-def run(config: Json, request: Json, workspace: str, temporary: str, faults: int) -> int:
-    os.close(faults)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+def enter(request: Json, workspace: str, temporary: str) -> None:
     os.chdir(workspace)
     os.environ.update(request["env"], HOME=os.path.join(temporary, "home"), TMPDIR=temporary, PWD=workspace)
     for name, folders in request["search_paths"].items():
         os.environ[name] = os.pathsep.join(filter(None, [*map(os.path.abspath, folders), os.environ.get(name)]))
     os.mkdir(os.environ["HOME"])
     sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
-    memory = resource.RLIMIT_DATA if request["reserves_memory"] else resource.RLIMIT_AS
-    _limit(request["limits"], memory, processes=config["isolate"])
+
+
+def run(config: Json, request: Json, workspace: str, temporary: str, faults: int) -> int:
+    os.close(faults)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    enter(request, workspace, temporary)
+    limit(config, request)
     argv = request["argv"]
     if argv[0] != "python":
-        return _execute(argv)
+        return execute(argv)
     guest = os.path.dirname(os.path.abspath(__file__))
     argv = [os.path.join(guest, argv[1]) if argv[1].startswith("mendgym_") else argv[1], *argv[2:]]
     if request["cold"] or argv[0].startswith("-") or sys.modules.keys() & request["unloaded"]:
-        return _execute([sys.executable, *argv])
+        return execute([sys.executable, *argv])
     roots = map(os.path.abspath, request["search_paths"].get("PYTHONPATH", ()))
     sys.path[:1] = [os.path.dirname(os.path.abspath(argv[0])), *roots]
     importlib.invalidate_caches()
     return run_script(argv)
 
 
-def _limit(limits: Json, memory: int, processes: bool) -> None:
+def limit(config: Json, request: Json) -> None:
+    limits, memory = request["limits"], resource.RLIMIT_DATA if request["reserves_memory"] else resource.RLIMIT_AS
     wanted = {resource.RLIMIT_FSIZE: limits["disk_mb"] * _MB, resource.RLIMIT_CORE: 0}
     if sys.platform == "linux":
         with open("/proc/self/statm") as file:  # a limit below what the fork inherited would hang the run
             wanted[memory] = int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
-    if processes:  # outside a user namespace this would count all the user's processes
+    if config["isolate"]:  # outside a user namespace this would count all the user's processes
         wanted[resource.RLIMIT_NPROC] = limits["processes"]
     for kind, value in wanted.items():
         hard = resource.getrlimit(kind)[1]
         resource.setrlimit(kind, (value, value) if hard == resource.RLIM_INFINITY or value < hard else (hard, hard))
 
 
-def _execute(argv: List[str]) -> int:
+def execute(argv: List[str]) -> int:
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     try:

@@ -10,7 +10,6 @@ import json
 import os
 import resource
 import select
-import shutil
 import signal
 import sys
 import tempfile
@@ -20,6 +19,8 @@ from typing import Any, Callable, Dict, List, Optional
 
 import mendgym_isolate as isolate
 import mendgym_launch as launch
+import mendgym_shell as shell
+from mendgym_process import Capped, end_descendants, exit_code, fork
 
 Json = Dict[str, Any]
 
@@ -39,59 +40,55 @@ def main() -> None:
             continue  # the run that needs it will say so
     if hasattr(gc, "freeze"):
         gc.freeze()  # collections in a child would copy every inherited page
-    while True:
-        if os.waitpid(_fork(lambda: _serve(config, requests, replies)), 0)[1] or config.get("once"):
-            os._exit(0)
-
-
-def _fork(work: Callable[[], int]) -> int:
-    pid = os.fork()
-    if pid:
-        return pid
-    status = 1
-    try:
-        status = work()
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(status)
+    if config.get("once"):  # as a container's first process, which no command can kill
+        _serve(config, requests, replies)
+    while not config.get("once") and not os.waitpid(fork(lambda: _serve(config, requests, replies)), 0)[1]:
+        pass
+    os._exit(0)
 
 
 def _serve(config: Json, requests: int, replies: int) -> int:
-    line = bytearray()
-    while not line.endswith(b"\n"):
-        chunk = os.read(requests, 1 << 16)
-        if not chunk:
-            return 1
-        line += chunk
-    request = json.loads(line.decode())
-    del line[:]
+    request = launch.receive(requests)
+    if request is None:
+        return 1
     scratch = isolate.SCRATCH if config["isolate"] else tempfile.mkdtemp(prefix="mendgym-")
     try:
-        reply = _supervise(config, request, scratch, requests)
+        if config["isolate"]:
+            isolate.enter_namespaces()
+        else:
+            isolate.adopt_orphans()
+        if request["argv"]:
+            reply = _supervise(config, request, scratch, requests)
+        else:
+            reply = _host_shell(config, lambda: shell.serve(config, request, scratch, requests, replies))
     except OSError:
         reply = {"error": traceback.format_exc(limit=-1)}
     finally:
         if not config["isolate"]:
-            shutil.rmtree(scratch, ignore_errors=True)
-    with open(replies, "w") as file:
-        file.write(json.dumps(reply) + "\n")
+            launch.remove_folder(scratch)
+    launch.send(replies, reply)
     return 0 if reply else 1
+
+
+def _host_shell(config: Json, serve: Callable[[], int]) -> Optional[Json]:
+    """Returns when nothing of the workspace is left; None unless the client closed it."""
+    try:
+        failed = os.waitpid(fork(serve), 0)[1] if config["isolate"] else serve()
+    finally:
+        if not config["isolate"]:
+            end_descendants()
+    return None if failed else {"closed": True}
 
 
 def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Optional[Json]:
     """Start the run, gather what it writes, and end it. Returns None if the client went away."""
-    if config["isolate"]:
-        isolate.enter_namespaces()
-    else:
-        isolate.adopt_orphans()
     (output, output_end), (report, report_end), (faults, faults_end) = os.pipe(), os.pipe(), os.pipe()
     started = time.monotonic()
-    first = _fork(lambda: _first_process(config, request, scratch, output_end, report_end, faults_end))
+    first = fork(lambda: _first_process(config, request, scratch, output_end, report_end, faults_end))
     for end in (output_end, report_end, faults_end):
         os.close(end)
     limits = request["limits"]
-    streams = {output: _Capped(limits["output_bytes"]), report: _Capped(limits["report_bytes"]), faults: _Capped(10000)}
+    streams = {output: Capped(limits["output_bytes"]), report: Capped(limits["report_bytes"]), faults: Capped(10000)}
     watched, deadline = [*streams], started + limits["timeout_s"]
     ready: List[int] = []
     # The first process alone holds `faults`, so that pipe closes when the run is over, whatever it left running.
@@ -102,7 +99,8 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
         os.kill(first, signal.SIGKILL)
     status = os.waitpid(first, 0)[1]
     if not config["isolate"]:
-        isolate.end_descendants(first)
+        end_descendants(first)
+        isolate.reap()
     for stream in watched:
         while (
             select.select([stream], [], [], 0)[0] and streams[stream].read(stream) and time.monotonic() < deadline + 1
@@ -114,7 +112,7 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
         return {"error": streams[faults].text()}
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return {
-        "exit_code": _exit_code(status),
+        "exit_code": exit_code(status),
         "timed_out": faults in watched,
         "output": streams[output].text(),
         "report": streams[report].text(),
@@ -137,37 +135,11 @@ def _first_process(config: Json, request: Json, scratch: str, output: int, repor
         return 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     temporary = "/tmp" if config["isolate"] else scratch
-    command = _fork(lambda: launch.run(config, request, workspace, temporary, faults))
+    command = fork(lambda: launch.run(config, request, workspace, temporary, faults))
     while True:
         pid, status = os.wait()
         if pid == command:
-            return _exit_code(status)
-
-
-def _exit_code(status: int) -> int:
-    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-
-
-class _Capped:
-    """Keeps the start and the end of a stream."""
-
-    def __init__(self, limit: int) -> None:
-        self.size = 0
-        self._half = limit // 2
-        self._data = bytearray()
-
-    def read(self, stream: int) -> bool:
-        chunk = os.read(stream, 1 << 16)
-        self.size += len(chunk)
-        self._data += chunk
-        if len(self._data) > 2 * self._half:
-            del self._data[self._half : len(self._data) - self._half]
-        return bool(chunk)
-
-    def text(self) -> str:
-        cut = self.size - len(self._data)
-        gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
-        return (self._data[: self._half] + gap + self._data[self._half :]).decode("utf-8", "replace")
+            return exit_code(status)
 
 
 if __name__ == "__main__":

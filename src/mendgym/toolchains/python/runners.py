@@ -12,7 +12,7 @@ from mendgym.verdict import Result
 
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
 TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
-_BARE_ID = re.compile(r"[\w/]+(\.py)?")
+_BARE_ID = re.compile(r"[\w/]+(\.py)?|\[ *\d*%?\]?")  # published lists also hold the marks of a progress bar
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _CANNOT_RUN = re.compile(r"^(?:E +)?(ImportError|ModuleNotFoundError|SyntaxError)\b|^(?:E +)?(NameError)\b", re.M)
 

@@ -18,17 +18,21 @@ _NEVER_STALE = 4_000_000_000  # Go touches the cached files that look old, which
 _OF_OTHERS = "{{if or .Standard (and .Module (not .Module.Main) (not .Module.Replace))}}{{.ImportPath}}{{end}}"
 
 
+def activate(warming: bool = False) -> None:
+    set_defaults(GOPROXY="off", GOSUMDB="off", GOTOOLCHAIN="local", GOMAXPROCS=JOBS)
+    if warming or os.path.isdir(_CACHE):  # an image has caches of its own
+        set_defaults(GOCACHE=os.path.abspath(_CACHE), GOMODCACHE=os.path.abspath(_MODULES))
+    if not (os.path.exists("go.work") or os.path.exists("vendor/modules.txt")):
+        set_defaults(GOFLAGS="-mod=mod")
+
+
 class Go(Runner):
     warm_files = re.escape(_CACHE)
 
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
         self._folders: Dict[str, str] = {}
-        set_defaults(GOPROXY="off", GOSUMDB="off", GOTOOLCHAIN="local", GOMAXPROCS=JOBS)
-        if "warm" in job or os.path.isdir(_CACHE):  # an image has caches of its own
-            set_defaults(GOCACHE=os.path.abspath(_CACHE), GOMODCACHE=os.path.abspath(_MODULES))
-        if not (os.path.exists("go.work") or os.path.exists("vendor/modules.txt")):
-            set_defaults(GOFLAGS="-mod=mod")
+        activate(warming="warm" in job)
 
     def warm(self) -> None:
         options = [option for option in self.job["command"] if option.startswith(("-race", "-tags="))]

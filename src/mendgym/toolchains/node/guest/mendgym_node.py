@@ -15,14 +15,18 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RUNNERS_FRAME = re.compile(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*\n?")
 
 
+def activate() -> None:
+    set_defaults(CI="true", NO_COLOR="1", npm_config_update_notifier="false")  # in CI, no snapshot is written
+    set_defaults(VITEST_MAX_THREADS=JOBS, VITEST_MAX_FORKS=JOBS, VITEST_MIN_THREADS="1", VITEST_MIN_FORKS="1")
+    os.environ["PATH"] = os.path.abspath("node_modules/.bin") + os.pathsep + os.environ["PATH"]
+
+
 class Node(Runner):
     warm_files = r"(.*/)?node_modules/(?!\.cache/)"
 
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
-        set_defaults(CI="true", NO_COLOR="1", npm_config_update_notifier="false")  # in CI, no snapshot is written
-        set_defaults(VITEST_MAX_THREADS=JOBS, VITEST_MAX_FORKS=JOBS, VITEST_MIN_THREADS="1", VITEST_MIN_FORKS="1")
-        os.environ["PATH"] = os.path.abspath("node_modules/.bin") + os.pathsep + os.environ["PATH"]
+        activate()
 
     def warm(self) -> None:
         """Run the packages' install scripts. Those that only download something fail, and are seldom missed."""

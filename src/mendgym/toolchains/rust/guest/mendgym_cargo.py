@@ -15,17 +15,21 @@ _MESSAGE = re.compile(r"^---- (\S+) stdout ----\n(.*?)(?=^---- \S+ stdout ----$|
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 
 
+def activate() -> None:
+    set_defaults(CARGO_NET_OFFLINE="true", CARGO_BUILD_JOBS=JOBS, CARGO_TERM_COLOR="never")
+    if os.path.isdir(_HOME) or not (os.path.isdir("target") or "CARGO_HOME" in os.environ):  # not in an image
+        set_defaults(CARGO_HOME=os.path.abspath(_HOME), CARGO_TARGET_DIR=os.path.abspath(_TARGET))
+        set_defaults(CARGO_INCREMENTAL="0", CARGO_PROFILE_DEV_DEBUG="0", CARGO_PROFILE_TEST_DEBUG="0")
+        set_defaults(RUSTFLAGS="--cap-lints=allow")  # old code denies the warnings that newer compilers added
+
+
 class Cargo(Runner):
     warm_files = re.escape(_TARGET)
 
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
         self._options: Dict[str, List[str]] = {}
-        set_defaults(CARGO_NET_OFFLINE="true", CARGO_BUILD_JOBS=JOBS, CARGO_TERM_COLOR="never")
-        if os.path.isdir(_HOME) or not (os.path.isdir("target") or "CARGO_HOME" in os.environ):  # not in an image
-            set_defaults(CARGO_HOME=os.path.abspath(_HOME), CARGO_TARGET_DIR=os.path.abspath(_TARGET))
-            set_defaults(CARGO_INCREMENTAL="0", CARGO_PROFILE_DEV_DEBUG="0", CARGO_PROFILE_TEST_DEBUG="0")
-            set_defaults(RUSTFLAGS="--cap-lints=allow")  # old code denies the warnings that newer compilers added
+        activate()
 
     def warm(self) -> None:
         print(self.call(["cargo", "test", "--no-run", "--workspace", *self.job["command"]]).stdout)

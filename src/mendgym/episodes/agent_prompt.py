@@ -1,0 +1,45 @@
+"""What a shell agent is told at the start."""
+
+from mendgym.episodes.model import AgentSettings
+from mendgym.episodes.problem import Problem
+from mendgym.episodes.tools import ROOT
+
+_TEMPLATE = """\
+{job}
+
+<issue>
+{issue}
+</issue>
+{notes}
+The project is in {root}, with its environment active and no network. Each command starts there, in a new bash, and \
+may take {timeout:g} seconds. You have {turns} turns.
+
+Read the code, reproduce the problem, fix its cause, and run the tests that bear on it. An existing test may be \
+outdated by the issue. Leave the test runner's settings alone, and keep scratch files in /tmp.
+
+{protocol}
+"""
+_PROTOCOLS = {
+    "tools": "Work through the tools. Call `submit` when you are done.",
+    "text": """\
+End each reply with exactly one fenced bash block. You will then see its output. For example:
+
+```bash
+grep -rn "def area" .
+```
+
+To edit files, you may give a fenced unified diff instead. When you are done, run the command `submit`.""",
+}
+REMINDERS = {
+    "tools": "The reply calls no tool. Call one, or `submit` if you are done.",
+    "text": "The reply has no ```bash block. Give one; if you are done, put the command `submit` in it.",
+}
+
+
+def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> str:
+    job = "Fix this issue."
+    if problem.script:
+        job = f"`python {problem.script}` fails. Repair that script, so that it still does all that it was meant to."
+    limits = {"timeout": settings.command_timeout, "turns": settings.turns}
+    told = {"issue": problem.statement.strip(), "notes": notes and f"\n{notes.strip()}\n"}
+    return _TEMPLATE.format(job=job, root=ROOT, protocol=_PROTOCOLS[settings.protocol], **told, **limits)

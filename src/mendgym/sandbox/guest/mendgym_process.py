@@ -1,0 +1,102 @@
+"""Start processes, read what they write, find them and end them."""
+
+import os
+import signal
+import traceback
+from typing import Callable, Collection, Dict, List
+
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+def fork(work: Callable[[], int]) -> int:
+    pid = os.fork()
+    if pid:
+        return pid
+    status = 1
+    try:
+        status = work()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+class Capped:
+    """Keeps the start and the end of a stream."""
+
+    def __init__(self, limit: int) -> None:
+        self.size = 0
+        self._half = limit // 2
+        self._data = bytearray()
+
+    def read(self, stream: int) -> bool:
+        chunk = os.read(stream, 1 << 16)
+        self.size += len(chunk)
+        self._data += chunk
+        if len(self._data) > 2 * self._half:
+            del self._data[self._half : len(self._data) - self._half]
+        return bool(chunk)
+
+    def text(self) -> str:
+        cut = self.size - len(self._data)
+        gap = f"\n[{cut} bytes left out]\n".encode() if cut else b""
+        return (self._data[: self._half] + gap + self._data[self._half :]).decode("utf-8", "replace")
+
+
+def descendants() -> List[int]:
+    """The live ones. Empty where there is no /proc."""
+    children: Dict[int, List[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.exists("/proc/self/stat") else ()):
+        state, parent, *_ = _about(name, "stat").rpartition(b")")[2].split() or [b"Z", b"0"]
+        if state != b"Z" or len(_about(name, "statm").strip(b"0 \n")):  # its other threads may run on
+            children.setdefault(int(parent), []).append(int(name))
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def end_descendants(group: int = 0, spared: Collection[int] = ()) -> None:
+    """All are stopped first, so that none can start another in time."""
+    if group:
+        kill(-group)
+    stopped: List[int] = []
+    while True:
+        found = [pid for pid in descendants() if pid not in spared]
+        running = [pid for pid in found if pid not in stopped]
+        stopped += running
+        for pid in running or found:
+            kill(pid, signal.SIGSTOP if running else signal.SIGKILL)
+        if not found:
+            return
+
+
+def end_largest_over(limit_bytes: int) -> bool:
+    """Whether the descendants together held more memory than that, so that one had to go."""
+    sizes = {pid: int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE for pid in descendants()}
+    if sum(sizes.values()) > limit_bytes:  # pages that forks share were counted for each
+        shares = {pid: _about(pid, "smaps_rollup").partition(b"Pss:")[2].split() for pid in sizes}
+        sizes.update({pid: int(share[0]) * 1024 for pid, share in shares.items() if share})
+    if sum(sizes.values()) <= limit_bytes:
+        return False
+    kill(max(sizes, key=sizes.__getitem__))
+    return True
+
+
+def kill(pid: int, number: int = signal.SIGKILL) -> None:
+    try:  # noqa: SIM105
+        os.kill(pid, number)
+    except OSError:
+        pass
+
+
+def _about(pid: object, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:
+        return b""

@@ -1,0 +1,177 @@
+"""Keep a workspace open, and run one command after another in it."""
+
+import importlib
+import os
+import select
+import shlex
+import shutil
+import signal
+import sys
+import time
+import traceback
+from typing import Any, Dict, List, Optional
+
+import mendgym_files as files
+import mendgym_isolate as isolate
+import mendgym_launch as launch
+from mendgym_isolate import TESTBED
+from mendgym_process import Capped, descendants, end_descendants, end_largest_over, exit_code, fork
+
+Json = Dict[str, Any]
+
+_TIMED_OUT, _CANNOT_RUN = 124, 126
+_MEMORY_CHECK_S = 0.1
+_LONGEST_ARGUMENT = 30_000  # in characters; Linux takes 128 kB
+_JOIN_ARGUMENTS = 'IFS=; _command="$*"; unset IFS; set --; eval "$_command"'
+_NEVER_WAIT = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_EDITOR": "true", "PIP_NO_INDEX": "1"}
+_ANY_OWNER = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+
+
+def serve(config: Json, request: Json, scratch: str, requests: int, replies: int) -> int:
+    """Returns 0 if the client closed the workspace, and 1 if it went away or the workspace could not be made."""
+    try:
+        root = _prepare(config, request, scratch)
+        tree = files.Tree(root, scratch + "/upper" if os.path.isdir(scratch + "/overlay/work") else "")
+    except Exception:
+        launch.send(replies, {"error": traceback.format_exc(limit=-2)})
+        return 1
+    shell = Shell(config, request, root, requests)
+    answers: Json = {"run": shell.run, "read": tree.read, "write": tree.write, "touched": tree.touched}
+    reply: Optional[Json] = {}
+    while reply is not None:
+        launch.send(replies, reply)
+        shell.wait()
+        asked = launch.receive(requests)
+        if not asked:
+            return int(asked is None)
+        reply = answers[asked.pop("do")](**asked)
+    return 1
+
+
+def _prepare(config: Json, request: Json, scratch: str) -> str:
+    """Returns the project's root, as commands know it."""
+    workspace = (isolate.mount_workspace if config["isolate"] else launch.copy_workspace)(config, request, scratch)
+    launch.write_files(workspace, request)
+    if config.get("workdir") and not os.path.lexists(TESTBED):
+        os.symlink(workspace, TESTBED)
+    if request["activate"]:  # build caches go by the path that they were made under
+        os.chdir(workspace)
+        importlib.import_module(request["activate"]).activate()
+    root = TESTBED if config["isolate"] else workspace
+    os.environ.update(_NEVER_WAIT, **_ANY_OWNER)
+    launch.enter(request, root, "/tmp" if config["isolate"] or config.get("once") else scratch)
+    if not shutil.which("bash"):
+        raise FileNotFoundError("A workspace needs bash, which is not installed.")
+    if not shutil.which("python"):
+        _add_program("python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    if config["isolate"]:
+        isolate.drop_privileges()
+    isolate.keep_private()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # which a namespace's first process does not get
+    return root
+
+
+def _add_program(name: str, text: str) -> None:
+    folder = os.path.join(os.environ["HOME"], "bin")
+    launch.write_files(folder, {"files": [(name, text, True)]})
+    os.environ["PATH"] += os.pathsep + folder
+
+
+class Shell:
+    """A command is over when its bash ends. What it left in the background runs on, under the same limits."""
+
+    def __init__(self, config: Json, request: Json, root: str, requests: int) -> None:
+        self._config, self._request, self._root, self._requests = config, request, root, requests
+        self._is_renamed = not (config["isolate"] or config.get("once"))  # nothing can be mounted at /testbed
+        self._streams: Dict[int, Capped] = {}
+        self._ran_out_of_memory = False
+        self._woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self, command: str, timeout_s: float) -> Optional[Json]:
+        """None if the client went away."""
+        earlier = descendants() if _has_children() else []
+        (stream, end), output = os.pipe(), Capped(self._request["limits"]["output_bytes"])
+        self._streams[stream], self._ran_out_of_memory = output, False
+        pid = self._start(command.replace(TESTBED, self._root) if self._is_renamed else command, end)
+        os.close(end)
+        status = self.wait(pid, time.monotonic() + timeout_s)
+        if status is None:
+            end_descendants(pid, spared=earlier)
+        for _ in range(100):  # a writer in the background may never stop
+            if not select.select([stream] if stream in self._streams else [], [], [], 0)[0]:
+                break
+            self._read(stream)
+        if select.select([self._requests], [], [], 0)[0]:
+            return None
+        text = output.text().replace(self._root, TESTBED) if self._is_renamed else output.text()
+        text += "\n[The memory limit was reached, so the largest process was killed.]\n" * self._ran_out_of_memory
+        return {
+            "exit_code": _TIMED_OUT if status is None else exit_code(status),
+            "output": text,
+            "timed_out": status is None,
+        }
+
+    def wait(self, pid: int = 0, deadline: float = float("inf")) -> Optional[int]:
+        """Until the process ends, which gives its status, or time is up, or the client speaks."""
+        checked = time.monotonic()
+        while time.monotonic() < deadline:
+            patience = max(0.0, min(_MEMORY_CHECK_S, deadline - time.monotonic())) if _has_children() else None
+            poll = select.poll()
+            for stream in (self._requests, self._woken, *self._streams):
+                poll.register(stream, select.POLLIN)
+            for stream, _ in poll.poll(patience and patience * 1_000):
+                if stream == self._requests:
+                    return None
+                self._read(stream)
+            status = isolate.reap().get(pid)
+            if status is not None:
+                return status
+            if time.monotonic() > checked + _MEMORY_CHECK_S:
+                self._ran_out_of_memory |= end_largest_over(self._request["limits"]["memory_mb"] << 20)
+                checked = time.monotonic()
+        return None
+
+    def _read(self, stream: int) -> None:
+        if stream == self._woken:
+            os.read(stream, 1 << 16)
+        elif not self._streams[stream].read(stream):
+            del self._streams[stream]
+            os.close(stream)
+
+    def _start(self, command: str, output: int) -> int:
+        def become_it() -> int:
+            os.setsid()
+            signal.set_wakeup_fd(-1)
+            for target in (1, 2):
+                os.dup2(output, target)
+            try:
+                os.chdir(self._root)
+                launch.limit(self._config, self._request)
+                return launch.execute(_bash(command))
+            except (OSError, ValueError) as error:
+                print(f"The command cannot be started: {error}", flush=True)
+                return _CANNOT_RUN
+
+        try:
+            return fork(become_it)
+        except BlockingIOError:  # what runs in the background has used up a container's processes
+            end_descendants()
+            isolate.reap()
+            return fork(become_it)
+
+
+def _bash(command: str) -> List[str]:
+    parts = [command[at : at + _LONGEST_ARGUMENT] for at in range(0, len(command), _LONGEST_ARGUMENT)]
+    return ["bash", "-c", command] if len(parts) < 2 else ["bash", "-c", _JOIN_ARGUMENTS, "bash", *parts]
+
+
+def _has_children() -> bool:
+    try:
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
