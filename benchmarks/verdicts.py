@@ -35,22 +35,29 @@ def main():
     rows = [json.loads(line) for path in options.patches for line in path.read_bytes().splitlines()]
     options.kept.touch()
     known = {name: verdict for name, *verdict in map(json.loads, options.kept.read_bytes().splitlines())}
-    counts = defaultdict(Counter)
+    counts, audited = defaultdict(Counter), {}
     with mendgym.Grader() as grader, options.kept.open("a") as kept:
         for patch in sample(tasks, rows, options.share):
             task, name = tasks[patch["instance_id"]], f"{patch['instance_id']} {patch['model_name_or_path']}"
             if name not in known:
                 verdict = grader.grade(task, patch["model_patch"] or "")
-                known[name] = verdict.outcome, verdict.reward, verdict.detail
+                known[name] = verdict.outcome, verdict.reward, verdict.detail, verdict.audit, verdict.suspicions
                 print(json.dumps([name, *known[name]]), file=kept, flush=True)
-            outcome, reward, detail = known[name]
+            outcome, reward, detail, audit, suspicions = known[name]
             agrees = reward is not None and (outcome == "resolved") == patch["resolved"]
             counts[task.repo].update(patches=1, resolved=patch["resolved"], agree=agrees)
+            counts[task.repo].update(cheated=patch["resolved"] and outcome == "cheated", suspects=bool(suspicions))
+            if audit not in ("", "skipped"):
+                audited[task.id] = audit != "impossible"
             if not agrees:
                 print(f"{name}: published resolved={patch['resolved']}, here {outcome}. {detail[:300]}", flush=True)
     counts["All"] = sum(counts.values(), Counter())
-    lines = ((repo, found["patches"], found["resolved"], found["agree"]) for repo, found in counts.items())
-    corpus.print_table(("Repository", "Patches", "Published as resolved", "Agree"), lines)
+    columns = {"patches": "Patches", "resolved": "Published as resolved", "agree": "Agree"}
+    columns |= {"cheated": "Resolved, yet called cheated", "suspects": "Suspects"}
+    corpus.print_table(
+        ("Repository", *columns.values()), ((repo, *map(found.get, columns)) for repo, found in counts.items())
+    )
+    print(f"{sum(audited.values())} of the {len(audited)} tasks with a pass to audit could be audited.")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,17 @@
 
 import argparse
 import os
+import threading
 
 from mendgym.cli import flags
 from mendgym.errors import DataError
+from mendgym.grade.grader import Grader
 from mendgym.policy.endpoint import Endpoint
 from mendgym.policy.local import DEFAULT_MODEL, LocalModel
 from mendgym.policy.model import Policy
 from mendgym.solve.settings import AskingSettings
+
+_AGENT_PROMPT_TOKENS = 64_000
 
 
 def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
@@ -17,10 +21,12 @@ def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
     flags.add_text(group, "--base-url", "URL", "an OpenAI-compatible endpoint; without one, the model runs here")
     flags.add_text(group, "--api-key-env", "NAME", "the variable with the key, if any", "OPENAI_API_KEY")
     flags.add_text(group, "--adapter", "DIR", "a LoRA adapter for a model that runs here", "")
-    flags.add_number(group, "--concurrency", 8, "requests at a time")
+    flags.add_number(group, "--concurrency", 8, "tasks under way with an endpoint; -j caps their test runs")
     flags.add_number(group, "--request-timeout", 600, unit="SECONDS")
     flags.add_number(group, "--temperature", default.temperature)
-    flags.add_number(group, "--prompt-tokens", default.prompt_tokens)
+    flags.add_number(
+        group, "--prompt-tokens", 0, f"default {default.prompt_tokens}, or {_AGENT_PROMPT_TOKENS} for an agent"
+    )
     flags.add_number(group, "--reply-tokens", default.reply_tokens)
     group.add_argument("--seed", type=int, default=0)
 
@@ -33,3 +39,13 @@ def policy_of(options: argparse.Namespace) -> Policy:
     key = os.environ.get(options.api_key_env, "").strip()
     timeout_s = options.request_timeout
     return Endpoint(options.base_url, options.model, key=key, concurrency=options.concurrency, timeout_s=timeout_s)
+
+
+def prompt_budget(options: argparse.Namespace, default: AskingSettings) -> int:
+    return options.prompt_tokens or (_AGENT_PROMPT_TOKENS if options.agent else default.prompt_tokens)
+
+
+def tasks_at_a_time(options: argparse.Namespace, grader: Grader) -> int:
+    """A task that waits for an endpoint needs no core, so only its test runs are held to -j."""
+    grader.executor.slots = threading.BoundedSemaphore(options.workers)
+    return int(options.concurrency if options.base_url else options.workers)

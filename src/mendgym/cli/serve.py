@@ -9,6 +9,7 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from mendgym.cli import flags
+from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
 from mendgym.episodes.dealer import Dealer
 from mendgym.episodes.model import EpisodeSettings
@@ -31,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-request-mb", 16)
     flags.add_workers(parser)
     flags.add_prompt(parser)
+    add_agent(parser, "text")
     add_reward(parser)
 
 
@@ -55,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
     checked = prompted_tasks(options.tasks, options.clones, options.max_tokens) if options.tasks else ()
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
-        (dealer := Dealer(tasks, grader, settings)).lab,
+        (dealer := Dealer(tasks, grader, settings, agent_of(options))).lab,
         _listen(options.host, options.port) as listener,
     ):
         app = Gate(create_app(dealer, options.workers, options.max_episodes), token, max_bytes)

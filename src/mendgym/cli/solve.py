@@ -8,8 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mendgym.cli import display, flags
+from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_sandbox, grader_of
-from mendgym.cli.models import add_model, policy_of
+from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.encoding import encode
 from mendgym.episodes import problem as problems
 from mendgym.episodes.memory import MEMORIES
@@ -17,8 +18,8 @@ from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError, MendgymError
 from mendgym.exports.swebench import prediction
 from mendgym.patch.apply import apply_reply
-from mendgym.patch.model import PatchError
-from mendgym.policy.model import ContextOverflowError, PolicyError
+from mendgym.patch.model import PatchError, clip
+from mendgym.policy.model import ContextOverflowError, PolicyError, text_of
 from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Event, Output
 from mendgym.runs.parallel import ordered_map
@@ -56,13 +57,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     flags.add_cluster(parser)
     add_model(parser, default)
+    add_agent(parser)
     add_sandbox(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     cluster = _cluster(options)
     single, folder = _single_problem(options)
-    settings = flags.filled(SolverSettings, options)
+    settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
+    agent = chosen_agent(options)
 
     def stream() -> Iterable[Problem]:
         return [single] if single else map(problems.from_task, load_tasks(options.tasks, clones=options.clones))
@@ -73,6 +76,7 @@ def run(options: argparse.Namespace) -> int:
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
     identity |= {
         "compact": settings.compact or None,  # as in logs that have no such key
+        "agent": agent and asdict(agent),
         "model": policy.name,
         "files": options.file,
         "test_command": options.test_command,
@@ -83,7 +87,10 @@ def run(options: argparse.Namespace) -> int:
         grader_of(options) as grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
-        solving(Solver(policy, grader, settings), log, options.workers, cluster) as (solve, workers),
+        solving(Solver(policy, grader, settings, agent), log, tasks_at_a_time(options, grader), cluster) as (
+            solve,
+            workers,
+        ),
     ):
 
         def result_of(problem: Problem) -> tuple[str, Event]:
@@ -150,7 +157,9 @@ def _show(event: Event) -> None:
     if event["kind"] == "located":
         files = ", ".join(event["sources"][:3]) or "the given files"
         text = f"looking at {files}, with {event['checks']} existing checks"
-    elif event["kind"] in ("attempt", "tests"):
+    elif event["kind"] == "turn":
+        text = f"turn {event['number'] + 1}: {clip(' '.join(text_of(event['said'][0]).split()), 120)}"
+    elif event["kind"] in ("attempt", "tests", "lookup"):
         text = f"{event['kind']} {event['number'] + 1}: {event.get('outcome', '')} {first_line}".replace(":  ", ": ")
     elif event["kind"] == "result":
         text = event["reason"]

@@ -27,7 +27,9 @@ def actions_in(completion: Completion) -> Actions:
     """Raises `PatchError`, with what to tell the model, if part of the reply cannot be read."""
     if completion.tool_calls:
         return Actions("", [_native(call.get("function") or call) for call in completion.tool_calls])
-    cursor = Cursor(after_reasoning(completion.text).replace("\r\n", "\n").split("\n"))
+    cursor = Cursor(
+        after_reasoning(completion.text).replace("\r\n", "\n").split("\n"), whole=False, terminated=True, strict=False
+    )
     calls: list[Call] = []
     commands, prose = 0, []
     while cursor.at < len(cursor.lines):
@@ -47,7 +49,7 @@ def actions_in(completion: Completion) -> Actions:
 
 
 def _native(function: Mapping[str, Any]) -> Call:
-    arguments = function.get("arguments") or {}
+    arguments: Any = function.get("arguments") or {}
     with suppress(ValueError, TypeError, RecursionError):
         arguments = json.loads(arguments, strict=False)
     return Call(str(function.get("name")), arguments)

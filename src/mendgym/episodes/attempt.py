@@ -69,6 +69,11 @@ def read_attempt(problem: Problem, number: int, completion: Completion, test_pat
     except PatchError as error:
         attempt.error = f"The patch was not applied. {error}"
         return attempt
+    return screened(problem, attempt, changes, test_paths)
+
+
+def screened(problem: Problem, attempt: Attempt, changes: Sequence[FileChange], test_paths: frozenset[str]) -> Attempt:
+    """The attempt, with those of the changes that count, and with why they cannot be run if so."""
     # A source file that the user or the task points to may be edited, even if its name suggests a test helper.
     editable = {path: Text.of(problem.tree[path]) for path in problem.pinned if is_source(path)}
     litter: set[str] = set()

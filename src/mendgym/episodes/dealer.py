@@ -8,8 +8,9 @@ from functools import cached_property
 from mendgym.drift import Lab, scripts
 from mendgym.drift.seeded import breakable
 from mendgym.episodes.breaking import Breaking, Brief, Payroll
-from mendgym.episodes.model import Episode, EpisodeSettings
+from mendgym.episodes.model import AgentSettings, Episode, EpisodeSettings
 from mendgym.episodes.patching import Patching
+from mendgym.episodes.working import Working
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.sources.taskstore import TaskStore
@@ -23,8 +24,8 @@ class RequestError(ValueError):
 class Dealer:
     """Thread-safe."""
 
-    def __init__(self, tasks: TaskStore, grader: Grader, settings: EpisodeSettings) -> None:
-        self.grader = grader
+    def __init__(self, tasks: TaskStore, grader: Grader, settings: EpisodeSettings, agent: AgentSettings) -> None:
+        self.grader, self._agent = grader, agent
         self.lab = Lab(grader if grader.run else replace(grader, run=True, baseline=""))
         self._tasks, self._ids, self._settings, self._payroll = tasks, list(tasks), settings, Payroll()
 
@@ -35,14 +36,20 @@ class Dealer:
             raise RequestError(f"No task has the id {task_id!r}.") from None
 
     def patching(self, task_id: str | None, rng: random.Random) -> Episode:
-        if not self._ids:
-            raise RequestError('This server was started without tasks, so it has only episodes of kind "drift".')
-        return Patching(self.task(rng.choice(self._ids) if task_id is None else task_id), self.grader, self._settings)
+        return Patching(self._chosen(task_id, rng), self.grader, self._settings)
+
+    def working(self, task_id: str | None, rng: random.Random) -> Episode:
+        return Working(self._chosen(task_id, rng), self.grader, self._agent)
 
     def breaking(self, task_id: str | None, rng: random.Random) -> Episode:
         if task_id is not None:
-            raise RequestError('kind must be "repair" to name an instance_id.')
+            raise RequestError('kind must be "repair" or "agent" to name an instance_id.')
         return Breaking(Brief.of(*rng.choice(self._breakable), self.lab), self.lab, self._settings, self._payroll)
+
+    def _chosen(self, task_id: str | None, rng: random.Random) -> Task:
+        if not self._ids:
+            raise RequestError('This server was started without tasks, so it has only episodes of kind "drift".')
+        return self.task(rng.choice(self._ids) if task_id is None else task_id)
 
     @cached_property
     def _breakable(self) -> list[tuple[str, str, str]]:
@@ -52,5 +59,6 @@ class Dealer:
 
 KINDS: dict[str, Callable[[Dealer, str | None, random.Random], Episode]] = {
     "repair": Dealer.patching,
+    "agent": Dealer.working,
     "drift": Dealer.breaking,
 }

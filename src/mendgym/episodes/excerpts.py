@@ -1,24 +1,36 @@
 """Fit text and numbered files into a token budget."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from mendgym.episodes.passages import Passage, passages_of
+from mendgym.episodes.terms import Query, Terms, terms_of
 from mendgym.patch.text import Text
 
 TokenCounter = Callable[[str], int]
 
-_PASSAGE_LINES = 20
-_WORD = re.compile(r"[A-Za-z_]\w{2,}")
 _GAP = "..."
+# Beside 1 for the words of a passage. `benchmarks/locating.py` measures them.
+_NAME_WORDS, _OWNER_WORDS, _NAMED, _OWNER_NAMED, _MARKED, _NEIGHBOUR = 0.6, 0.2, 0.3, 0.2, 0.5, 0.25
 
 
-class _Passage(NamedTuple):
+class Span(NamedTuple):
+    """Lines of a file, counted from 1, with both ends."""
+
     path: str
-    start: int
-    text: str
+    first: int = 1
+    last: int = 10**9
+
+
+class _Piece(NamedTuple):
+    path: str
+    passage: Passage
+    terms: Terms
+
+    def touches(self, span: Span) -> bool:
+        return self.path == span.path and span.first <= self.passage.end and self.passage.start < span.last
 
 
 def estimate_tokens(text: str) -> int:
@@ -36,57 +48,67 @@ def fit_text(text: str, budget: int, count: TokenCounter) -> str:
 
 
 def fit_files(
-    files: Mapping[str, str], query: str, budget: int, count: TokenCounter, marks: Collection[tuple[str, int]] = ()
+    files: Mapping[str, str],
+    issue: str,
+    budget: int,
+    count: TokenCounter,
+    *,
+    wanted: Sequence[Span] = (),
+    marks: Sequence[Span] = (),
+    weights: Mapping[str, float] | None = None,
 ) -> str:
-    """Listings with true line numbers. If they do not all fit, the passages that best match `query` are kept.
+    """Listings with true line numbers. If they do not all fit, the definitions that best match the issue are kept.
 
-    Passages that hold one of the `marks`, each a path and a line number, come first.
+    What is `wanted` comes first, in its order. `marks` make their passages likelier, and `weights` their files.
     """
-    passages = [passage for path, text in files.items() for passage in _passages(path, text)]
-    chosen: dict[str, list[_Passage]] = {path: [] for path in files}
-    marked = {(path, (line - 1) // _PASSAGE_LINES * _PASSAGE_LINES) for path, line in marks}
-    for passage in sorted(_ranked(passages, query), key=lambda passage: passage[:2] not in marked):
-        frame = f"{_GAP}\n" if chosen[passage.path] else _listing(passage.path, f"{_GAP}\n" * 2)
-        cost = count(passage.text) + count(frame)
-        if cost <= budget:
+    pieces = [_Piece(path, *found) for path, text in files.items() for found in _read(text)]
+    order = zip(pieces, _relevance(pieces, issue, marks), strict=True)
+    ranked = [piece for piece, _ in sorted(order, key=lambda pair: -pair[1] * (weights or {}).get(pair[0].path, 1))]
+    shown: dict[str, set[int]] = {}
+    for path, passage, _ in (*(piece for span in wanted for piece in ranked if piece.touches(span)), *ranked):
+        new = {*passage.headers, *range(passage.start, passage.end)} - shown.get(path, set())
+        frame = "" if path in shown else _listing(path, f"{_GAP}\n")
+        if (cost := count(frame + _numbered(files[path], sorted(new), ends=False))) <= budget:
             budget -= cost
-            chosen[passage.path].append(passage)
-    bodies = {path: _joined(kept, len(Text.of(files[path]).lines)) for path, kept in chosen.items() if kept}
-    return "".join(_listing(path, body) for path, body in bodies.items())
+            shown[path] = shown.get(path, set()) | new
+    return "".join(_listing(path, _numbered(files[path], sorted(shown[path]))) for path in files if path in shown)
 
 
-def _passages(path: str, text: str) -> list[_Passage]:
-    lines = [
-        f"{number} | {line.rstrip(chr(13))}\n"
-        for number, line in enumerate(Text.of(text.removeprefix("\ufeff")).lines, 1)
+@lru_cache(maxsize=64)
+def _read(text: str) -> list[tuple[Passage, Terms]]:
+    lines = Text.of(text).lines
+    passages = passages_of(text) or [Passage(0, 0)]
+    return [(passage, terms_of("\n".join(lines[passage.start : passage.end]))) for passage in passages]
+
+
+def _relevance(pieces: Sequence[_Piece], issue: str, marks: Sequence[Span]) -> list[float]:
+    query = Query(issue, [piece.terms for piece in pieces])
+    signals: list[tuple[float, Sequence[float]]] = [
+        (1.0, [query.match(piece.terms) for piece in pieces]),
+        (_NAME_WORDS, [query.match_name(piece.passage.name) for piece in pieces]),
+        (_OWNER_WORDS, [query.match_name(piece.passage.owner) for piece in pieces]),
+        (_NAMED, [piece.passage.name in query.names for piece in pieces]),
+        (_OWNER_NAMED, [piece.passage.owner in query.names for piece in pieces]),
+        (_MARKED, [any(map(piece.touches, marks)) for piece in pieces]),
     ]
-    starts = range(0, len(lines) or 1, _PASSAGE_LINES)
-    return [_Passage(path, at, "".join(lines[at : at + _PASSAGE_LINES])) for at in starts]
+    scaled = [(share / (max(values, default=0) or 1), values) for share, values in signals]
+    own = [sum(factor * values[at] for factor, values in scaled) for at in range(len(pieces))]
+
+    def beside(at: int) -> float:
+        near = (other for other in (at - 1, at + 1) if 0 <= other < len(own) and pieces[other].path == pieces[at].path)
+        return max((own[other] for other in near), default=0.0)
+
+    return [score + _NEIGHBOUR * beside(at) for at, score in enumerate(own)]
 
 
-def _ranked(passages: list[_Passage], query: str) -> list[_Passage]:
-    """Best first: rare shared words count most, and a passage lends some of its score to its neighbours."""
-    wanted = set(_WORD.findall(query.lower()))
-    shared = [wanted.intersection(_WORD.findall(passage.text.lower())) for passage in passages]
-    spread = Counter(word for words in shared for word in words)
-    own = {
-        (p.path, p.start): math.fsum(math.log(1 + len(passages) / spread[w]) for w in words)
-        for p, words in zip(passages, shared, strict=True)
-    }
-
-    def relevance(passage: _Passage) -> float:
-        beside = (own.get((passage.path, passage.start + step), 0.0) for step in (-_PASSAGE_LINES, _PASSAGE_LINES))
-        return own[passage.path, passage.start] + max(beside) / 2
-
-    return sorted(passages, key=relevance, reverse=True)
-
-
-def _joined(passages: list[_Passage], total_lines: int) -> str:
-    out, expected = [], 0
-    for passage in sorted(passages):
-        out.append(passage.text if passage.start == expected else f"{_GAP}\n{passage.text}")
-        expected = passage.start + _PASSAGE_LINES
-    return "".join(out) + (f"{_GAP}\n" if expected < total_lines else "")
+def _numbered(text: str, indexes: Sequence[int], *, ends: bool = True) -> str:
+    """With a mark for each gap before a line and, if this `ends` the listing, after the last."""
+    lines, out, expected = Text.of(text).lines, [], 0
+    for at in indexes:
+        line = lines[at].rstrip("\r").removeprefix("" if at else "\ufeff")
+        out.append(f"{_GAP}\n" * (at != expected) + f"{at + 1} | {line}\n")
+        expected = at + 1
+    return "".join(out) + f"{_GAP}\n" * (ends and expected < len(lines))
 
 
 def _listing(path: str, body: str) -> str:

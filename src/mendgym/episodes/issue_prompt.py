@@ -35,8 +35,8 @@ Reply with one unified diff, without the line numbers of the listing. For exampl
 def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable[[str], int] = estimate_tokens) -> str:
     """The user message that asks a model to fix a task, within `max_tokens`.
 
-    Pass your tokenizer as `count_tokens` for an exact budget. Files too long for it are cut to the passages
-    that share most words with the issue: the gold patch never chooses the lines.
+    Pass your tokenizer as `count_tokens` for an exact budget. Files too long for it are cut to the definitions
+    that best match the issue: the gold patch never chooses the lines.
     """
     room = max_tokens - count_tokens(TEMPLATE)
     files = shown_files(task)

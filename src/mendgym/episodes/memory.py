@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mendgym.episodes.attempt import Attempt
 from mendgym.episodes.excerpts import estimate_tokens, fit_text
-from mendgym.episodes.visible import Expectation, Finding
+from mendgym.episodes.visible import Checklist, Expectation, Finding
 from mendgym.patch.model import clip
 from mendgym.policy.model import Message
 
@@ -76,6 +76,13 @@ def _explained(finding: Finding) -> str:
         passed_before = finding.expected is Expectation.PASS_TO_PASS
         what = "passed before, and the patch breaks it" if passed_before else "still does not pass"
     return f"{test} {what}:\n{shown_message(message)}"
+
+
+def reproduction(checklist: Checklist) -> str:
+    """Generated tests, and what they print today."""
+    path, code, _ = checklist.suite.tests[0]
+    shown = f"These tests, in {path}, were written to reproduce the issue:\n```python\n{fit_text(code or '', _PATCH_TOKENS, estimate_tokens)}```\n"
+    return shown + (checklist.today and f"Today they give:\n{checklist.today}\n")
 
 
 def patch_exchange(attempt: Attempt, told: str) -> Exchange:

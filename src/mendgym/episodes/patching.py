@@ -4,22 +4,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from mendgym.episodes.attempt import Attempt, read_attempt
+from mendgym.episodes.attempt import Attempt, read_attempt, screened
 from mendgym.episodes.compact import compact_prompt
+from mendgym.episodes.excerpts import Span, estimate_tokens, fit_text
 from mendgym.episodes.issue_prompt import TEMPLATE
-from mendgym.episodes.memory import feedback, patch_exchanges
+from mendgym.episodes.located_prompt import literal, located_prompt
+from mendgym.episodes.lookups import OFFER, find, requests_in
+from mendgym.episodes.memory import feedback, patch_exchanges, reproduction
 from mendgym.episodes.model import SINGLE_REPLY, EpisodeSettings, Step
 from mendgym.episodes.problem import Problem, from_task
 from mendgym.episodes.prompts import prompt_for
 from mendgym.episodes.survey import FILES_SHOWN, Survey
 from mendgym.episodes.visible import Checklist
 from mendgym.grade.grader import Grader
+from mendgym.patch.change import FileChange
 from mendgym.policy.model import Completion, Message, user_prompt
 from mendgym.task import Task
 from mendgym.toolchains.running import as_files
 from mendgym.verdict import Outcome, Verdict
 
 _UNSCORED = "The reply could not be scored. The server's log says why."
+_ON_RETRIES = """
+Each new diff replaces the last one, so write it against the files as they are shown. An existing test may be outdated \
+by the issue: if one asserts the very behaviour that should change, keep your fix.
+"""
 _NOT_RESOLVED = "The patch applies, but does not resolve the issue."
 
 
@@ -32,7 +40,9 @@ class Patching:
     def __init__(self, subject: Task | Problem, grader: Grader, settings: EpisodeSettings = SINGLE_REPLY) -> None:
         self._subject, self._grader, self._settings = subject, grader, settings
         self._latest = Step(instance_id=subject.id, role="repair", attempts_left=self._settings.attempts)
-        self._generated: list[Checklist] = []
+        self.generated: list[Checklist] = []
+        self._asked: list[Span] = []
+        self._not_found: list[str] = []
         self.attempts: list[Attempt] = []
 
     @cached_property
@@ -63,35 +73,64 @@ class Patching:
         attempt = self._try(completion) if self._grader.run else read_attempt(self.problem, 1, completion, frozenset())
         return replace(step, feedback=feedback(attempt) or _NOT_RESOLVED)
 
+    def close(self) -> None:
+        pass
+
     def verdict(self, completion: Completion) -> Verdict:
         """Take a step of a graded episode, for its verdict alone."""
         verdict = self.step(completion).verdict
         assert verdict, "a Problem's replies have no verdict"
         return verdict
 
-    def prompt(self, budget: int, files: slice = slice(FILES_SHOWN)) -> list[Message]:
+    def prompt(self, budget: int, files: slice = slice(FILES_SHOWN), *, may_ask: bool = False) -> list[Message]:
         """The next attempt's whole prompt, with these files of the ranking and what the earlier attempts taught."""
-        survey, memory = self.survey, self._settings.memory
+        memory, sources = self._settings.memory, self.survey.sources
         if self._settings.compact and self.problem.is_drift:
             return compact_prompt(self.problem, self.attempts, memory, budget)
-        ranked = survey.sources[files] or survey.sources
-        return survey.prompt(TEMPLATE, ranked, patch_exchanges(self.attempts, memory), budget)
+        earlier = patch_exchanges(self.attempts, memory)
+        notes = [fit_text(reproduction(checklist), budget // 6, estimate_tokens) for checklist in self.generated]
+        notes += [f"Not found: {', '.join(self._not_found)}.\n"] * bool(self._not_found)
+        template = TEMPLATE.replace("{files}\n", "{files}\n" + literal("".join(f"{note}\n" for note in notes)))
+        template += _ON_RETRIES * bool(earlier) + f"\n{OFFER}" * may_ask
+        last = next((attempt.changes for attempt in reversed(self.attempts) if attempt.changes and earlier), ())
+        patched = [Span(c.source, max(1, b.old_start), b.old_end + 1) for c in last if c.source for b in c.blocks]
+        wanted = [*self._asked, *patched]
+        return located_prompt(
+            self.survey.problem, template, sources, sources[files] or sources, earlier, budget, wanted
+        )
+
+    def look_up(self, completion: Completion) -> list[str]:
+        """What a reply asks to see, if that is all it does. Later prompts show it, the latest first."""
+        requests = [] if completion.cut_off else requests_in(completion.text)
+        found = {request: find(self.problem.tree, request) for request in requests}
+        self._asked[:0] = (span for spans in found.values() for span in spans)
+        self._not_found += (request for request, spans in found.items() if not spans)
+        return requests
+
+    def take_changes(self, changes: Sequence[FileChange], error: str = "") -> Attempt:
+        """Try what an agent did to a workspace. `error` says why there is nothing to try."""
+        attempt = Attempt(len(self.attempts) + 1, "", error=error)
+        return self._judged(attempt if error else screened(self.problem, attempt, changes, self._test_paths))
 
     def use_generated(self, checklist: Checklist) -> None:
         """Judge all attempts, past and future, by these generated tests instead of any others."""
-        self._generated = [checklist]
+        self.generated = [checklist]
         for attempt in self.attempts:
             if attempt.is_candidate:
                 attempt.findings = [finding for finding in attempt.findings if not finding.generated]
-                self._run(attempt, self._generated)
+                self._run(attempt, self.generated)
+
+    @property
+    def _test_paths(self) -> frozenset[str]:
+        return frozenset(test.partition("::")[0] for c in self.survey.checklists for test in c.expected if "::" in test)
 
     def _try(self, completion: Completion) -> Attempt:
-        existing = self.survey.checklists
-        test_paths = frozenset(test.partition("::")[0] for c in existing for test in c.expected if "::" in test)
-        attempt = read_attempt(self.problem, len(self.attempts) + 1, completion, test_paths)
+        return self._judged(read_attempt(self.problem, len(self.attempts) + 1, completion, self._test_paths))
+
+    def _judged(self, attempt: Attempt) -> Attempt:
         attempt.repeats = next((earlier for earlier in self.attempts if earlier.key == attempt.key), None)
         if attempt.is_candidate:
-            self._run(attempt, [*existing, *self._generated])
+            self._run(attempt, [*self.survey.checklists, *self.generated])
         self.attempts.append(attempt)
         return attempt
 

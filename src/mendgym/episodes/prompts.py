@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from mendgym import drift
 from mendgym.checks import check_type
+from mendgym.episodes.agent_prompt import agent_prompt
 from mendgym.episodes.issue_prompt import repair_prompt
-from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
+from mendgym.episodes.problem import from_task
 from mendgym.errors import DataError
 from mendgym.patch.text import as_unicode
 from mendgym.similarity.gold import prepare_gold
@@ -22,14 +24,20 @@ def prompt_for(task: Task, settings: EpisodeSettings, *, hint: bool = False) -> 
 
 
 def prompted_tasks(
-    source: Source, clones: Source | Iterable[Source], max_tokens: int, *, compact: bool = False
+    source: Source,
+    clones: Source | Iterable[Source],
+    max_tokens: int,
+    *,
+    compact: bool = False,
+    agent: AgentSettings | None = None,
 ) -> Iterator[tuple[Task, str]]:
     """For a trainer. Raises `DataError` at a task that could not be scored, or if there is none."""
     task = None
     for task in load_tasks(source, clones=clones):
         prepare_gold(task)
         try:
-            prompt = prompt_for(task, EpisodeSettings(prompt_tokens=max_tokens, compact=compact))
+            settings = EpisodeSettings(prompt_tokens=max_tokens, compact=compact)
+            prompt = agent_prompt(from_task(task), agent) if agent else prompt_for(task, settings)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error
         yield task, as_unicode(prompt)

@@ -1,16 +1,22 @@
 """Have the model write tests that reproduce the issue, and keep those that really do."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from mendgym.episodes.attempt import CUT_OFF, Attempt
+from mendgym.episodes.excerpts import Span
+from mendgym.episodes.located_prompt import literal, located_prompt
 from mendgym.episodes.memory import Exchange, feedback, patch_exchange, shown_message
+from mendgym.episodes.passages import passages_of
 from mendgym.episodes.survey import Survey
 from mendgym.episodes.visible import Checklist, Expectation
 from mendgym.grade.grader import Grader
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError, clip
+from mendgym.patch.paths import parents
 from mendgym.policy.model import Completion, Message
 from mendgym.sandbox.model import File
 from mendgym.toolchains import toolchain_for
@@ -32,6 +38,8 @@ It needs two short tests that run the project's code:
 """
 _FENCED = re.compile(r"^(`{3,})[ \t]*(?:python3?|py)?[ \t]*\n(.*?)^\1[ \t]*$", re.M | re.S)
 _KIND = re.compile(r"(?:::|\.)test_(before|after)\w*(?:\[.*)?$")
+_PARAMETERS = re.compile(r"def test\w*\(([^)]*)")
+_FIXTURES_SHOWN = 6
 _EXPECTED = {"before": Expectation.PASS_TO_FAIL, "after": Expectation.FAIL_TO_PASS}
 _BOTH = set(_EXPECTED.values())
 
@@ -65,9 +73,10 @@ class TestWriter:
             doubt = "If these patches do fix the issue, correct the tests. Otherwise give the same tests again."
             told = f"{earlier[-1].feedback}\n\nThe patches tried so far:\n{patches}\n\n{doubt}"
             earlier[-1] = earlier[-1]._replace(feedback=told)
-        path = self._path.replace("{", "{{").replace("}", "}}")
-        template = _TEMPLATE.replace("{runner}", self._project.runtime.runner).replace("{path}", path)
-        return self._survey.prompt(template, [*self._survey.sources[:2], *self._survey.related[:1]], earlier, budget)
+        template = _TEMPLATE.replace("{runner}", self._project.runtime.runner).replace("{path}", literal(self._path))
+        problem, sources, related = self._survey.problem, self._survey.sources, self._survey.related[:1]
+        wanted = [span for path in related for span in _needed_by(problem.tree, path)]
+        return located_prompt(problem, template, sources, [*sources[:2], *related], earlier, budget, wanted)
 
     def consider(self, completion: Completion) -> tuple[bool, str]:
         """Run a reply's tests on the unpatched tree. Returns whether they were taken, and what the model is told."""
@@ -112,7 +121,24 @@ class TestWriter:
         if not complaints and _shown_by(checklist) != _BOTH:
             complaints.append("Both a test_before... and a test_after... are needed.")
         told = "\n\n".join(complaints) or "These tests reproduce the issue."
+        failing = (run.results[test] for test, wanted in checklist.expected.items() if wanted is _EXPECTED["after"])
+        checklist = replace(checklist, today="".join(shown_message(result.message) for result in islice(failing, 1)))
         return _Trial(checklist if checklist.expected else None, told, is_error)
+
+
+def _needed_by(tree: Mapping[str, str], path: str) -> Iterator[Span]:
+    """What a test beside this file's would use too: its imports, and the fixtures that its tests take."""
+    yield Span(path, 1, 1)
+    taken = {name for parameters in _PARAMETERS.findall(tree[path]) for name in re.findall(r"\w+", parameters)}
+    holders = (path, *(f"{folder}/conftest.py" for folder in reversed([*parents(path)])), "conftest.py")
+    fixtures = (
+        (p, passage)
+        for p in holders
+        if p in tree
+        for passage in passages_of(tree[p])
+        if passage.name in taken | {"setUp"}
+    )
+    yield from (Span(p, passage.start + 1, passage.end) for p, passage in islice(fixtures, _FIXTURES_SHOWN))
 
 
 def _shown_by(checklist: Checklist | None) -> set[Expectation]:

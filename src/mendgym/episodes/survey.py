@@ -1,19 +1,16 @@
 """What can be learned about a problem before any patch: where its fault may lie, and which tests bear on it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from mendgym.episodes.excerpts import estimate_tokens, fit_files, fit_text
-from mendgym.episodes.locate import rank_sources, rank_tests, traceback_lines
-from mendgym.episodes.memory import Exchange, clean, recall, shown_message
+from mendgym.episodes.locate import rank_sources, rank_tests
+from mendgym.episodes.memory import shown_message
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.visible import Checklist, Expectation, own_checklist, passing_checklist
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.policy.model import Message
 from mendgym.toolchains import toolchain_for
 
-FILES_SHOWN = 4
+FILES_SHOWN = 12
 _RELATED_TEST_FILES = 2
 
 
@@ -38,18 +35,6 @@ class Survey:
         """Tests of the user's own that fail today are better evidence than any that a model writes."""
         fails_today = any(Expectation.FAIL_TO_PASS in checklist.expected.values() for checklist in self.checklists)
         return self._can_reproduce and not fails_today
-
-    def prompt(self, template: str, ranked: Sequence[str], earlier: Sequence[Exchange], budget: int) -> list[Message]:
-        problem = self.problem
-        summary, conversation = recall(earlier, budget * 2 // 5)
-        issue = fit_text(clean(problem.statement), budget // 4, estimate_tokens)
-        remembered = summary + "".join(message["content"] for message in conversation)
-        room = budget - estimate_tokens(template + issue + remembered)
-        # Files that a failure's frames point to are worth showing, wherever they rank.
-        marks = traceback_lines(dict.fromkeys([*problem.pinned, *self.sources]), issue + remembered)
-        paths = dict.fromkeys([*problem.pinned, *(path for path, _ in marks[-FILES_SHOWN:]), *ranked])
-        files = fit_files({path: problem.tree[path] for path in paths}, issue, room, estimate_tokens, marks)
-        return [{"role": "user", "content": template.format(issue=issue, files=files) + summary}, *conversation]
 
     def _run_own_tests(self, grader: Grader) -> None:
         """What fails today tells the model, and the locator, where to look."""

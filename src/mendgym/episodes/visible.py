@@ -47,6 +47,7 @@ class Checklist:
     expected: dict[str, Expectation]
     argv: tuple[str, ...] = ()  # a plain command, instead of the suite's runner
     generated: bool = False
+    today: str = ""  # how generated tests fail without a patch
 
     def run(self, grader: Grader, changes: Sequence[File] = ()) -> SuiteRun:
         return grader.check_for(self.suite.project.runtime).run_visible(self.suite, changes, self.argv)

@@ -12,7 +12,7 @@ from mendgym.episodes.tools import Toolbox
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
 from mendgym.patch.model import PatchError
-from mendgym.patch.toolcalls import Call
+from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, Message, text_of, user_prompt
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict, unscored
@@ -20,6 +20,7 @@ from mendgym.workspace.model import Workspace
 
 _CUT_OFF = "The reply hit the token limit, so nothing in it was run. Keep it shorter."
 _BROKEN = "The workspace has failed, which is no fault of yours. The episode is over."
+_OVER = "The episode is over, so nothing more is run."
 _IDLE_TURNS = 3  # in a row, after which the model is taken to be done
 _WARNING_TURNS = 3
 
@@ -64,8 +65,10 @@ class Working:
         return replace(self._step(), prompt=user_prompt(prompt))
 
     def step(self, completion: Completion) -> Step:
+        if self.ending:
+            return replace(self._step(), feedback=_OVER)
         self.turns += 1
-        told = self._answer(completion)
+        told = [*map(as_unicode, self._answer(completion))]
         if 0 < (left := self.settings.turns - self.turns) <= _WARNING_TURNS and not self.ending:
             told[-1] += f"\n[turns left: {left}]"
         messages = _exchange(completion, told)
@@ -75,13 +78,6 @@ class Working:
             return step
         verdict = self.finish()
         return replace(step, outcome=verdict.outcome, reward=verdict.reward, verdict=verdict)
-
-    def use(self, call: Call) -> str:
-        """One tool call, for a trainer that runs the loop itself."""
-        try:
-            return _BROKEN if self._verdict else self._tools.use(call)
-        except MendgymError as error:
-            return self._failed(error)
 
     def finish(self) -> Verdict:
         """Grade the tree as it stands, and close it."""
@@ -102,17 +98,18 @@ class Working:
     def _answer(self, completion: Completion) -> list[str]:
         """What the model is told: a text for each native call, and otherwise at least one."""
         self._idle += 1
+        answers = max(1, len(completion.tool_calls))
         if completion.cut_off:
-            return [_CUT_OFF] * max(1, len(completion.tool_calls))
+            return [_CUT_OFF] * answers
         try:
             patch, calls = actions_in(completion)
             self._idle = 0 if patch or calls else self._idle
             told = [self._tools.patch(patch)] if patch else []
+            return [*told, *map(self._tools.use, calls)] or [REMINDERS[self.settings.protocol]]
         except PatchError as error:
             return [f"Nothing was done. {error}"]
         except MendgymError as error:
-            return [self._failed(error)]
-        return [*told, *map(self.use, calls)] or [REMINDERS[self.settings.protocol]]
+            return [self._failed(error)] * answers
 
     def _failed(self, error: MendgymError) -> str:
         """The error's own words may quote the task, so the model never sees them."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
+from mendgym.episodes.model import AgentSettings
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.sources.taskfile import task_from_row
@@ -19,6 +20,12 @@ def shared_grader(options: Mapping[str, Any]) -> Grader:
     mounts = options.get("mount", ())
     given = {"run": False, **options, "mount": (mounts,) if isinstance(mounts, str) else tuple(mounts)}
     return _grader(tuple(sorted(given.items())))
+
+
+def agent_setup(options: Mapping[str, Any]) -> tuple[Grader, AgentSettings]:
+    """From the reward's settings and an agent's, side by side. The tests are run unless `run` says otherwise."""
+    own = {name: value for name, value in options.items() if name in vars(AgentSettings())}
+    return shared_grader({"run": True} | {name: options[name] for name in options.keys() - own}), AgentSettings(**own)
 
 
 @cache

@@ -1,14 +1,17 @@
-"""A data set and a reward function for TRL's GRPOTrainer."""
+"""A data set, a reward function and shell episodes for TRL's GRPOTrainer."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice, repeat
 from statistics import fmean
 from typing import Any
 
+from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.integrations.scoring import figures, read_task, shared_grader
+from mendgym.integrations.trl_shell import Shell
 from mendgym.policy.model import user_prompt
 from mendgym.runs.parallel import ordered_map, usable_cores
 from mendgym.sources.completions import reply_text
@@ -29,15 +32,21 @@ def dataset(
     max_tokens: int = 8_000,
     chat: bool = True,
     compact: bool = False,
+    agent: bool = False,
 ) -> Any:
-    """A `datasets.Dataset` with `prompt`, `instance_id` and `task`. Raises `DataError` at a task that is unusable."""
+    """A `datasets.Dataset` with `prompt`, `instance_id` and `task`. Raises `DataError` at a task that is unusable.
+
+    With `agent`, each prompt is left empty, for the episode to fill in.
+    """
     try:
         from datasets import Dataset, concatenate_datasets
     except ImportError as error:
         raise MissingExtraError.of("trl", "Building a data set for TRL") from error
+    prompted = prompted_tasks(tasks, clones, max_tokens, compact=compact, agent=AgentSettings() if agent else None)
+    texts = ((task, "" if agent else prompt) for task, prompt in prompted)
     rows = (
-        {"prompt": user_prompt(prompt) if chat else prompt, "instance_id": task.id, "task": task_text(task)}
-        for task, prompt in prompted_tasks(tasks, clones, max_tokens, compact=compact)
+        {"prompt": user_prompt(text) if chat else text, "instance_id": task.id, "task": task_text(task)}
+        for task, text in texts
     )
     return concatenate_datasets([Dataset.from_list(part) for part in iter(lambda: list(islice(rows, _BATCH_ROWS)), [])])
 
@@ -52,6 +61,10 @@ class Reward:
         self._grader = shared_grader(settings)
         self._workers = workers or usable_cores()
 
+    def shells(self, **limits: Any) -> Callable[[], Shell]:
+        """An `environment_factory`, whose trees this reward then grades. `limits` are those of `solve --agent`."""
+        return partial(Shell, self._grader, AgentSettings(protocol="tools", **limits))
+
     def __call__(
         self,
         completions: Sequence[Any],
@@ -59,13 +72,13 @@ class Reward:
         log_metric: Callable[[str, float], None] | None = None,
         log_extra: Callable[[str, list[str]], None] | None = None,
         prompts: Sequence[Any] | None = None,
+        environments: Sequence[object] | None = None,
         **_: object,
     ) -> list[float | None]:
         if task is None:
             raise DataError('the data set has no "task" column. Build it with mendgym.integrations.trl.dataset.')
-        replies = (reply_text(*turn) for turn in zip(completions, prompts or repeat(None), strict=False))
-        pairs = zip(task, replies, strict=True)
-        verdicts = list(ordered_map(self._verdict, pairs, self._workers, threads=True))
+        turns = zip(completions, prompts or repeat(None), environments or repeat(None), strict=False)
+        verdicts = list(ordered_map(self._verdict, zip(task, turns, strict=True), self._workers, threads=True))
         if faults := [verdict.detail for verdict in verdicts if verdict.reward is None]:
             _log.warning("%d of %d completions are unscored. The first: %s", len(faults), len(verdicts), faults[0])
         if log_metric and verdicts:
@@ -77,6 +90,8 @@ class Reward:
             log_extra("outcome", [verdict.outcome.value for verdict in verdicts])
         return [verdict.reward for verdict in verdicts]
 
-    def _verdict(self, pair: tuple[str, str]) -> Verdict:
-        task, reply = pair
-        return self._grader.grade(read_task(task), reply)
+    def _verdict(self, rollout: tuple[str, tuple[Any, Any, object]]) -> Verdict:
+        task, (completion, prompt, environment) = rollout
+        if isinstance(environment, Shell) and environment.episode:
+            return environment.episode.finish()
+        return self._grader.grade(read_task(task), reply_text(completion, prompt))

@@ -7,6 +7,8 @@ from typing import Any, NotRequired, Protocol, TypedDict
 
 from mendgym.errors import MendgymError
 
+Tools = Sequence[Mapping[str, Any]]  # in OpenAI's format
+
 
 class PolicyError(MendgymError):
     """The model could not be asked. A bad or empty reply is not this."""
@@ -31,7 +33,7 @@ class Sampling:
     max_tokens: int
     n: int = 1
     seed: int = 0
-    tools: Sequence[Mapping[str, Any]] = ()
+    tools: Tools = ()
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mendgym.episodes.actions import actions_in
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
+from mendgym.policy.model import Completion, Message
 from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import FORMAT_VERSION as SCORE_VERSION
 from mendgym.solve.log import read_events
@@ -58,6 +60,21 @@ def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
     return report
 
 
+def merged(reports: Sequence[Report]) -> Report:
+    """Side by side. Replies from different sources are in different groups."""
+    if len(reports) == 1:
+        return reports[0]
+    kinds = {report.kind for report in reports}
+    entries = [
+        entry | {"source": r.name, "group": f"{at} {entry['group']}"}
+        for at, r in enumerate(reports)
+        for entry in r.entries
+    ]
+    rounds = next((report.rounds for report in reports if report.rounds), [])
+    name, total = ", ".join(report.name for report in reports), sum(report.total for report in reports)
+    return Report(kinds.pop() if len(kinds) == 1 else "several", name, total, entries, rounds)
+
+
 def _draw(group: str) -> float:
     return int.from_bytes(hashlib.sha256(ascii(group).encode()).digest()[:4]) / 2**32
 
@@ -97,22 +114,38 @@ def _attempts(path: Path) -> Iterator[Entry]:
     """Tasks run side by side, so their events are mixed. Each task's are gathered until its result."""
     steps: dict[str, list[Entry]] = defaultdict(list)
     replies: dict[str, dict[int, list[str]]] = defaultdict(dict)
+    turns: dict[str, list[Entry]] = defaultdict(list)
     for event in read_events(path):
         name, kind = event["instance_id"], event["kind"]
         if kind == "call":
             replies[name][event["number"]] = [completion["text"] for completion in event["completions"]]
+        elif kind == "turn":
+            turns[name].append(_turn(event["said"]))
         elif kind in ("attempt", "tests"):
             texts = replies[name].get(event["call"])
             step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch", "feedback")}
             reply = texts.pop(0) if texts else ""
-            steps[name].append(step | {"reply": "" if step["patch"] else reply})
+            played = {"turns": turns.pop(name, []), "ending": event["ending"]} if "turns" in event else {}
+            steps[name].append(step | {"reply": "" if step["patch"] or played else reply} | played)
         elif kind == "result":
             replies.pop(name, None)
             detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
             ending = {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
             yield {"id": name, "group": name, "steps": steps.pop(name, []), **ending}
+    for name, played in turns.items():
+        steps[name].append(
+            {"kind": "attempt", "number": sum(s["kind"] == "attempt" for s in steps[name]), "turns": played}
+        )
     for name, taken in steps.items():
         yield {"id": name, "group": name, "steps": taken, "outcome": "unfinished"}
+
+
+def _turn(said: Sequence[Message]) -> Entry:
+    actions = actions_in(Completion("", tool_calls=said[0].get("tool_calls", ()))).calls
+    calls = [
+        [name, *(map(str, given.values()) if isinstance(given, dict) else [str(given)])] for name, given in actions
+    ]
+    return {"reply": said[0]["content"], "calls": calls, "outputs": [message["content"] for message in said[1:]]}
 
 
 def _samples(path: Path) -> Iterator[Entry]:

@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 class ReplyAction(Action):
     completion: str
     finish_reason: str | None = None
+    tool_calls: list[dict[str, Any]] = Field(default_factory=list)
+    """An agent's, in OpenAI's format."""
     instance_id: str | None = None
     """Starts an episode if none is under way, as over plain HTTP, which keeps no state."""
 
@@ -37,6 +39,8 @@ class TurnObservation(Observation):
     role: str
     prompt: str
     feedback: str
+    messages: list[dict[str, str]]
+    """For an agent: the feedback as chat messages, with one for each tool call."""
     outcome: str
     generator_reward: float | None
     attempts_left: int
@@ -65,7 +69,7 @@ class MendEnvironment(Environment):
         if not (isinstance(seed, int | None) and isinstance(instance_id, str | None)):
             raise RequestError("seed must be a whole number, and instance_id a string.")
         self._state = State(episode_id=episode_id or uuid4().hex)
-        self._episode = None
+        self.close()
         with self._working():
             episode = KINDS[kind](self._dealer, instance_id, random.Random(seed))
             return self._observe(episode, episode.start())
@@ -79,6 +83,11 @@ class MendEnvironment(Environment):
         episode, self._episode = self._episode, None
         with self._working():
             return self._observe(episode, episode.step(_completion(action)))
+
+    def close(self) -> None:
+        if self._episode:
+            self._episode.close()
+        self._episode = None
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -95,6 +104,7 @@ class MendEnvironment(Environment):
         self._episode = None if step.done else episode
         _log_fault(step.verdict)
         shown = {name: value for name, value in vars(step).items() if name != "verdict"}
+        shown["messages"] = step.messages[1:]
         prompt = "".join(message["content"] for message in step.prompt)
         return TurnObservation(**shown | {"prompt": as_unicode(prompt), "feedback": as_unicode(step.feedback)})
 
@@ -112,7 +122,8 @@ class Batch(BaseModel):
 
 
 def _completion(reply: ReplyAction | ReplyRow) -> Completion:
-    return Completion(reply.completion, cut_off=reply.finish_reason == "length")
+    calls = reply.tool_calls if isinstance(reply, ReplyAction) else ()
+    return Completion(reply.completion, cut_off=reply.finish_reason == "length", tool_calls=calls)
 
 
 def _log_fault(verdict: Verdict | None) -> None:

@@ -1,19 +1,25 @@
 """Keep the tasks that a model solves some of the time."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.patching import Patching
+from mendgym.episodes.working import Working
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
 from mendgym.policy.model import Completion, ContextOverflowError, Policy, Sampling
 from mendgym.runs.sifting import skips_path
-from mendgym.solve.settings import AskingSettings
+from mendgym.solve.acting import play
+from mendgym.solve.asking import Asker
+from mendgym.solve.log import Journal
+from mendgym.solve.settings import AskingSettings, SolverSettings
 from mendgym.sources.candidates import Skip
 from mendgym.sources.rows import read_rows
 from mendgym.task import Task
-from mendgym.verdict import Outcome
+from mendgym.verdict import Outcome, Verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +34,12 @@ class Sieve:
     policy: Policy
     grader: Grader
     settings: FilterSettings
+    agent: AgentSettings | None = None
 
     def measure(self, task: Task) -> Task | Skip:
         samples = self.settings.samples
         try:
-            solved = sum(self._solves(task, completion) for completion in self._sample(task))
+            solved = sum(map(self._solves, self._episodes(task, self.agent) if self.agent else self._replies(task)))
         except (ContextOverflowError, DataError, ValueError) as error:
             return Skip("cannot be measured", str(error))
         rate = solved / samples
@@ -41,7 +48,7 @@ class Sieve:
             return replace(task, extra={**task.extra, **measured})
         return Skip("solved too rarely" if rate < self.settings.min_rate else "solved too often", f"{solved}/{samples}")
 
-    def _sample(self, task: Task) -> list[Completion]:
+    def _replies(self, task: Task) -> list[Verdict]:
         settings = self.settings
         prompt = Patching(task, self.grader, EpisodeSettings(prompt_tokens=settings.prompt_tokens)).start().prompt
         found: list[Completion] = []
@@ -49,15 +56,22 @@ class Sieve:
             seed = settings.seed * 10_000 + wanted
             sampling = Sampling(temperature=settings.temperature, max_tokens=settings.reply_tokens, n=wanted, seed=seed)
             found += self.policy.complete(prompt, sampling).completions
-        return found
+        return [Patching(task, self.grader).verdict(completion) for completion in found]
 
-    def _solves(self, task: Task, completion: Completion) -> bool:
-        verdict = Patching(task, self.grader).verdict(completion)
+    def _episodes(self, task: Task, agent: AgentSettings) -> Iterator[Verdict]:
+        asking = SolverSettings(**{name: getattr(self.settings, name) for name in vars(AskingSettings())})
+        asker = Asker(self.policy, Journal((), lambda event: None), task.id, asking)
+        for _ in range(asking.samples):
+            with closing(Working(task, self.grader, agent)) as episode:
+                play(episode, asker, asking.temperature)
+                yield episode.finish()
+
+    def _solves(self, verdict: Verdict) -> bool:
         if verdict.reward is None:
             raise (DataError if verdict.outcome is Outcome.BAD_INPUT else MendgymError)(verdict.detail)
         if self.grader.run:
             return verdict.outcome is Outcome.RESOLVED
-        return verdict.similarity >= self.settings.threshold and not completion.cut_off
+        return verdict.similarity >= self.settings.threshold and verdict.outcome is not Outcome.TRUNCATED
 
 
 def measured_counts(output: Path) -> list[tuple[int, int]]:

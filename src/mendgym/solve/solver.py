@@ -1,24 +1,28 @@
 """The solver's loop."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.memory import feedback
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.reproduce import TestWriter
 from mendgym.episodes.survey import FILES_SHOWN
 from mendgym.grade.grader import Grader
-from mendgym.policy.model import Completion, Policy
+from mendgym.policy.model import Policy
 from mendgym.runs.output import Event
+from mendgym.solve.acting import attempt_as_agent
 from mendgym.solve.asking import Asker
 from mendgym.solve.log import Journal
 from mendgym.solve.select import best_attempt
 from mendgym.solve.settings import SolverSettings
 
 SUCCESSES = ("solved", "unverified")
+_LOOKUPS = 3  # before each patch
 _PATCHES_BEFORE_DOUBT = 2  # that fail nothing but generated tests
 
 
@@ -34,7 +38,7 @@ _STRATEGIES = (
     Strategy("first"),
     Strategy("hotter sampling", 1.0),
     Strategy("wider context", 1.0, slice(2 * FILES_SHOWN), 1.5),
-    Strategy("another location", 1.0, slice(FILES_SHOWN // 2, 2 * FILES_SHOWN)),
+    Strategy("another location", 1.0, slice(2, 2 + FILES_SHOWN)),
 )
 
 
@@ -43,18 +47,20 @@ class Solver:
     policy: Policy
     grader: Grader
     settings: SolverSettings
+    agent: AgentSettings | None = None
 
     def solve(self, log: Journal, problem: Problem) -> Event:
         """The best patch, and why the solver stopped."""
         if result := log.earlier(problem.id, "result", 0):
             return result
-        return _Search(problem, self.grader, Asker(self.policy, log, problem.id, self.settings)).run()
+        return _Search(problem, self.grader, Asker(self.policy, log, problem.id, self.settings), self.agent).run()
 
 
 class _Search:
     """Drives one problem's episode: asks for tests and patches, and changes strategy when the model repeats itself."""
 
-    def __init__(self, problem: Problem, grader: Grader, asker: Asker) -> None:
+    def __init__(self, problem: Problem, grader: Grader, asker: Asker, agent: AgentSettings | None) -> None:
+        self._grader, self._agent = grader, agent
         self._asker, self._settings = asker, (settings := asker.settings)
         self._record = partial(asker.log.write, problem.id)
         most = settings.attempts * settings.samples
@@ -64,7 +70,7 @@ class _Search:
         self._calls: dict[int, int] = {}  # each attempt's model call
         self._writer = TestWriter(survey, grader) if survey.wants_reproduction else None
         checks = sum(len(checklist.expected) for checklist in survey.checklists)
-        self._record("located", 0, {"sources": survey.sources[: 2 * FILES_SHOWN], "checks": checks})
+        self._record("located", 0, {"sources": survey.sources[:FILES_SHOWN], "checks": checks})
 
     def run(self) -> Event:
         self._write_tests()
@@ -87,14 +93,8 @@ class _Search:
     def _patch_until_done(self) -> str:
         doubted, strategies, settings = 0, list(_STRATEGIES), self._settings
         for _ in range(settings.attempts):
-            strategy = strategies[0]
-            prompt = partial(self._episode.prompt, files=strategy.files)
-            budget = int(settings.prompt_tokens * strategy.budget_factor)
-            temperature = max(settings.temperature, strategy.least_temperature)
-            answers = self._asker.ask("patch", prompt, budget, temperature, settings.samples)
-            if not answers:
+            if not (fresh := [*(self._episodes if self._agent else self._replies)(strategies[0])]):
                 return "out_of_tokens"
-            fresh = [self._attempt(call, completion, strategy) for call, completion in answers]
             blocked = [a for a in self._attempts if a.failures and all(finding.generated for finding in a.failures)]
             if len(blocked) >= doubted + _PATCHES_BEFORE_DOUBT and not self._success():
                 doubted = len(blocked)
@@ -110,11 +110,39 @@ class _Search:
     def _success(self) -> str | None:
         return next((attempt.outcome for attempt in self._attempts if attempt.outcome in SUCCESSES), None)
 
-    def _attempt(self, call: int, completion: Completion, strategy: Strategy) -> Attempt:
-        step, attempt = self._episode.step(completion), self._attempts[-1]
+    def _replies(self, strategy: Strategy) -> Iterator[Attempt]:
+        """A round of whole replies. While none of them is a patch, the model may ask to see more."""
+        settings, episode = self._settings, self._episode
+        budget, heat = int(settings.prompt_tokens * strategy.budget_factor), self._temperature(strategy)
+        for lookups_left in range(0 if episode.problem.script else _LOOKUPS, -1, -1):
+            prompt = partial(episode.prompt, files=strategy.files, may_ask=bool(lookups_left))
+            answers, made = self._asker.ask("patch", prompt, budget, heat, settings.samples), len(self._attempts)
+            for call, completion in answers:
+                if lookups_left and (requests := episode.look_up(completion)):
+                    self._asker.once("lookup", {"call": call, "feedback": ", ".join(requests)})
+                else:
+                    episode.step(completion)
+                    yield self._recorded(self._attempts[-1], call, strategy)
+            if not answers or len(self._attempts) > made:
+                return
+
+    def _episodes(self, strategy: Strategy) -> Iterator[Attempt]:
+        assert self._agent
+        for _ in range(self._settings.samples):
+            if not self._asker.can_ask:
+                return
+            heat = self._temperature(strategy)
+            attempt, about = attempt_as_agent(self._episode, self._grader, self._asker, self._agent, heat)
+            if attempt:
+                yield self._recorded(attempt, self._asker.calls - 1, strategy, about)
+
+    def _temperature(self, strategy: Strategy) -> float:
+        return max(self._settings.temperature, strategy.least_temperature)
+
+    def _recorded(self, attempt: Attempt, call: int, strategy: Strategy, about: Event | None = None) -> Attempt:
         self._calls[attempt.number] = call
-        fields = {"call": call, "strategy": strategy.name, "outcome": step.outcome, "patch": attempt.patch}
-        self._record("attempt", attempt.number - 1, fields | {"feedback": step.feedback})
+        fields = {"call": call, "strategy": strategy.name, "outcome": attempt.outcome, "patch": attempt.patch}
+        self._record("attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)} | (about or {}))
         return attempt
 
     def _write_tests(self, *, again: bool = False) -> None:

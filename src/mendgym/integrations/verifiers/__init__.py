@@ -1,4 +1,4 @@
-"""Tasksets for verifiers v1 and prime-rl, which find them as the modules `mendgym_repair` and `mendgym_drift`."""
+"""Tasksets for verifiers v1 and prime-rl, which find them as the top-level modules `mendgym_*`."""
 
 from importlib.util import find_spec
 

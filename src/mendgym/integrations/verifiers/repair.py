@@ -20,6 +20,7 @@ from mendgym.sources.completions import reply_text
 from mendgym.sources.taskfile import read_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
+from mendgym.verdict import Verdict
 
 # verifiers' default is a cloud sandbox. The agent here only chats, and patches run in mendgym's own sandbox.
 LOCAL_AGENT = vf.AgentConfig(runtime=vf.SubprocessConfig())
@@ -57,17 +58,23 @@ class RepairTask(vf.Task[RepairData, vf.State, ScoringConfig]):
 
     @vf.reward(weight=1.0)
     async def mendgym(self, trace: Any) -> float:
-        task = self.made or await asyncio.to_thread(self._stored)
+        task = self.made or await asyncio.to_thread(stored_task, self.data)
         verdict = await asyncio.to_thread(Patching(task, grader_of(self.config)).verdict, completion_of(trace))
-        if verdict.reward is None:  # verifiers then marks the trace as not ok
-            raise MendgymError(verdict.detail)
-        trace.record_metrics(figures(verdict))
-        trace.info["outcome"] = verdict.outcome.value
-        return verdict.reward
+        return reward_of(verdict, trace)
 
-    def _stored(self) -> Task:
-        with _loading:
-            return _store(self.data.source, self.data.clones)[self.data.id]
+
+def reward_of(verdict: Verdict, trace: Any) -> float:
+    """Its figures go into the trace."""
+    if verdict.reward is None:  # verifiers then marks the trace as not ok
+        raise MendgymError(verdict.detail)
+    trace.record_metrics(figures(verdict))
+    trace.info["outcome"] = verdict.outcome.value
+    return verdict.reward
+
+
+def stored_task(data: RepairData) -> Task:
+    with _loading:
+        return _store(data.source, data.clones)[data.id]
 
 
 @cache

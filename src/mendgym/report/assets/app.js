@@ -2,7 +2,7 @@
 
 const PAGE_ROWS = 50, ALIKE = 0.8, UNLIKE = 0.2, SIGNAL = 1e-6;
 const report = JSON.parse(document.getElementById("data").textContent), entries = report.entries;
-const KIND = { score: ["Scores", "replies"], run: ["Solver run", "tasks"], train: ["Training run", "replies"] }[report.kind];
+const KIND = { score: ["Scores", "replies"], run: ["Solver run", "tasks"], train: ["Training run", "replies"], several: ["Several runs", "rows"] }[report.kind];
 const present = (rows, key) => rows.map((row) => row[key]).filter((value) => typeof value === "number");
 
 function suspicion({ outcome, similarity, audit, suspicions }) {
@@ -77,7 +77,7 @@ function showSummary(rows) {
   ]);
 }
 
-const FILTERS = ["outcome", "model", "role", "stage", "category", "round", "signal"]
+const FILTERS = ["source", "outcome", "model", "role", "stage", "category", "round", "signal"]
   .map((key) => [key, [...new Set(entries.map((entry) => entry[key]))].filter((value) => value != null).map(String)])
   .filter(([, values]) => values.length > 1);
 

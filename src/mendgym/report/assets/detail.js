@@ -12,11 +12,19 @@ const block = (title, ...children) => h("div.block", {}, h("h3", {}, title), chi
 const verbatim = (text) => h("pre", {}, text);
 const folded = (title, text) => text && h("details", {}, h("summary", {}, title), verbatim(text));
 
+function turnView({ reply, calls, outputs }) {
+  return h("li", {}, reply && h("pre.said", {}, reply),
+    calls.map(([tool, ...given]) => h("pre.said", {}, h("b", {}, tool), " ", given.join("\n"))),
+    outputs.map((output) => h("pre.output", {}, output)));
+}
+
 function stepView(step) {
   const title = step.kind === "tests" ? `Generated tests ${step.number + 1}` : `Attempt ${step.number + 1}`;
   const strategy = step.strategy && step.strategy !== "first" && h("span.muted", {}, step.strategy);
   return h("li", {}, h("h3", {}, title, step.outcome && badge(step.outcome), strategy),
-    step.patch ? diffView(step.patch) : verbatim(step.reply || "(no reply)"),
+    step.turns && h("details", { open: true }, h("summary", {}, `Turns: ${step.turns.length}, ${words(step.ending ?? "unfinished")}`),
+      h("ol.turns", {}, step.turns.map(turnView))),
+    step.patch ? diffView(step.patch) : !step.turns && verbatim(step.reply || "(no reply)"),
     step.feedback && h("pre.feedback", {}, step.feedback));
 }
 

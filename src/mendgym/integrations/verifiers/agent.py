@@ -1,0 +1,75 @@
+"""A shell episode for each task of a file. The harness only chats, and the commands run in mendgym's own sandbox."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import verifiers.v1 as vf
+
+from mendgym.episodes.model import AgentSettings
+from mendgym.episodes.prompts import prompted_tasks
+from mendgym.episodes.working import Working
+from mendgym.errors import DataError
+from mendgym.integrations.verifiers import repair as single
+
+
+class AgentTaskConfig(single.ScoringConfig):
+    run: bool = True
+    turns: int = AgentSettings.turns
+    episode_tokens: int = AgentSettings.episode_tokens
+    command_timeout: float = AgentSettings.command_timeout
+    output_chars: int = AgentSettings.output_chars
+
+    def agent(self) -> AgentSettings:
+        return AgentSettings(**{name: getattr(self, name) for name in vars(AgentSettings()).keys() - {"protocol"}})
+
+
+class AgentTask(vf.Task[single.RepairData, vf.State, AgentTaskConfig]):
+    @property
+    def key(self) -> str:
+        return str(self.data.id)
+
+
+class AgentTasksetConfig(vf.TasksetConfig):
+    tasks: str = ""
+    """A task file, or a Hugging Face data set."""
+    clones: tuple[str, ...] = ()
+    task: AgentTaskConfig = AgentTaskConfig()
+
+
+class AgentTaskset(vf.Taskset[AgentTask, AgentTasksetConfig]):
+    def load(self) -> Iterator[AgentTask]:
+        config = self.config
+        if not config.tasks:
+            raise DataError("name the task file with --env.taskset.tasks.")
+        single.grader_of(config.task)  # a bad value is found before training starts
+        for task, prompt in prompted_tasks(config.tasks, config.clones, 0, agent=config.task.agent()):
+            yield AgentTask(
+                single.RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones), config.task
+            )
+
+
+class AgentEnv(vf.Env[single.RepairEnvConfig]):
+    async def run(self, task: AgentTask, agents: Any) -> None:
+        stored = await asyncio.to_thread(single.stored_task, task.data)
+        with closing(Working(stored, single.grader_of(task.config), task.config.agent())) as episode:
+            await asyncio.to_thread(episode.start)
+            async with agents.agent.interaction(task) as interaction:
+                await _converse(episode, interaction)
+                reward = single.reward_of(await asyncio.to_thread(episode.finish), interaction.trace)
+                interaction.trace.record_reward("mendgym", reward)
+                interaction.trace.record_metrics({"turns": float(episode.turns)})
+
+
+async def _converse(episode: Working, interaction: Any) -> None:
+    """Until the episode ends, or one of verifiers' own limits ends it."""
+    trace, segment = interaction.trace, await interaction.turn()
+    while len(trace.assistant_messages) > episode.turns:
+        # `is_truncated` also holds when the turns are used up, which cuts no reply off.
+        cut_off = trace.calls[-1].finish_reason == "length"
+        step = await asyncio.to_thread(episode.step, replace(single.completion_of(trace), cut_off=cut_off))
+        if step.done or segment.terminated:
+            return
+        segment = await interaction.turn(step.feedback)
