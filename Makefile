@@ -10,11 +10,12 @@ demo: .venv/.base sandbox
 	@echo
 	$(BIN)/mendgym score examples/tasks.jsonl --reply examples/reply.md --id median
 	@echo
-	@if $(BIN)/mendgym doctor >/dev/null; then \
-	  set -x; $(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl --run -o out/tested.jsonl --overwrite; \
-	else echo "The tests were not run, for want of a working sandbox. See docs/sandbox.md."; fi
-	@echo
-	$(BIN)/mendgym report $$(ls out/tested.jsonl 2>/dev/null || echo out/scores.jsonl) -o out/report.html --overwrite
+	@set -e; if $(BIN)/mendgym doctor >/dev/null; then set -x; \
+	  $(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl --run -o out/tested.jsonl --overwrite; \
+	  $(BIN)/python examples/scripted_agent.py out/agent; \
+	  $(BIN)/mendgym report out/tested.jsonl out/agent --tasks examples/tasks.jsonl -o out/report.html --overwrite; \
+	else echo "No test and no agent was run, for want of a working sandbox. See docs/sandbox.md."; \
+	  $(BIN)/mendgym report out/scores.jsonl -o out/report.html --overwrite; fi
 
 quick: .venv/.quick sandbox
 	$(BIN)/pytest -q -n 2 -m "not slow" $(QUICK)

@@ -19,6 +19,9 @@ add() {
 create openenv .venv/bin/python
 add openenv --editable ".[serve]"
 
+create mini-swe-agent .venv/bin/python
+add mini-swe-agent --editable . mini-swe-agent pytest
+
 if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     create verl .venv/bin/python
     # The build of torch that .venv has, where uv might choose another.

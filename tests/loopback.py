@@ -10,7 +10,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         body["text"], body["key"] = (
-            "\n".join(message["content"] for message in body["messages"]),
+            "\n".join(message["content"] or "" for message in body["messages"]),
             self.headers["Authorization"],
         )
         self.server.requests.append(body)

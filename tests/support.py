@@ -129,3 +129,12 @@ def mendgym(*arguments, status=0, env=None, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def bash(command):
+    """An agent's reply in the text protocol."""
+    return f"```bash\n{command}\n```"
+
+
+def tool_call(name, **arguments):
+    return {"id": f"call-{name}", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}

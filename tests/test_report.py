@@ -6,7 +6,7 @@ import shutil
 import pytest
 from loopback import in_turn, model_server
 from playwright.sync_api import sync_playwright
-from support import DATA, EXAMPLES, diff, mendgym, needs, read_rows, write_rows
+from support import DATA, EXAMPLES, diff, mendgym, needs, read_rows, shell, write_rows
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -31,7 +31,7 @@ def show(browser, tmp_path):
     page.on("request", lambda request: request.url.endswith("/report.html") or problems.append(request.url))
 
     def show(source, *options):
-        mendgym("report", source, "-o", tmp_path / "report.html", "--overwrite", *options)
+        mendgym("report", source, *options, "-o", tmp_path / "report.html", "--overwrite")
         page.goto((tmp_path / "report.html").as_uri())
         return page
 
@@ -66,6 +66,15 @@ def test_scores(show, scores):
     page.get_by_label("model").select_option("")
     page.get_by_role("button", name="Repaired").click()
     assert "Repairs" in texts(page, "#detail h3")
+
+
+def test_the_demo_shows_an_agents_episode_beside_the_scores(show, scores, tmp_path):
+    shell("python examples/scripted_agent.py agent", tmp_path)
+    page = show(scores, tmp_path / "agent", "--tasks", EXAMPLES / "tasks.jsonl")
+    page.get_by_label("source").select_option("agent")
+    assert texts(page, ".steps summary") == ["Turns: 3, submitted"]
+    assert [output.split("\n")[-1] for output in texts(page, ".turns .output")] == ["3 2", "2.5 2", "Submitted."]
+    assert texts(page, ".beside h3") == ["Best patch", "Gold patch"]
 
 
 def test_filters_and_keys(show, scores):

@@ -22,7 +22,7 @@ def apart():
     def python(name):
         path = ROOT / ".venv/apart" / name / "bin/python"
         if not path.exists():
-            (pytest.fail if name == "openenv" else pytest.skip)(
+            (pytest.fail if name in ("openenv", "mini-swe-agent") else pytest.skip)(
                 f"scripts/install-frameworks.sh has not installed {name}"
             )
         return path

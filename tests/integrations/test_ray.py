@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 from loopback import model_server
-from support import EXAMPLES, command, diff, examples_of, mendgym, read_rows, shell, write_rows
+from support import EXAMPLES, bash, command, diff, examples_of, mendgym, read_rows, shell, write_rows
 
 from mendgym import load_tasks
 
@@ -86,6 +86,19 @@ def test_the_examples_give_what_one_machine_gives_and_either_resumes_the_other(c
     for name in ("scores.jsonl", "valid.jsonl", "run/predictions.jsonl", "run/log.jsonl"):
         spread, local, resumed = (steady(read_rows(tmp_path / folder / name)) for folder in ("out", "local", "half"))
         assert spread == local == resumed != []
+
+
+def test_agents_give_what_one_machine_gives(cluster, tmp_path):
+    def agent(request):
+        return bash("submit") if len(request["messages"]) > 3 else answer(request)
+
+    with model_server(agent) as server:
+        flags = "--agent", "--protocol", "text", "--no-test-generation", "--base-url", server.url
+        for name, where in (("spread", ["--ray", cluster.address]), ("local", [])):
+            mendgym("solve", EXAMPLES / "tasks.jsonl", "-o", tmp_path / name, *flags, *where, env=cluster.env)
+    spread, local = (steady(read_rows(tmp_path / name / "log.jsonl")) for name in ("spread", "local"))
+    assert spread == local
+    assert sum(event["kind"] == "turn" for event in spread) == 6
 
 
 def test_similarity_goes_in_batches_and_keeps_its_order(cluster, tmp_path):

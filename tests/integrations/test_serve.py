@@ -12,7 +12,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, write_rows
+from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, tool_call, write_rows
 
 from mendgym import drift
 from mendgym.drift.seeded import breakable
@@ -127,6 +127,29 @@ def test_the_examples(apart, url, tmp_path):
     assert json.loads(shell(curl.replace("http://127.0.0.1:8765", url), tmp_path).stdout) == {
         "scores": [{"outcome": "malformed", "similarity": 0, "reward": -0.1}]
     }
+
+
+def test_the_example_of_an_agent(apart, url):
+    code = examples_of("docs/integrations/agents.md", "python")[1].replace("http://127.0.0.1:8765", url)
+    done = subprocess.run([apart("openenv"), "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.endswith("Changed stats.py.\nresolved 1.0 True\n"), done.stderr
+    assert "Small statistics" in done.stdout
+
+
+def test_agents_side_by_side_with_native_calls(url, play):
+    def episode(new):
+        edit = tool_call("edit", path="/testbed/stats.py", old="ordered[middle]", new=new)
+        turns = [edit, tool_call("bash", command="tail -1 stats.py")], [tool_call("submit")]
+        return [{"kind": "agent", "instance_id": "median"}, *({"completion": "", "tool_calls": c} for c in turns)]
+
+    right, wrong = played = play(url, [episode("(ordered[middle] + ordered[~middle]) / 2"), episode("2.5")])
+    assert [(m["tool_call_id"], m["content"]) for m in wrong[1]["messages"]] == [
+        ("call-edit", "Changed /testbed/stats.py."),
+        ("call-bash", "    return 2.5"),
+    ]
+    assert [(turn["reward"], turn["done"]) for turn in right] == [(None, False), (None, False), (1, True)]
+    assert wrong[2]["outcome"] == "unresolved"
+    assert not [secret for secret in HIDDEN if secret in json.dumps(played)]
 
 
 def test_sixteen_episodes_at_once_earn_the_rewards_of_the_command(url, play, scored):

@@ -4,7 +4,7 @@ from itertools import cycle
 
 import pytest
 from loopback import model_server
-from support import EXAMPLES, ROOT, examples_of, read_rows, shell, write_rows
+from support import EXAMPLES, ROOT, bash, examples_of, read_rows, shell, write_rows
 
 from mendgym import load_tasks
 
@@ -46,6 +46,22 @@ def test_repair_rollouts_earn_the_rewards_of_the_command(scored, tmp_path):
     wanted = [(name, row["outcome"], row["reward"]) for name, rows in first.items() for row in rows[1:]]
     assert sorted(found) == sorted(wanted + [(name, "truncated", -0.1) for name in first])
     assert "test_median_even" not in json.dumps(episodes)
+
+
+@pytest.mark.parametrize("limit", ["--env.taskset.task.turns 2", "--env.agent.max-turns 2"])
+def test_an_agent_that_uses_up_its_turns_is_graded_on_its_files(tmp_path, bubblewrap, limit):
+    (script,) = examples_of("docs/integrations/agents.md", "sh")
+
+    def model(request):
+        fixes = "Small statistics" in request["text"]
+        return (EXAMPLES / "reply.md").read_text() if fixes else bash("head -1 *.py")
+
+    episodes = evaluate(script.replace("--env.taskset.task.turns 40", limit), model, tmp_path)
+    assert sorted(
+        (e["ok"], t["info"]["outcome"], t["rewards"]["mendgym"]["score"], t["metrics"]["turns"])
+        for e in episodes
+        for t in e["traces"]
+    ) == [(True, "abstained", 0, 2), (True, "resolved", 1, 2)]
 
 
 def test_an_unscored_rollout_is_not_ok(tmp_path):

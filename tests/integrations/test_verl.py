@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, examples_of, read_rows, shell
+from support import EXAMPLES, ROOT, bash, examples_of, read_rows, shell
 
 from mendgym import DataError, load_tasks, repair_prompt
 from mendgym.integrations.verl import compute_score
@@ -13,16 +13,35 @@ PAGE = "docs/integrations/verl.md"
 ROW = read_rows(EXAMPLES / "tasks.jsonl")[0]
 
 
-def test_the_example_in_verls_own_loader_and_reward_manager(apart, scored, tmp_path):
+@pytest.fixture
+def in_verl(apart, tmp_path):
+    """Runs a program of apart/ beside the exported tasks."""
     shell(*examples_of(PAGE, "sh"), tmp_path)
-    job = {"overrides": examples_of(PAGE, "text")[0].split(), "replies": scored[True]}
     offline = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "RAY_USAGE_STATS_ENABLED": "0"}
-    program = [apart("verl"), Path(__file__).parent / "apart/verl_rewards.py"]
-    done = subprocess.run(
-        program, input=json.dumps(job), cwd=tmp_path, capture_output=True, text=True, env=os.environ | offline
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    found = json.loads(done.stdout.splitlines()[-1])
+    env = os.environ | offline | {"PYTHONPATH": str(ROOT / "tests")}
+
+    def run(name, job):
+        program = [apart("verl"), Path(__file__).parent / "apart" / name]
+        done = subprocess.run(program, input=json.dumps(job), cwd=tmp_path, capture_output=True, text=True, env=env)
+        assert done.returncode == 0, done.stderr[-3000:]
+        return json.loads(done.stdout.splitlines()[-1])
+
+    return run
+
+
+def test_the_agent_loop_trains_on_the_replies_alone(in_verl):
+    overrides = examples_of("docs/integrations/agents.md", "text")[0].split()
+    replies = [bash("cat stats.py"), (EXAMPLES / "reply.md").read_text(), bash("submit")]
+    short = [*overrides, f"data.max_response_length={len(replies[1]) + 150}"]
+    whole, full = in_verl("verl_agents.py", [(overrides, replies), (short, [replies[1], bash("seq 1000")])])
+    assert (whole["reward"], whole["trained"]) == (1, "".join(f"{reply}<|im_end|>" for reply in replies))
+    assert ("You have 40 turns" in whole["prompt"], "Small statistics" in whole["masked"]) == (True, True)
+    assert (full["reward"], "999" in full["masked"]) == (1, False)
+
+
+def test_the_example_in_verls_own_loader_and_reward_manager(in_verl, scored):
+    job = {"overrides": examples_of(PAGE, "text")[0].split(), "replies": scored[True]}
+    found = in_verl("verl_rewards.py", job)
     assert [result["reward_score"] for result in found["results"]] == [row["reward"] for row in scored[True]]
     assert len({tuple(result["reward_extra_info"]) for result in found["results"]}) == 1
     assert found["prompts"] == {

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 from loopback import in_turn, model_server
+from shop import FAILING, FILES, FIX, IDLE, ISSUE, SOURCE, arguments, edit, of_kind, solve, wants_tests, written
 from support import (
     EXAMPLES,
     command,
@@ -28,63 +29,6 @@ from mendgym import load_tasks
 from mendgym.sources.taskfile import task_to_row
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
-
-SOURCE = "def scale(x):\n    return x\n\n\ndef price(count):\n    return scale(count) + 3\n"
-FILES = {
-    "shop/__init__.py": "",
-    "shop/prices.py": SOURCE,
-    "shop/names.py": "def shout(name):\n    return name.upper()\n",
-    "tests/test_prices.py": "from shop.prices import scale\n\n\ndef test_scale():\n    assert scale(5) == 5\n",
-}
-ISSUE = "price adds 3 instead of multiplying by 3\n\nprice(2) gives 5 and should give 6."
-FAILING = {"tests/test_bug.py": "from shop.prices import price\n\n\ndef test_price():\n    assert price(2) == 6\n"}
-
-
-def edit(old, new, source=SOURCE):
-    return "```diff\n" + diff({"shop/prices.py": source}, {"shop/prices.py": source.replace(old, new)}) + "```"
-
-
-def written(before="price(2) == 5", after="price(2) == 6", head="from shop.prices import price"):
-    return f"```python\n{head}\n\ndef test_before():\n    assert {before}\n\ndef test_after():\n    assert {after}\n```"
-
-
-FIX, IDLE = edit("+ 3", "* 3"), edit("+ 3", "+ 3 + 0")
-
-
-def wants_tests(request):
-    return request["text"].startswith("Write tests")
-
-
-@pytest.fixture
-def repo(tmp_path):
-    commit(tmp_path / "repo", FILES)
-    (tmp_path / "issue.md").write_text(ISSUE)
-    return tmp_path / "repo"
-
-
-def arguments(repo, server, *flags, run="run"):
-    return (
-        "solve",
-        "--repo",
-        repo,
-        "--issue",
-        repo.parent / "issue.md",
-        "-o",
-        repo.parent / run,
-        "--base-url",
-        server.url,
-        *flags,
-    )
-
-
-def solve(repo, server, *flags, run="run", status=0, **options):
-    mendgym(*arguments(repo, server, *flags, run=run), status=status, **options)
-    return read_rows(repo.parent / run / "log.jsonl")
-
-
-def of_kind(log, kind, field):
-    return [event[field] for event in log if event["kind"] == kind]
-
 
 # The mistake, what the model must be told before it stops making it, and the least memory that tells it.
 MISTAKES = {
@@ -182,6 +126,35 @@ def test_repeats_change_the_strategy_and_the_best_patch_is_kept(repo):
     assert [request["temperature"] for request in server.requests] == [0.3] * 3 + [1] * 3
     assert [request["text"].count("<file ") for request in server.requests[3:5]] == [4, 8]
     assert (of_kind(log, "result", "reason"), of_kind(log, "result", "attempt")) == (["repeating"], [2])
+
+
+def test_the_model_may_ask_for_files_and_names_before_it_patches(repo):
+    commit(
+        repo, {"lib/far.py": "class Far:\n    def away(self):\n        return 'unmentioned'\n", "notes.txt": "Ours.\n"}
+    )
+    with model_server(in_turn("<show>Far.away</show> <show>notes.txt</show> <show>../issue.md</show>", FIX)) as server:
+        log = solve(repo, server, "--no-test-generation", "--attempts", 1)
+    wanted = "'unmentioned'", "Ours.", "Not found: ../issue.md."
+    assert [[text in request["text"] for text in wanted] for request in server.requests] == [[False] * 3, [True] * 3]
+    assert of_kind(log, "attempt", "outcome") == ["unverified"]
+
+
+def test_a_model_that_only_ever_asks_runs_out_of_attempts(repo):
+    with model_server(in_turn("<show>price</show>")) as server:
+        solve(repo, server, "--no-test-generation", "--attempts", 1, status=1)
+    assert ["<show>" in request["messages"][0]["content"] for request in server.requests] == [True, True, True, False]
+
+
+def test_prompts_show_fixtures_the_reproduction_and_what_was_last_patched(repo):
+    far = {"lib/far.py": "UNMENTIONED = 1\nBESIDE = 2\n"}
+    commit(repo, far | {"tests/conftest.py": "import pytest\n\n\n@pytest.fixture\ndef basket():\n    return []\n"})
+    patches = in_turn(diff(far, {"lib/far.py": "UNMENTIONED = 3\nBESIDE = 2\n"}, context=0), FIX)
+    with model_server(lambda request: written() if wants_tests(request) else patches(request)) as server:
+        solve(repo, server)
+    tests, first, second = (request["messages"][0]["content"] for request in server.requests)
+    assert ("basket" in tests, "from shop.prices import scale" in tests) == (True, True)
+    assert ("def test_after" in first, "assert 5 == 6" in first, "BESIDE" in first) == (True, True, False)
+    assert ("BESIDE" in second, "replaces the last" in second, "may be outdated" in second) == (True, True, True)
 
 
 def test_among_equal_evidence_agreement_decides_even_if_the_server_ignores_n(repo):

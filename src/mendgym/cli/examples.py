@@ -12,7 +12,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    wanted = {options.folder / file.name: file.read_bytes() for file in files("mendgym_examples").iterdir()}
+    bundled = [file for file in files("mendgym_examples").iterdir() if file.is_file()]
+    wanted = {options.folder / file.name: file.read_bytes() for file in bundled}
     if edited := [path for path, data in wanted.items() if path.exists() and path.read_bytes() != data]:
         raise DataError(f"{edited[0]} exists, and differs from the example. Name another folder.")
     options.folder.mkdir(parents=True, exist_ok=True)

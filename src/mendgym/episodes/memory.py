@@ -81,7 +81,8 @@ def _explained(finding: Finding) -> str:
 def reproduction(checklist: Checklist) -> str:
     """Generated tests, and what they print today."""
     path, code, _ = checklist.suite.tests[0]
-    shown = f"These tests, in {path}, were written to reproduce the issue:\n```python\n{fit_text(code or '', _PATCH_TOKENS, estimate_tokens)}```\n"
+    fitted = fit_text(code or "", _PATCH_TOKENS, estimate_tokens)
+    shown = f"These tests, in {path}, were written to reproduce the issue:\n```python\n{fitted}```\n"
     return shown + (checklist.today and f"Today they give:\n{checklist.today}\n")
 
 

@@ -10,7 +10,8 @@ from mendgym.patch.text import Text
 
 _LONGEST = 60
 _DEFINITION = re.compile(
-    r"( {0,4}|\t)(?:(?:export|default|async|pub(?:\([\w ]+\))?|public|private|protected|static|abstract|final|unsafe) +)*+"
+    r"( {0,4}|\t)"
+    r"(?:(?:export|default|async|pub(?:\([\w ]+\))?|public|private|protected|static|abstract|final|unsafe) +)*+"
     r"(?:(?:def|class|function\*?|fn|func(?: \([^()]*\))?|struct|enum|trait|impl(?:<[^>]*>)?|interface|type) +(\w+)"
     r"|(?!(?:if|for|while|switch|catch|else|return)\b)(?:[\w<>\[\]*]+ +)*\**(\w+)\([^;]*\)[^;()]*\{\s*$)"
 )

@@ -132,10 +132,9 @@ def _attempts(path: Path) -> Iterator[Entry]:
             detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
             ending = {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
             yield {"id": name, "group": name, "steps": steps.pop(name, []), **ending}
-    for name, played in turns.items():
-        steps[name].append(
-            {"kind": "attempt", "number": sum(s["kind"] == "attempt" for s in steps[name]), "turns": played}
-        )
+    for name, under_way in turns.items():
+        number = sum(step["kind"] == "attempt" for step in steps[name])
+        steps[name].append({"kind": "attempt", "number": number, "turns": under_way})
     for name, taken in steps.items():
         yield {"id": name, "group": name, "steps": taken, "outcome": "unfinished"}
 

@@ -60,8 +60,11 @@ def attempt_as_agent(
     with closing(Working(patching.survey.problem, grader, agent, _notes(patching, asker.settings.memory))) as episode:
         episode.workspace().shell.write(tests)
         conversation, is_over = play(episode, asker, heat)
-        about = {"prompt": conversation[0]["content"], "turns": [first_turn, asker.counts["turn"]]}
-        about["ending"] = episode.ending or "out_of_tokens"
+        about: dict[str, object] = {
+            "prompt": conversation[0]["content"],
+            "turns": [first_turn, asker.counts["turn"]],
+            "ending": episode.ending or "out_of_tokens",
+        }
         try:
             changes = _without_scratch(episode.workspace().changes().files, patching)
         except PatchError as error:
@@ -84,6 +87,6 @@ def _notes(patching: Patching, memory: str) -> str:
 
 
 def _without_scratch(changes: Sequence[FileChange], patching: Patching) -> list[FileChange]:
-    """Deeper in a project, a file that nothing names may still be found by its place, as a template or a migration is."""
+    """Deeper in a project, a file that nothing names may still be found by its place, as a migration is."""
     litter = litter_in(changes, ())
     return [c for c in changes if c.path not in litter or ("/" in c.path and not patching.problem.script)]

@@ -6,22 +6,10 @@ import sys
 
 import torch
 from hydra import compose, initialize_config_module
-from transformers import PreTrainedTokenizerFast
+from tiny import byte_tokenizer
 from verl import DataProto
 from verl.trainer.ppo.reward import load_reward_manager
 from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
-
-
-def byte_tokenizer():
-    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-
-    backend = Tokenizer(
-        models.BPE({byte: at for at, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, [])
-    )
-    backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
-    return PreTrainedTokenizerFast(
-        tokenizer_object=backend, chat_template="{% for m in messages %}{{ m.content }}{% endfor %}"
-    )
 
 
 async def main(job):
