@@ -1,5 +1,6 @@
-"""With no model, how often is a file of the gold patch among the locator's first five, in the whole repository?"""
+"""With no model, does the solver rank a file of the gold patch high, and show every line that the gold removes?"""
 
+import re
 import time
 from collections import defaultdict
 from dataclasses import replace
@@ -7,27 +8,49 @@ from statistics import fmean
 
 import corpus
 
+from mendgym.episodes.issue_prompt import TEMPLATE
 from mendgym.episodes.locate import rank_sources
-from mendgym.patch.parse import parse_diff
+from mendgym.episodes.located_prompt import located_prompt
+from mendgym.episodes.lookups import OFFER
+from mendgym.episodes.problem import from_task
+from mendgym.episodes.survey import FILES_SHOWN
+from mendgym.patch.apply import apply_reply
+from mendgym.solve.settings import SolverSettings
+
+
+def shown_lines(problem, ranking):
+    """Of the first prompt, by path and index."""
+    budget = SolverSettings().prompt_tokens
+    (prompt,) = located_prompt(problem, f"{TEMPLATE}\n{OFFER}", ranking, ranking[:FILES_SHOWN], (), budget)
+    listings = re.findall(r'(?ms)^<file path="(.*?)">$(.*?)^</file>$', prompt["content"])
+    return {(path, int(number) - 1) for path, body in listings for number in re.findall(r"(?m)^(\d+) \|", body)}
+
+
+def measure(task):
+    problem, started = from_task(task), time.monotonic()
+    ranking = rank_sources(problem.tree, task.statement)
+    seconds, changes = time.monotonic() - started, apply_reply(task.tree, task.gold).files
+    wanted = {change.path for change in changes}
+    rank = next((rank for rank, path in enumerate(ranking, 1) if path in wanted), len(ranking) + 99)
+    removed = {(c.source, at) for c in changes for block in c.blocks for at in range(block.old_start, block.old_end)}
+    return rank, seconds, removed <= shown_lines(problem, ranking) if removed else None
+
+
+def figures(measured):
+    ranks, seconds, shown = zip(*measured, strict=True)
+    shown = [is_shown for is_shown in shown if is_shown is not None]
+    shares = (fmean(rank <= 1 for rank in ranks), fmean(rank <= 5 for rank in ranks), fmean(shown))
+    return [len(ranks), len(shown), *(f"{share:.1%}" for share in shares), f"{max(seconds):.1f}"]
+
 
 if __name__ == "__main__":
     parser = corpus.arguments(__doc__)
-    parser.add_argument("--clones", required=True)
-    options, ranks, slowest = parser.parse_args(), defaultdict(list), defaultdict(float)
+    parser.add_argument("--clones", required=True, action="append")
+    options, found = parser.parse_args(), defaultdict(list)
     for task in corpus.tasks(options.corpus, clones=options.clones).values():
-        started = time.monotonic()
-        ranking = rank_sources(replace(task, files={}).tree, task.statement)
-        slowest[task.repo] = max(slowest[task.repo], time.monotonic() - started)
-        wanted = {edit.path for edit in parse_diff(task.gold).edits}
-        ranks[task.repo].append(
-            next((rank for rank, path in enumerate(ranking, 1) if path in wanted), len(ranking) + 99)
-        )
-    ranks["all"] = [rank for some in ranks.values() for rank in some]
-    slowest["all"] = max(slowest.values())
+        found[task.repo].append(measure(replace(task, files={})))
+    found["all"] = [measured for some in found.values() for measured in some]
     corpus.print_table(
-        ["Repository", "Tasks", "First", "First five", "Slowest (s)"],
-        [
-            [repo, len(some), *(f"{fmean(rank <= k for rank in some):.1%}" for k in (1, 5)), f"{slowest[repo]:.1f}"]
-            for repo, some in ranks.items()
-        ],
+        ["Repository", "Tasks", "That remove lines", "First", "First five", "All shown", "Slowest (s)"],
+        [[repo, *figures(measured)] for repo, measured in found.items()],
     )

@@ -27,7 +27,8 @@ if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     # The build of torch that .venv has, where uv might choose another.
     cp -Rp .venv/lib/*/site-packages/torch .venv/lib/*/site-packages/torchgen .venv/lib/*/site-packages/functorch \
         .venv/lib/*/site-packages/torch-*.dist-info $apart/verl/lib/*/site-packages
-    add verl --editable . verl pytest
+    # Its agent loops import the last three, which come with an inference engine.
+    add verl --editable . verl pytest cachetools fastapi uvicorn
 fi
 
 for versions in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH=$PATH:$versions; done

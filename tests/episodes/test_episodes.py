@@ -6,7 +6,7 @@ from support import EXAMPLES
 
 from mendgym import Grader, Runtime, load_tasks
 from mendgym.episodes.dealer import KINDS, Dealer, RequestError
-from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
 from mendgym.grade.grader import grade_changes
@@ -59,7 +59,7 @@ def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
 
 
 def test_the_dealer_refuses_what_cannot_be():
-    dealer = Dealer(TaskStore([TASK]), Grader(run=False), EpisodeSettings())
+    dealer = Dealer(TaskStore([TASK]), Grader(run=False), EpisodeSettings(), AgentSettings())
     assert KINDS["repair"](dealer, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
     for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
         with pytest.raises(RequestError):

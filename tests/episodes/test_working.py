@@ -115,7 +115,7 @@ def test_at_a_limit_the_tree_is_graded_as_it_stands(grader, limit, rest):
 def test_nothing_runs_of_a_reply_that_was_cut_off_or_whose_patch_fails(grader):
     failing = f"```diff\n--- a/stats.py\n+++ b/stats.py\n@@\n-nothing like it\n+x\n```\n{bash('touch b')}"
     steps = play(grader, Completion(bash("touch a"), cut_off=True), failing, bash("ls"))
-    assert [step.feedback[:20] for step in steps] == ["The reply hit the to", "Nothing was done. st", "stats.py"]
+    assert [step.feedback[:17] for step in steps] == ["The reply hit the", "Nothing was done.", "stats.py"]
 
 
 def test_a_fault_of_the_task_gives_no_reward_and_tells_nothing(grader):

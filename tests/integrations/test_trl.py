@@ -80,7 +80,10 @@ def test_the_example_trains(tmp_path, monkeypatch, bubblewrap, chat):
 def test_an_agent_trains_on_its_own_tokens_alone(tmp_path, monkeypatch, bubblewrap):
     tokenizer = byte_tokenizer((Path(trl.__file__).parent / "chat_templates/qwen2_5.jinja").read_text())
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
-    for part in (tokenizer, LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes))):
+    for part in (
+        tokenizer,
+        LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=8192, **sizes)),
+    ):
         part.save_pretrained(tmp_path / "model")
 
     def call(name, **arguments):

@@ -100,7 +100,7 @@ def test_a_killed_episode_resumes_with_its_files_and_repeats_no_call(repo):
             process.kill()
         release.set()
         log = solve(repo, server, *flags)
-        assert "another agent" in mendgym(*arguments(repo, server, "--no-test-generation"), status=2).stderr
+        assert "another agent" in mendgym(*arguments(repo, server, *flags, "--turns", 9), status=2).stderr
     _, lost, again = server.requests
     assert (again["messages"], "* 3" in of_kind(log, "result", "patch")[0]) == (lost["messages"], True)
 

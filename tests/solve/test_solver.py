@@ -114,7 +114,7 @@ def test_a_wrong_test_is_corrected_once_its_writer_sees_the_patches(repo):
 
 
 def test_repeats_change_the_strategy_and_the_best_patch_is_kept(repo):
-    write_files(repo, FAILING | {f"shop/extra{n}.py": f"price_{n} = {n}\n" for n in range(6)})
+    write_files(repo, FAILING | {f"shop/extra{n}.py": f"price_{n} = {n}\n" for n in range(30)})
     reworded = "shop/prices.py\n<<<<<<< SEARCH\n    return scale(count) + 3\n=======\n    return scale(count) + 3 + 0\n>>>>>>> REPLACE"
     with model_server(in_turn(edit("return x\n", "return 0\n"), IDLE, reworded)) as server:
         log = solve(repo, server, "--test-command", "pytest -q", "--attempts", 20, status=1)
@@ -124,7 +124,7 @@ def test_repeats_change_the_strategy_and_the_best_patch_is_kept(repo):
         "another location",
     ]
     assert [request["temperature"] for request in server.requests] == [0.3] * 3 + [1] * 3
-    assert [request["text"].count("<file ") for request in server.requests[3:5]] == [4, 8]
+    assert [request["text"].count('<file path="shop') for request in server.requests[3:5]] == [12, 24]
     assert (of_kind(log, "result", "reason"), of_kind(log, "result", "attempt")) == (["repeating"], [2])
 
 
@@ -132,6 +132,7 @@ def test_the_model_may_ask_for_files_and_names_before_it_patches(repo):
     commit(
         repo, {"lib/far.py": "class Far:\n    def away(self):\n        return 'unmentioned'\n", "notes.txt": "Ours.\n"}
     )
+    commit(repo, {f"shop/extra{n}.py": f"price_{n} = price({n})\n" for n in range(12)})
     with model_server(in_turn("<show>Far.away</show> <show>notes.txt</show> <show>../issue.md</show>", FIX)) as server:
         log = solve(repo, server, "--no-test-generation", "--attempts", 1)
     wanted = "'unmentioned'", "Ours.", "Not found: ../issue.md."
@@ -148,11 +149,13 @@ def test_a_model_that_only_ever_asks_runs_out_of_attempts(repo):
 def test_prompts_show_fixtures_the_reproduction_and_what_was_last_patched(repo):
     far = {"lib/far.py": "UNMENTIONED = 1\nBESIDE = 2\n"}
     commit(repo, far | {"tests/conftest.py": "import pytest\n\n\n@pytest.fixture\ndef basket():\n    return []\n"})
+    commit(repo, {"tests/test_prices.py": FILES["tests/test_prices.py"].replace("test_scale()", "test_scale(basket)")})
+    commit(repo, {f"shop/extra{n}.py": f"price_{n} = price({n})\n" for n in range(12)})
     patches = in_turn(diff(far, {"lib/far.py": "UNMENTIONED = 3\nBESIDE = 2\n"}, context=0), FIX)
     with model_server(lambda request: written() if wants_tests(request) else patches(request)) as server:
         solve(repo, server)
     tests, first, second = (request["messages"][0]["content"] for request in server.requests)
-    assert ("basket" in tests, "from shop.prices import scale" in tests) == (True, True)
+    assert ("def basket" in tests, "from shop.prices import scale" in tests) == (True, True)
     assert ("def test_after" in first, "assert 5 == 6" in first, "BESIDE" in first) == (True, True, False)
     assert ("BESIDE" in second, "replaces the last" in second, "may be outdated" in second) == (True, True, True)
 

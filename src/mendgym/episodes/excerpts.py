@@ -1,7 +1,7 @@
 """Fit text and numbered files into a token budget."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -68,9 +68,12 @@ def fit_files(
     for path, passage, _ in (*(piece for span in wanted for piece in ranked if piece.touches(span)), *ranked):
         new = {*passage.headers, *range(passage.start, passage.end)} - shown.get(path, set())
         frame = "" if path in shown else _listing(path, f"{_GAP}\n")
-        if (cost := count(frame + _numbered(files[path], sorted(new), ends=False))) <= budget:
-            budget -= cost
-            shown[path] = shown.get(path, set()) | new
+        # Of the likeliest passage, a part is better than nothing.
+        for part in [sorted(new)] if shown else _narrowing(files[path], sorted(new), issue):
+            if (cost := count(frame + _numbered(files[path], part, ends=False))) <= budget:
+                budget -= cost
+                shown[path] = shown.get(path, set()) | {*part}
+                break
     return "".join(_listing(path, _numbered(files[path], sorted(shown[path]))) for path in files if path in shown)
 
 
@@ -99,6 +102,17 @@ def _relevance(pieces: Sequence[_Piece], issue: str, marks: Sequence[Span]) -> l
         return max((own[other] for other in near), default=0.0)
 
     return [score + _NEIGHBOUR * beside(at) for at, score in enumerate(own)]
+
+
+def _narrowing(text: str, indexes: list[int], issue: str) -> Iterator[list[int]]:
+    """All of these lines, and then ever fewer around the one that best matches the issue."""
+    yield indexes
+    lines = Text.of(text).lines
+    terms = {at: terms_of(lines[at]) for at in indexes}
+    query = Query(issue, [*terms.values()])
+    best = max(indexes, key=lambda at: query.match(terms[at]), default=0)
+    nearest = sorted(indexes, key=lambda at: abs(at - best))
+    yield from (sorted(nearest[:size]) for size in range(len(nearest) - 1, 0, -1))
 
 
 def _numbered(text: str, indexes: Sequence[int], *, ends: bool = True) -> str:
