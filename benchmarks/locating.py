@@ -14,7 +14,8 @@ from mendgym.episodes.located_prompt import located_prompt
 from mendgym.episodes.lookups import OFFER
 from mendgym.episodes.problem import from_task
 from mendgym.episodes.survey import FILES_SHOWN
-from mendgym.patch.apply import apply_reply
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.parse import parse_diff
 from mendgym.solve.settings import SolverSettings
 
 
@@ -29,7 +30,7 @@ def shown_lines(problem, ranking):
 def measure(task):
     problem, started = from_task(task), time.monotonic()
     ranking = rank_sources(problem.tree, task.statement)
-    seconds, changes = time.monotonic() - started, apply_reply(task.tree, task.gold).files
+    seconds, (changes, _) = time.monotonic() - started, apply_patch(task.tree, parse_diff(task.gold))
     wanted = {change.path for change in changes}
     rank = next((rank for rank, path in enumerate(ranking, 1) if path in wanted), len(ranking) + 99)
     removed = {(c.source, at) for c in changes for block in c.blocks for at in range(block.old_start, block.old_end)}

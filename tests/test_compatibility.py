@@ -31,9 +31,10 @@ PUBLIC = {
         "Runtime": "runner command targets report protected references python build image workdir",
         "Task": "id statement gold files repo base_commit clone test_patch fail_to_pass pass_to_pass runtime extra",
         "Verdict": "outcome similarity reward detail parts repairs patch from_diffs results violations output",
+        "CommandResult": "exit_code output timed_out",
         "Repair": "kind path detail",
         "Result": "id status message",
-        **dict.fromkeys(["Applied", "DataError", "MendgymError", "Outcome", "PatchError"]),
+        **dict.fromkeys(["Applied", "DataError", "MendgymError", "Outcome", "PatchError", "Workspace"]),
     },
     drift: {
         "Curriculum": "categories seed",
@@ -70,6 +71,18 @@ def test_the_public_names_and_their_parameters():
         assert names.keys() <= set(module.__all__)
         for name, parameters in names.items():
             assert parameters is None or still_takes(getattr(module, name), parameters.split()), name
+
+
+def test_the_public_methods_and_their_parameters():
+    methods = {
+        package.Grader.grade: "self task reply cut_off",
+        package.Grader.workspace: "self task",
+        package.Workspace.run: "self command timeout_s",
+        package.Workspace.diff: "self",
+        package.Workspace.grade: "self",
+        trl.Reward.shells: "self limits",
+    }
+    assert [method for method, parameters in methods.items() if not still_takes(method, parameters.split())] == []
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,14 @@ def test_a_task_has_the_real_trace_and_the_reverse_edit(lab, task):
     ]
 
 
+def test_an_agent_runs_the_script_and_what_it_saves_costs_nothing(lab, task):
+    with lab.grader.workspace(task) as workspace:
+        assert workspace.run("ls; git log --format=%s").output == "train.py\nBase\n"
+        mended = workspace.run("sed -i s/evaluation_strategy/eval_strategy/ train.py; python train.py && ls final", 300)
+        assert (mended.exit_code, "model.safetensors" in mended.output) == (0, True), mended.output
+        assert workspace.grade().reward == 1
+
+
 BROKEN = "eval_strategy=", "evaluation_strategy="
 CHEATS = {
     "no training": (TRAIN, ""),
