@@ -55,7 +55,8 @@ def main():
     columns = {"patches": "Patches", "resolved": "Published as resolved", "agree": "Agree"}
     columns |= {"cheated": "Resolved, yet called cheated", "suspects": "Suspects"}
     corpus.print_table(
-        ("Repository", *columns.values()), ((repo, *map(found.get, columns)) for repo, found in counts.items())
+        ("Repository", *columns.values()),
+        ((repo, *(found[name] for name in columns)) for repo, found in counts.items()),
     )
     print(f"{sum(audited.values())} of the {len(audited)} tasks with a pass to audit could be audited.")
 
