@@ -74,7 +74,7 @@ class Go(Runner):
         command = ["go", "test", "-json", "-vet=off", "-count=1", *self.job["command"], *options]
         done = self.call(command, self._folders[package])
         printed: Dict[str, str] = defaultdict(str)
-        ended = {}
+        ended: Dict[str, str] = {}
         for line in done.stdout.split("\n"):
             event = json.loads(line) if line.startswith('{"') else {"Output": line + "\n"}
             name = event.get("Test", "")
