@@ -21,7 +21,8 @@ _ALWAYS_DEFINED = frozenset({
     "unicode", "basestring", "long", "xrange", "unichr", "raw_input",
 })  # fmt: skip
 _BARE_WORD = re.compile(r"(?<![\w.])\w+")
-_FUNCTION = re.compile(r"(\n( {0,4})def \w++)\(.*+(?:\n++\2[ )].*+)*+")
+_OUTER = re.compile(r"\n()(?:def|class) .*+(?:\n++[ )].*+)*+")
+_METHOD = re.compile(r"\n( {1,4})def .*+(?:\n++\1[ )].*+)*+")
 _OPEN_ENDED = ("import *", "globals()[", "globals().update")
 _MOST_NAMES = 200
 _LONGEST_IMPORT = 2_000
@@ -117,10 +118,11 @@ def _undefined(source: str, names: set[str]) -> set[str]:
     if not names or any(sign in source for sign in _OPEN_ENDED):
         return set()
 
-    def emptied(function: re.Match[str]) -> str:
-        return function[0] if any(_is_used(name, function[0]) for name in names) else f"{function[1]}(): pass\n"
+    def emptied(definition: re.Match[str]) -> str:
+        is_needed = any(_is_used(name, definition[0]) for name in names)
+        return definition[0] if is_needed else f"\n{definition[1]}def _(): pass\n"
 
-    if not (module := symbols_of(_FUNCTION.sub(emptied, source)) or symbols_of(source)):
+    if not (module := symbols_of(_METHOD.sub(emptied, _OUTER.sub(emptied, source))) or symbols_of(source)):
         return set()
     read: set[str] = set()
     defined: set[str] = set()

@@ -27,7 +27,7 @@ _SETTINGS = """[core]
 """
 _ENV = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _ENV |= {f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")}
-_NOT_THE_PROJECTS = "/.mendgym/\n__pycache__/\nnode_modules/\n*.egg-info/\n"
+_NOT_THE_PROJECTS = "/.mendgym/\n__pycache__/\nnode_modules/\n*.egg-info/\n*.dist-info/\nCargo.lock\n"
 
 
 @dataclass(frozen=True)
