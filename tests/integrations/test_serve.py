@@ -260,7 +260,7 @@ def test_without_a_token_web_pages_are_refused(url):
 
 def test_runs_are_capped_across_requests(apart, tmp_path):
     """Each run takes a lock, and fails if another has it."""
-    test = f"import os, time\n\n\ndef test_alone():\n    os.mkdir({str(tmp_path / 'lock')!r})\n    time.sleep(0.5)\n    os.rmdir({str(tmp_path / 'lock')!r})\n"
+    test = f"import os, time, m\n\n\ndef test_alone():\n    assert m.x\n    os.mkdir({str(tmp_path / 'lock')!r})\n    time.sleep(0.5)\n    os.rmdir({str(tmp_path / 'lock')!r})\n"
     row = {
         "instance_id": "t",
         "files": {"m.py": "x = 0\n"},

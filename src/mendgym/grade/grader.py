@@ -120,7 +120,8 @@ def grade_changes(grader: Grader, task: Task, read: Callable[[], Reading]) -> Ve
             return verdict
         verdict = _with_result(verdict, check.judge(prepared, changes.files), grader)
         if check.script and verdict.outcome is Outcome.RESOLVED and verdict.reward is not None:
-            sizes = changes.size, prepare_gold(task).reading.size
+            gold = prepare_gold(task).reading
+            sizes = changes.without_litter(gold.paths).size, gold.size
             return replace(verdict, reward=grader.shaping.trained_reward(verdict.reward, *sizes))
         return verdict
 
