@@ -124,7 +124,8 @@ def test_repeats_change_the_strategy_and_the_best_patch_is_kept(repo):
         "another location",
     ]
     assert [request["temperature"] for request in server.requests] == [0.3] * 3 + [1] * 3
-    assert [request["text"].count('<file path="shop') for request in server.requests[3:5]] == [12, 24]
+    shown = [re.findall(r'<file path="(shop.*?)"', request["text"]) for request in server.requests[3:5]]
+    assert [(paths[0], len(paths[1:])) for paths in shown] == [("shop/prices.py", 12), ("shop/prices.py", 24)]
     assert (of_kind(log, "result", "reason"), of_kind(log, "result", "attempt")) == (["repeating"], [2])
 
 
