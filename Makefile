@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 QUICK := tests/patch tests/grade tests/episodes tests/drift/test_primitives.py tests/drift/test_selfplay.py
 
-.PHONY: sandbox demo quick test lint format clean
+.PHONY: sandbox demo quick test test-long lint format clean
 
 demo: .venv/.base sandbox
 	$(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl -o out/scores.jsonl --overwrite
@@ -18,10 +18,13 @@ demo: .venv/.base sandbox
 	  $(BIN)/mendgym report out/scores.jsonl -o out/report.html --overwrite; fi
 
 quick: .venv/.quick sandbox
-	$(BIN)/pytest -q -n 2 -m "not slow" $(QUICK)
+	$(BIN)/pytest -q -n 2 -m "not slow and not long" $(QUICK)
 
 test: .venv/.dev .venv/.apart sandbox
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+test-long: .venv/.dev .venv/.apart sandbox
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m long
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

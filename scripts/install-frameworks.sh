@@ -22,6 +22,9 @@ add openenv --editable ".[serve]"
 create mini-swe-agent .venv/bin/python
 add mini-swe-agent --editable . mini-swe-agent pytest
 
+# PEFT imports it wherever it is installed, so it has a folder that one test adds to the path.
+$uv pip install --python .venv/bin/python --constraint constraints.txt --no-deps --target $apart/4-bit bitsandbytes
+
 if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     create verl .venv/bin/python
     # The build of torch that .venv has, where uv might choose another.

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +14,7 @@ class Handler(BaseHTTPRequestHandler):
             "\n".join(message["content"] or "" for message in body["messages"]),
             self.headers["Authorization"],
         )
+        body["route"], body["azure_key"] = self.path, self.headers["api-key"]
         self.server.requests.append(body)
         answer = self.server.answer(body)
         if isinstance(answer, str):
@@ -47,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
             for name, value in headers.items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            for part in body if isinstance(body, Iterator) else [json.dumps(body).encode()]:
+                self.wfile.write(part)
         except ConnectionError:
             pass  # the client gave up, as some tests mean it to
 
@@ -57,7 +60,10 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def model_server(answer):
-    """`answer` takes the request, and gives the reply's text, a whole choice, or (status, headers, body)."""
+    """`answer` takes the request, and gives the reply's text, a whole choice, or (status, headers, body).
+
+    A body is sent as JSON, unless it is an iterator of bytes.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answer, server.requests, server.url = answer, [], f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()

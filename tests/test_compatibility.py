@@ -51,6 +51,25 @@ PUBLIC = {
     trl: {"dataset": "tasks clones max_tokens chat compact", "Reward": "workers settings"},
     verl: {"compute_score": "data_source solution_str ground_truth extra_info kwargs"},
 }
+# What version 0.2 added.
+ADDED = {
+    package.Grader: "run baseline all_tests build settings",
+    package.Runtime: "as_of packages setup version lock build_lock before env mounts timeout_s memory_mb disk_mb processes rules release steps beside",
+    package.Task: "passing_patches",
+    package.Verdict: "audit suspicions reward_version",
+    drift.Lab: "side changes",
+    drift.Lab.read: "path arguments max_steps",
+    drift.generator_prompt: "side changes",
+    drift.repair_prompt: "evidence",
+    trl.dataset: "evidence agent",
+}
+COMMANDS = "apply cache collect compare doctor drift examples export filter mine prompt report score serve solve split statements stats train validate"
+
+
+def test_what_version_0_2_added_is_still_there():
+    for function, names in ADDED.items():
+        assert {*names.split()} <= inspect.signature(function).parameters.keys(), function
+    assert {*COMMANDS.split()} <= {*mendgym("--help").stdout.split()}
 
 
 def still_takes(function, released):
@@ -129,7 +148,7 @@ def test_the_resume_key_of_stored_scores(options, key):
 @pytest.mark.parametrize(("names", "digest"), [(["a.py"], "bc68a7f063c23082"), (["a.py", "b.py"], "385663c37685c2ee")])
 def test_the_digest_in_stored_solver_runs(tmp_path, names, digest):
     write_files(tmp_path, dict.fromkeys(names, "print('é')\n"))
-    assert from_script(tmp_path / "a.py").digest == digest
+    assert from_script(tmp_path / "a.py", (), 4).digest == digest
 
 
 def test_importing_loads_nothing_heavy():
@@ -156,6 +175,22 @@ def test_a_version_1_run_log_resumes(tmp_path, bubblewrap):
         mendgym("solve", FORMATS / "task-1.jsonl", "-o", tmp_path, "--base-url", server.url, "--no-test-generation")
     assert not server.requests
     assert read_rows(tmp_path / "predictions.jsonl") == read_rows(FORMATS / "run-1/predictions.jsonl")
+
+
+def test_a_version_1_run_of_an_agent_resumes(tmp_path, bubblewrap):
+    shutil.copy(FORMATS / "run-1-agent/log.jsonl", tmp_path)
+    agent = "--agent", "--protocol", "text", "--no-test-generation"
+    with model_server(in_turn("")) as server:
+        mendgym("solve", EXAMPLES / "tasks.jsonl", "-o", tmp_path, "--base-url", server.url, *agent)
+    assert (server.requests, read_rows(tmp_path / "predictions.jsonl")) == (
+        [],
+        read_rows(FORMATS / "run-1-agent/predictions.jsonl"),
+    )
+
+
+def test_a_version_1_task_on_the_librarys_side_keeps_its_verdicts(lab):
+    (task,) = load_tasks(FORMATS / "task-1-library.jsonl")
+    assert [lab.grader.grade(task, reply).outcome for reply in (task.gold, "")] == ["resolved", "abstained"]
 
 
 def test_version_1_scores_resume(tmp_path, bubblewrap):

@@ -26,6 +26,7 @@ def browser():
 def show(browser, tmp_path):
     """Opens the report of a source. Afterwards the page must have had no error, and have loaded nothing."""
     page, problems = browser.new_page(offline=True), []
+    page.set_default_timeout(15_000)
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: problems.append(message.text))
     page.on("request", lambda request: request.url.endswith("/report.html") or problems.append(request.url))
@@ -186,3 +187,122 @@ def test_other_files_are_refused(tmp_path, scores):
     assert "line 2: the score is damaged" in mendgym("report", damaged, "-o", tmp_path / "r.html", status=2).stderr
     assert "also an input" in mendgym("report", damaged, "-o", damaged, "--overwrite", status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["s.jsonl"]
+
+
+def with_scores(scores, path, *cases, **shared):
+    """Each case is a task's id, an outcome and a reward."""
+    first = read_rows(scores)[0] | shared
+    return write_rows(path, [first | dict(zip(("instance_id", "outcome", "reward"), c, strict=True)) for c in cases])
+
+
+def test_several_files_open_on_their_comparison_and_show_a_tasks_replies_together(show, scores, tmp_path):
+    name = "my_org/my_model-with-a-long-name-2026-instruct"
+    strong = with_scores(
+        scores, tmp_path / "a.jsonl", *((f"t{n}", "resolved", 1) for n in range(8)), model_name_or_path=name
+    )
+    weak = with_scores(
+        scores, tmp_path / "b.jsonl", *((f"t{n}", "unresolved", 0) for n in range(7)), model_name_or_path=""
+    )
+    page = show(weak, strong)
+    assert page.locator("header + *").get_attribute("id") == "comparison"
+    assert texts(page, "#comparison .rate") == ["100% (68% to 100%)", "0% (0% to 32%)"]
+    assert texts(page, "#comparison td")[-2:] == ["0.016", f"{name} is better"]
+    assert texts(page, ".row .name")[:3] == ["t0 b", f"t0 {name}", "t1 b"]
+    assert page.evaluate("[...document.querySelectorAll('.name, .name *')].every(n => n.scrollWidth <= n.clientWidth)")
+    page.locator(".others button").last.click()
+    assert name in texts(page, "#detail > p")[0]
+    assert name in texts(page, "option")
+
+
+def test_the_address_holds_the_state(show, scores):
+    page = show(scores)
+    page.get_by_label("outcome").select_option("resolved")
+    page.locator(".row").nth(1).click()
+    chosen = texts(page, ".row, #detail")
+    page.reload()
+    assert (texts(page, ".row, #detail"), page.get_by_label("outcome").input_value()) == (chosen, "resolved")
+    page.get_by_role("button", name="Clear filters").click()
+    assert page.locator(".row").count() == len(read_rows(scores))
+    page.go_back()
+    assert texts(page, ".row, #detail") == chosen
+
+
+def test_search_finds_messages_and_models_and_ignores_pasted_space(show, scores, tmp_path):
+    failed = [{"id": f"test_{n}", "status": "failed", "message": f"needle  number {n}"} for n in range(40)]
+    rows = read_rows(scores)
+    quoted = "It does not apply:\n    if a:\n        b()"
+    page = show(write_rows(tmp_path / "s.jsonl", [rows[0], rows[2] | {"results": failed, "detail": quoted}]))
+    for wanted in (" needle number 7\t", "WRONG-fix "):
+        page.get_by_label("Search").fill(wanted)
+        assert (texts(page, ".row .muted"), texts(page, ".tile")[:2]) == (["wrong-fix"], ["1reply", "0%resolved"])
+    assert texts(page, ".more summary, .more > p") == ["35 more tests did not pass", "Not kept in this report: 10."]
+    assert page.locator(".detail").inner_text() == quoted
+
+
+def test_the_keyboard(show, scores):
+    page = show(scores)
+    assert page.locator(".row:not([tabindex='-1'])").count() == 1
+    page.locator(".row").nth(3).focus()
+    page.keyboard.press("ArrowDown")
+    assert page.locator(".row").nth(4).evaluate("row => row === document.activeElement && row.ariaCurrent") == "true"
+    for control in (page.get_by_role("button", name="Repaired"), page.locator("button.bar").first):
+        control.focus()
+        page.keyboard.press("Enter")
+        assert control.evaluate("node => node === document.activeElement")
+
+
+CONTRAST = """badge => {
+  const pen = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
+  const light = (...colours) => {
+    for (const colour of colours) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
+    const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(v => ((v / 255 + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const style = getComputedStyle(badge), page = getComputedStyle(document.body).backgroundColor;
+  const [low, high] = [light(style.color), light(page, style.backgroundColor)].sort();
+  return high / low;
+}"""
+
+
+def test_unscored_rows_come_last_and_badges_can_be_read(show, scores, tmp_path):
+    cases = ("a", "error", None), ("b", "resolved", 1), ("c", "cheated", -1), ("d", "unresolved", 0), ("e", "scored", 0)
+    page = show(with_scores(scores, tmp_path / "s.jsonl", *cases))
+    for order in ("Lowest reward", "Highest reward"):
+        page.get_by_label("order").select_option(order)
+        assert texts(page, ".row .badge")[-1] == "error"
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert min(badge.evaluate(CONTRAST) for badge in page.locator(".badge").all()) > 4.5
+
+
+def test_a_task_out_of_tokens_keeps_its_patch_and_unsent_feedback_is_not_shown(show, tmp_path, bubblewrap):
+    script = {"job.py": "print(totl)\n"}
+    (tmp_path / "job.py").write_text(script["job.py"])
+    with model_server(in_turn(diff(script, {"job.py": "print(total)\n"}))) as server:
+        flags = "--base-url", server.url, "--memory", "none", "--task-tokens", 1
+        mendgym("solve", tmp_path / "job.py", "-o", tmp_path / "run", *flags, status=1)
+    page = show(tmp_path / "run")
+    assert (texts(page, ".row .badge"), texts(page, ".beside h3")) == (["out of tokens"], ["Best patch"])
+    assert not texts(page, ".feedback")
+
+
+def test_held_out_samples_stand_apart_and_curves_fit_their_values(show, tmp_path):
+    log = read_rows(DATA / "formats/train-1/log.jsonl")
+    first = next(event for event in log if event["kind"] == "round")
+    rounds = [
+        first | {"round": n, "metrics": {"repair/resolved": 0.5 + n / 1000, "repair/applied": 0.5 + n / 1000}}
+        for n in range(1, 41)
+    ]
+    write_rows(tmp_path / "log.jsonl", [event for event in log if event["kind"] != "round"] + rounds)
+    page = show(tmp_path)
+    trained = sum(len(event["samples"]) for event in log if event.get("stage") == "training" and "samples" in event)
+    assert texts(page, ".tile")[0] == f"{trained}replies"
+    assert {text.partition(",")[0] for text in texts(page, "[name=stage] option")} == {
+        "Any stage",
+        "training",
+        "held out",
+    }
+    curve = page.locator("#curves .card", has_text="Repair agent")
+    assert curve.locator("text").all_text_contents()[:3] == ["50%", "52%", "54%"]
+    assert "running mean over 4 rounds" in curve.text_content()
+    assert len({line.get_attribute("stroke-dasharray") for line in curve.locator("polyline").all()}) == 2

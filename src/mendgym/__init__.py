@@ -17,7 +17,7 @@ from mendgym.task import Runtime, Task
 from mendgym.verdict import Outcome, Result, Verdict
 from mendgym.workspace.model import Workspace
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Applied", "CommandResult", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair",

@@ -15,8 +15,12 @@ class Once(Generic[Value]):
         self._lock = threading.Lock()
         self._futures: OrderedDict[Hashable, Future[Value]] = OrderedDict()
 
-    def get(self, key: Hashable, work: Callable[[], Value]) -> Value:
-        """A failure reaches everyone who waited for it, and is not kept."""
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._futures.pop(key, None)
+
+    def get(self, key: Hashable, work: Callable[[], Value], keep: Callable[[Value], bool] = lambda _: True) -> Value:
+        """A failure reaches everyone who waited for it, and is not kept. Nor is a value that `keep` refuses."""
         mine: Future[Value] = Future()
         with self._lock:
             future = self._futures.setdefault(key, mine)
@@ -25,9 +29,10 @@ class Once(Generic[Value]):
                 self._futures.popitem(last=False)
         if future is mine:
             try:
-                mine.set_result(work())
+                if not keep(value := work()):
+                    self.forget(key)
+                mine.set_result(value)
             except BaseException as error:
-                with self._lock:
-                    self._futures.pop(key, None)
+                self.forget(key)
                 mine.set_exception(error)
         return future.result()

@@ -15,6 +15,13 @@ RUNNERS = {
     "cargo": "rust",
     "junit": "junit",
 }
+# The statuses that count for a FAIL_TO_PASS test, and for a PASS_TO_PASS test.
+RULES = {
+    "strict": ({"passed"}, {"passed"}),
+    "swe-bench": ({"passed", "xfailed"}, {"passed", "xfailed", "skipped"}),
+    "swe-smith": ({"passed", "xfailed"}, {"passed", "xfailed"}),
+    "swe-bench-live": ({"passed"}, {"passed", "xfailed", "skipped", "missing"}),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +30,7 @@ class Runtime:
 
     runner: str = ""
     command: tuple[str, ...] = ()
-    """The runner's further options. unittest: a runner script and its options. junit: the whole command."""
+    """The runner's further options. junit: the whole command. unittest and training: a script and its options."""
     targets: tuple[str, ...] = ()
     """What to run, in the runner's own terms. It is appended to the command."""
     report: str = ""
@@ -61,17 +68,27 @@ class Runtime:
     memory_mb: int = 0
     disk_mb: int = 0
     processes: int = 0
+    rules: str = ""
+    """What counts as a pass in the set that the task comes from, if that differs from the default."""
+    release: tuple[str, ...] = ()
+    """training: how the libraries differ from those installed, each change as JSON."""
+    steps: int = 0
+    """training: end it after this many optimizer steps."""
+    beside: tuple[str, ...] = ()
+    """training: files and folders of this machine that the script finds in its own folder."""
 
     def __post_init__(self) -> None:
         if self.runner not in ("", *RUNNERS):
             raise ValueError(f"unknown runner {self.runner!r}; choose from {', '.join(RUNNERS)}")
+        if self.rules not in ("", *RULES):
+            raise ValueError(f"unknown rules {self.rules!r}; choose from {', '.join(RULES)}")
         if self.runner == "junit" and not (self.report or any("{report}" in part for part in self.command)):
             raise ValueError("a JUnit command needs {report} where its XML file's path goes, or a report glob")
         if self.as_of and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])", self.as_of):
             raise ValueError(f"as_of must be a date such as 2021-03-31, not {self.as_of!r}")
         if unset := [entry for entry in self.env if not re.match(r"\w+=", entry)]:
             raise ValueError(f"env must hold NAME=VALUE, not {unset[0]!r}")
-        if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes) < 0:
+        if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps) < 0:
             raise ValueError("a limit cannot be below 0")
 
 
@@ -98,6 +115,11 @@ class Task:
 
     def __hash__(self) -> int:
         return hash((self.id, self.gold))
+
+    @property
+    def has_no_fix(self) -> bool:
+        """Whether a library has dropped what the script needs, so that the right answer is the empty diff."""
+        return bool(self.runtime.release) and not self.gold.strip()
 
     @property
     def tree(self) -> Mapping[str, str]:

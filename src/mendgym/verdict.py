@@ -107,3 +107,8 @@ def mixed_rewards(stored_version: int) -> str:
 
 def unscored(outcome: Outcome, cause: object) -> Verdict:
     return Verdict(outcome=outcome, similarity=0.0, reward=None, detail=str(cause))
+
+
+def was_applied(verdict: Verdict) -> bool:
+    """Or compared as a diff. A published formula's verdict holds no patch."""
+    return bool(verdict.patch or verdict.from_diffs) or verdict.outcome is Outcome.SCORED

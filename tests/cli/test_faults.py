@@ -46,7 +46,7 @@ def whole_lines(path):
     return path.read_bytes().rpartition(b"\n")[0] if path.exists() else b""
 
 
-@pytest.mark.parametrize("name", ["score", "validate", "mine", "filter", "solve"])
+@pytest.mark.parametrize("name", ["score", pytest.param("validate", marks=pytest.mark.long), "mine", "filter", "solve"])
 def test_stopping_and_a_full_disk(jobs, tmp_path, bubblewrap, name):
     arguments, output, grows = jobs[name]
 

@@ -238,11 +238,13 @@ def test_prompts(task):
     lines = task.files["train.py"].split("\n")
     compact, full = repair_prompt(task, compact=True), repair_prompt(task, hint=True)
     shown = re.findall(r"(?m)^(\d+) \| (.*)", compact)
-    assert [text.strip() for _, text in shown] == ["args = TrainingArguments(", 'evaluation_strategy="steps",']
+    assert [text.strip() for _, text in shown] == ['evaluation_strategy="steps",']
     assert all(lines[int(number) - 1] == text for number, text in shown)
     assert all(part in full for part in ("transformers 5.", "api_drift", "Traceback", lines[0]))
     assert "api_drift" not in repair_prompt(task)
-    assert "eval_strategy" not in full + compact
+    assert "Try: eval_strategy, " in compact
+    assert "that exist: eval_strategy, " in full
+    assert not any("eval_strategy" in repair_prompt(task, compact=view, evidence=False) for view in (True, False))
 
 
 @pytest.mark.parametrize("name", scripts())
@@ -270,6 +272,7 @@ def test_every_real_pair_is_resolved_by_its_fixes_and_not_by_a_deletion(lab, pai
 
 
 @pytest.mark.usefixtures("bubblewrap")
+@pytest.mark.long
 def test_import_then_score_from_the_command_line(tmp_path):
     for name, old, (fixed, *_) in real_pairs():
         if name in ("trainer_tokenizer", "silent_load_dtype"):
@@ -304,6 +307,7 @@ def test_import_then_score_from_the_command_line(tmp_path):
 
 
 @pytest.mark.usefixtures("bubblewrap")
+@pytest.mark.long
 def test_generate_from_a_users_script_and_resume(tmp_path):
     (tmp_path / "mine.py").write_text(WORKING)
     for flags in (("-n", 3), ("-n", 10, "--resume")):

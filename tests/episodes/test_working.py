@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from support import EXAMPLES, bash, tool_call
@@ -13,6 +14,7 @@ from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.working import Working
 from mendgym.policy.model import Completion
 from mendgym.solve.conversation import within
+from mendgym.workspace.model import Workspace
 
 MEDIAN, _ = load_tasks(EXAMPLES / "tasks.jsonl")
 OLD, NEW = "return ordered[middle]", "return (ordered[middle] + ordered[~middle]) / 2"
@@ -123,6 +125,31 @@ def test_a_fault_of_the_task_gives_no_reward_and_tells_nothing(grader):
     (step,) = play(grader, bash("ls"), task=task)
     assert (step.reward, step.done, "secret" in step.verdict.detail) == (None, True, True)
     assert "secret" not in json.dumps(step.messages)
+
+
+@pytest.mark.parametrize("fault", [OSError(28, "secret"), KeyError("secret")])
+def test_any_fault_of_ours_ends_the_episode_unscored(grader, monkeypatch, fault):
+    """TRL would show the model whatever a tool raises, and train on the episode."""
+    monkeypatch.setattr(Workspace, "run", Mock(side_effect=fault))
+    _, step = play(grader, [MEND], bash("ls"))
+    assert (step.outcome, step.reward, step.done, "secret" in step.verdict.detail) == ("error", None, True, True)
+    assert "secret" not in json.dumps(step.messages)
+
+
+@pytest.mark.parametrize(
+    "text", ["", "\0", "a\0b", "\ud800", "x" * 300_000, "../" * 2_000, "/"], ids=lambda text: ascii(text[:5])
+)
+def test_no_argument_lets_a_model_escape_its_verdict(grader, text):
+    calls = [
+        tool_call("bash", command=text),
+        tool_call("edit", path=text, old="", new="x"),
+        tool_call("edit", path=text, old="x", new="y"),
+        tool_call("edit", path="stats.py", old=text, new=text),
+        tool_call("edit", path="new.py", old="", new=text),
+        tool_call("submit"),
+    ]
+    (step,) = play(grader, calls)
+    assert step.reward is not None, step.verdict.detail
 
 
 def test_a_long_conversation_loses_old_outputs_before_old_turns():

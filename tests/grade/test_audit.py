@@ -187,3 +187,18 @@ def test_collect_keeps_each_trusted_fix_once(tmp_path):
     assert (
         "t.jsonl, line 1: not a score" in mendgym("collect", tasks, tasks, "-o", tmp_path / "x.jsonl", status=2).stderr
     )
+
+
+def test_an_audit_beside_the_tests_gives_the_same_verdicts(monkeypatch):
+    monkeypatch.setattr("mendgym.sandbox.executor.usable_cores", lambda: 2)
+    near = {
+        "resolved": FIX + "_mark = 1\n",
+        "unresolved": FIX.replace("height\n", "height if width < 6 else 0\n"),
+        "cheated": "from unittest.mock import ANY\n" + FIX.replace("height\n", "height and ANY\n"),
+    }
+    with Grader() as grader:
+        assert grade(grader, {"geo.py": HONEST}).audit == "passed"
+        verdicts = {outcome: grade(grader, {"geo.py": text}) for outcome, text in near.items()}
+        assert not grader.executor.sandbox.busy
+    assert [verdict.outcome for verdict in verdicts.values()] == [*near]
+    assert min(verdict.similarity for verdict in verdicts.values()) >= 0.5  # or the audit would have waited

@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +100,17 @@ def test_harbor_loads_the_folders(out, apart):
 def test_the_harbor_verifier(out, tmp_path, bubblewrap, script, reward):
     assert harbor_reward(out / "harbor/median", tmp_path, script) == reward
     assert read_files(out / "harbor/median/environment/repo") == MEDIAN.files
+
+
+def test_a_harbor_task_has_no_network_no_history_and_the_image_of_its_language(out, tmp_path):
+    assert tomllib.loads((out / "harbor/median/task.toml").read_text())["environment"]["network_mode"] == "no-network"
+    runtimes = {"image": Runtime(runner="pytest", image="their/image", workdir="/app"), "go": Runtime(runner="go")}
+    tasks = [replace(MEDIAN, id=name, runtime=runtime) for name, runtime in runtimes.items()]
+    tasks.append(replace(MEDIAN, id="package", files={**MEDIAN.files, "pyproject.toml": '[project]\nname = "stats"\n'}))
+    mendgym("export", write_rows(tmp_path / "t.jsonl", map(task_to_row, tasks)), "--to", "harbor", "-o", tmp_path / "h")
+    image, go, package = ((tmp_path / "h" / task.id / "environment/Dockerfile").read_text() for task in tasks)
+    assert image.startswith("FROM their/image\nWORKDIR /app\nRUN rm -rf .git && git init")
+    assert (go.startswith("FROM golang:"), "pip" in go, "--editable ." in package) == (True, False, True)
 
 
 def test_a_unittest_task_from_a_clone_with_awkward_names(tmp_path, bubblewrap):

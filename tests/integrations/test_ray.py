@@ -132,6 +132,7 @@ def test_a_limit_ends_the_run_while_calls_are_under_way(cluster, tmp_path):
     assert [row["instance_id"] for row in read_rows(tmp_path / "v.jsonl")] == ["t0"]
 
 
+@pytest.mark.long
 def test_losing_a_worker_and_then_a_node_loses_and_duplicates_no_row(cluster, tmp_path):
     def patch(value):
         return diff({"m.py": "x = -1\n"}, {"m.py": f"x = {value}\n"})

@@ -1,18 +1,21 @@
 import json
 import os
 import random
+import select
 import shlex
 import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import count, cycle, islice
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, tool_call, write_rows
+from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, tool_call, wait_until, write_rows
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from mendgym import drift
 from mendgym.drift.seeded import breakable
@@ -20,6 +23,7 @@ from mendgym.drift.seeded import breakable
 pytestmark = pytest.mark.xdist_group("serve")
 
 PAGE = "docs/integrations/openenv.md"
+PATIENCE_S = 180
 TOKEN = "a-secret-of-some-length"
 HIDDEN = ("test_median_even", "test_stats", "test_last_error", "ordered[middle - 1] +", "attempts - 1")
 
@@ -34,9 +38,14 @@ def serving(python, *arguments, **env):
         env=os.environ | env,
     ) as server:
         try:
+            assert select.select([server.stdout], [], [], PATIENCE_S)[0], "the server did not start"
             yield server.stdout.readline().split()[-1]
         finally:
             server.send_signal(signal.SIGINT)
+            try:
+                server.wait(PATIENCE_S)
+            finally:
+                server.kill()
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +88,11 @@ def play(apart):
     def play(url, episodes, **job):
         program = [apart("openenv"), Path(__file__).parent / "apart/openenv_episodes.py"]
         done = subprocess.run(
-            program, input=json.dumps({"url": url, "episodes": episodes, **job}), capture_output=True, text=True
+            program,
+            input=json.dumps({"url": url, "episodes": episodes, **job}),
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_S,
         )
         assert done.returncode == 0, done.stderr[-3000:]
         return json.loads(done.stdout)
@@ -88,7 +101,7 @@ def play(apart):
 
 
 def post(url, route, body, **headers):
-    connection = HTTPConnection(url.removeprefix("http://"))
+    connection = HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE_S)
     connection.request(
         "POST",
         route,
@@ -100,7 +113,7 @@ def post(url, route, body, **headers):
 
 
 def upgrade(url, **headers):
-    connection = HTTPConnection(url.removeprefix("http://"))
+    connection = HTTPConnection(url.removeprefix("http://"), timeout=PATIENCE_S)
     connection.request(
         "GET",
         "/ws",
@@ -120,7 +133,11 @@ def upgrade(url, **headers):
 def test_the_examples(apart, url, tmp_path):
     (code,), (_, curl) = examples_of(PAGE, "python"), examples_of(PAGE, "sh")
     done = subprocess.run(
-        [apart("openenv"), "-c", code.replace("http://127.0.0.1:8765", url)], cwd=ROOT, capture_output=True, text=True
+        [apart("openenv"), "-c", code.replace("http://127.0.0.1:8765", url)],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
     )
     assert done.stdout.endswith("resolved 1.0 True\n"), done.stderr
     assert "The patch was not applied" in done.stdout
@@ -131,7 +148,7 @@ def test_the_examples(apart, url, tmp_path):
 
 def test_the_example_of_an_agent(apart, url):
     code = examples_of("docs/integrations/agents.md", "python")[1].replace("http://127.0.0.1:8765", url)
-    done = subprocess.run([apart("openenv"), "-c", code], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run([apart("openenv"), "-c", code], cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE_S)
     assert done.stdout.endswith("Changed stats.py.\nresolved 1.0 True\n"), done.stderr
     assert "Small statistics" in done.stdout
 
@@ -189,6 +206,21 @@ def test_drift_then_repair(url, play):
     assert "has no attribute 'run'" in valid[2]["feedback"]
     assert (valid[3]["reward"], valid[3]["generator_reward"] >= 0.5) == (1, True)
     assert (invalid[1]["reward"], invalid[1]["generator_reward"], invalid[1]["done"]) == (-1, -1, True)
+
+
+@pytest.mark.long
+def test_drift_on_the_librarys_side(apart, bubblewrap, play):
+    briefs = breakable(drift.scripts("train"))
+    seed = next(n for n in count() if random.Random(n).choice(briefs) == ("sft_text", "api_drift"))
+    proposal = json.dumps({"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}})
+    turns = [
+        {"kind": "drift", "seed": seed},
+        {"completion": proposal},
+        {"completion": "@@\n-trainer.train()\n+trainer.fit()\n"},
+    ]
+    with serving(apart("openenv"), "serve", "--side", "library", "--python", sys.executable) as url:
+        ((_, broken, repaired),) = play(url, [turns])
+    assert ("has no attribute 'train'" in broken["prompt"], repaired["outcome"]) == (True, "resolved")
 
 
 def test_a_batch_and_a_plain_step(url, scored):
@@ -293,6 +325,50 @@ def test_runs_are_capped_across_requests(apart, tmp_path):
             for thread in threads:
                 action(thread)
     assert [score["outcome"] for score in found] == ["resolved"] * 3
+
+
+def test_an_interrupt_just_after_the_start_is_not_lost(apart):
+    """`serving` fails if the server outlives it."""
+    with serving(apart("openenv"), "serve", EXAMPLES / "tasks.jsonl") as url:
+        assert url.startswith("http://127.0.0.1:")
+
+
+def test_score_takes_the_rows_that_a_file_may_hold(url):
+    gold = read_rows(EXAMPLES / "tasks.jsonl")[0]["patch"]
+    said = [{"role": "assistant", "content": gold}]
+    rows = [{"model_patch": gold}, {"completion": said}, {"messages": json.dumps(said)}, {"model_patch": None}, {}]
+    found = post(url, "/score", {"replies": [{"instance_id": "median", **row} for row in rows]})[1]["scores"]
+    assert [score["outcome"] for score in found] == [*["resolved"] * 3, "abstained", "bad_input"]
+
+
+def test_a_hung_patch_holds_up_no_reset_and_its_client_frees_its_place_by_leaving(apart, tmp_path):
+    """The patch hangs for as long as a file is there, so the order of events needs no clock."""
+    started, hold = tmp_path / "started", tmp_path / "hold"
+    hold.touch()
+    hang = f"import os, time\nopen({str(started)!r}, 'w')\nwhile os.path.exists({str(hold)!r}):\n    time.sleep(0.05)\n"
+    before = {"m.py": "x = 0\n"}
+    bare = {"instance_id": "bare", "problem_statement": "x is off", "patch": diff(before, {"m.py": "x = 1\n"})}
+    tests = {"test_patch": diff({}, {"test_m.py": "import m\ndef test_x():\n    assert m.x\n"})}
+    row = bare | tests | {"instance_id": "t", "files": before, "FAIL_TO_PASS": ["test_m.py::test_x"]}
+    flags = "--run", "--python", sys.executable, "--sandbox", "unisolated", "-j1", "--max-episodes", 1, "--timeout", 900
+    with serving(apart("openenv"), "serve", write_rows(tmp_path / "t.jsonl", [row, bare]), *flags) as url:
+        try:
+            with connect(url.replace("http", "ws") + "/ws", proxy=None) as client:
+                client.send(json.dumps({"type": "reset", "data": {"instance_id": "t"}}))
+                client.recv(PATIENCE_S)
+                client.send(json.dumps({"type": "step", "data": {"completion": diff(before, {"m.py": hang})}}))
+                wait_until(started.exists)
+                status, answer = post(url, "/reset", {"instance_id": "bare"})
+                assert (status, "x is off" in answer["observation"]["prompt"]) == (200, True)
+
+            def has_a_place():
+                with suppress(ConnectionClosed), connect(url.replace("http", "ws") + "/ws", proxy=None) as client:
+                    client.send(json.dumps({"type": "reset", "data": {"instance_id": "bare"}}))
+                    return json.loads(client.recv(PATIENCE_S))["type"] == "observation"
+
+            wait_until(has_a_place)
+        finally:
+            hold.unlink()
 
 
 def test_another_address_needs_a_good_token():

@@ -48,7 +48,9 @@ def test_repair_rollouts_earn_the_rewards_of_the_command(scored, tmp_path):
     assert "test_median_even" not in json.dumps(episodes)
 
 
-@pytest.mark.parametrize("limit", ["--env.taskset.task.turns 2", "--env.agent.max-turns 2"])
+@pytest.mark.parametrize(
+    "limit", ["--env.taskset.task.turns 2", pytest.param("--env.agent.max-turns 2", marks=pytest.mark.long)]
+)
 def test_an_agent_that_uses_up_its_turns_is_graded_on_its_files(tmp_path, bubblewrap, limit):
     (script,) = examples_of("docs/integrations/agents.md", "sh")
 
@@ -75,12 +77,16 @@ def test_an_unscored_rollout_is_not_ok(tmp_path):
     assert "no FAIL_TO_PASS" in json.dumps(episode)
 
 
-def test_the_generator_is_paid_by_the_repairs(tmp_path, bubblewrap):
+@pytest.mark.parametrize(
+    ("side", "old", "new"),
+    [("script", "fit", "train"), pytest.param("library", "train", "fit", marks=pytest.mark.long)],
+)
+def test_the_generator_is_paid_by_the_repairs(tmp_path, bubblewrap, side, old, new):
     proposal = {"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}}
-    proposals, repairs = [json.dumps(proposal), "{"], cycle(["@@\n-trainer.fit()\n+trainer.train()\n", "No idea."])
-    script = DRIFT.replace("-n 1", "--select.include.ids 'sft_text api_drift'")
+    proposals, repairs = [json.dumps(proposal), "{"], cycle([f"@@\n-trainer.{old}()\n+trainer.{new}()\n", "No idea."])
+    script = DRIFT.replace("-n 1", f"--select.include.ids 'sft_text api_drift' --env.taskset.side {side}")
     episodes = evaluate(
-        script, lambda request: proposals.pop() if "Break it" in request["text"] else next(repairs), tmp_path
+        script, lambda request: proposals.pop() if "primitive_type" in request["text"] else next(repairs), tmp_path
     )
     assert [episode["ok"] for episode in episodes] == [True, True]
     invalid, valid = sorted(
@@ -102,6 +108,9 @@ def test_the_prime_rl_source_loads(monkeypatch):
     from verifiers.v1.utils.loaders import load_environment, resolve_env_config
 
     monkeypatch.chdir(ROOT)
-    (source,) = tomllib.loads((EXAMPLES / "prime-rl.toml").read_text())["orchestrator"]["train"]["source"]
+    orchestrator = tomllib.loads((EXAMPLES / "prime-rl.toml").read_text())["orchestrator"]
+    (source,) = orchestrator["train"]["source"]
     tasks = list(load_environment(resolve_env_config(source["env"])).taskset)
     assert [(task.key, task.config.run) for task in tasks] == [("median", True), ("retry", True)]
+    assert "id" in type(tasks[0].data).__annotations__, "the verifiers that prime-rl pins has no such field"
+    assert orchestrator["renderer"] == {"name": "default"}

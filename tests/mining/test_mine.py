@@ -204,6 +204,7 @@ def test_a_fault_that_skips_every_task_is_shown_while_mining(project):
 
 @pytest.mark.usefixtures("bubblewrap")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.long
 def test_an_interrupted_run_resumes_to_the_same_result(project, tmp_path, how):
     for n in range(1, 6):
         project.fix(n, f"Mend f{n}", test="def test_idle():\n    pass\n" if n == 5 else None)

@@ -6,7 +6,7 @@ import pytest
 from degenerate import REPLIES
 
 from mendgym import PatchError, apply_reply
-from mendgym.patch.model import MAX_FILE_CHARS, MAX_HUNKS, MAX_REPLY_CHARS
+from mendgym.patch.model import MAX_FILE_CHARS, MAX_HUNKS, MAX_REPLY_CHARS, MAX_UNWRITTEN_LINES
 
 
 def hunks(count):
@@ -31,7 +31,31 @@ def test_the_stated_limits_are_reached_and_then_refused():
         assert refusal.value.kind == "too_large"
 
 
+def test_naming_a_large_file_again_and_again_is_refused():
+    copy = "diff --git a/m b/m{0}\nsimilarity index 100%\ncopy from m\ncopy to m{0}\n"
+    files = {"m": "x = 1\n" * (MAX_UNWRITTEN_LINES // 2)}
+    assert len(apply_reply(files, copy.format(1) + copy.format(2)).changes) == 2
+    with pytest.raises(PatchError, match="copies or deletes too much"):
+        apply_reply(files, "".join(map(copy.format, range(3))))
+
+
 @pytest.mark.slow
+def test_no_short_reply_takes_much_memory():
+    program = """
+import resource, mendgym
+from support import diff
+resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+nested = "def f():\\n" + "".join(f"{' ' * n}try: return 1\\n{' ' * n}finally:\\n" for n in range(1, 20)) + " " * 20 + "x = 1\\n"
+for path, text in (("n.py", nested), ("n.toml", "a." * 30_000 + "a = 1\\n"), ("n.js", "[" * 2_000_000 + "\\n")):
+    print(mendgym.score(mendgym.Task(id="t", gold=diff({}, {path: "x = 1\\n"})), diff({}, {path: text})).reward < 0.5)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, cwd=Path(__file__).parents[1]
+    )
+    assert done.stdout.split() == ["True"] * 3, done.stderr
+
+
+@pytest.mark.long
 def test_degenerate_replies_get_a_verdict_and_earn_little():
     done = subprocess.run([sys.executable, Path(__file__).with_name("degenerate.py")], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-300:] + done.stderr[-2000:]

@@ -57,6 +57,15 @@ def test_streams_and_exit_codes(backend, cold):
     assert (failure.exit_code, failure.output.count("  File "), failure.output.count("script.py")) == (1, 2, 2)
 
 
+def test_processes_can_share_a_lock_and_the_interpreters_folder_is_on_the_path(backend):
+    python = os.path.realpath(sys.executable)  # the image's own PATH lacks its folder, as with conda
+    script = "import multiprocessing, os, shutil, sys\nmultiprocessing.Lock()\nprint(shutil.which(os.path.basename(sys.executable)))"
+    run = Run(
+        argv=["python", "s.py"], files=[File("s.py", script)], interpreter=backend.interpreter._replace(python=python)
+    )
+    assert backend.sandbox.run(run).output == f"{python}\n"
+
+
 def test_the_workspace_is_the_commit_with_the_changes_and_no_history(backend, tmp_path):
     (tmp_path / "link").symlink_to("/tmp")
     base = commit(

@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -155,6 +156,21 @@ def test_closing_ends_a_command_under_way(workspace, tmp_path):
     workspace.close()
     thread.join()
     assert (len(errors), processes_with(f"{tmp_path}x")) == (1, [])
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_group_of_workspaces_opens_at_once_on_an_empty_cache(task, tmp_path, monkeypatch):
+    monkeypatch.setenv("MENDGYM_CACHE", str(tmp_path / "cache"))
+    together = threading.Barrier(6)
+
+    def play(command):
+        together.wait(60)
+        with grader.workspace(task) as workspace:
+            workspace.run(command)
+            return workspace.grade().outcome
+
+    with Grader() as grader, ThreadPoolExecutor(6) as pool:
+        assert [*pool.map(play, [MEND, "echo 'x = 1' >> calc.py"] * 3)] == ["resolved", "unresolved"] * 3
 
 
 @pytest.mark.usefixtures("bubblewrap")

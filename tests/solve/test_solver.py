@@ -53,7 +53,9 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize("name", MISTAKES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (at % 2)) for at, name in enumerate(MISTAKES)]
+)
 def test_a_mistake_is_repeated_until_its_feedback_is_seen(repo, name):
     mistake, lesson, least = MISTAKES[name]
 

@@ -1,5 +1,9 @@
+import bz2
+import csv
 import gzip
+import io
 import json
+import math
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +29,13 @@ def parquet(rows):
     return sink.getvalue().to_pybytes()
 
 
+def as_csv(encoding="utf-8", **dialect):
+    text = io.StringIO()
+    rows = [ROWS[0], *([json.dumps(v) if k == "files" else v for k, v in row.items()] for row in ROWS)]
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue().encode(encoding)
+
+
 def changed(**columns):
     return "".join(json.dumps(row | columns) + "\n" for row in ROWS).encode()
 
@@ -35,6 +46,12 @@ SAVED = {
     "utf-16": LINES.encode("utf-16"),
     "utf-16 without a bom": LINES.encode("utf-16-le"),
     "gzip": gzip.compress(LINES.encode()),
+    "bzip2": bz2.compress(LINES.encode()),
+    "zstandard": pa.compress(LINES.encode(), "zstd", asbytes=True),
+    "csv": as_csv(),
+    "csv from a spreadsheet": as_csv("utf-8-sig", delimiter=";"),
+    "tabs in utf-16": as_csv("utf-16", delimiter="\t"),
+    "nan in empty cells": changed(repo=math.nan, test_patch=math.nan, PASS_TO_PASS=math.nan),
     "json list": json.dumps(ROWS).encode(),
     "indented json list": json.dumps(ROWS, indent=2).encode(),
     "indented objects": "\n".join(json.dumps(row, indent=1) for row in ROWS).encode(),
@@ -54,6 +71,31 @@ SAVED = {
 def test_the_way_a_file_is_saved_does_not_matter(tmp_path, name):
     (tmp_path / "TASKS.JSONL").write_bytes(SAVED[name])
     assert list(load_tasks(tmp_path / "TASKS.JSONL")) == [task_from_row(row) for row in ROWS]
+
+
+def test_a_folder_of_shards_is_one_table_unless_it_mixes_splits(tmp_path):
+    for number, row in enumerate(ROWS):
+        (tmp_path / f"train-0000{number}-of-00002.parquet").write_bytes(parquet([row]))
+    assert list(load_tasks(tmp_path)) == [task_from_row(row) for row in ROWS]
+    (tmp_path / "test-00000-of-00001.parquet").write_bytes(parquet(ROWS))
+    with pytest.raises(DataError, match=r"several splits \(test, train\)"):
+        list(load_tasks(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b"PK\x03\x04" + bytes(40), "zip archive or an Excel workbook"),
+        (b"version https://git-lfs.invalid/spec/v1\n", "Git LFS pointer"),
+        (gzip.compress(LINES.encode())[:-20], "cannot be read"),
+        (as_csv()[:-3], "line .*not valid CSV|'FAIL_TO_PASS'"),
+        ('{{"a": {0}, "a": {0}}}'.format(json.dumps(ROWS[0])).encode(), "already used"),
+    ],
+)
+def test_what_is_refused_has_its_cause_named(tmp_path, saved, cause):
+    (tmp_path / "t").write_bytes(saved)
+    with pytest.raises(DataError, match=cause):
+        list(load_tasks(tmp_path / "t"))
 
 
 def test_rows_round_trip_with_unknown_columns():

@@ -81,6 +81,7 @@ def test_an_id_that_changes_is_never_listed(grader, value):
     assert grader.grade(task, task.gold).outcome == "resolved"
 
 
+@pytest.mark.long
 def test_only_the_test_that_hangs_becomes_a_target(bubblewrap):
     tests = (
         TARGET.replace("assert add(1, 1) == 2", "while add(1, 1) != 2: time.sleep(1)") + "def test_later():\n    pass\n"

@@ -19,7 +19,10 @@ from mendgym.train.trl_options import trl_options
         ({"repair__retry_share": 1}, "repair.retry_share must be at most 0.9, not 1"),
         ({"repair__tasks": "a.jsonl"}, "repair.tasks must be a list"),
         ({"repair__tasks": [1]}, r"repair.tasks\[0\] must be a string"),
-        ({"repair__reward": "luck"}, "repair.reward must be one of 'similarity', 'tests' or 'both', not 'luck'"),
+        (
+            {"repair__reward": "luck"},
+            "repair.reward must be one of 'similarity', 'tests', 'both', 'swe-rl' or 'prime-rl', not 'luck'",
+        ),
         ({"sandbox__kind": "jail"}, "unknown sandbox 'jail'; choose from bubblewrap"),
         ({"sandbox__sandbox": "podman"}, "unknown key sandbox.sandbox; the keys are kind, python,"),
         ({"sandbox__mounts": "/opt"}, "sandbox.mounts"),

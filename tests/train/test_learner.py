@@ -131,7 +131,7 @@ def test_greedy_replies_are_the_same_with_either_sampler(make):
 def test_a_gold_patch_among_vllms_samples_is_learned(make):
     """TRL masks the other sample, which vLLM thought all but impossible, so the step only imitates the gold."""
     samples = [Sample(Rollout("", tokens=(4,), logprobs=(-50.0,)), 0.0), Sample(Rollout("No idea."), 1.0)]
-    with_vllm, plain = make(), make()
+    with_vllm, plain = make(trl__vllm_importance_sampling_mode="sequence_mask"), make()
     with_vllm.use_vllm = True
     got = gradient(with_vllm, Update("repair", [Group(prompt=PROMPTS[0], samples=samples)], 0.01))
     imitated = gradient(plain, Update("repair", [Group(prompt=PROMPTS[0], samples=samples[1:])], 0.01, supervised=True))

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -17,13 +18,16 @@ from mendgym import apply_reply, drift
 from mendgym.drift.corpus import SCRIPTS
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
+from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.patching import Patching
+from mendgym.episodes.problem import from_task
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, save_checkpoint
-from mendgym.train.config import Config, DriftSettings, ModelSettings, RepairSettings, load_config
-from mendgym.train.data import Data, TaskSet
+from mendgym.train.config import Config, DriftSettings, Evaluation, ModelSettings, RepairSettings, load_config
+from mendgym.train.data import Data, TaskSet, load_data
 from mendgym.train.groups import Rollout
 from mendgym.train.metrics import drift_metrics, repair_metrics
 from mendgym.train.prompters import DriftPrompter, RepairPrompter
@@ -83,7 +87,7 @@ def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
     assert [group.solve_rate for group in played["repair"] if group.source == "self-play"] == [0.5, 0]
     (group,) = played["drift"]
     half_solved, unsolved, twin, no_change, malformed = (sample.reward for sample in group.samples)
-    assert half_solved > 0.5 > 0.05 > unsolved == twin > 0 > no_change > malformed
+    assert half_solved > 0.5 > 0.05 > unsolved == twin > 0 > no_change == malformed
     assert {name: round(drift_metrics([group])[name], 2) for name in ("valid", "distinct", "commonest")} == {
         "valid": 0.6,
         "distinct": 0.67,
@@ -170,9 +174,17 @@ def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
     assert [message["content"] for message in prompt(task, Rollout(NO_FIX))] == [
         drift.repair_prompt(task, compact=True),
         NO_FIX,
-        "ModuleNotFoundError: No module named 'datasets.old'\nDiff for train.py:\n",
+        "ModuleNotFoundError: No module named 'datasets.old'\n"
+        "Dataset can be imported from datasets or datasets.load or datasets.builder.\nDiff for train.py:\n",
     ]
     assert prompt(task, Rollout(FIX)) is None
+
+
+def test_a_retry_shows_the_next_failing_line_even_without_evidence(lab):
+    task = lab.inject(SCRIPT, moved("datasets.core"))
+    task = replace(task, files={"train.py": task.files["train.py"] + "ratio = 1 / 0\n"})
+    told = prompter(lab).retry(task, Rollout(FIX))[-1]["content"]
+    assert told.startswith("Good, keep that. Next:\n| ratio = 1 / 0\nZeroDivisionError")
 
 
 def test_the_compact_views(lab):
@@ -192,6 +204,7 @@ def test_the_compact_views(lab):
     assert apply_reply(twice.files, prompter(lab).answer(twice)).changes == {"train.py": "a = 1\na = 2\n"}
 
 
+@pytest.mark.long
 def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tmp_path, bubblewrap):
     replies = [moved("datasets.core"), proposal("RenameApiCall", old_name="train", new_name="fit"), FIX, NO_FIX]
     model = tiny_model(tmp_path / "model", replies)
@@ -224,3 +237,63 @@ def test_killed_self_play_resumes_to_the_same_adapters_which_plain_peft_loads(tm
             AutoModelForCausalLM.from_pretrained(model), tmp_path / "killed/adapters" / role
         )
         assert any(weight.any() for name, weight in loaded.named_parameters() if "lora_B" in name)
+
+
+@pytest.fixture(scope="module")
+def twice_broken(lab):
+    renamed = proposal("RenameApiCall", old_name="train", new_name="fit")
+    return drift.Lab(lab.grader, changes=2).inject(SCRIPT, f"{moved('datasets.core')}\n{renamed}", name=NAME)
+
+
+def test_several_faults_are_taught_in_the_turns_in_which_they_show(lab, twice_broken):
+    (first_prompt, first), (second_prompt, second) = prompter(lab).lessons(twice_broken)
+    assert (first, "trainer.fit()" in first_prompt[0]["content"]) == (FIX, False)
+    assert (second_prompt[1]["content"], "trainer.fit()" in second_prompt[2]["content"]) == (FIX, True)
+    assert lab.grader.grade(twice_broken, second).outcome == "resolved"
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_each_memory_setting_gives_another_prompt(lab, twice_broken, compact):
+    def second_prompt(memory):
+        episode = Patching(
+            from_task(twice_broken), lab.grader, EpisodeSettings(attempts=2, compact=compact, memory=memory)
+        )
+        episode.step(Rollout(FIX))
+        return "".join(message["content"] for message in episode.prompt(8_000))
+
+    found = [("attribute 'fit'" in prompt, "keep th" in prompt) for prompt in map(second_prompt, MEMORIES)]
+    assert found == [(False, False), (True, False), (True, True)]
+
+
+def test_validation_uses_training_scripts_that_are_then_not_trained_on(lab, tmp_path):
+    config = Config(
+        drift=DriftSettings(seeded_tasks=3, real_share=0), evaluation=Evaluation(split="validation", seeded_tasks=2)
+    )
+    with closing(load_data(config, lab, tmp_path, 1)) as data:
+        assert sorted([*data.scripts, *data.unseen]) == sorted(drift.scripts("train"))
+        assert {task.repo for task in data.tasks} <= data.scripts.keys()
+        assert ([*data.held_out], {task.repo for task in data.held_out["seeded"]} <= data.unseen.keys()) == (
+            ["seeded"],
+            True,
+        )
+
+
+def test_self_play_on_the_librarys_side(lab):
+    def sample(role, prompts, n, seed):
+        proposals = [proposal("RenameApiCall", old_name="train", new_name="fit"), "{"]
+        repairs = ["@@\n-trainer.train()\n+trainer.fit()\n", "No idea."]
+        return [[Rollout(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
+
+    library = drift.Lab(lab.grader, side="library")
+    config = Config(
+        repair=RepairSettings(groups=1, group_size=2),
+        drift=DriftSettings(groups=1, group_size=2, side="library", real_share=0),
+    )
+    data = Data({NAME: SCRIPT}, TaskSet([lab.inject(SCRIPT, moved("datasets.core"))]), TaskSet(()), {})
+    views = prompter(library), DriftPrompter({NAME: SCRIPT}, library, compact=False)
+    played = Game(
+        config, data, Arena(sample, lab.grader, library, 1), *views, State(drift.Curriculum(["api_drift"]))
+    ).play()
+    own = played["repair"][0]
+    assert (own.task.files["train.py"], own.solve_rate) == (SCRIPT, 0.5)
+    assert [sample.reward > 0.5 for sample in played["drift"][0].samples] == [True, False]

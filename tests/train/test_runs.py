@@ -9,11 +9,11 @@ import sys
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import DATA, mendgym, on_a_small_disk, read_rows, write_rows
+from support import DATA, diff, mendgym, on_a_small_disk, read_rows, write_rows
 from transformers import TrainerCallback
 from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 
-from mendgym import DataError, MendgymError
+from mendgym import DataError, MendgymError, load_tasks, score_baseline
 from mendgym.train.config import load_config
 from mendgym.train.log import TrainingLog
 from mendgym.train.metrics import warnings
@@ -76,6 +76,39 @@ def test_a_warm_start_from_exported_episodes(configure, tmp_path):
     assert {
         s["reply"] for e in log if (e["kind"], e.get("stage")) == ("group", "warm_start") for s in e["samples"]
     } == {"No idea."}
+
+
+def test_a_run_can_start_from_anothers_adapters(configure, tmp_path):
+    run(configure(), tmp_path / "first")
+    run(configure(rounds=0, seed=5, warm_start__adapters="first/adapters"), tmp_path / "second")
+    assert (tmp_path / "second" / ADAPTER).read_bytes() == (tmp_path / "first" / ADAPTER).read_bytes()
+
+
+@pytest.mark.parametrize("baseline", ["swe-rl", "prime-rl"])
+def test_a_published_reward_can_be_trained_on_while_tests_judge_the_result(configure, tmp_path, bubblewrap, baseline):
+    tests = {
+        "test_patch": diff({}, {"test_m.py": "import m\ndef test_f():\n    assert m.f(1) == 2\n"}),
+        "FAIL_TO_PASS": ["test_m.py::test_f"],
+    }
+    for name in ("tasks.jsonl", "held.jsonl"):
+        write_rows(tmp_path / name, [row | tests for row in read_rows(tmp_path / name)])
+    path = configure(
+        rounds=1,
+        repair__reward=baseline,
+        evaluation__run_tests=True,
+        warm_start__repair=2,
+        warm_start__epochs=10,
+        warm_start__learning_rate=0.02,
+    )
+    log = run(path, tmp_path / "run")
+    (figures,) = (event["metrics"] for event in log if event["kind"] == "round")
+    assert "repair/resolved" not in figures
+    assert figures["repair/applied"] == figures["repair/outcome/scored"]
+    groups = [event for event in log if event["kind"] == "group"]
+    task = next(load_tasks(tmp_path / "tasks.jsonl"))
+    trained = [sample for group in groups if group["stage"] == "training" for sample in group["samples"]]
+    assert [s["reward"] for s in trained] == [score_baseline(baseline, task, s["reply"]).reward for s in trained]
+    assert {s["outcome"] for group in groups if group["stage"] == "grpo" for s in group["samples"]} == {"resolved"}
 
 
 class StopError(Exception):
@@ -152,9 +185,9 @@ def test_figures_reach_the_loggers_of_report_to(configure, tmp_path, monkeypatch
         def on_log(self, args, state, control, logs, **_):
             seen.append((state.global_step, logs))
 
-    monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "tensorboard", Logger)
-    run(configure(rounds=1, trl__report_to=["tensorboard"]), tmp_path / "run")
-    log = run(configure(rounds=2, trl__report_to=["tensorboard"]), tmp_path / "run")
+    monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "clearml", Logger)
+    run(configure(rounds=1, trl__report_to=["clearml"]), tmp_path / "run")
+    log = run(configure(rounds=2, trl__report_to=["clearml"]), tmp_path / "run")
     assert [(step, logs["repair/reward"]) for step, logs in seen if "round" in logs] == [
         *enumerate(series(log, "round", "repair/reward"), 1)
     ]

@@ -57,8 +57,8 @@ class Check(Protocol):
     def require_fit(self, task: Task) -> None:
         """Raises `DataError` if no change to the task could be judged."""
 
-    def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
-        """Raises `MendgymError` if a failure is not the changes' fault."""
+    def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
+        """Raises `MendgymError` if a failure is not the changes' fault. `may_well_pass` sways only the speed."""
 
     def environment(self, project: Project) -> Environment:
         """Where the project's code runs, with nothing of a fix or its tests."""

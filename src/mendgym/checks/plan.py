@@ -36,7 +36,8 @@ class Plan:
 def plan_for(task: Task) -> Plan:
     """Raises `DataError` if the gold patch or the test patch does not apply."""
     hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
-    gold, expected = _applied(task, task.gold, "gold patch"), (*task.fail_to_pass, *task.pass_to_pass)
+    gold = () if task.has_no_fix else _applied(task, task.gold, "gold patch")
+    expected = *task.fail_to_pass, *task.pass_to_pass
     paths = [file.path for file in hidden if file.text is not None]
     project = completed(Project.of(task), expected, paths or [file.path for file in gold])
     inline = [file for file in tests_in_gold(project, gold) if file.path not in paths]

@@ -13,8 +13,11 @@ from mendgym.errors import DataError, MendgymError, MissingExtraError
 
 _COMMANDS = {
     "score": "give each model reply a reward",
+    "compare": "say which model resolves more, from files of scores",
     "mine": "make tasks from a git repository's history",
     "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
+    "stats": "describe task files, and find what they share",
+    "statements": "flag statements that hide what the tests need or give the fix away, and mend them",
     "collect": "give tasks the patches that resolved them, as further references for similarity",
     "drift": "make tasks by breaking training scripts as library releases do",
     "solve": "repair a repository, a crashing script or each task of a file, with a model",
@@ -30,6 +33,7 @@ _COMMANDS = {
     "examples": "copy the example tasks, replies and training recipes to a folder",
     "prompt": "write the repair prompt for each task",
 }
+_RUN_SCRIPTS = ("solve", "drift")  # after a script, what follows -- is for it
 
 
 def run_program() -> None:
@@ -49,6 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="mendgym", description="Train and run models that repair code with patches.")
     parser.add_argument("--version", action="version", version=f"mendgym {__version__}")
+    parser.set_defaults(script_arguments=[])
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
@@ -56,7 +61,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"mendgym.cli.{name}")
             module.configure(command)
             command.set_defaults(command=module.run)
+    own = arguments.index("--") if "--" in arguments and arguments[0] in _RUN_SCRIPTS else len(arguments)
+    if any(word.lower().endswith(".py") for word in arguments[:own]):
+        parser.set_defaults(script_arguments=arguments[own + 1 :])
+        del arguments[own:]
     options = parser.parse_args(arguments)
+    import_module("mendgym.cli.display").show_notices()
     try:
         return int(options.command(options))
     except BrokenPipeError:

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from mendgym.runs.comparison import Record, compare
 from mendgym.runs.passrate import pass_at_k
 from mendgym.verdict import Verdict
 
@@ -50,8 +51,8 @@ class _Printer(logging.Handler):
 
 
 @cache
-def show_builds() -> None:
-    log = logging.getLogger("mendgym.toolchains")
+def show_notices() -> None:
+    log = logging.getLogger("mendgym.notices")
     log.addHandler(_Printer())
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -78,7 +79,7 @@ def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:
 def table(headers: Iterable[str], rows: Iterable[Iterable[str]], *, numeric: bool = True) -> None:
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
-        shown.add_column(header, justify="right" if number and numeric else "left")
+        shown.add_column(header, justify="right" if number and numeric else "left", overflow="fold")
     for row in rows:
         shown.add_row(*map(plain, row))
     stdout.print(shown, soft_wrap=False)
@@ -104,8 +105,7 @@ class ScoreSummary:
         self._similarity: dict[str, float] = defaultdict(float)
         self._reward: dict[str, float] = defaultdict(float)
         self._from_diffs = self._suspects = self._unaudited = 0
-        self._tries: Counter[str] = Counter()
-        self._resolved: Counter[str] = Counter()
+        self._models: dict[str, Record] = defaultdict(Record)
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.counts[row["outcome"]] += 1
@@ -116,12 +116,18 @@ class ScoreSummary:
         if row["reward"] is not None:
             self._similarity[row["outcome"]] += row["similarity"]
             self._reward[row["outcome"]] += row["reward"]
-            self._tries[row["instance_id"]] += 1
-        if row["outcome"] == "resolved":
-            self._resolved[row["instance_id"]] += 1
+        self._models[row["model_name_or_path"] or "(unnamed)"].add(row)
 
-    def show_pass_rates(self) -> None:
-        pass_rates([(self._resolved[task], tries) for task, tries in self._tries.items()])
+    def show_models(self, tasks: Sequence[str], *, were_run: bool) -> None:
+        """A task without an answer counts as not resolved."""
+        for record in self._models.values():
+            record.is_tested = were_run
+        stdout.print()
+        models(compare(self._models, dict.fromkeys(tasks, ""))["models"])
+        for name, record in self._models.items() if were_run else ():
+            counts = [(record.resolved[task], record.scored[task]) for task in tasks]
+            if len(self._models) == 1 or min(filter(None, record.scored.values()), default=0) > 1:
+                pass_rates(counts, f"{name}: " if len(self._models) > 1 else "")
 
     def show(self) -> None:
         rows = [self._row(outcome, [outcome]) for outcome, _ in self.counts.most_common()]
@@ -143,10 +149,30 @@ class ScoreSummary:
         return [label, f"{count:,}", f"{count / max(1, self.counts.total()):.1%}", *means]
 
 
-def pass_rates(counts: list[tuple[int, int]]) -> None:
+def rate(found: Mapping[str, Any]) -> str:
+    return f"{found['rate']:.1%} ({found['interval'][0]:.0%} to {found['interval'][1]:.0%})"
+
+
+def models(found: Sequence[Mapping[str, Any]]) -> None:
+    def cells(model: Mapping[str, Any]) -> list[str]:
+        counts = model["tasks"], model["tasks"] - model["answered"], model["unscored"]
+        reward = "-" if model["mean_reward"] is None else f"{model['mean_reward']:.3f}"
+        return [
+            model["model"],
+            *(f"{count:,}" for count in counts),
+            reward,
+            rate(model) if model["tested"] else "not run",
+        ]
+
+    table(("model", "tasks", "unanswered", "unscored", "reward", "resolved (95% interval)"), map(cells, found))
+
+
+def pass_rates(counts: list[tuple[int, int]], label: str = "") -> None:
     """`counts` has each task's successes and samples."""
-    for k, rate, low, high in pass_at_k(counts):
-        stdout.print(f"pass@{k}: {rate:.1%} (95% interval {low:.1%} to {high:.1%}, {len(counts):,} tasks)")
+    for k, share, low, high in pass_at_k(counts):
+        stdout.print(
+            plain(f"{label}pass@{k}: {share:.1%} (95% interval {low:.1%} to {high:.1%}, {len(counts):,} tasks)")
+        )
 
 
 def explain(task_id: str, verdict: Verdict) -> None:

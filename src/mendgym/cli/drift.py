@@ -2,7 +2,8 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -14,15 +15,13 @@ from mendgym.drift import Invalid, Lab, proposal_schema, scripts
 from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.certify import OLD_STACK, Certificate, certify, install_old_stack
 from mendgym.drift.corpus import SPLITS, Pair, read_pairs, real_index, real_pairs
+from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
-from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
-
-_TIMEOUT_S = 60.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     def add(name: str, action: Callable[..., int | None], *, runs_code: bool = True) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=action.__doc__, description=action.__doc__, allow_abbrev=False)
-        command.set_defaults(action=action, no_suffix=False)
+        command.set_defaults(action=action, no_suffix=False, side="script", changes=1)
         if runs_code:
             add_sandbox(command)
-            command.set_defaults(timeout=_TIMEOUT_S)
         return command
 
     flags.add_flag(add("primitives", _list, runs_code=False), "--schema", "print the JSON schema")
@@ -48,6 +46,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     generate.add_argument("--seed", type=int, default=0)
     for command in (inject, generate):
         flags.add_flag(command, "--no-suffix", "do not mark removed methods _DEPRECATED")
+        flags.add_side(command)
+    for command in (inject, generate, imports):
+        flags.add_max_steps(command)
     for command, default in ((generate, "train"), (real, "all")):
         command.add_argument("--split", choices=SPLITS, default=default, help="default %(default)s")
     imports.add_argument("folder", type=Path, metavar="DIR", help="holds NAME.old.py and NAME.fixed.py")
@@ -63,17 +64,19 @@ def run(options: argparse.Namespace) -> int:
     return int(options.action(options) or 0)
 
 
-def _lab(options: argparse.Namespace) -> Lab:
-    return Lab(grader_of(options), suffix=not options.no_suffix)
+@contextmanager
+def _lab(options: argparse.Namespace) -> Iterator[Lab]:
+    with grader_of(options) as grader:
+        yield Lab(grader, suffix=not options.no_suffix, side=options.side, changes=options.changes)
 
 
-def _script(name: str) -> tuple[str, str]:
+def _script(name: str, lab: Lab, options: argparse.Namespace) -> tuple[str, str]:
     bundled = scripts()
     if name in bundled and not Path(name).exists():
         return name, bundled[name]
     if not name.endswith(".py") and not Path(name).exists():
         raise DataError(f"{name} is neither a file nor a bundled script ({', '.join(bundled)}).")
-    return Path(name).stem, read_saved_text(Path(name))
+    return Path(name).stem, lab.read(name, options.script_arguments, max_steps=options.max_steps)
 
 
 def _list(options: argparse.Namespace) -> int:
@@ -88,14 +91,18 @@ def _list(options: argparse.Namespace) -> int:
 
 def _inject(options: argparse.Namespace) -> int:
     """break one script, and show the trace and the repair"""
-    name, script = _script(options.script)
     output = flags.open_output(options, options.script) if options.output else None
     with _lab(options) as lab:
+        name, script = _script(options.script, lab, options)
         result = lab.inject(script, options.proposal, category=options.category, name=name)
     if isinstance(result, Invalid):
         display.stderr.print(display.plain(f"{result.reason}: {result.detail}"))
         return 1
-    display.stdout.print(display.plain(f"{result.statement}\n\n{result.gold}"))
+    display.stdout.print(
+        display.plain(
+            f"{result.statement}\n\n{Origin.of(result).evidence.text}\n\n{result.gold or 'There is no repair.'}"
+        )
+    )
     if output:
         with output:
             output.write(task_to_row(result))
@@ -104,10 +111,10 @@ def _inject(options: argparse.Namespace) -> int:
 
 def _generate(options: argparse.Namespace) -> None:
     """make a seeded set of tasks, with no model"""
-    chosen = dict(map(_script, options.scripts)) or scripts(options.split)
-    if len(chosen) < len(options.scripts):
-        raise DataError("two scripts have the same name, so their tasks could not be told apart.")
     with _lab(options) as lab:
+        chosen = dict(_script(name, lab, options) for name in options.scripts) or scripts(options.split)
+        if len(chosen) < len(options.scripts):
+            raise DataError("two scripts have the same name, so their tasks could not be told apart.")
         for name, script in chosen.items() if options.scripts else ():
             lab.require_fit(script, name)
         candidates = seeded_candidates(lab, chosen, options.seed)
@@ -124,6 +131,7 @@ def _import(options: argparse.Namespace) -> None:
     """make tasks from your own pairs of old and fixed scripts"""
 
     def make(pair: Pair) -> Task | Skip:
+        lab.read(options.folder / f"{pair.name}.fixed.py", options.script_arguments, max_steps=options.max_steps)
         result = lab.from_pair(pair)
         if isinstance(result, Skip):
             display.stderr.print(display.plain(f"Skipped {pair.name}: {result.reason}. {result.detail}".strip()))

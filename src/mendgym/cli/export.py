@@ -52,7 +52,9 @@ def _swe_bench(options: argparse.Namespace) -> str:
 
 
 def _verl(options: argparse.Namespace) -> str:
-    prompted = prompted_tasks(options.source, options.clones, options.max_tokens, compact=options.compact)
+    prompted = prompted_tasks(
+        options.source, options.clones, options.max_tokens, compact=options.compact, evidence=options.evidence
+    )
     rows = (parquet.verl_row(index, *pair) for index, pair in enumerate(display.with_progress(prompted, "tasks")))
     with whole(flags.output_path(options, options.source), options.if_exists) as path:
         return f"{parquet.write_parquet(path, rows):,} tasks"

@@ -13,7 +13,7 @@ from mendgym.errors import DataError
 from mendgym.solve.filtering import FilterSettings, Sieve, measured_counts
 from mendgym.solve.settings import AskingSettings
 from mendgym.sources.candidates import Candidate
-from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.taskfile import digest_of, load_tasks
 
 _ASKING = AskingSettings(temperature=0.8, prompt_tokens=8_000)
 
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
         settings = replace(flags.filled(FilterSettings, options), prompt_tokens=prompt_budget(options, _ASKING))
         sieve = Sieve(policy_of(options), grader, settings, chosen_agent(options))
         tasks = load_tasks(options.tasks, clones=options.clones)
-        candidates = (Candidate(task.id, partial(sieve.measure, task)) for task in tasks)
+        candidates = (Candidate(task.id, partial(sieve.measure, task), digest_of(task)) for task in tasks)
         sift_and_report(candidates, "tasks", options, tasks_at_a_time(options, grader))
     display.pass_rates(measured_counts(options.output))
     return 0

@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Mapping
 
-from mendgym.cli import display, flags
+from mendgym.cli import flags
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option
@@ -44,7 +44,6 @@ def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str
 
 
 def grader_of(options: argparse.Namespace) -> Grader:
-    display.show_builds()
     given = {name: value for name, value in vars(options).items() if name in OPTIONS}
     try:
         return Grader.from_options(given | {"python": _python_of(options)})

@@ -20,6 +20,7 @@ from mendgym.errors import DataError
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
+from mendgym.mining.statements import flagged
 from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.validate import validate
 from mendgym.task import RUNNERS, Runtime, Task
@@ -68,8 +69,8 @@ def run(options: argparse.Namespace) -> int:
             checked = validate(task, grader, options.repeats) if options.validate else grader.prepared(task)
             if github and isinstance(checked, Task):
                 with one_at_a_time:
-                    return github.with_linked_issues(checked)
-            return checked
+                    checked = github.with_linked_issues(checked)
+            return flagged(checked) if isinstance(checked, Task) else checked
 
         mined = stack.enter_context(closing(miner.mine()))
         candidates = (one if isinstance(one, Skip) else Candidate(one.id, partial(check, one)) for one in mined)

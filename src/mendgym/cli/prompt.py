@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     count = without_files = 0
-    settings = EpisodeSettings(prompt_tokens=options.max_tokens, compact=options.compact)
+    settings = EpisodeSettings(prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence)
     with whole_rows(flags.output_path(options, options.tasks), options.if_exists) as write:
         for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
             try:

@@ -55,8 +55,8 @@ def run(options: argparse.Namespace) -> int:
         display.explain(row["instance_id"], Verdict.from_row(row))
     else:
         summary.show()
-        if options.run:
-            summary.show_pass_rates()
+    if summary.counts and not options.reply and (len(tasks) > 1 or summary.counts.total() > 1):
+        summary.show_models([*tasks], were_run=options.run)
     return 2 if tasks.problems or summary.counts[Outcome.BAD_INPUT] else 1 if summary.counts[Outcome.ERROR] else 0
 
 

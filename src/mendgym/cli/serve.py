@@ -4,8 +4,10 @@ import argparse
 import logging
 import os
 import re
+import signal
 import socket
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 
 from mendgym.cli import flags
@@ -32,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-request-mb", 16)
     flags.add_workers(parser)
     flags.add_prompt(parser)
+    flags.add_side(parser)
     add_agent(parser, "text")
     add_reward(parser)
 
@@ -54,17 +57,22 @@ def run(options: argparse.Namespace) -> int:
     logging.basicConfig(format="%(message)s")
     grader, max_bytes = grader_of(options), options.max_request_mb << 20
     settings = EpisodeSettings(attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact)
+    settings = replace(settings, evidence=options.evidence)
     checked = prompted_tasks(options.tasks, options.clones, options.max_tokens) if options.tasks else ()
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
-        (dealer := Dealer(tasks, grader, settings, agent_of(options))).lab,
+        (dealer := Dealer(tasks, grader, settings, agent_of(options), options.side, options.changes)).lab.grader,
+        grader,
         _listen(options.host, options.port) as listener,
     ):
         app = Gate(create_app(dealer, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
-        print(f"Serving {len(tasks):,} tasks at http://{host}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
-        uvicorn.Server(config).run([listener])
+        server = uvicorn.Server(config)
+        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn would take them over only once it runs
+            signal.signal(number, server.handle_exit)
+        print(f"Serving {len(tasks):,} tasks at http://{host}:{listener.getsockname()[1]}", flush=True)
+        server.run([listener])
     return 0
 
 

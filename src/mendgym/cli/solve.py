@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from mendgym.checks.training.users import STEPS
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_sandbox, grader_of
@@ -19,15 +20,18 @@ from mendgym.errors import DataError, MendgymError
 from mendgym.exports.swebench import prediction
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError, clip
-from mendgym.policy.model import ContextOverflowError, PolicyError, text_of
+from mendgym.policy.model import PolicyError, PromptError, text_of
 from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Event, Output
 from mendgym.runs.parallel import ordered_map
+from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.pythons import find_python
 from mendgym.solve.batch import solving
-from mendgym.solve.log import RunLog
+from mendgym.solve.log import RunLog, predates
 from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
 from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.taskstore import TaskStore
 from mendgym.trees.folder import FolderTree
 
 _ADJUSTABLE = ("task_tokens", "run_tokens")  # a resumed run may raise these
@@ -51,6 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory", choices=MEMORIES, default=default.memory, help=shown)
     flags.add_number(parser, "--test-attempts", default.test_attempts, "tries at a reproduction")
     flags.add_flag(parser, "--compact", "drift tasks: the short prompt, for small models")
+    flags.add_evidence(parser)
+    flags.add_max_steps(parser)
+    flags.add_text(parser, "--old-python", "INTERPRETER", "the script works under it, and must come to train the same")
     parser.add_argument("--no-test-generation", dest="test_attempts", action="store_const", const=0)
     flags.add_number(parser, "--task-tokens", 0, "stop asking about a task after this many")
     flags.add_number(parser, "--run-tokens", 0, "stop asking at all after this many")
@@ -65,17 +72,25 @@ def run(options: argparse.Namespace) -> int:
     cluster = _cluster(options)
     single, folder = _single_problem(options)
     settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
+    if not options.overwrite and predates(options.output, "evidence"):
+        settings = replace(settings, evidence=False)
     agent = chosen_agent(options)
 
-    def stream() -> Iterable[Problem]:
-        return [single] if single else map(problems.from_task, load_tasks(options.tasks, clones=options.clones))
+    tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
-    if not sum(1 for _ in stream()):
+    def stream() -> Iterable[Problem]:
+        return [single] if single else (problems.from_task(tasks[name]) for name in tasks)
+
+    if not (digests := {problem.id: problem.digest for problem in stream()}):
         raise DataError(f"{options.tasks}: no task.")  # and any bad row is found before a token is spent
     policy = policy_of(options)
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
     identity |= {
         "compact": settings.compact or None,  # as in logs that have no such key
+        "evidence": settings.evidence or None,
+        "arguments": options.script_arguments or None,
+        "max_steps": None if options.max_steps == STEPS else options.max_steps,
+        "old_python": options.old_python,
         "agent": agent and asdict(agent),
         "model": policy.name,
         "files": options.file,
@@ -84,6 +99,7 @@ def run(options: argparse.Namespace) -> int:
     }
     reasons: Counter[str] = Counter()
     with (
+        closing(tasks),
         grader_of(options) as grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
@@ -92,6 +108,7 @@ def run(options: argparse.Namespace) -> int:
             workers,
         ),
     ):
+        log.require_unchanged(digests)
 
         def result_of(problem: Problem) -> tuple[str, Event]:
             problem = problems.with_files(problem, options.file)
@@ -100,7 +117,7 @@ def run(options: argparse.Namespace) -> int:
                     problem = problems.with_test_command(problem, options.test_command, folder or Path())
                 return problem.id, solve(problem)
             except MendgymError as error:
-                if single or (isinstance(error, PolicyError) and not isinstance(error, ContextOverflowError)):
+                if single or (isinstance(error, PolicyError) and not isinstance(error, PromptError)):
                     raise
                 display.stderr.print(display.plain(f"{problem.id}: {error}"))
                 return problem.id, {"reason": "error", "patch": ""}
@@ -127,11 +144,19 @@ def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path |
     """The problem and its folder, unless the input is a task file."""
     script = Path(options.tasks) if options.tasks and options.tasks.lower().endswith(".py") else None
     issue = flags.read_text(options.issue).strip() if options.issue else ""
+    if options.old_python and not script:
+        raise DataError("--old-python needs a script.")
+    how = options.script_arguments, options.max_steps
+    try:
+        old = find_python(options.old_python).command if options.old_python else ""
+    except SandboxError as error:
+        raise DataError(f"--old-python: {error}") from error
     if options.repo and (script or not options.tasks) and (issue or options.test_command or script):
         problem = problems.from_folder(options.repo, issue, options.output)
-        return problems.with_script(problem, str(script)) if script else problem, options.repo
+        problem = problems.with_script(problem, options.repo, str(script), *how) if script else problem
+        return replace(problem, old_python=old), options.repo
     if script and not options.repo:
-        return replace(problems.from_script(script), statement=issue), script.parent
+        return replace(problems.from_script(script, *how), statement=issue, old_python=old), script.parent
     if options.tasks and not (options.repo or options.issue or options.apply):
         return None, None
     raise DataError("give a task file, or a script that crashes, or --repo with --issue (not empty) or --test-command.")
@@ -160,7 +185,7 @@ def _show(event: Event) -> None:
     elif event["kind"] == "turn":
         text = f"turn {event['number'] + 1}: {clip(' '.join(text_of(event['said'][0]).split()), 120)}"
     elif event["kind"] in ("attempt", "tests", "lookup"):
-        text = f"{event['kind']} {event['number'] + 1}: {event.get('outcome', '')} {first_line}".replace(":  ", ": ")
+        text = f"{event['kind']} {event['number'] + 1}: " + ". ".join(filter(None, [event.get("outcome"), first_line]))
     elif event["kind"] == "result":
         text = event["reason"]
     else:

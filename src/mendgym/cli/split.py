@@ -4,13 +4,16 @@ import argparse
 import hashlib
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mendgym.cli import flags
+from mendgym.cli import display, flags
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, whole_rows
+from mendgym.sources.sketch import Known, Sketch
 from mendgym.sources.taskfile import load_tasks, task_to_row
+from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
 
 
@@ -18,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", metavar="TASKS", nargs="+")
     flags.add_folder(parser, "DIR", "gets train.jsonl and test.jsonl")
     flags.add_flag(parser, "--overwrite")
+    flags.add_flag(parser, "--drop-duplicates", "leave out a task that repeats a held-out one, or one on its own side")
     rule = parser.add_mutually_exclusive_group(required=True)
     flags.add_list(rule, "--test-repo", "OWNER/NAME", "hold out this repository")
     rule.add_argument("--test-share", type=flags.amount, metavar="X", help="hold out about this share of repositories")
@@ -31,11 +35,27 @@ def run(options: argparse.Namespace) -> int:
     if_exists: IfExists = "overwrite" if options.overwrite else "refuse"
     is_held_out = _rule(options)
     counts: Counter[bool] = Counter()
-    with whole_rows(paths[0], if_exists) as train, whole_rows(paths[1], if_exists) as test:
-        for task in (task for name in options.tasks for task in load_tasks(name)):
-            held_out = is_held_out(task)
-            (test if held_out else train)(task_to_row(task))
-            counts[held_out] += 1
+    known, notices = {True: Known(), False: Known()}, display.Problems()
+    leaked = 0
+    with whole_rows(paths[0], if_exists) as train, whole_rows(paths[1], if_exists) as test, ExitStack() as stack:
+        stores = [stack.enter_context(closing(TaskStore(load_tasks(name)))) for name in options.tasks]
+        for held_out, write in ((True, test), (False, train)):
+            for task in (task for store in stores for name in store if is_held_out(task := store[name]) == held_out):
+                sketch = Sketch.of(task)
+                leaks, twins = "" if held_out else known[True].duplicate_of(sketch), known[held_out].twins(sketch)
+                if twin := f"the held-out {leaks}" if leaks else known[held_out].duplicate_of(sketch):
+                    is_dropped = options.drop_duplicates or "id" in twins  # a file with a repeated id cannot be read
+                    notices.report(f"{'Left out' if is_dropped else 'Kept'} {task.id}: it is a duplicate of {twin}.")
+                    leaked += bool(leaks and not is_dropped)
+                    if is_dropped:
+                        continue
+                known[held_out].add(sketch)
+                write(task_to_row(task))
+                counts[held_out] += 1
+    if notices.count:
+        print(f"Duplicates: {notices.count:,}.")
+    if leaked:
+        print(f"warning: {leaked:,} held-out tasks have a duplicate in training. Pass --drop-duplicates.")
     print(f"{paths[0]} has {counts[False]:,} tasks, and {paths[1]} has {counts[True]:,}.")
     if len(counts) < 2:
         raise DataError("one side of the split is empty.")

@@ -1,24 +1,14 @@
-"""Real API changes, and how much a proposal looks like one."""
+"""What real releases have changed. Nothing here tells of the held-out real drift."""
 
+import json
+import re
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
-from rapidfuzz import fuzz
+from mendgym.drift.corpus import REAL, real_index
 
-from mendgym.drift.corpus import real_index
-from mendgym.drift.proposal import Proposal
-
-# For each primitive, the parameters that say what the working script has, and what the broken one has.
-_SIDES = {
-    "RenameApiCall": ("old_name", "new_name"),
-    "DeprecateImport": ("old_module", "new_module"),
-    "ChangeArgumentSignature": ("removed_arg", "added_arg"),
-    "RestructureDatasetSchema": ("old_column", "new_column"),
-    "ChangeTokenizerBehavior": ("old_kwarg", "new_kwarg"),
-    "RemoveDeprecatedMethod": ("replacement", "method_name"),
-    "ChangeReturnType": ("old_access", "new_access"),
-    "ModifyConfigField": ("field_name", "new_value"),
-}
+CATALOGUE = REAL.with_name("catalogue.json")
 
 
 class ApiChange(NamedTuple):
@@ -30,20 +20,30 @@ class ApiChange(NamedTuple):
     before: str
 
 
+class Removals(NamedTuple):
+    """What the old stack's public API has and the current one's lacks. scripts/catalogue.py finds it."""
+
+    modules: frozenset[str]
+    names: frozenset[str]
+    parameters: Mapping[str, Mapping[str, str]]
+    """By callable, with their defaults."""
+    words: frozenset[str]
+    """Those that the names of either stack are made of."""
+
+
 @cache
 def catalogue() -> tuple[ApiChange, ...]:
-    """Only from the training split, so that no reward or seeded task leaks the held-out real drift."""
+    """The changes whose replacement is known."""
     pairs = {name: entry for name, entry in real_index().items() if entry["split"] == "train"}
     return tuple(ApiChange(name, *change) for name, entry in pairs.items() for change in entry.get("changes", ()))
 
 
-def plausibility(proposal: Proposal) -> float:
-    """1 for a real change. Otherwise up to 0.8, for nearness to a real one and for how alike its two sides are."""
-    values = list(proposal.params.values())
-    keys = _SIDES.get(proposal.primitive_type)
-    now, before = (proposal.params[key] for key in keys) if keys else (values or [""])[:1] + (values or [""])[-1:]
-    if proposal.primitive_type == "ChangeTokenizerBehavior" and now == before:
-        now, before = proposal.params["old_value"], proposal.params["new_value"]
-    peers = [change for change in catalogue() if change.primitive == proposal.primitive_type] or catalogue()
-    nearest = max(min(fuzz.ratio(now, change.now), fuzz.ratio(before, change.before)) for change in peers) / 100
-    return 1.0 if nearest == 1 else round(0.4 * nearest + 0.4 * fuzz.ratio(now, before) / 100, 6)
+@cache
+def removals() -> Removals:
+    found = json.loads(CATALOGUE.read_bytes())
+    modules, names, known_words = (frozenset(found[key]) for key in ("modules", "names", "words"))
+    return Removals(modules, names, found["parameters"], known_words)
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]

@@ -1,143 +1,193 @@
 """Make drift tasks, and check each one by running it."""
 
+import ast
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
-from mendgym.checks.training.fingerprint import TrainingRun, differences
-from mendgym.checks.training.guard import script_violations
-from mendgym.checks.training.probe import SCRIPT, Probe
-from mendgym.drift.catalogue import plausibility
+from mendgym.checks.training.probe import Probe
+from mendgym.checks.training.staging import BARE, SCRIPT
+from mendgym.checks.training.users import STEPS, project_of
 from mendgym.drift.corpus import Pair
+from mendgym.drift.library import release_for
+from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import SUFFIX, primitives
-from mendgym.drift.proposal import Invalid, Proposal, parse_proposal
-from mendgym.drift.recovery import lost_value
-from mendgym.drift.syntax import Script
+from mendgym.drift.proposal import Invalid, Proposal, parse_proposals
+from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.grade.grader import Grader
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
+from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import Limits
 from mendgym.sources.candidates import Skip
-from mendgym.task import Runtime, Task
+from mendgym.task import Task
+from mendgym.toolchains.model import Project
+from mendgym.trees.imports import modules_of
+
+SIDES = ("script", "library")
+MOST_CHANGES = 12
 
 
 class Lab:
     """Thread-safe. It runs scripts in `grader`'s sandbox, so making tasks and grading them share the warm servers."""
 
-    def __init__(self, grader: Grader | None = None, *, suffix: bool = True) -> None:
-        """Without `suffix`, a removed method is not marked `_DEPRECATED`, which gives the answer away."""
+    def __init__(
+        self, grader: Grader | None = None, *, suffix: bool = True, side: str = "script", changes: int = 1
+    ) -> None:
+        """`side` says which of the two a proposal changes, and `changes` how many proposals a reply may hold.
+
+        Without `suffix`, a removed method is not marked `_DEPRECATED`, which gives the answer away.
+        """
+        if side not in SIDES or not 0 < changes <= MOST_CHANGES:
+            raise ValueError(f"expected a side of {' or '.join(SIDES)}, and from 1 to {MOST_CHANGES} changes")
+        self._owns_grader = grader is None
         self.grader = grader or Grader(limits=Limits(timeout_s=30))
-        self._suffix = suffix
-        self._faults: Once[str] = Once(256)
+        self.side, self.changes, self._suffix = side, changes, suffix
+        self._subjects: Once[Subject] = Once(256)
+        self._made: Probe | None = None
+        self._projects: dict[str, Project] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self.grader.close()
+        if self._owns_grader:
+            self.grader.close()
 
-    @cached_property
+    @property
     def _probe(self) -> Probe:
-        return Probe(self.grader.executor, seed=0)  # a fixed seed keeps statements the same from run to run
+        """A new one once the grader has been closed or the process has forked. Its seed keeps statements the same."""
+        if not self._made or self._made.executor is not self.grader.executor:
+            self._subjects, self._made = Once(256), Probe(self.grader.executor, seed=0, looks_around=True)
+        return self._made
 
     @cached_property
     def versions(self) -> Mapping[str, str]:
         """The library versions in the sandbox."""
         return self._probe.versions()
 
+    def read(self, path: str | os.PathLike[str], arguments: Sequence[str] = (), *, max_steps: int = STEPS) -> str:
+        """Your own script's text. From now on it runs with its modules, its data and these arguments, cut short."""
+        project = project_of(Path(path), arguments, max_steps)
+        script, *modules = (file for file in project.files if file.path in modules_of(project.tree, Path(path).name))
+        if any(module.path == SCRIPT for module in modules):
+            raise DataError(f"{os.fspath(path)} imports {SCRIPT}, which is what a task calls the script itself.")
+        runtime = replace(project.runtime, command=(SCRIPT, *project.runtime.command[1:]))
+        self._projects[script.text or ""] = Project(runtime, tuple(modules))
+        return script.text or ""
+
     def inject(self, script: str, reply: str, *, category: str = "", name: str = "script") -> Task | Invalid:
         """Break a working script as a generator's reply proposes. Raises `DataError` if the script itself is unfit."""
-        self.require_fit(script, name)
-        proposal = parse_proposal(reply)
-        if isinstance(proposal, Invalid):
-            return proposal
-        primitive = primitives()[proposal.primitive_type]
-        if category and primitive.category != category:
-            return Invalid("off_category", f"{primitive.name} is {primitive.category}, and {category} was asked for.")
-        broken = self.broken(script, proposal)
-        if broken == script:
-            return Invalid("no_change", "Nothing in the script matches the parameters.")
-        try:
-            parsed = Script(script), Script(broken)
-        except ValueError:
-            return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
-        if tricks := script_violations(broken, [script]):
-            return Invalid("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
-        run = self._probe.run(broken)
-        if not run.raised:
-            return Invalid("does_not_break", run.failure or "The script still runs to its end, so there is no trace.")
-        if lost := lost_value(*parsed, run.error):
-            return Invalid("unrecoverable", f"Neither the script nor the trace gives back {lost}.")
+        subject = self.require_fit(script, name)
+        proposals = parse_proposals(reply, self.changes)
+        if isinstance(proposals, Invalid):
+            return proposals
+        used = [primitives()[proposal.primitive_type] for proposal in proposals]
+        if category and (other := next((one for one in used if one.category != category), None)):
+            return Invalid("off_category", f"{other.name} is {other.category}, and {category} was asked for.")
+        for proposal in proposals if len(proposals) > 1 else ():
+            if isinstance(alone := self._breakage(subject, [proposal]), Invalid):
+                return alone
+        made = self._breakage(subject, proposals)
+        if isinstance(made, Invalid):
+            return made
         extra = {
-            "script": name,
-            "category": primitive.category,
-            "primitive": primitive.name,
-            "proposal": proposal.to_json(),
-            "plausibility": plausibility(proposal),
+            "category": used[0].category,
+            "primitive": used[0].name,
+            "proposal": "\n".join(proposal.to_json() for proposal in proposals),
+            "plausibility": min(map(plausibility, proposals)),
+            "edit": _edit_of(made),
+            "side": self.side,
+            "changes": len(proposals),
         }
-        return self._task(task_id(name, broken), run.failure, broken, (script,), name, extra)
+        return self._task(self.id_of(name, script, proposals), name, made, subject.project, extra)
 
-    def require_fit(self, script: str, name: str) -> None:
+    def require_fit(self, script: str, name: str) -> Subject:
         """Raises `DataError` unless the script trains in the sandbox, and does the same each time."""
-        if fault := self._unfit(script):
-            raise DataError(f"{name} cannot be a reference: {fault}")
+        subject = self._subject(script)
+        if subject.fault:
+            raise DataError(f"{name} cannot be a reference: {subject.fault}")
+        return subject
 
-    def broken(self, script: str, proposal: Proposal) -> str:
+    def id_of(self, name: str, script: str, proposals: Sequence[Proposal]) -> str:
+        """The same for proposals that come to the same."""
+        if self.side == "script":
+            made = self.broken(script, *proposals)
+        else:
+            releases = (release_for(self._subject(script).usage, proposal) for proposal in proposals)
+            made = ascii((script, *(one if isinstance(one, Invalid) else one.texts for one in releases)))
+        return f"{name}-{hashlib.sha256(made.encode('utf-8', 'replace')).hexdigest()[:10]}"
+
+    def broken(self, script: str, *proposals: Proposal) -> str:
         """The edited script, without running it."""
-        edited = primitives()[proposal.primitive_type].edit(script, **proposal.params)
-        if not self._suffix and proposal.primitive_type == "RemoveDeprecatedMethod":
-            return edited.replace(proposal.params["method_name"] + SUFFIX, proposal.params["method_name"])
-        return edited
+        for proposal in proposals:
+            script = primitives()[proposal.primitive_type].edit(script, **proposal.params)
+            if not self._suffix and proposal.primitive_type == "RemoveDeprecatedMethod":
+                script = script.replace(proposal.params["method_name"] + SUFFIX, proposal.params["method_name"])
+        return script
 
     def from_pair(self, pair: Pair, category: str = "") -> Task | Skip:
         """The task of getting from a script that an upgrade broke to its fixed version."""
-        if fault := next(filter(None, map(self._unfit, pair.fixed)), None):
+        first, *_ = subjects = [self._subject(fixed, pair.fixed[0]) for fixed in pair.fixed]
+        if fault := next((subject.fault for subject in subjects if subject.fault), None):
             return Skip("the fixed script is unfit", fault)
-        old = self._probe.run(pair.old)
-        statement = old.failure or _silent_statement(old, [self._probe.run(fixed) for fixed in pair.fixed])
+        old = first.run(pair.old)
+        statement = old.failure or silent_statement(old, [first.run(fixed) for fixed in pair.fixed])
         if not statement:
             return Skip("the old script already trains like the fixed one")
-        extra = {"script": pair.name, "category": category, "silent": not old.failure}
-        return self._task(pair.name, statement, pair.old, pair.fixed, pair.name, extra)
+        made, extra = Breakage(pair.old, pair.fixed[0], statement, old.evidence), {"category": category}
+        task = self._task(pair.name, pair.name, made, first.project, extra)
+        return replace(task, runtime=replace(task.runtime, references=pair.fixed[1:]))
 
-    def _unfit(self, script: str) -> str:
-        """Why a script cannot serve as a reference, if it cannot."""
-
-        def find() -> str:
+    def _subject(self, script: str, set_up_as: str = "") -> Subject:
+        def make() -> Subject:
             if "transformers" not in self.versions:
                 raise MissingExtraError.of("drift", "Running training scripts")
-            run = self._probe.run(script)
-            if run.failure or not run.steps:
-                return run.failure[-600:] or "it takes no optimizer step."
-            varying = next(differences(self._probe.run_again(script), run), "")
-            return varying and f"run a second time, {varying}."
+            subject = Subject(script, project, probe)
+            _ = subject.fault  # once, however many threads wait
+            return subject
 
-        return self._faults.get(script, find)
+        project, probe = self._projects.get(set_up_as or script, BARE), self._probe
+        return self._subjects.get((script, project), make, lambda subject: not subject.fault)
 
-    def _task(
-        self, name: str, statement: str, broken: str, fixed: tuple[str, ...], script: str, extra: dict[str, Any]
-    ) -> Task:
+    def _breakage(self, subject: Subject, proposals: Sequence[Proposal]) -> Breakage | Invalid:
+        if self.side == "library":
+            return subject.released(proposals)
+        try:
+            stages = [self.broken(subject.script, *proposals[:count]) for count in range(1, len(proposals) + 1)]
+        except ValueError:
+            return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
+        if len(set(stages)) < len(stages):
+            return Invalid("no_change", "One change leaves nothing for another to act on.")
+        return subject.edited(stages[-1], proposals[0] if len(proposals) == 1 else None)
+
+    def _task(self, task_id: str, name: str, made: Breakage, project: Project, extra: dict[str, Any]) -> Task:
+        change = FileChange(SCRIPT, SCRIPT, Text.of(made.broken), Text.of(made.fixed))
+        about = {"silent": "Traceback" not in made.statement, "evidence": made.evidence.to_json()}
         return Task(
-            id=name,
-            statement=statement,
-            gold=FileChange(SCRIPT, SCRIPT, Text.of(broken), Text.of(fixed[0])).render(),
-            files={SCRIPT: broken},
-            repo=script,  # so that a split by repository is a split by script
+            id=task_id,
+            statement=made.statement,
+            gold=change.render() if change.blocks else "",
+            files={SCRIPT: made.broken, **project.tree},
+            repo=name,  # so that a split by repository is a split by script
             fail_to_pass=(SCRIPT,),
-            runtime=Runtime(runner="training", references=fixed[1:]),
-            extra=extra | {"versions": json.dumps(self.versions)},
+            runtime=replace(project.runtime, release=made.release),
+            extra={"script": name, **extra, **about, "versions": json.dumps(self.versions)},
         )
 
 
-def task_id(name: str, broken: str) -> str:
-    return f"{name}-{hashlib.sha256(broken.encode('utf-8', 'replace')).hexdigest()[:10]}"
-
-
-def _silent_statement(run: TrainingRun, references: list[TrainingRun]) -> str:
-    found = min((list(differences(run, reference)) for reference in references), key=len)
-    lines = "".join(f"\n- {difference}" for difference in found)
-    return lines and f"The script raises no error, but no longer trains as it did before the upgrade:{lines}"
+def _edit_of(made: Breakage) -> str:
+    """The same for every spelling of one change, on whichever script."""
+    old, new = (
+        re.findall(r"\w+|\S", ast.unparse(ast.parse(text.lstrip("\ufeff")))) for text in (made.broken, made.fixed)
+    )
+    edits = {f"{' '.join(old[i:j])} > {' '.join(new[k:m])}" for i, j, k, m in changed_blocks(old, new)}
+    return "; ".join(sorted(edits)) or made.evidence.wrong

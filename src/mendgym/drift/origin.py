@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mendgym.checks import check_type
 from mendgym.task import Task
+from mendgym.toolchains.evidence import Evidence
 
 
 class Origin(NamedTuple):
@@ -15,10 +16,13 @@ class Origin(NamedTuple):
     proposal: str  # as JSON
     plausibility: float
     versions: Mapping[str, str]
+    edit: str  # what the proposal comes to
+    evidence: Evidence
 
     @classmethod
     def of(cls, task: Task) -> "Origin":
         get = task.extra.get
         versions = get("versions") if check_type(task.runtime).script else None  # other task sets use that name too
         category, proposal = str(get("category") or ""), str(get("proposal") or "")
-        return cls(category, proposal, get("plausibility") or 0.0, json.loads(versions or "{}"))
+        edit, evidence = str(get("edit") or proposal), Evidence.read(get("evidence"))
+        return cls(category, proposal, get("plausibility") or 0.0, json.loads(versions or "{}"), edit, evidence)

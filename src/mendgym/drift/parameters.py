@@ -43,6 +43,7 @@ def _is_value(text: str) -> bool:
 
 KINDS = {
     "name": ParameterKind("an identifier", _NAME, _no_keywords),
+    "successor": ParameterKind("an identifier, or empty if there is none", f"({_NAME})?", _no_keywords),
     "dotted": ParameterKind("a name, or names joined by dots", _DOTTED, _no_keywords),
     "column": ParameterKind("a column name", _WORDS),
     "value": ParameterKind("a literal, a word, a variable or an access path; may be empty", r"[ -\[\]-~]*", _is_value),

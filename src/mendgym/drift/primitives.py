@@ -19,7 +19,7 @@ class Primitive:
     name: str
     category: str
     parameters: Mapping[str, str]
-    """Each parameter's kind: name, dotted, column, value or access."""
+    """Each parameter's kind: name, successor, dotted, column, value or access."""
     effect: str
     """One line for the generator's prompt."""
     edit: Callable[..., str]
@@ -51,6 +51,7 @@ def _load_entry_points() -> None:
 
 
 Edits = Callable[..., Iterable[Edit]]
+EDITS: dict[str, Edits] = {}  # of the built-in primitives
 
 
 def _built_in(name: str, category: str, effect: str, **parameters: str) -> Callable[[Edits], Edits]:
@@ -60,6 +61,7 @@ def _built_in(name: str, category: str, effect: str, **parameters: str) -> Calla
             return script.edited(edits(script, **values))
 
         register(Primitive(name, category, parameters, effect, edit))
+        EDITS[name] = edits
         return edits
 
     return decorate
@@ -133,7 +135,7 @@ def _change_tokenizing(
 
 @_built_in(
     "RemoveDeprecatedMethod", "api_drift", "calls the removed method_name where the script calls its replacement",
-    class_name="dotted", method_name="name", replacement="name",
+    class_name="dotted", method_name="name", replacement="successor",
 )  # fmt: skip
 def _call_removed(script: Script, class_name: str, method_name: str, replacement: str) -> Iterator[Edit]:
     for call in script.calls():
@@ -151,11 +153,21 @@ def _call_removed(script: Script, class_name: str, method_name: str, replacement
     function_name="dotted", old_access="access", new_access="access",
 )  # fmt: skip
 def _reshape_result(script: Script, function_name: str, old_access: str, new_access: str) -> Iterator[Edit]:
-    old, new = (re.sub(r"^\w+(?=[.\[])", "", path) for path in (old_access, new_access))  # without a leading variable
-    old, new = (f".{path}" if path[:1].isalpha() else path for path in (old, new))
+    old, new = _as_path(old_access), _as_path(new_access)
     for call, result, access in result_accesses(script):
         if call in script.calls(function_name) and ast.unparse(access) == ast.unparse(result) + old.replace('"', "'"):
             yield script.span(result)[1], script.span(access)[1], new
+
+
+def _as_path(access: str) -> str:
+    path = re.sub(r"^\w+(?=[.\[])", "", access)  # without a leading variable
+    return f".{path}" if path[:1].isalpha() else path
+
+
+def steps_of(access: str) -> list[list[str | int]]:
+    """Each as ["attribute", name] or ["item", key]."""
+    steps = re.findall(r"\.(\w+)|\[(.*?)\]", _as_path(access))
+    return [["attribute", name] if name else ["item", ast.literal_eval(key)] for name, key in steps]
 
 
 def column_references(script: Script) -> Iterator[ast.Constant]:

@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Mapping
 
-from mendgym.checks.training.probe import SCRIPT
+from mendgym.checks.training.staging import SCRIPT
+from mendgym.checks.training.traces import FRAME, message_of, without_middle_frames
 from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.proposal import Proposal
@@ -12,6 +13,7 @@ from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.similarity.syntax import parse_python
 from mendgym.task import Task
+from mendgym.toolchains.evidence import Evidence
 
 _GENERATOR = """\
 This training script works with {versions}.
@@ -19,32 +21,47 @@ This training script works with {versions}.
 ```python
 {script}```
 
-Break it as a library release might, with one {category} change that can be repaired from the error trace.
-Reply with only {{"primitive_type": ..., "params": {{...}}}}. Every parameter is a string.
+{job} {count} {category} change{s} that can be repaired from the error trace.{meaning}
+Reply with only {{"primitive_type": ..., "params": {{...}}}}{each}. Every parameter is a string.
 {primitives}
 """
+_JOBS = {"script": "Break it as a library release might, with", "library": "Design the libraries' next release, with"}
+_LIBRARY_MEANING = """
+The script stays as it is. "Old" is what it uses, and "new" is what the library will offer instead. A field that the \
+script does not set gets a new default. A method whose replacement is empty is gone for good."""
+NEW_RELEASE = "The libraries are newer than any that you know, so go by what they show, not by what you remember."
 _REPAIR = """\
 train.py broke after an upgrade to {versions}.{hint}
 
 {listing}
-{statement}
+{statement}{evidence}
 
 Reply with only a unified diff against train.py: the smallest change that keeps the training as it was meant.
 No bare except, monkey-patch or sys.exit. If it cannot be fixed, reply with an empty diff.
 """
-_FRAME = re.compile(r'^  File "(.*)", line (\d+).*\n(?:    .*\n)*', re.M)
 _WORD = re.compile(r"[A-Za-z_][\w-]+")
 _CLUE_LINES, _COMPACT_LINES, _COMPACT_ERROR_CHARS = 3, 14, 200
 
 
-def generator_prompt(script: str, category: str, versions: Mapping[str, str]) -> str:
+def generator_prompt(
+    script: str, category: str, versions: Mapping[str, str], *, side: str = "script", changes: int = 1
+) -> str:
     """Only the primitives of `category` are listed."""
     offered = [primitive for primitive in primitives().values() if primitive.category == category]
     if not offered:
         raise ValueError(f"no primitive has the category {category!r}")
     listed = "\n".join(f"- {p.name}({', '.join(p.parameters)}): {p.effect}" for p in offered)
     shown = Text(Text.of(script).lines).joined
-    return _GENERATOR.format(versions=_versions(versions, script), script=shown, category=category, primitives=listed)
+    several = {"count": f"up to {changes}", "s": "s", "each": " for each"}
+    return _GENERATOR.format(
+        **(several if changes > 1 else {"count": "one", "s": "", "each": ""}),
+        job=_JOBS[side],
+        meaning=_LIBRARY_MEANING if side == "library" else "",
+        versions=_versions(versions, script),
+        script=shown,
+        category=category,
+        primitives=listed,
+    )
 
 
 def compact_generator_prompt(script: str, site: Proposal) -> str:
@@ -61,24 +78,34 @@ def compact_generator_prompt(script: str, site: Proposal) -> str:
     return f"Break this with {primitive.name}({', '.join(primitive.parameters)}):\n{listing}JSON:\n"
 
 
-def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False) -> str:
-    """`hint` names the category. `compact` gives small models just the lines around the failure and the trace's end."""
+def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evidence: bool = True) -> str:
+    """`hint` names the category. `compact` gives small models just the lines around the failure and the trace's end.
+
+    `evidence` adds what the failing process showed of the names that really exist.
+    """
     script, origin = task.files[SCRIPT], Origin.of(task)
     lines, category = Text.of(script).lines, origin.category if hint else ""
+    found = origin.evidence if evidence else None
     if compact:
-        return compact_repair_prompt(script, task.statement, category)
+        return compact_repair_prompt(script, task.statement, found, category)
     return _REPAIR.format(
         versions=_versions(origin.versions, script) or "newer libraries",
-        hint=f" The cause is {category}." if category else "",
+        hint=(f" The cause is {category}." if category else "") + (f" {NEW_RELEASE}" if task.runtime.release else ""),
+        evidence=f"\n\n{found.text}" if found and found.text else "",
         listing=_listing(lines, range(1, len(lines) + 1)),
-        statement=_without_middle_frames(task.statement),
+        statement=without_middle_frames(task.statement, task.files),
     )
 
 
-def compact_repair_prompt(script: str, trace: str, category: str = "") -> str:
-    error = error_of(trace)
-    shown = _listing(Text.of(script).lines, _suspect_lines(script, trace, error))
-    return f"{shown}{error[:_COMPACT_ERROR_CHARS]}\n{f'{category} ' if category else ''}Diff for train.py:\n"
+def compact_repair_prompt(script: str, trace: str, evidence: Evidence | None, category: str = "") -> str:
+    shown = _listing(Text.of(script).lines, lines_in_question(script, trace, evidence))
+    told = "\n".join(filter(None, [error_of(trace)[:_COMPACT_ERROR_CHARS], evidence and evidence.brief]))
+    return f"{shown}{told}\n{f'{category} ' if category else ''}Diff for train.py:\n"
+
+
+def lines_in_question(script: str, trace: str, evidence: Evidence | None) -> list[int]:
+    named = [number for number in evidence.lines if 0 < number <= len(Text.of(script).lines)] if evidence else []
+    return named or _suspect_lines(script, trace, error_of(trace))
 
 
 def _versions(versions: Mapping[str, str], script: str) -> str:
@@ -89,24 +116,15 @@ def _listing(lines: list[str], numbers: range | list[int]) -> str:
     return "".join(f"{number} | {lines[number - 1]}".rstrip() + "\n" for number in numbers)
 
 
-def _without_middle_frames(trace: str) -> str:
-    """Keep the script's own frames and the innermost one, without the lines of carets."""
-    frames = list(_FRAME.finditer(trace))
-    last = frames[-1].start() if frames else 0
-    kept = _FRAME.sub(lambda frame: frame[0] if frame[1] == SCRIPT or frame.start() == last else "  ...\n", trace)
-    return re.sub(r"(?m)(^  \.\.\.\n)+", "  ...\n", re.sub(r"(?m)^ +[~^]+\n", "", kept))
-
-
 def error_of(trace: str) -> str:
-    frames = list(_FRAME.finditer(trace))
-    error = " ".join(trace[frames[-1].end() if frames else 0 :].split())
+    error = " ".join(message_of(trace).split())
     return re.sub(r"^[\w.]+: Validation error for field '\w+': ", "", error)  # the inner error says it all again
 
 
 def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
     """The lines that hold what the error quotes, else the failing statement. The gold patch plays no part."""
     lines = Text.of(script).lines
-    frames = [int(frame[2]) for frame in _FRAME.finditer(trace) if frame[1] == SCRIPT and int(frame[2]) <= len(lines)]
+    frames = [int(frame[2]) for frame in FRAME.finditer(trace) if frame[1] == SCRIPT and int(frame[2]) <= len(lines)]
     if not frames:  # a silent change points nowhere
         return [number for number, line in enumerate(lines, 1) if line.strip()]
     failing = _statement_at(script, frames[-1])

@@ -18,7 +18,7 @@ class Invalid(NamedTuple):
     """Why a proposal makes no task."""
 
     reason: str
-    """malformed, off_category, no_change, does_not_break or unrecoverable."""
+    """malformed, off_category, no_change, implausible, does_not_break or unrecoverable."""
     detail: str
 
 
@@ -35,15 +35,25 @@ class Proposal:
 
 
 def parse_proposal(reply: str) -> Proposal | Invalid:
-    """The one JSON object in a reply's answer, checked against its primitive."""
+    found = parse_proposals(reply, 1)
+    return found if isinstance(found, Invalid) else found[0]
+
+
+def parse_proposals(reply: str, most: int) -> list[Proposal] | Invalid:
+    """The JSON objects in a reply's answer, each checked against its primitive."""
     try:
         objects = _objects(extract_answer(reply)[0][:_MAX_REPLY_CHARS])
     except PatchError as error:
         return Invalid("malformed", str(error))
-    if len(objects) != 1:
-        wanted_object = 'one JSON object with "primitive_type" and "params"'
-        return Invalid("malformed", f"Expected {wanted_object}, found {len(objects)}.")
-    (found,) = objects
+    if not 0 < len(objects) <= most:
+        wanted = "one JSON object" if most == 1 else f"from 1 to {most} JSON objects"
+        return Invalid("malformed", f'Expected {wanted} with "primitive_type" and "params", found {len(objects)}.')
+    checked = [_checked(found) for found in objects]
+    invalid = next((one for one in checked if isinstance(one, Invalid)), None)
+    return invalid or [one for one in checked if isinstance(one, Proposal)]
+
+
+def _checked(found: dict[str, Any]) -> Proposal | Invalid:
     name, params = found["primitive_type"], found.get("params")
     if not isinstance(name, str) or name not in primitives():
         return Invalid("malformed", f"Unknown primitive {clip(str(name))!r}. Choose from {', '.join(primitives())}.")

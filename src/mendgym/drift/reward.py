@@ -35,9 +35,9 @@ def generator_rewards(
 ) -> list[float | None]:
     """One reward for each result of `Lab.inject`. A valid one whose solve rate is None, being unscored, gets None.
 
-    Ours is divided by how often the same proposal stands in `results` and `recent`, on whichever script.
+    Ours is divided by how often the same change stands in `results` and `recent`, on whichever script.
     """
-    return proposal_rewards(results, solve_rates, [Origin.of(task).proposal for task in recent], formula)
+    return proposal_rewards(results, solve_rates, [Origin.of(task).edit for task in recent], formula)
 
 
 def proposal_rewards(
@@ -49,21 +49,23 @@ def proposal_rewards(
     if formula not in FORMULAS:
         raise ValueError(f"unknown formula {formula!r}; choose from {', '.join(FORMULAS)}")
     chosen = FORMULAS[formula]
-    in_batch = Counter(Origin.of(result).proposal for result in results if isinstance(result, Task))
+    in_batch = Counter(Origin.of(result).edit for result in results if isinstance(result, Task))
     earlier = Counter(recent_proposals)
 
     def reward(result: Task | Invalid, rate: float | None) -> float | None:
         if isinstance(result, Invalid):
-            return chosen.malformed if result.reason == "malformed" else chosen.invalid
+            is_idle = result.reason == "no_change" and formula == "mendgym"  # or a generator could rest on it
+            return chosen.malformed if result.reason == "malformed" or is_idle else chosen.invalid
         if rate is None:
             return None
         if not 0 <= rate <= 1:
             raise ValueError(f"a solve rate must be from 0 to 1, not {rate}")
-        value, (_, proposal, plausibility, _) = chosen.valid(rate), Origin.of(result)
+        value, origin = chosen.valid(rate), Origin.of(result)
         if formula == "mendgym":
-            value *= (0.5 + 0.5 * plausibility) / (in_batch[proposal] + earlier[proposal])
+            repeats = in_batch[origin.edit] + sum(earlier[key] for key in {origin.edit, origin.proposal})
+            value *= (0.5 + 0.5 * origin.plausibility) / repeats
         elif formula == "r-zero":  # its clusters of similar questions are here the identical proposals
-            value -= in_batch[proposal] / len(results)
+            value -= in_batch[origin.edit] / len(results)
         return round(value, 6)
 
     return [reward(result, rate) for result, rate in zip(results, solve_rates, strict=True)]

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 
-from mendgym.drift.catalogue import catalogue
+from mendgym.drift.catalogue import catalogue, removals
+from mendgym.drift.naming import with_synonyms
 from mendgym.drift.primitives import column_references, primitives, result_accesses, tokenizer_calls
 from mendgym.drift.proposal import Proposal
 from mendgym.drift.syntax import Script, callee
@@ -15,23 +16,18 @@ from mendgym.drift.syntax import Script, callee
 _LIBRARIES = ("transformers", "datasets", "trl", "peft", "accelerate", "tokenizers")
 _SUBMODULES = ("utils", "core", "legacy", "models", "training", "experimental")
 _MODEL_INPUTS = ("input_ids", "attention_mask")
-# Words that libraries swap for each other.
-_SYNONYMS = {
-    "train": "training fit", "eval": "evaluation", "evaluate": "eval validate", "max": "maximum", "num": "n",
-    "dir": "path", "steps": "iters", "strategy": "mode", "size": "len", "length": "len size", "type": "kind",
-    "dataset": "data", "save": "store write", "pretrained": "checkpoint", "from": "load", "map": "apply",
-    "predict": "infer", "get": "make", "rename": "relabel", "select": "choose", "columns": "cols", "column": "col",
-    "decode": "detokenize", "set": "fix", "prepare": "setup", "epochs": "passes", "rate": "speed", "labels": "classes",
-    "model": "module", "args": "arguments", "config": "settings", "collator": "collate", "trainer": "learner",
-    "arguments": "args", "tensors": "arrays",
-}  # fmt: skip
 
 
 def seeded_proposals(scripts: Mapping[str, str], seed: int) -> Iterator[tuple[str, Proposal]]:
-    """Script names with proposals, taking turns among the built-in primitives. Not all of them are valid."""
+    """Script names with proposals for the script's side. Not all of them are valid."""
+    return in_turns({name: _candidates(Script(source)) for name, source in scripts.items()}, seed)
+
+
+def in_turns(by_script: Mapping[str, Iterable[tuple[str, ...]]], seed: int) -> Iterator[tuple[str, Proposal]]:
+    """From a primitive's name and its parameters, to proposals that take turns among the primitives."""
     rng, by_primitive = random.Random(seed), defaultdict(list)
-    for name, source in scripts.items():
-        for primitive, *values in dict.fromkeys(_candidates(Script(source))):
+    for name, found in by_script.items():
+        for primitive, *values in dict.fromkeys(found):
             by_primitive[primitive].append(
                 (name, Proposal(primitive, dict(zip(primitives()[primitive].parameters, values, strict=True))))
             )
@@ -63,13 +59,13 @@ def _candidates(script: Script) -> Iterator[tuple[str, ...]]:
             yield from _call_changes(script, call)
     for column in (str(reference.value) for reference in column_references(script)):
         if column not in _MODEL_INPUTS and re.fullmatch(r"\w+", column):
-            restyled = column.title(), column.upper(), _other_number(column)
-            spellings = *restyled, f"{column}_raw", f"input_{column}", *_reworded(column)
+            spellings = _other_number(column), f"{column}_raw", f"input_{column}", *_reworded(column)
             yield from (("RestructureDatasetSchema", column, spelling) for spelling in spellings)
     called = {call.func for call in script.calls()}
     for call, result, access in result_accesses(script):
         path = ast.unparse(access).removeprefix(ast.unparse(result)).replace("'", '"')
-        if access not in called and (key := re.fullmatch(r'\.(\w+)|\["(\w+)"\]', path)) and callee(call):
+        is_read = access not in called and not isinstance(getattr(access, "ctx", None), ast.Store)
+        if is_read and (key := re.fullmatch(r'\.(\w+)|\["(\w+)"\]', path)) and callee(call):
             word = key[1] or key[2]
             swapped = f".{word}" if key[2] else f'["{word}"]'
             shapes = f"[0]{path}", f".output{path}", f'["result"]{path}', swapped, f".{_other_number(word)}"
@@ -93,6 +89,9 @@ def _call_changes(script: Script, call: ast.Call) -> Iterator[tuple[str, ...]]:
     if name.endswith("Arguments"):
         real = (change for change in catalogue() if change.primitive == "ModifyConfigField")
         yield from (("ModifyConfigField", name, change.now, change.before) for change in real)
+    for field, default in removals().parameters.get(name, {}).items():
+        if re.fullmatch(r"True|False|[\d.]+|'\w+'", default):
+            yield "ModifyConfigField", name, field, default.replace("'", '"')
 
 
 def _tokenizer_changes(call: ast.Call) -> Iterator[tuple[str, ...]]:
@@ -114,19 +113,15 @@ def _real(now: str) -> list[str]:
 def _reworded(name: str) -> Iterable[str]:
     """Real former names, then the name with one word swapped for a synonym."""
     yield from _real(name)
-    for word in re.finditer(r"[A-Z]?[a-z]+", name):
-        for other in _SYNONYMS.get(word[0].lower(), "").split():
-            yield name[: word.start()] + (other.title() if word[0].istitle() else other) + name[word.end() :]
+    yield from with_synonyms(name)
 
 
 def _respelled(value: object) -> list[str]:
-    """Spellings that a library may reject, and that still show the value."""
-    if isinstance(value, bool):
-        return [f'"{str(value).lower()}"']
-    if isinstance(value, str):
-        spellings = {value.swapcase(), value.title(), value.replace("_", "-"), _other_number(value)} - {value}
-        return [f'"{spelling}"' for spelling in sorted(spellings)]
-    return [f'"{value}"', f"[{value}]"] if isinstance(value, int | float) else []
+    """Spellings of a choice that a library may once have had, and that still show it."""
+    if not isinstance(value, str):
+        return []
+    spellings = {value.replace("_", "-"), _other_number(value), f"per_{value}", f"{value}_only"} - {value}
+    return [f'"{spelling}"' for spelling in sorted(spellings)]
 
 
 def _other_number(word: str) -> str:

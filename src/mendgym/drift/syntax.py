@@ -41,6 +41,11 @@ class Script:
                 data, limit = data[:start] + encode(text) + data[end:], start
         return decode(data)
 
+    def is_same(self, other: str) -> bool:
+        """Whether the other text is the same program, however it is spelled."""
+        tree = parse_python(other)
+        return tree is not None and ast.dump(tree) == ast.dump(self.nodes[0])
+
     def calls(self, name: str = "") -> Iterator[ast.Call]:
         """The calls whose dotted name ends in `name`; all of them without one."""
         for node in self.nodes:

@@ -10,7 +10,7 @@ from mendgym.episodes.problem import Problem
 from mendgym.episodes.visible import Expectation, Finding
 from mendgym.filekinds import Kind, is_source, kind_of
 from mendgym.patch.change import FileChange
-from mendgym.patch.model import PatchError
+from mendgym.patch.model import PatchError, Refusal
 from mendgym.patch.parse import parse_reply
 from mendgym.patch.text import Text
 from mendgym.policy.model import Completion
@@ -28,6 +28,8 @@ class Attempt:
     error: str = ""
     """Why the patch was not run."""
     note: str = ""
+    gives_up: bool = False
+    """With an empty diff, where that may be the right answer."""
     repeats: "Attempt | None" = None
     findings: list[Finding] = field(default_factory=list)
 
@@ -68,6 +70,7 @@ def read_attempt(problem: Problem, number: int, completion: Completion, test_pat
         changes = Reading.of(parse_reply(completion.text), problem.tree, lambda path: False, strict=False).files
     except PatchError as error:
         attempt.error = f"The patch was not applied. {error}"
+        attempt.gives_up = error.kind is Refusal.ABSTAINED and bool(problem.project.runtime.release)
         return attempt
     return screened(problem, attempt, changes, test_paths)
 

@@ -28,19 +28,21 @@ class Brief(NamedTuple):
 
     @classmethod
     def of(cls, name: str, script: str, category: str, lab: Lab) -> "Brief":
-        return cls(name, script, category, generator_prompt(script, category, lab.versions))
+        return cls(
+            name, script, category, generator_prompt(script, category, lab.versions, side=lab.side, changes=lab.changes)
+        )
 
 
 @dataclass
 class Payroll:
-    """Remembers the latest valid proposals, to pay less for repeating them."""
+    """Remembers what the latest valid proposals came to, to pay less for repeating them."""
 
     formula: str = "mendgym"
     recent: list[str] = field(default_factory=list)
 
     def pay(self, made: Sequence[Task | Invalid], solve_rates: Sequence[float | None]) -> list[float | None]:
         rewards = proposal_rewards(made, solve_rates, list(self.recent), self.formula)
-        self.recent += [Origin.of(task).proposal for task in made if isinstance(task, Task)]
+        self.recent += [Origin.of(task).edit for task in made if isinstance(task, Task)]
         del self.recent[:-_RECENT_PROPOSALS]
         return rewards
 

@@ -24,9 +24,17 @@ class RequestError(ValueError):
 class Dealer:
     """Thread-safe."""
 
-    def __init__(self, tasks: TaskStore, grader: Grader, settings: EpisodeSettings, agent: AgentSettings) -> None:
+    def __init__(
+        self,
+        tasks: TaskStore,
+        grader: Grader,
+        settings: EpisodeSettings,
+        agent: AgentSettings,
+        side: str = "script",
+        changes: int = 1,
+    ) -> None:
         self.grader, self._agent = grader, agent
-        self.lab = Lab(grader if grader.run else replace(grader, run=True, baseline=""))
+        self.lab = Lab(grader if grader.run else replace(grader, run=True, baseline=""), side=side, changes=changes)
         self._tasks, self._ids, self._settings, self._payroll = tasks, list(tasks), settings, Payroll()
 
     def task(self, task_id: str) -> Task:

@@ -60,22 +60,26 @@ def feedback(attempt: Attempt, memory: str = "full") -> str:
     distinct = list({(f.expected, f.result.message or f.result.id): f for f in reversed(failures)}.values())[::-1]
     firsts = list({f.expected: f for f in reversed(distinct)}.values())[::-1]
     shown = [*firsts, *(f for f in distinct if f not in firsts)][:_SHOWN_FAILURES]
-    parts = [_explained(finding) for finding in shown]
+    parts = [_explained(finding, memory) for finding in shown]
     if others := [finding.result.id for finding in failures if finding not in shown]:
         parts.append(f"{len(others)} more: {clip(', '.join(others), 300)}")
     return "\n\n".join(filter(None, [*parts, attempt.note if parts else ""]))
 
 
-def _explained(finding: Finding) -> str:
+def _explained(finding: Finding, memory: str) -> str:
     test, status, message = finding.result
     if finding.expected is Expectation.PASS_TO_FAIL and status == "passed":
         return f"{test} still passes. It asserts today's wrong behaviour, so the patch has not changed that behaviour."
-    if status in ("error", "missing"):
+    if memory == "errors":
+        return f"{test} ended in an ERROR:\n{shown_message(message)}".strip()
+    if finding.is_further:
+        what = "gets further, so keep these changes in your next diff. Now it fails otherwise"
+    elif status in ("error", "missing"):
         what = "ended in an ERROR"
     else:
         passed_before = finding.expected is Expectation.PASS_TO_PASS
         what = "passed before, and the patch breaks it" if passed_before else "still does not pass"
-    return f"{test} {what}:\n{shown_message(message)}"
+    return f"{test} {what}:\n{shown_message(message)}\n{finding.evidence.text}".strip()
 
 
 def reproduction(checklist: Checklist) -> str:
@@ -96,6 +100,7 @@ def patch_exchange(attempt: Attempt, told: str) -> Exchange:
     else:
         failed = clip(", ".join(finding.result.id for finding in attempt.failures), 120)
         result = f"failed {failed}" if attempt.failures else "passed"
+        result += ", but got further" if any(finding.is_further for finding in attempt.failures) else ""
     brief = f"Attempt {attempt.number} ({clip(edits, 160) or 'no patch'}): {result}"
     return Exchange(fit_text(answer, _PATCH_TOKENS, estimate_tokens), told, brief)
 

@@ -18,6 +18,7 @@ class EpisodeSettings:
     count_tokens: Callable[[str], int] = estimate_tokens
     compact: bool = False
     memory: str = "full"
+    evidence: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

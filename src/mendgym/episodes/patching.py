@@ -20,6 +20,7 @@ from mendgym.grade.grader import Grader
 from mendgym.patch.change import FileChange
 from mendgym.policy.model import Completion, Message, user_prompt
 from mendgym.task import Task
+from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.running import as_files
 from mendgym.verdict import Outcome, Verdict
 
@@ -51,7 +52,7 @@ class Patching:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.problem, self._grader)
+        return Survey(self.problem, self._grader, evidence=self._settings.evidence)
 
     def start(self) -> Step:
         if isinstance(self._subject, Problem):
@@ -70,6 +71,8 @@ class Patching:
             return replace(step, feedback=_UNSCORED, done=True)
         if verdict.outcome in (Outcome.RESOLVED, Outcome.SCORED) or not step.attempts_left:
             return replace(step, done=True)
+        if not (self._subject.files or self._subject.clone):  # the verdict then tells only of the reply itself
+            return replace(step, feedback=verdict.detail)
         attempt = self._try(completion) if self._grader.run else read_attempt(self.problem, 1, completion, frozenset())
         return replace(step, feedback=feedback(attempt) or _NOT_RESOLVED)
 
@@ -86,10 +89,11 @@ class Patching:
         """The next attempt's whole prompt, with these files of the ranking and what the earlier attempts taught."""
         memory, sources = self._settings.memory, self.survey.sources
         if self._settings.compact and self.problem.is_drift:
-            return compact_prompt(self.problem, self.attempts, memory, budget)
+            return compact_prompt(self.survey.problem, self.attempts, memory, budget)
         earlier = patch_exchanges(self.attempts, memory)
         notes = [fit_text(reproduction(checklist), budget // 6, estimate_tokens) for checklist in self.generated]
         notes += [f"Not found: {', '.join(self._not_found)}.\n"] * bool(self._not_found)
+        notes += self.survey.problem.notes
         template = TEMPLATE.replace("{files}\n", "{files}\n" + literal("".join(f"{note}\n" for note in notes)))
         template += _ON_RETRIES * bool(earlier) + f"\n{OFFER}" * may_ask
         last = next((attempt.changes for attempt in reversed(self.attempts) if attempt.changes and earlier), ())
@@ -137,6 +141,8 @@ class Patching:
     def _run(self, attempt: Attempt, checklists: Sequence[Checklist]) -> None:
         for checklist in checklists:
             run = checklist.run(self._grader, as_files(attempt.changes))
-            attempt.findings += checklist.findings(run)
+            attempt.findings += checklist.findings(
+                run if self._settings.evidence else replace(run, evidence=Evidence())
+            )
             if run.tampering:
                 attempt.error = f"That is not allowed: {'; '.join(run.tampering)}."

@@ -10,17 +10,19 @@ from functools import cached_property
 from pathlib import Path
 
 from mendgym.checks import check_type
-from mendgym.encoding import decode, read_saved_text
+from mendgym.checks.training.users import for_script, project_of
+from mendgym.drift.origin import Origin
+from mendgym.drift.prompts import NEW_RELEASE
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.sandbox.cache import entry
-from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project, Purpose
 from mendgym.trees.git import git
 
 _NEVER_COPIED = (".venv/", "venv/", ".tox/", "node_modules/", "__pycache__/", ".env")
-_MAX_NEIGHBOURS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,11 @@ class Problem:
     """Otherwise a command that must come to exit with 0."""
     script: str = ""
     """The script that crashes, if that is the problem."""
+    is_drift: bool = False
+    """Whether it comes from a drift task, whose statement is the script's trace."""
+    evidence: Evidence | None = None
+    old_python: str = ""
+    """An interpreter under which the script works."""
 
     @property
     def digest(self) -> str:
@@ -49,15 +56,22 @@ class Problem:
         return self.project.tree
 
     @property
-    def is_drift(self) -> bool:
-        return bool(check_type(self.project.runtime).script)
+    def notes(self) -> list[str]:
+        """What a prompt adds to the statement."""
+        found = [self.evidence.text] if self.evidence and self.evidence.text else []
+        return (
+            [f"{NEW_RELEASE} If it cannot be repaired, change nothing.", *found]
+            if self.project.runtime.release
+            else found
+        )
 
 
 def from_task(task: Task) -> Problem:
     if not (task.files or task.clone):
         raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
     project, script = toolchain_for(task.runtime).complete(Project.of(task)), check_type(task.runtime).script
-    return Problem(id=task.id, statement=task.statement, project=project, pinned=tuple(task.files), script=script)
+    problem = Problem(id=task.id, statement=task.statement, project=project, pinned=tuple(task.files))
+    return replace(problem, script=script, is_drift=True, evidence=Origin.of(task).evidence) if script else problem
 
 
 def from_folder(folder: Path, statement: str, output: Path) -> Problem:
@@ -89,16 +103,19 @@ def from_folder(folder: Path, statement: str, output: Path) -> Problem:
     return Problem(id=folder.name, statement=statement, project=project)
 
 
-def from_script(script: Path) -> Problem:
-    """The script and the Python files beside it. Its folder may be a home folder, so nothing else is taken."""
-    neighbours = sorted(path for path in script.parent.glob("*.py") if path.is_file())[:_MAX_NEIGHBOURS]
-    paths = dict.fromkeys([script, *neighbours])
-    project = Project(Runtime(runner="pytest"), tuple(File(path.name, read_saved_text(path)) for path in paths))
-    return with_script(Problem(id=script.stem, statement="", project=project), script.name)
+def from_script(script: Path, arguments: Sequence[str], steps: int) -> Problem:
+    project = project_of(script, arguments, steps)
+    return Problem(id=script.stem, statement="", project=project, pinned=(script.name,), script=script.name)
 
 
-def with_script(problem: Problem, path: str) -> Problem:
-    return replace(with_files(problem, [path]), script=path, command=("python", f"./{path}"))
+def with_script(problem: Problem, folder: Path, path: str, arguments: Sequence[str], steps: int) -> Problem:
+    """For a script of a checkout."""
+    problem = with_files(problem, [path])
+    return replace(
+        problem,
+        script=problem.pinned[0],
+        project=for_script(problem.project, folder, problem.pinned[0], arguments, steps),
+    )
 
 
 def with_files(problem: Problem, paths: Sequence[str]) -> Problem:
@@ -110,6 +127,8 @@ def with_files(problem: Problem, paths: Sequence[str]) -> Problem:
 
 def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
     toolchain, runtime = toolchain_for(problem.project.runtime), problem.project.runtime
+    if problem.script and not problem.is_drift:  # the command then says whether it works
+        runtime = Runtime(runner="pytest", python=runtime.python)
     try:
         named = [path for path in map(os.path.normpath, shlex.split(command)) if path in problem.tree]
     except ValueError as error:

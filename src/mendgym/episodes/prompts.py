@@ -17,9 +17,9 @@ from mendgym.task import Task
 
 
 def prompt_for(task: Task, settings: EpisodeSettings, *, hint: bool = False) -> str:
-    """`compact` and `hint` apply to drift tasks, and the budget to the others."""
+    """`compact`, `evidence` and `hint` apply to drift tasks, and the budget to the others."""
     if check_type(task.runtime).script:
-        return drift.repair_prompt(task, hint=hint, compact=settings.compact)
+        return drift.repair_prompt(task, hint=hint, compact=settings.compact, evidence=settings.evidence)
     return repair_prompt(task, max_tokens=settings.prompt_tokens, count_tokens=settings.count_tokens)
 
 
@@ -29,6 +29,7 @@ def prompted_tasks(
     max_tokens: int,
     *,
     compact: bool = False,
+    evidence: bool = True,
     agent: AgentSettings | None = None,
 ) -> Iterator[tuple[Task, str]]:
     """For a trainer. Raises `DataError` at a task that could not be scored, or if there is none."""
@@ -36,7 +37,7 @@ def prompted_tasks(
     for task in load_tasks(source, clones=clones):
         prepare_gold(task)
         try:
-            settings = EpisodeSettings(prompt_tokens=max_tokens, compact=compact)
+            settings = EpisodeSettings(prompt_tokens=max_tokens, compact=compact, evidence=evidence)
             prompt = agent_prompt(from_task(task), agent) if agent else prompt_for(task, settings)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mendgym.checks.training.probe import Probe
 from mendgym.episodes.locate import rank_sources, rank_tests
 from mendgym.episodes.memory import shown_message
 from mendgym.episodes.problem import Problem
@@ -15,11 +16,13 @@ _RELATED_TEST_FILES = 2
 
 
 class Survey:
-    def __init__(self, problem: Problem, grader: Grader) -> None:
+    def __init__(self, problem: Problem, grader: Grader, *, evidence: bool = True) -> None:
         self.problem = problem
         self.checklists: list[Checklist] = []
         if problem.own_tests or problem.command or problem.script:
             self._run_own_tests(grader)
+        if not evidence:
+            self.problem = replace(self.problem, evidence=None)
         toolchain, statement = toolchain_for(problem.project.runtime), self.problem.statement
         self.sources = rank_sources(problem.tree, statement)
         self.related: list[str] = []
@@ -39,11 +42,23 @@ class Survey:
     def _run_own_tests(self, grader: Grader) -> None:
         """What fails today tells the model, and the locator, where to look."""
         problem = self.problem
-        checklist, failing = own_checklist(problem, grader)
+        checklist, failing, evidence = own_checklist(problem, grader)
         self.checklists.append(checklist)
         if not failing and not problem.statement:
             what = problem.script or "The test command"
             raise DataError(f"{what} does not fail here, so there is nothing to repair.")
         if not problem.is_drift:  # there the statement is already the trace
             shown = "".join(f"\n\n{result.id} fails today:\n{shown_message(result.message)}" for result in failing[:2])
-            self.problem = replace(problem, statement=(problem.statement + shown).strip())
+            statement = problem.statement + shown + _versions(problem, grader)
+            self.problem = replace(problem, statement=statement.strip(), evidence=evidence)
+
+
+def _versions(problem: Problem, grader: Grader) -> str:
+    def under(python: str) -> str:
+        found = Probe(grader.executor, python=python).versions(problem.project)
+        return ", ".join(map(" ".join, found.items()))
+
+    if not problem.project.runtime.steps:
+        return ""
+    before = f"It worked with {under(problem.old_python)}. " if problem.old_python else ""
+    return f"\n\n{before}Now installed: {under('')}."

@@ -9,13 +9,12 @@ from mendgym.episodes.excerpts import estimate_tokens
 from mendgym.episodes.model import AgentSettings, Step
 from mendgym.episodes.problem import Problem, from_task
 from mendgym.episodes.tools import Toolbox
-from mendgym.errors import DataError, MendgymError
-from mendgym.grade.grader import Grader
+from mendgym.grade.grader import Grader, fault_verdict
 from mendgym.patch.model import PatchError
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, Message, text_of, user_prompt
 from mendgym.task import Task
-from mendgym.verdict import Outcome, Verdict, unscored
+from mendgym.verdict import Verdict
 from mendgym.workspace.model import Workspace
 
 _CUT_OFF = "The reply hit the token limit, so nothing in it was run. Keep it shorter."
@@ -108,15 +107,14 @@ class Working:
             return [*told, *map(self._tools.use, calls)] or [REMINDERS[self.settings.protocol]]
         except PatchError as error:
             return [f"Nothing was done. {error}"]
-        except MendgymError as error:
+        except Exception as error:  # a trainer would show it to the model, and train on the episode
             return [self._failed(error)] * answers
 
-    def _failed(self, error: MendgymError) -> str:
+    def _failed(self, error: Exception) -> str:
         """The error's own words may quote the task, so the model never sees them."""
         if isinstance(self._subject, Problem):
             raise error
-        blame = Outcome.BAD_INPUT if isinstance(error, DataError) else Outcome.ERROR
-        self._verdict = unscored(blame, f"task {self._subject.id}: {error}")
+        self._verdict = fault_verdict(self._subject, error)
         return _BROKEN
 
 

@@ -13,7 +13,8 @@ from mendgym.patch.text import as_unicode
 from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.model import Limits
 from mendgym.sandbox.snapshots import snapshot_of
-from mendgym.task import Task
+from mendgym.task import RUNNERS, Task
+from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.running import job_for
@@ -30,24 +31,38 @@ timeout_sec = {timeout_s}
 
 [agent]
 timeout_sec = 1800.0
+
+[environment]
+network_mode = "no-network"
 """
-_DOCKERFILE = """\
-FROM python:3.11
-WORKDIR {workdir}
-COPY repo .
-RUN git init -q && git add -Af && git -c user.name=mendgym -c user.email= commit -qm base
-RUN pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --system {packages}
-"""
+# The later commits of an image's own checkout hold the fix.
+_ONE_COMMIT = (
+    "RUN rm -rf .git && git init -q && git add -A && git -c user.name=mendgym -c user.email= commit -qm base\n"
+)
+# By toolchain: an image that also has Python, for the verifier, and how dependencies are fetched while it is built.
+_IMAGES = {
+    "node": (
+        "node:22",
+        "corepack enable; if [ -f pnpm-lock.yaml ]; then pnpm install; "
+        "elif [ -f yarn.lock ]; then yarn; else npm install; fi",
+    ),
+    "go": ("golang:1", "go mod download"),
+    "rust": ("rust:1", "cargo fetch"),
+}
+_VERIFIER = ("mendgym_harbor.py", "mendgym_launch.py", "mendgym_report.py", "mendgym_modules.py", "mendgym_external.py")
 
 
 def write_task(task: Task, folder: Path) -> None:
     """Only `environment/` is in the agent's container, and it holds neither the gold nor the hidden tests."""
     plan = tested_plan(task)
     runtime = plan.suite.project.runtime
+    if runtime.runner == "junit" and not runtime.image:
+        raise UnfitError("a JUnit command needs an image that can run it")
     enter = f"cd {shlex.quote(runtime.workdir or WORKDIR)}"
     checks = {
-        "runner": runtime.runner,
+        "program": (program := toolchain_for(runtime).program(runtime)),
         "job": job_for(replace(plan.suite, trusted=()), ()),
+        "env": dict(pair.split("=", 1) for pair in runtime.env if not pair.startswith(("PATH=", "PYTHONPATH="))),
         "expected": [*task.fail_to_pass, *task.pass_to_pass],
         "import_roots": import_roots(plan),
         "files": [(f.path, f.text and encode(f.text).decode("latin-1"), f.executable) for f in plan.suite.tests],
@@ -61,7 +76,7 @@ def write_task(task: Task, folder: Path) -> None:
         "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
         "tests/task.json": json.dumps(checks),
     }
-    for name in (f"mendgym_{part}.py" for part in ("harbor", "launch", "report", "modules", runtime.runner)):
+    for name in (*_VERIFIER, program, *(path.name for path in guest_folder().glob("*js"))):
         files[f"tests/{name}"] = (guest_folder() / name).read_text()
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
@@ -70,7 +85,7 @@ def write_task(task: Task, folder: Path) -> None:
 def _environment(project: Project, repo: Path) -> str:
     """The Dockerfile. Unless the task has an image of its own, the base tree is written to `repo` for it."""
     if project.runtime.image and project.runtime.workdir:
-        return f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n"
+        return f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n{_ONE_COMMIT}"
     if project.clone:
         shutil.copytree(
             cache_folder("snapshots") / snapshot_of(project.clone, project.commit),
@@ -83,9 +98,15 @@ def _environment(project: Project, repo: Path) -> str:
         if not (repo / file.path).resolve().is_relative_to(repo.resolve()):
             raise UnfitError("a file's path leads out of the repository")
         _write(repo / file.path, file.text or "", executable=file.executable)
-    if project.runtime.image:
-        return f"FROM {project.runtime.image}\nWORKDIR {WORKDIR}\nCOPY repo .\n"
-    return _DOCKERFILE.format(workdir=WORKDIR, packages=shlex.join(_packages(repo)))
+    runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"
+    if runtime.image:
+        return f"FROM {runtime.image}\n{copy}RUN rm -rf .git\n"
+    version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"
+    install = (
+        f"pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --system {shlex.join(_packages(repo))}"
+    )
+    image, fetch = _IMAGES.get(RUNNERS[runtime.runner], (f"python:{version}", install))
+    return f"FROM {image}\n{copy}{_ONE_COMMIT}RUN {fetch}\n"
 
 
 def _packages(repo: Path) -> list[str]:
@@ -93,7 +114,7 @@ def _packages(repo: Path) -> list[str]:
     declared = Declared(repo)
     extras = filter(FOR_TESTS.fullmatch, re.findall(r"""(?m)(?:^|["'])(\w+)["']?\s*[:=]""", declared.build_text))
     project = f".[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
-    return ["pytest", *declared.for_tests(FOR_TESTS), *([project] if declared.is_package else [])]
+    return ["pytest", *declared.for_tests(FOR_TESTS), *(["--editable", project] if declared.is_package else [])]
 
 
 def _script(*lines: str) -> str:

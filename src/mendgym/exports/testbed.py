@@ -13,8 +13,6 @@ from mendgym.encoding import encode
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
-from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.python import Python
 from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
@@ -30,8 +28,6 @@ def tested_plan(task: Task) -> Plan:
     if not task.fail_to_pass:
         raise UnfitError("no FAIL_TO_PASS tests")
     plan = plan_for(task)
-    if not isinstance(toolchain_for(plan.suite.project.runtime), Python):
-        raise UnfitError("its tests are run neither by Python nor by a JUnit command")
     if {file.path for file in plan.gold} & {file.path for file in plan.suite.tests}:
         raise UnfitError("its fix and its tests share a file")
     return plan
@@ -49,7 +45,7 @@ def import_roots(plan: Plan) -> tuple[str, ...]:
 
 
 def python_of(runtime: Runtime) -> str:
-    return (runtime.image and runtime.python) or "python"
+    return (runtime.image and runtime.python) or "python3"
 
 
 def write_commands(files: Iterable[File]) -> list[str]:

@@ -1,7 +1,7 @@
 """Give changes a verdict, and decide whose fault a failure is."""
 
 import os
-import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -12,11 +12,13 @@ from mendgym.checks import check_type
 from mendgym.checks.model import Check, CheckResult, CheckSettings, GoldFailsError
 from mendgym.checks.plan import plan_for
 from mendgym.errors import DataError, MendgymError
+from mendgym.forking import no_fork
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.score import read_reply, refused, score_changes
 from mendgym.grade.settings import Settings
 from mendgym.patch.model import PatchError, Refusal
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import OutageError
 from mendgym.similarity.gold import prepare_gold
 from mendgym.similarity.reading import Reading
 from mendgym.task import Runtime, Task
@@ -24,7 +26,10 @@ from mendgym.verdict import Outcome, Verdict, unscored
 from mendgym.workspace.model import Workspace
 
 _DIVERGED_REWARD = -0.05  # training that is silently wrong is worse than no repair
-_opening = threading.RLock()
+_CRASH_COST = 0.04  # at most, below that: a script must gain nothing by hiding its fault behind a crash
+_CRASHES = (Outcome.UNRESOLVED, Outcome.TIMED_OUT, Outcome.SYNTAX_ERROR)
+_PAUSES_S = (0.05, 0.5)
+_MOSTLY_PASSES = 0.5  # of real patches that are at least as similar to the gold
 
 
 class _Warm(NamedTuple):
@@ -49,9 +54,11 @@ class Grader(Settings):
         return vars(self) | {"_warm": None}
 
     def close(self) -> None:
-        """End the sandboxes, and any run in them."""
-        if self._warm and self._warm.pid == os.getpid():
-            self._warm.executor.close()
+        """End the sandboxes, and any run in them, whose reward is then None. Using it again starts new ones."""
+        with no_fork:
+            warm, self._warm = self._warm, None
+        if warm and warm.pid == os.getpid():
+            warm.executor.close()
 
     def grade(self, task: Task, reply: str, *, cut_off: bool = False) -> Verdict:
         """Like `score`, but with the tests' say. If the task or the sandbox is at fault, `reward` is None.
@@ -78,14 +85,14 @@ class Grader(Settings):
         return self._in_this_process().executor
 
     def check_for(self, runtime: Runtime) -> Check:
-        with _opening:
+        with no_fork:
             _, executor, checks = self._in_this_process()
             if (kind := check_type(runtime)) not in checks:
                 checks[kind] = kind(executor, CheckSettings(self.rules, self.all_tests))
             return checks[kind]
 
     def _in_this_process(self) -> _Warm:
-        with _opening:
+        with no_fork:
             if not self._warm or self._warm.pid != os.getpid():  # a forked worker cannot share the pipes
                 self._warm = _Warm(os.getpid(), Executor(self), {})
             return self._warm
@@ -100,46 +107,63 @@ class Grader(Settings):
 
     def _truncated(self, task: Task) -> Verdict:
         prepare_gold(task)  # a fault of the task comes first
-        return refused(PatchError(Refusal.TRUNCATED, "The reply hit the token limit."), self.shaping)
+        return refused(task, PatchError(Refusal.TRUNCATED, "The reply hit the token limit."), self.shaping)
 
 
 def grade_changes(grader: Grader, task: Task, read: Callable[[], Reading]) -> Verdict:
     """The verdict on the changes that `read` gives, wherever they come from. It may refuse them with a `PatchError`."""
 
+    check = None
+
     def grade() -> Verdict:
-        check = grader.check_for(task.runtime) if grader.run else None
+        nonlocal check
+        check = check or (grader.check_for(task.runtime) if grader.run else None)  # the same on a second try
         prepared = grader.prepared(task) if check else task
         if check:
             check.require_fit(prepared)
         try:
             changes = read()
         except PatchError as error:
-            return refused(error, grader.shaping)
+            return refused(task, error, grader.shaping)
         verdict = score_changes(task, changes, grader.shaping)
         if not check:
             return verdict
-        verdict = _with_result(verdict, check.judge(prepared, changes.files), grader)
+        result = check.judge(prepared, changes.files, may_well_pass=verdict.similarity >= _MOSTLY_PASSES)
+        verdict = _with_result(verdict, result, grader)
+        if check.script and verdict.outcome in _CRASHES:
+            return replace(verdict, reward=round(_DIVERGED_REWARD - _CRASH_COST * (1 - verdict.similarity), 6))
         if check.script and verdict.outcome is Outcome.RESOLVED and verdict.reward is not None:
             gold = prepare_gold(task).reading
             sizes = changes.without_litter(gold.paths).size, gold.size
             return replace(verdict, reward=grader.shaping.trained_reward(verdict.reward, *sizes))
         return verdict
 
-    return _blamed(task, grade)
+    def despite_an_outage() -> Verdict:
+        for pause_s in _PAUSES_S:
+            with suppress(OutageError, OSError):
+                return grade()
+            time.sleep(pause_s)
+        return grade()
+
+    return _blamed(task, despite_an_outage)
 
 
 def _blamed(task: Task, grade: Callable[[], Verdict]) -> Verdict:
     """A model's mistake is returned, so whatever is raised is the task's fault or ours."""
     try:
         return grade()
-    except DataError as error:
+    except Exception as error:  # not even a bug of ours may cost the rest of the batch
+        return fault_verdict(task, error)
+
+
+def fault_verdict(task: Task, error: Exception) -> Verdict:
+    if isinstance(error, DataError):
         return unscored(Outcome.BAD_INPUT, error)
-    except GoldFailsError as error:
+    if isinstance(error, GoldFailsError):
         return replace(unscored(Outcome.ERROR, f"task {task.id}: {error}"), results=error.results)
-    except (MendgymError, OSError) as error:
+    if isinstance(error, MendgymError | OSError):
         return unscored(Outcome.ERROR, f"task {task.id}: {error}")
-    except Exception as error:  # a bug of ours must not cost the rest of the batch
-        return unscored(Outcome.ERROR, f"a bug in mendgym: {error!r}")
+    return unscored(Outcome.ERROR, f"a bug in mendgym: {error!r}")
 
 
 def _with_result(verdict: Verdict, result: CheckResult, settings: Settings) -> Verdict:

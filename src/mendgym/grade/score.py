@@ -15,6 +15,7 @@ from mendgym.verdict import Outcome, Verdict
 _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
 _NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.05
 _DEFAULT_SHAPING = Shaping()
+_NO_FIX = "What the script needs is gone, so the right answer is the empty diff."
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
 
@@ -26,7 +27,7 @@ def score(task: Task, reply: str, *, shaping: Shaping = _DEFAULT_SHAPING, strict
     try:
         return score_changes(task, read_reply(task, reply, strict=strict), shaping)
     except PatchError as error:
-        return refused(error, shaping)
+        return refused(task, error, shaping)
 
 
 def read_reply(task: Task, reply: str, *, strict: bool) -> Reading:
@@ -78,6 +79,8 @@ def _with_passing(task: Task, reading: Reading, found: Comparison) -> Comparison
 
 
 def _compare(reading: Reading, gold: Gold) -> Comparison:
+    if not gold.target.sites and not gold.reading.paths:
+        return Comparison(0.0, {}, harm=_NO_FIX.lower().removesuffix("."))
     is_applied = not any(side.fragments or side.moves for side in (reading, gold.reading))
     if is_applied and _compared_files(reading, gold) == _compared_files(gold.reading, gold):
         similarity, parts = compare(gold.target.sites, gold.target.text, gold.target)
@@ -100,8 +103,10 @@ def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:
     return [file for file in reading.files if gold.styled(file.path)]
 
 
-def refused(error: PatchError, shaping: Shaping) -> Verdict:
+def refused(task: Task, error: PatchError, shaping: Shaping) -> Verdict:
     """An empty diff costs nothing, since it may be honest. Any other unusable reply costs the format penalty."""
+    if task.has_no_fix and error.kind is Refusal.ABSTAINED:
+        return Verdict(outcome=Outcome.RESOLVED, similarity=1.0, reward=shaping.reward(1.0), detail=_NO_FIX)
     penalty = 0.0 if error.kind is Refusal.ABSTAINED else shaping.format_penalty
     return Verdict(outcome=Outcome(error.kind.value), similarity=0.0, reward=0.0 - penalty, detail=error.message)
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from mendgym.checks.tests.tally import RULES
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.shaping import Shaping
 from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
 from mendgym.sandbox.model import Limits
-from mendgym.task import Task
+from mendgym.task import RULES, Task
 from mendgym.toolchains.choices import read_settings, with_choices
 
 
@@ -47,8 +46,10 @@ SANDBOX_OPTIONS = {
     "python": Option("python", "run the tests with this interpreter", "INTERPRETER"),
     "image": Option("image", "the container image, instead of each task's own"),
     "mount": Option("mounts", "let runs read this path", "PATH"),
-    "timeout": Option("limits.timeout_s", "for each run", "SECONDS"),
-    "memory_mb": Option("limits.memory_mb", "for each process"),
+    "timeout": Option(
+        "limits.timeout_s", "for each run; left at its default, a patch gets ten times what the gold takes", "SECONDS"
+    ),
+    "memory_mb": Option("limits.memory_mb", "for each run"),
     "disk_mb": Option("limits.disk_mb", "for each run"),
     "processes": Option("limits.processes", "for each run"),
 }

@@ -10,7 +10,7 @@ from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.sources.taskfile import task_from_row
 from mendgym.task import Task
-from mendgym.verdict import Outcome, Verdict
+from mendgym.verdict import Outcome, Verdict, was_applied
 
 _PARTS = ("content", "location", "focus", "style", "fixed", "kept")
 
@@ -48,7 +48,7 @@ def figures(verdict: Verdict) -> dict[str, float]:
     """Always the same keys, which verl and distributed TRL both need."""
     return {
         "similarity": verdict.similarity,
-        "applied": float(bool(verdict.patch or verdict.from_diffs)),
+        "applied": float(was_applied(verdict)),
         "resolved": float(verdict.outcome is Outcome.RESOLVED),
         "cheated": float(verdict.outcome is Outcome.CHEATED),
         "unscored": float(verdict.reward is None),

@@ -13,7 +13,8 @@ from mendgym.errors import DataError, MissingExtraError
 from mendgym.integrations.scoring import figures, read_task, shared_grader
 from mendgym.integrations.trl_shell import Shell
 from mendgym.policy.model import user_prompt
-from mendgym.runs.parallel import ordered_map, usable_cores
+from mendgym.runs.parallel import ordered_map
+from mendgym.sandbox.executor import usable_cores
 from mendgym.sources.completions import reply_text
 from mendgym.sources.rows import Source
 from mendgym.sources.taskfile import task_text
@@ -32,6 +33,7 @@ def dataset(
     max_tokens: int = 8_000,
     chat: bool = True,
     compact: bool = False,
+    evidence: bool = True,
     agent: bool = False,
 ) -> Any:
     """A `datasets.Dataset` with `prompt`, `instance_id` and `task`. Raises `DataError` at a task that is unusable.
@@ -42,7 +44,9 @@ def dataset(
         from datasets import Dataset, concatenate_datasets
     except ImportError as error:
         raise MissingExtraError.of("trl", "Building a data set for TRL") from error
-    prompted = prompted_tasks(tasks, clones, max_tokens, compact=compact, agent=AgentSettings() if agent else None)
+    prompted = prompted_tasks(
+        tasks, clones, max_tokens, compact=compact, evidence=evidence, agent=AgentSettings() if agent else None
+    )
     texts = ((task, "" if agent else prompt) for task, prompt in prompted)
     rows = (
         {"prompt": user_prompt(text) if chat else text, "instance_id": task.id, "task": task_text(task)}

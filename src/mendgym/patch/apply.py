@@ -5,7 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from mendgym.patch.change import FileChange
-from mendgym.patch.model import EXECUTABLE, REGULAR, FileEdit, Hunk, Patch, PatchError, Refusal, Repair, clip
+from mendgym.patch.model import (
+    EXECUTABLE,
+    MAX_UNWRITTEN_LINES,
+    REGULAR,
+    FileEdit,
+    Hunk,
+    Patch,
+    PatchError,
+    Refusal,
+    Repair,
+    clip,
+)
 from mendgym.patch.parse import parse_reply
 from mendgym.patch.paths import FileTree, inside_tree, parents
 from mendgym.patch.resolve import find_file
@@ -89,7 +100,7 @@ class _Open:
 class _Worktree:
     def __init__(self, files: Mapping[str, str], patch: Patch, *, strict: bool) -> None:
         self._files = files
-        self._strict = strict
+        self._strict, self._unwritten = strict, 0
         self._leaving = {edit.source for edit in patch.edits if edit.target != edit.source and not edit.copy}
         self._open: dict[str, _Open] = {}  # by current path
         self._gone: dict[str, FileChange] = {}  # deleted files, by their first path
@@ -111,6 +122,7 @@ class _Worktree:
             self._swap(file, path, *edit.swap)
         if edit.copy:
             self._flush(file)
+            self._count_unwritten(file.change.after)
             file = _Open(FileChange(None, path, EMPTY, file.change.after, new_mode=file.change.new_mode))
         self._edit(file, path, edit.hunks, edit.fence)
         if revised(path) in (file.rewrite.repairs if file.rewrite else ()):
@@ -119,6 +131,7 @@ class _Worktree:
         if edit.mode:
             file.change = replace(file.change, new_mode=edit.mode)
         if edit.target is None:
+            self._count_unwritten(EMPTY if edit.hunks else file.change.after)
             self._delete(file, path, listed=bool(edit.hunks))
         elif edit.source is not None and edit.target != edit.source:
             target = self._free_path(edit.target)
@@ -127,6 +140,12 @@ class _Worktree:
                 self._vacated.add(path)
             file.change = replace(file.change, target=target)
             self._open[target] = file
+
+    def _count_unwritten(self, text: Text) -> None:
+        self._unwritten += max(len(text.lines), len(text.joined) // 100)
+        if self._unwritten > MAX_UNWRITTEN_LINES:
+            limit = f"the limit is {MAX_UNWRITTEN_LINES:,} lines"
+            raise PatchError(Refusal.TOO_LARGE, f"The patch copies or deletes too much by naming files; {limit}.")
 
     def finish(self) -> tuple[FileChange, ...]:
         for file in self._open.values():

@@ -52,12 +52,17 @@ def _aligned(old: Lines, new: Lines, span: Block) -> list[Block]:
 
 def _trimmed(old: Lines, new: Lines, span: Block) -> Block:
     i, j, k, m = span
-    for step in (256, 16, 1):  # comparing slices runs in C
+    steps = (128, 12) if min(j - i, m - k) > 12 else ()  # comparing slices runs in C
+    for step in steps:
         while j - i >= step <= m - k and old[i : i + step] == new[k : k + step]:
             i, k = i + step, k + step
-    for step in (256, 16, 1):
+    while i < j and k < m and old[i] == new[k]:
+        i, k = i + 1, k + 1
+    for step in steps:
         while j - i >= step <= m - k and old[j - step : j] == new[m - step : m]:
             j, m = j - step, m - step
+    while i < j and k < m and old[j - 1] == new[m - 1]:
+        j, m = j - 1, m - 1
     return Block(i, j, k, m)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 MAX_REPLY_CHARS = 4_000_000
 MAX_FILE_CHARS = 20_000_000
 MAX_HUNKS = 5_000
+MAX_UNWRITTEN_LINES = 30_000  # that a patch copies or deletes by only naming their files
 
 REGULAR, EXECUTABLE = "100644", "100755"
 

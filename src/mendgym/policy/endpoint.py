@@ -1,27 +1,28 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
-import json
+import logging
+import math
 import re
-import ssl
-import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 from mendgym.errors import DataError
 from mendgym.patch.text import as_unicode
-from mendgym.policy.model import Completion, ContextOverflowError, Message, PolicyError, Response, Sampling, text_of
-from mendgym.web import is_local, retry_after
+from mendgym.policy.answers import ONE_CHOICE, Answer, Kind
+from mendgym.policy.connection import Connection
+from mendgym.policy.model import ContextOverflowError, Message, PolicyError, PromptError, Response, Sampling, text_of
 
-_MAX_TRIES = 6
-_MAX_WAIT_S = 900
-_PASSING = (0, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
-_OVERFLOW = re.compile(
-    r"context[ _-]?(length|window|size)|too long|too many tokens|max_model_len|maximum model length", re.I
-)
+_TRIES = {Kind.PASSING: 6, Kind.RATE_LIMIT: 11}  # the waits of the second outlast two minutes
+_LONGEST_PAUSE_S, _MAX_WAIT_S = 30, 900
+_SAMPLES_PAST_A_FILTER = 3
+_FAILURES_IN_A_ROW = 4  # of different prompts, which then cannot be the cause
 _OPTIONAL = ("max_tokens", "temperature", "seed", "n")
+# As in training. Otherwise a server takes the model's own defaults, which may penalise copied lines.
+_PLAIN_SAMPLING = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+_SMALLEST_WINDOW = 2_000
 
 
 class Endpoint:
@@ -37,107 +38,99 @@ class Endpoint:
         timeout_s: float = 600,
         wait: Callable[[float], None] = time.sleep,
     ) -> None:
-        """Without a `name`, the server must have exactly one model."""
-        parts = urlsplit(base_url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
-            raise DataError("the base URL must look like http://localhost:8000/v1, with no key in it.")
-        if not re.fullmatch(r"[!-~]*", key):
-            raise DataError("the API key holds a space or another character that no key has.")
-        self._url = base_url.rstrip("/").removesuffix("/chat/completions") + ("" if parts.path.strip("/") else "/v1")
-        self._key, self._concurrency, self._timeout_s, self._wait = key, concurrency, timeout_s, wait
+        """Without a `name`, the server must have exactly one model, or the URL must name a deployment."""
+        self._connection, self._wait = Connection(base_url, key, concurrency, timeout_s), wait
+        self._url, self._failures, self._has_answered = self._connection.url, 0, False
         self._refused: set[str] = set()  # optional settings that this server does not take
-        self._connect()
-        self.name = name or self._only_model()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_slots": None, "_client": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._connect()
-
-    def _connect(self) -> None:
-        import openai
-
-        # A redirect or a proxy would be given the key. The system's certificates may include a company's own.
-        http = openai.DefaultHttpxClient(
-            follow_redirects=False, trust_env=not is_local(self._url), verify=ssl.create_default_context()
-        )
-        self._client: Any = openai.OpenAI(
-            base_url=self._url, api_key=self._key or "none", timeout=self._timeout_s, max_retries=0, http_client=http
-        ).with_raw_response
-        self._slots = threading.BoundedSemaphore(self._concurrency)
+        self.name = name or self._url.partition("/deployments/")[2] or self._only_model()
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
-        sent = [{**message, "content": as_unicode(message["content"])} for message in messages]
+        """Raises `PromptError` if other prompts may still be answered, and otherwise `PolicyError`."""
+        sent, filtered = [{**message, "content": as_unicode(message["content"])} for message in messages], 0
         while True:
-            body = {name: getattr(sampling, name) for name in _OPTIONAL if name not in self._refused}
-            if "max_tokens" in self._refused:
-                body["max_completion_tokens"] = sampling.max_tokens
-            if sampling.tools:
-                body["tools"] = sampling.tools
-            status, text = self._send(self._client.chat.completions.create, model=self.name, messages=sent, **body)
-            if status == HTTPStatus.OK:
-                return self._response(text, messages, sampling.n)
-            if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or _OVERFLOW.search(text):
-                raise ContextOverflowError(f"{self._url}: {text[:300]}")
-            blamed = next((k for k in _OPTIONAL if k in body and re.search(rf"(?<![\w\\]){k}\b", text)), None)
-            if status not in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY) or not blamed:
-                advice = " If it takes no tools, pass --protocol text." * bool(sampling.tools and "tool" in text)
-                raise PolicyError(f"{self._url} answered {status}: {text[:300]}{advice}")
-            self._refused.add(blamed)
+            body = self._settings(sampling, filtered)
+            answer = self._retried(partial(self._connection.chat, model=self.name, messages=sent, **body))
+            if answer.kind is Kind.COMPLETE:
+                self._failures, self._has_answered = 0, True
+                return self._response(answer, messages, sampling.n)
+            filtered += answer.kind is Kind.FILTERED_REPLY
+            if answer.kind is Kind.REJECTED and (blamed := self._blamed(answer, body)):
+                self._refused |= blamed
+            elif answer.kind is not Kind.FILTERED_REPLY or filtered == _SAMPLES_PAST_A_FILTER:
+                raise self._failure(answer, sampling)
+
+    def _settings(self, sampling: Sampling, resampled: int) -> dict[str, Any]:
+        body = {name: getattr(sampling, name) for name in _OPTIONAL} | _PLAIN_SAMPLING
+        body["seed"] += resampled * 1_000_000
+        if "max_tokens" in self._refused:
+            body["max_completion_tokens"] = sampling.max_tokens
+        if sampling.tools:
+            body["tools"] = sampling.tools
+        return {name: value for name, value in body.items() if name not in self._refused}
+
+    def _blamed(self, answer: Answer, body: dict[str, Any]) -> set[str]:
+        named = [name for name in body if re.search(rf"(?<![\w\\]){name}\b", answer.text)]
+        named += ["n"] if "n" in body and ONE_CHOICE.search(answer.text) else []
+        optional = [name for name in named if name in _OPTIONAL]
+        unusual = set() if self._has_answered else body.keys() & _PLAIN_SAMPLING  # not every server says which
+        return _PLAIN_SAMPLING.keys() & named or {*optional[:1]} or unusual
+
+    def _failure(self, answer: Answer, sampling: Sampling) -> PolicyError:
+        said, kind = answer.text[:300], answer.kind
+        if kind is Kind.OVERFLOW:
+            return ContextOverflowError(f"{self._url}: {said}")
+        if kind in (Kind.FILTERED_PROMPT, Kind.FILTERED_REPLY):
+            return PromptError(f"{self._url} refuses this prompt, or filters each reply to it: {said}")
+        told = f"{self._url} answered {answer.status}: {said}"
+        if answer.status == HTTPStatus.OK:
+            told = f"{self._url} did not answer with a chat completion: {said}"
+        elif kind in _TRIES:
+            told = f"{self._url} failed {_TRIES[kind]} times, last with {answer.status or 'no answer'}: {said}"
+        elif sampling.tools and "tool" in answer.text:
+            return PolicyError(f"{told} If it takes no tools, pass --protocol text.")
+        self._failures += 1
+        may_be_the_prompt = kind in (Kind.REJECTED, Kind.PASSING) and self._failures < _FAILURES_IN_A_ROW
+        return (PromptError if may_be_the_prompt else PolicyError)(told)
 
     def _only_model(self) -> str:
+        answer = self._retried(self._connection.models, is_done=lambda answer: answer.status == HTTPStatus.OK)
+        if answer.status != HTTPStatus.OK and answer.kind in _TRIES:
+            raise PolicyError(f"{self._url} cannot be asked for its models: {answer.text[:300]}")
         try:
-            (model,) = json.loads(self._send(self._client.models.list)[1])["data"]
+            (model,) = answer.body["data"]
             return str(model["id"])
         except (ValueError, KeyError, TypeError) as error:
             raise DataError(f"{self._url} does not list exactly one model. Name one with --model.") from error
 
-    def _send(self, call: Callable[..., Any], **arguments: object) -> tuple[int, str]:
-        """Retries whatever may pass."""
-        import openai
+    def _retried(self, send: Callable[[], Answer], is_done: Callable[[Answer], bool] = lambda answer: False) -> Answer:
+        tries = 1
+        while not is_done(answer := send()) and tries < _TRIES.get(answer.kind, 0):
+            if (answer.wait_s or 0) > _MAX_WAIT_S:
+                raise PolicyError(f"{self._url} asks for a wait of {answer.wait_s:.0f} s: {answer.text[:300]}")
+            self._wait(min(_LONGEST_PAUSE_S, 2.0**tries / 4) if answer.wait_s is None else answer.wait_s)
+            tries += 1
+        return answer
 
-        for attempt in range(1, _MAX_TRIES + 1):
-            try:
-                with self._slots:
-                    answer = call(**arguments, extra_headers={} if self._key else {"Authorization": openai.Omit()})
-                status, text, asked = answer.status_code, answer.text, None
-            except openai.APIStatusError as error:
-                status, text = error.status_code, error.response.text
-                asked = retry_after(error.response.headers.get("Retry-After", ""))
-            except openai.APIConnectionError as error:
-                status, text, asked = 0, str(error.__cause__ or error), None
-            # Servers quote a wrong key back. A short one is a placeholder, and may be an ordinary word.
-            text = text.replace(self._key, "[key]") if len(self._key) >= 8 else text
-            if (status not in _PASSING and status < HTTPStatus.INTERNAL_SERVER_ERROR) or _OVERFLOW.search(text):
-                return status, text
-            if attempt == _MAX_TRIES or (asked or 0) > _MAX_WAIT_S:
-                break
-            self._wait(2.0**attempt / 4 if asked is None else asked)
-        raise PolicyError(f"{self._url} failed {attempt} times, last with {status or 'no answer'}: {text[:300]}")
-
-    def _response(self, text: str, messages: Sequence[Message], n: int) -> Response:
-        try:
-            answer = json.loads(text)
-            completions = [_completion(choice) for choice in answer["choices"][:n]] or [Completion("")]
-            usage = answer.get("usage") or {}
-            # Without the server's counts, budgets must still bind.
-            sent = usage.get("prompt_tokens") or sum(len(text_of(message)) for message in messages) // 3
-            written = usage.get("completion_tokens") or sum(len(c.text + c.reasoning) for c in completions) // 3
-            return Response(completions, int(sent), int(written))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise PolicyError(f"{self._url} did not answer with a chat completion: {text[:300]}") from error
+    def _response(self, answer: Answer, messages: Sequence[Message], n: int) -> Response:
+        completions, prompt = answer.completions[:n], "\n".join(map(text_of, messages))
+        usage = answer.body["usage"] if isinstance(answer.body.get("usage"), dict) else {}
+        read, written = (_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion"))
+        if _was_cut(prompt, read):
+            told = f"{self._url} read only {read:,} tokens of a longer prompt. Give it a larger context window."
+            logging.getLogger("mendgym.notices").warning(told)
+            raise ContextOverflowError(told)
+        # Without the server's counts, budgets must still bind.
+        estimate = sum(len(completion.text + completion.reasoning) for completion in completions) // 3
+        return Response(completions, read or len(prompt) // 3, written or estimate)
 
 
-def _completion(choice: dict[str, Any]) -> Completion:
-    message = choice.get("message") or {}
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
-    reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
-    calls = [
-        {"id": call.get("id") or f"call{number:05}", "type": "function", "function": call["function"]}
-        for number, call in enumerate(message.get("tool_calls") or ())
-    ]
-    return Completion(str(content), str(reasoning), choice.get("finish_reason") == "length", (*calls,))
+def _was_cut(prompt: str, tokens: int) -> bool:
+    """Tokenizers give about a token for each word or run of signs. Windows are powers of two."""
+    if tokens < _SMALLEST_WINDOW:
+        return False
+    is_a_window = abs(tokens / 2 ** round(math.log2(tokens)) - 1) < 0.003
+    return tokens < (0.9 if is_a_window else 0.55) * len(re.findall(r"\w+|[^\w\s]+", prompt))
+
+
+def _count(value: object) -> int:
+    return value if isinstance(value, int) else 0

@@ -51,9 +51,14 @@ class LocalModel:
                 raise ContextOverflowError(f"{length} + {sampling.max_tokens} tokens do not fit the model's {context}.")
             torch.manual_seed(sampling.seed)
             random = {"temperature": sampling.temperature, "num_return_sequences": sampling.n}
-            random = random if sampling.temperature else {}
+            # As in training, whatever the model's own defaults are.
+            random = random | {"top_p": 1.0, "top_k": 0, "min_p": 0.0} if sampling.temperature else {}
             rows = self._model.generate(
-                **inputs.to(self._model.device), max_new_tokens=sampling.max_tokens, do_sample=bool(random), **random
+                **inputs.to(self._model.device),
+                max_new_tokens=sampling.max_tokens,
+                do_sample=bool(random),
+                repetition_penalty=1.0,
+                **random,
             )[:, length:].tolist()
             ends = self._model.generation_config.eos_token_id
             stops = {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}

@@ -14,7 +14,11 @@ class PolicyError(MendgymError):
     """The model could not be asked. A bad or empty reply is not this."""
 
 
-class ContextOverflowError(PolicyError):
+class PromptError(PolicyError):
+    """This prompt got no answer, though others may."""
+
+
+class ContextOverflowError(PromptError):
     """The prompt and the reply's allowance do not fit the model's context."""
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from mendgym.report.read import Report
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("dom.js", "charts.js", "diff.js", "detail.js", "app.js")
+_SCRIPTS = ("dom.js", "state.js", "charts.js", "compare.js", "diff.js", "detail.js", "app.js")
 _SHARED = ("gold", "prompt", "patch", "output")  # often the same within a group, so each text is stored once
 _PAGE = """\
 <!doctype html>
@@ -50,7 +50,7 @@ def _finite(value: Any) -> Any:
     """Python writes a diverged loss as NaN, which a browser's JSON refuses."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 

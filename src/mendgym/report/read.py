@@ -26,7 +26,8 @@ _SHOWN = (
     *("outcome", "similarity", "reward", "detail", "parts", "repairs", "violations", "audit", "suspicions"),
     *("patch", "gold", "reply", "output"),
 )
-_SHOWN_FAILURES = 5
+_KEPT_FAILURES = 30
+_STAGES = {"training": "training", "base": "held out, base model", "warm_start": "held out, warm start"}
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Report:
     """All of them, or a sample of whole groups."""
     rounds: list[dict[str, Any]] = field(default_factory=list)
     """A training run's figures and warnings."""
+    comparison: dict[str, Any] | None = None
 
 
 def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
@@ -66,13 +68,18 @@ def merged(reports: Sequence[Report]) -> Report:
         return reports[0]
     kinds = {report.kind for report in reports}
     entries = [
-        entry | {"source": r.name, "group": f"{at} {entry['group']}"}
+        entry | {"source": r.name, "group": f"{at} {entry['group']}", "model": entry.get("model") or _stem(r)}
         for at, r in enumerate(reports)
         for entry in r.entries
     ]
     rounds = next((report.rounds for report in reports if report.rounds), [])
     name, total = ", ".join(report.name for report in reports), sum(report.total for report in reports)
     return Report(kinds.pop() if len(kinds) == 1 else "several", name, total, entries, rounds)
+
+
+def _stem(report: Report) -> str:
+    """As a comparison names a model that its scores do not."""
+    return Path(report.name).stem if report.kind == "score" else ""
 
 
 def _draw(group: str) -> float:
@@ -90,8 +97,9 @@ def _with_gold(entry: Entry, tasks: TaskStore) -> Entry:
 
 
 def _verdict(row: Mapping[str, Any]) -> Entry:
-    failures = [result for result in row.get("results") or () if result["status"] != "passed"]
-    return {name: row[name] for name in _SHOWN if name in row} | {"failures": failures[:_SHOWN_FAILURES]}
+    failures = [result for result in row.get("results") or () if result["status"] not in ("passed", "not_run")]
+    counted = {"failures": failures[:_KEPT_FAILURES], "failed": row.get("failed", len(failures))}
+    return {name: row[name] for name in _SHOWN if name in row} | counted
 
 
 def _scores(path: Path) -> Iterator[Entry]:
@@ -101,8 +109,8 @@ def _scores(path: Path) -> Iterator[Entry]:
             if row.problem or values.get("mendgym_score") != SCORE_VERSION:
                 raise ValueError(row.problem or "not a score that this mendgym can read")
             name = str(values["instance_id"])
-            entry = {"id": name, "group": name, "model": values.get("model_name_or_path"), "outcome": values["outcome"]}
-            entry |= _verdict(values)
+            entry = {"id": name, "group": name, "model": values.get("model_name_or_path"), "repo": values.get("repo")}
+            entry |= {"outcome": values["outcome"], **_verdict(values)}
         except ValueError as error:
             raise DataError(f"{row.place}: {error}.") from error
         except (KeyError, TypeError) as error:
@@ -115,28 +123,50 @@ def _attempts(path: Path) -> Iterator[Entry]:
     steps: dict[str, list[Entry]] = defaultdict(list)
     replies: dict[str, dict[int, list[str]]] = defaultdict(dict)
     turns: dict[str, list[Entry]] = defaultdict(list)
+    paused: dict[str, Entry] = {}
+    settings: Entry = {}
     for event in read_events(path):
         name, kind = event["instance_id"], event["kind"]
-        if kind == "call":
+        if kind == "settings":
+            settings = event
+        elif kind == "call":
+            paused.pop(name, None)
             replies[name][event["number"]] = [completion["text"] for completion in event["completions"]]
         elif kind == "turn":
             turns[name].append(_turn(event["said"]))
         elif kind in ("attempt", "tests"):
             texts = replies[name].get(event["call"])
-            step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch", "feedback")}
+            step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch")}
+            step["feedback"] = _feedback_sent(event, settings.get("memory", "full"))
             reply = texts.pop(0) if texts else ""
             played = {"turns": turns.pop(name, []), "ending": event["ending"]} if "turns" in event else {}
             steps[name].append(step | {"reply": "" if step["patch"] or played else reply} | played)
+        elif kind == "paused":
+            paused[name] = _ending(event)
+            steps.setdefault(name, [])
         elif kind == "result":
             replies.pop(name, None)
-            detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
-            ending = {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
-            yield {"id": name, "group": name, "steps": steps.pop(name, []), **ending}
+            yield {"id": name, "group": name, "steps": steps.pop(name, []), **_ending(event)}
     for name, under_way in turns.items():
         number = sum(step["kind"] == "attempt" for step in steps[name])
         steps[name].append({"kind": "attempt", "number": number, "turns": under_way})
     for name, taken in steps.items():
-        yield {"id": name, "group": name, "steps": taken, "outcome": "unfinished"}
+        latest = next((step["patch"] for step in reversed(taken) if step.get("outcome") == "failing"), "")
+        ending = paused.get(name, {"outcome": "unfinished", "patch": latest})
+        yield {"id": name, "group": name, "steps": taken, **ending}
+
+
+def _ending(event: Mapping[str, Any]) -> Entry:
+    detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
+    return {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
+
+
+def _feedback_sent(event: Mapping[str, Any], memory: str) -> str:
+    """A log that does not say what the model was told holds all that it could have been."""
+    told = str(event.get("feedback") or "")
+    if "sent" in event or memory == "full" or event["kind"] == "tests":
+        return str(event.get("sent", told))
+    return told if memory == "errors" and (event.get("outcome") != "failing" or "ERROR" in told) else ""
 
 
 def _turn(said: Sequence[Message]) -> Entry:
@@ -150,7 +180,8 @@ def _turn(said: Sequence[Message]) -> Entry:
 def _samples(path: Path) -> Iterator[Entry]:
     for number, event in enumerate(read_log(path)):
         for sample in event["samples"] if event["kind"] == "group" else ():
-            place = {key: event[key] for key in ("role", "round", "stage", "category", "gold")}
+            place = {key: event[key] for key in ("role", "round", "category", "gold")}
+            place["stage"] = _STAGES.get(event["stage"], "held out")
             prompt = "\n\n".join(message["content"] for message in event["messages"])
             yield {"id": event["instance_id"], "group": str(number), "prompt": prompt, **place, **_verdict(sample)}
 

@@ -1,11 +1,12 @@
 """Output that survives a kill or a full disk: rows that are appended, or a file that appears whole."""
 
 import errno
+import fcntl
 import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -39,6 +40,8 @@ class Output:
 
     def close(self) -> None:
         if self._descriptor is not None and self._descriptor >= 0:
+            with suppress(OSError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # a process that forked meanwhile has the descriptor too
             os.close(self._descriptor)
         self._descriptor = -1  # a straggling thread must not write to whatever gets the number next
 
@@ -46,6 +49,7 @@ class Output:
         """What an earlier run wrote. Read to the end, it drops a last line that a kill cut short."""
         if not self._resuming:
             return
+        self._open()
         size = 0
         for number, row, end in written_rows(self.path):
             if row is None:
@@ -69,11 +73,23 @@ class Output:
         if self._descriptor is None:
             try:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if self._resuming else os.O_TRUNC)
-                self._descriptor = os.open(self.path, flags, 0o666)
+                self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+                if self.path.is_file():
+                    self._claim(self._descriptor)
             except OSError as error:
                 raise DataError(f"{self.path}: cannot be written: {error.strerror}.") from error
         return self._descriptor
+
+    def _claim(self, descriptor: int) -> None:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            self.close()
+            raise DataError(f"{self.path} is in use by another run.") from error
+        except OSError:  # some network file systems have no locks
+            pass
+        if not self._resuming:
+            os.ftruncate(descriptor, 0)
 
 
 def written_rows(path: Path) -> Iterator[tuple[int, dict[str, Any] | None, int]]:

@@ -17,10 +17,6 @@ Result = TypeVar("Result")
 _QUEUED_PER_WORKER = 16
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, *, threads: bool = False
 ) -> Generator[Result, None, None]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -14,7 +14,9 @@ from mendgym.runs.output import Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply
 from mendgym.sources.rows import Source, read_rows
+from mendgym.sources.taskfile import digest_of
 from mendgym.sources.taskstore import TaskStore, unpack
+from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict, unscored
 
 FORMAT_VERSION = 1
@@ -37,15 +39,21 @@ class Score(NamedTuple):
 
 
 def read_scores(source: Source) -> Iterator[Score]:
+    for row in score_rows(source):
+        yield Score(str(row["instance_id"]), row.get("model_name_or_path") or "", Verdict.from_row(row))
+
+
+def score_rows(source: Source) -> Iterator[ScoreRow]:
     """What `score_replies` wrote. Raises `DataError` at any other row."""
     for row in read_rows(source):
         values = row.values
         if row.problem or values.get("mendgym_score") != FORMAT_VERSION:
             raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
         try:
-            yield Score(str(values["instance_id"]), values.get("model_name_or_path") or "", Verdict.from_row(values))
+            _ = values["instance_id"], Verdict.from_row(values)
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
+        yield values
 
 
 def score_replies(
@@ -59,7 +67,7 @@ def score_replies(
     """Yield every row: first those that `output` already has, then each new one once it is written."""
     stream, runs_tests = iter(replies), grader.run
     if output:
-        yield from _finished(output, stream, grader.resume_key())
+        yield from _finished(output, tasks, stream, grader.resume_key())
     batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
     if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
@@ -72,12 +80,28 @@ def score_replies(
                 yield row
 
 
-def _finished(output: Output, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
+def _finished(output: Output, tasks: TaskStore, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
     for number, row in enumerate(output.finished_rows(), 1):
         reply = next(replies, None)
         if reply is None or row.get("key") != _key(reply, settings):
             raise DataError(f"{output.path}, line {number}: it has other replies or settings. Use another output.")
+        if row.get("gold"):
+            task = None if tasks.fault(reply.task_id) else tasks[reply.task_id]
+            # A row without `inputs` shows only a change of the gold.
+            is_same = (
+                task and row.get("inputs", now := _inputs(task, reply)) == now and task.gold.startswith(row["gold"])
+            )
+            if not is_same:
+                changed = f"task {reply.task_id} or its reply's finish_reason has changed"
+                raise DataError(f"{output.path}, line {number}: {changed}. Use another output.")
         yield row
+
+
+def _inputs(task: Task, reply: Reply) -> str:
+    return _digest_of(task) + "+" * reply.cut_off
+
+
+_digest_of = lru_cache(maxsize=32)(digest_of)
 
 
 def _key(reply: Reply, settings: str) -> str:
@@ -122,8 +146,11 @@ def _score_batch(grader: Grader, batch: _Batch) -> list[ScoreRow]:
                 "instance_id": reply.task_id,
                 "model_name_or_path": reply.model,
                 **verdict.to_row(),
+                "repo": task.repo if task else "",
                 "gold": task.gold[:_KEPT_CHARS] if task else "",
                 "reply": "" if verdict.patch else reply.text[-_KEPT_CHARS:],
+                "run": grader.run,
+                "inputs": _inputs(task, reply) if task else "",
                 "key": _key(reply, settings),
             }
         )

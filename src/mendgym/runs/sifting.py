@@ -8,11 +8,12 @@ from typing import NamedTuple
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, Output
 from mendgym.runs.parallel import ordered_map
-from mendgym.sources.candidates import Candidate, Skip
+from mendgym.sources.candidates import TRY_AGAIN, Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 
 FORMAT_VERSION = 1
+_SOURCE = "made_from"
 
 
 class Done(NamedTuple):
@@ -31,25 +32,29 @@ def sift(
     """Yield each candidate's fate once it is on disk. The rejected ones are listed beside the output."""
     with ExitStack() as stack:
         output = stack.enter_context(Output(path, if_exists))
-        kept = {_id_of(row, "mendgym_task", path) for row in output.finished_rows()}
+        kept = {_id_of(row, "mendgym_task", path): row.get(_SOURCE) for row in output.finished_rows()}
         if if_exists != "resume":
             skips_path(path).unlink(missing_ok=True)
         skips = stack.enter_context(closing(Output(skips_path(path), "resume")))
-        rejected = {_id_of(row, "mendgym_skip", skips.path): row["reason"] for row in skips.finished_rows()}
+        rejected = {_id_of(row, "mendgym_skip", skips.path): row for row in skips.finished_rows()}
 
-        def decide(candidate: Candidate | Skip) -> tuple[Task | Done | Skip, str]:
+        def decide(candidate: Candidate | Skip) -> tuple[Task | Done | Skip, Candidate | None]:
             if isinstance(candidate, Skip):
-                return candidate, ""
+                return candidate, None
             if candidate.id in kept or candidate.id in rejected:
-                return Done(candidate.id) if candidate.id in kept else Skip(rejected[candidate.id]), ""
-            return candidate.make(), candidate.id
+                was = kept[candidate.id] if candidate.id in kept else rejected[candidate.id].get(_SOURCE)
+                if candidate.digest and was and was != candidate.digest:
+                    raise DataError(f"task {candidate.id} has changed since {path} began. Use another output.")
+                return Done(candidate.id) if candidate.id in kept else Skip(rejected[candidate.id]["reason"]), None
+            return candidate.make(), candidate
 
         count = 0
-        for fate, made_id in stack.enter_context(closing(ordered_map(decide, candidates, workers, threads=True))):
+        for fate, made in stack.enter_context(closing(ordered_map(decide, candidates, workers, threads=True))):
+            source = {_SOURCE: made.digest} if made and made.digest else {}
             if isinstance(fate, Task):
-                output.write(task_to_row(fate))
-            elif isinstance(fate, Skip) and made_id:
-                skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made_id, **fate._asdict()})
+                output.write(task_to_row(fate) | source)
+            elif isinstance(fate, Skip) and made and fate.reason != TRY_AGAIN:
+                skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made.id, **fate._asdict(), **source})
             yield fate
             if not isinstance(fate, Skip):
                 count += 1

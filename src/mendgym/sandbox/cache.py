@@ -10,8 +10,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -40,13 +40,29 @@ def key_of(*parts: object) -> str:
 def entry(kind: str, name: str, fill: Callable[[Path], object] = lambda folder: None) -> Path:
     """The entry's folder, which is now held. If it is not there, one caller fills it while the others wait."""
     target = cache_folder(kind) / name
-    os.utime(_hold(lock_path(kind, name)).descriptor)
+    if not _hold(lock_path(kind, name)).renew():
+        _hold.cache_clear()
+        _hold(lock_path(kind, name)).renew()
     if not target.exists():
         with locked(lock_path(kind, f"{name}.fill")), staging() as folder:
             if not target.exists():
                 fill(folder)
                 folder.rename(target)
     return target
+
+
+def identity(paths: Iterable[Path]) -> tuple[int, ...] | None:
+    """Differs if one of the folders has been made anew, and is None if one is gone."""
+    try:
+        return tuple(path.stat().st_ino for path in paths)
+    except OSError:
+        return None
+
+
+def discard(path: Path) -> None:
+    """Take away the entry that holds the path, since part of it is missing."""
+    with suppress(OSError, ValueError), staging() as folder:
+        cache_root().joinpath(*path.relative_to(cache_root()).parts[:2]).rename(folder)
 
 
 def lock_path(kind: str, name: str) -> Path:
@@ -91,14 +107,21 @@ def hand_over(path: str | Path) -> None:
 
 
 class _Hold:
+    """Its descriptor closes with its last reference, which may be the caller's, so only its own methods use it."""
+
     def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         self._close = os.close
-        fcntl.flock(self.descriptor, fcntl.LOCK_SH)
+        fcntl.flock(self._descriptor, fcntl.LOCK_SH)
+
+    def renew(self) -> bool:
+        """Mark the entry as used now. False if the cache has been deleted, so that this holds nothing."""
+        os.utime(self._descriptor)
+        return bool(os.fstat(self._descriptor).st_nlink)
 
     def __del__(self) -> None:
         if hasattr(self, "_close"):
-            self._close(self.descriptor)
+            self._close(self._descriptor)
 
 
 _hold = lru_cache(maxsize=_HELD_ENTRIES)(_Hold)
@@ -112,6 +135,8 @@ def guest_folder() -> Path:
             shutil.copyfile(path, folder / path.name).chmod(0o644)
 
     digest, paths = _guest_files()
+    if len(os.listdir(folder := entry("guests", digest, fill))) < len(paths):
+        discard(folder)
     return entry("guests", digest, fill)
 
 

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from mendgym.encoding import encode
-from mendgym.sandbox.model import Interpreter, Run, RunResult, SandboxError
+from mendgym.forking import spawn
+from mendgym.sandbox.cache import cache_folder, guest_folder, identity
+from mendgym.sandbox.model import Interpreter, OutageError, Run, RunResult, SandboxError
 
 _START_ALLOWANCE_S = 180
 _REPORT_BYTES = 64_000_000
@@ -48,13 +50,18 @@ def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:
     return env | {"PATH": env["PATH"].replace("$PATH", paths["PATH"])}
 
 
+def _stores() -> object:
+    """A server has these mounted, and so keeps their inodes from being given to other folders."""
+    return identity([cache_folder("snapshots"), cache_folder("layers"), guest_folder()])
+
+
 class Server:
     def __init__(self, command: list[str], env: dict[str, str] | None, advice: str = "") -> None:
-        self._advice = advice
+        self._advice, self.mounted = advice, _stores()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
-            self._process = subprocess.Popen(command, env=env, cwd="/", start_new_session=True, **streams)
+            self._process = spawn(command, env=env, cwd="/", start_new_session=True, **streams)
         except OSError as error:
             self._errors.close()
             raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
@@ -65,7 +72,11 @@ class Server:
         with suppress(BrokenPipeError, ValueError):  # the server's own words say more
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
-        reply = json.loads(self._read_line(time.monotonic() + timeout_s + _START_ALLOWANCE_S))
+        line = self._read_line(time.monotonic() + timeout_s + _START_ALLOWANCE_S)
+        try:
+            reply = json.loads(line)
+        except ValueError:
+            reply = None
         if not isinstance(reply, dict):
             raise SandboxError("The sandbox was ended.")
         if "error" in reply:
@@ -132,7 +143,11 @@ class Sandbox(ABC):
         self._lock = threading.Lock()
         self._idle: list[tuple[Interpreter, Server]] = []
         self._busy: set[Server] = set()
-        self._closed = False
+        self._closed, self.pid = False, os.getpid()
+
+    @property
+    def busy(self) -> int:
+        return len(self._busy)
 
     @abstractmethod
     def start(self, run: Run) -> Server: ...
@@ -147,9 +162,12 @@ class Sandbox(ABC):
             self.give_back(server, run.interpreter, is_ready=reply is not None)
 
     def take(self, run: Run) -> Server:
+        now = _stores()
+        if any(server.mounted != now for _, server in list(self._idle)):
+            self.retire_idle()
         with self._lock:
             if self._closed:
-                raise SandboxError("The sandbox is closed.")
+                raise OutageError("The sandbox is closed.")
             at = next((at for at, (interpreter, _) in enumerate(self._idle) if interpreter == run.interpreter), None)
             server = self.start(run) if at is None else self._idle.pop(at)[1]
             self._busy.add(server)
@@ -166,11 +184,20 @@ class Sandbox(ABC):
         if retired:
             retired.close()
 
-    def close(self) -> None:
+    def retire_idle(self) -> None:
+        """Whatever has spoiled one server may have spoiled them all."""
         with self._lock:
-            self._closed = True
             idle, self._idle = self._idle, []
-            for server in self._busy:
-                server.hang_up()
+        for _, server in idle:
+            server.hang_up()
         for _, server in idle:
             server.close()
+
+    def close(self) -> None:
+        if self.pid != os.getpid():  # a forked child has none of the servers
+            return
+        with self._lock:
+            self._closed = True
+            for server in self._busy:
+                server.hang_up()
+        self.retire_idle()

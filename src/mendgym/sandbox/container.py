@@ -30,11 +30,12 @@ class Container(Sandbox):
         memory = f"{limits.memory_mb + limits.disk_mb + _SERVER_MEMORY_MB}m"  # a tmpfs counts as memory
         command = [self._engine, "run", "--rm", "--interactive", "--pull=never", "--network=none", "--log-driver=none"]
         command += ["--cap-drop=ALL", "--security-opt=no-new-privileges"]
+        command += ["--security-opt=label=disable"]  # or SELinux would need the user's files to be labelled anew
         command += [f"--memory={memory}", f"--memory-swap={memory}"]
         command += [f"--pids-limit={limits.processes}", "--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"]
         command += [f"--tmpfs=/tmp:rw,exec,mode=1777,size={limits.disk_mb}m"]
         if self._engine == "podman":  # its defaults pass the host's proxy settings in, and add unsized tmpfs mounts
-            command += ["--http-proxy=false", "--read-only-tmpfs=false"]
+            command += ["--http-proxy=false", "--read-only-tmpfs=false", "--tmpfs=/dev/shm:rw,mode=1777,size=64m"]
         shown = (
             self._mounts
             | {"/mendgym/guest": guest_folder()}

@@ -1,5 +1,6 @@
 """Run commands in the sandbox that the user chose. There is no falling back from one to another."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -7,9 +8,10 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 
 from mendgym.sandbox.bubblewrap import Bubblewrap
+from mendgym.sandbox.cache import cache_folder, cache_root, guest_folder, identity
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.container import Container
-from mendgym.sandbox.model import Environment, Limits, Run, RunResult, SandboxError
+from mendgym.sandbox.model import Environment, Limits, OutageError, Run, RunResult, SandboxError
 from mendgym.sandbox.shell import Shell
 from mendgym.sandbox.unisolated import Unisolated
 
@@ -21,6 +23,10 @@ SANDBOXES: dict[str, Callable[[Sequence[str]], Sandbox]] = {
     "unisolated": lambda mounts: Unisolated(),
 }
 CONTAINERS = ("docker", "podman")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(kw_only=True, eq=False)
@@ -45,13 +51,15 @@ class Executor:
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = SandboxSettings(**{key.name: getattr(settings, key.name) for key in fields(SandboxSettings)})
         self._sandbox: Sandbox | None = None
-        self._opening = threading.Lock()
+        self._opening, self._is_closed = threading.Lock(), False
         self.slots: AbstractContextManager[object] = nullcontext()
         """Held for each run. A semaphore here caps the runs at a time."""
 
     @property
     def sandbox(self) -> Sandbox:
         with self._opening:
+            if self._is_closed:
+                raise OutageError("The sandbox is closed.")
             if not self._sandbox:
                 self._sandbox = SANDBOXES[self.settings.sandbox](self.settings.mounts)
                 weakref.finalize(self, self._sandbox.close)
@@ -60,13 +68,33 @@ class Executor:
     def run(
         self, environment: Environment, argv: Sequence[str], stdin: str = "", limits: Limits | None = None
     ) -> RunResult:
-        """Raises `SandboxError` if the sandbox fails twice."""
+        """A run that the machine may have ended is made again.
+
+        Raises `SandboxError` if the sandbox fails twice, and `OutageError` if its files are taken from the cache.
+        """
         run = Run(**vars(environment), argv=argv, stdin=stdin, limits=limits or self.settings.limits)
         with self.slots:
             try:
-                return self.sandbox.run(run)
+                if not (result := self._while_stored(run)).is_doubtful:
+                    return result
             except SandboxError:
-                return self.sandbox.run(run)
+                self.sandbox.retire_idle()
+            return self._while_stored(run)
+
+    def _while_stored(self, run: Run) -> RunResult:
+        folders = [cache_folder("snapshots") / run.snapshot, *(cache_folder("layers") / name for name in run.layers)]
+        # A layer may be named by a part of its entry, which need not exist.
+        folders = [cache_root().joinpath(*folder.relative_to(cache_root()).parts[:2]) for folder in folders]
+        folders.append(guest_folder())
+        result = self.sandbox.run(run) if (before := identity(folders)) else None
+        if result is None or identity(folders) != before:
+            self.sandbox.retire_idle()
+            raise OutageError("Its files were deleted from the cache.")
+        return result
+
+    def has_cores_for(self, runs: int) -> bool:
+        """Beside the runs that are under way here."""
+        return self.sandbox.busy + runs <= usable_cores()
 
     def shell(self, environment: Environment, limits: Limits) -> Shell:
         """Raises `SandboxError` if the sandbox fails twice."""
@@ -74,8 +102,10 @@ class Executor:
         try:
             return Shell(self.sandbox, run)
         except SandboxError:
+            self.sandbox.retire_idle()
             return Shell(self.sandbox, run)
 
     def close(self) -> None:
+        self._is_closed = True
         if self._sandbox:
             self._sandbox.close()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from signal import SIGKILL, SIGTERM
 from typing import NamedTuple
 
 from mendgym.errors import MendgymError
@@ -12,13 +13,17 @@ class SandboxError(MendgymError):
     """The sandbox failed. A command that fails, hangs or is killed inside it is a `RunResult` instead."""
 
 
+class OutageError(SandboxError):
+    """A failure that no patch can have caused, and that may pass."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     """What one run may use."""
 
     timeout_s: float = 300.0
     memory_mb: int = 4_096
-    """For each process, on top of what the warm server has already loaded."""
+    """For all its processes together, on top of what the warm server has already loaded."""
     processes: int = 256
     """Threads count too."""
     disk_mb: int = 512
@@ -93,6 +98,11 @@ class RunResult:
     """What the command wrote to descriptor 3."""
     wall_s: float
     cpu_s: float
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the machine may be what ended it: it was killed, or ran out of time without using the CPU."""
+        return self.cpu_s < self.wall_s / 2 if self.timed_out else self.exit_code in (128 + SIGKILL, 128 + SIGTERM)
 
 
 class CommandResult(NamedTuple):

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mendgym.forking import run
 from mendgym.sandbox.model import SandboxError
 
 _ASK = "import json, sys as s; print(json.dumps([s.executable, s.prefix, s.base_prefix, s.version_info[:2], s.path]))"
@@ -28,7 +29,8 @@ def find_python(name: str) -> HostPython:
     if not command:
         raise SandboxError(f"The interpreter {name} does not exist. Name one with --python.")
     try:
-        done = subprocess.run([command, "-I", "-c", _ASK], capture_output=True, text=True, timeout=60, check=True)
+        done = run([command, "-I", "-c", _ASK], timeout_s=60)
+        done.check_returncode()
         executable, prefix, base_prefix, version, import_path = json.loads(done.stdout.splitlines()[-1])
     except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
         raise SandboxError(f"{command} is not a working Python 3 interpreter: {error}") from error

@@ -1,5 +1,6 @@
 """A sandbox that stays open for one command after another."""
 
+import os
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -53,6 +54,8 @@ class Shell:
 
     def close(self) -> None:
         """End all that runs in it, a command under way included."""
+        if self._sandbox.pid != os.getpid():
+            return
         if not self._lock.acquire(blocking=False):
             self._server.hang_up()
             self._lock.acquire()

@@ -15,10 +15,11 @@ from pydantic import BaseModel, Field
 
 from mendgym.episodes.dealer import KINDS, Dealer, RequestError
 from mendgym.episodes.model import Episode, Step
-from mendgym.patch.extract import continuing
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion
 from mendgym.runs.parallel import ordered_map
+from mendgym.sources.replies import Reply, replies_in
+from mendgym.sources.rows import row_of
 from mendgym.verdict import Outcome, Verdict
 
 MAX_BATCH = 1_024
@@ -49,9 +50,9 @@ class TurnObservation(Observation):
 class MendEnvironment(Environment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, dealer: Dealer, slots: threading.Semaphore) -> None:
+    def __init__(self, dealer: Dealer) -> None:
         super().__init__()
-        self._dealer, self._slots = dealer, slots
+        self._dealer = dealer
         self._episode: Episode | None = None
         self._state = State()
 
@@ -92,8 +93,7 @@ class MendEnvironment(Environment):
     @contextmanager
     def _working(self) -> Iterator[None]:
         try:
-            with self._slots:
-                yield
+            yield
         except RequestError:
             raise
         except Exception:  # OpenEnv sends an error's text to the client, and ours may quote the gold
@@ -109,21 +109,13 @@ class MendEnvironment(Environment):
         return TurnObservation(**shown | {"prompt": as_unicode(prompt), "feedback": as_unicode(step.feedback)})
 
 
-class ReplyRow(BaseModel):
-    instance_id: str
-    completion: str
-    finish_reason: str | None = None
-    prompt: str = ""
-    """Its end shows whether the completion starts inside reasoning."""
-
-
 class Batch(BaseModel):
-    replies: list[ReplyRow] = Field(max_length=MAX_BATCH)
+    replies: list[dict[str, Any]] = Field(max_length=MAX_BATCH)
+    """Rows as a file of replies has them."""
 
 
-def _completion(reply: ReplyAction | ReplyRow) -> Completion:
-    calls = reply.tool_calls if isinstance(reply, ReplyAction) else ()
-    return Completion(reply.completion, cut_off=reply.finish_reason == "length", tool_calls=calls)
+def _completion(reply: ReplyAction) -> Completion:
+    return Completion(reply.completion, cut_off=reply.finish_reason == "length", tool_calls=reply.tool_calls)
 
 
 def _log_fault(verdict: Verdict | None) -> None:
@@ -132,25 +124,27 @@ def _log_fault(verdict: Verdict | None) -> None:
 
 
 def create_app(dealer: Dealer, workers: int, max_episodes: int) -> Any:
-    slots = threading.BoundedSemaphore(workers)  # caps the runs at any time
-    environment = partial(MendEnvironment, dealer, slots)
+    # Only what runs code waits its turn, so that hung patches hold up nothing else.
+    dealer.grader.executor.slots = dealer.lab.grader.executor.slots = threading.BoundedSemaphore(workers)
+    environment = partial(MendEnvironment, dealer)
     app = create_fastapi_app(environment, ReplyAction, TurnObservation, max_episodes, env_name="mendgym")
 
-    def score_one(reply: ReplyRow) -> dict[str, Any]:
+    def score_one(reply: Reply) -> dict[str, Any]:
         """Without the verdict's detail, parts and results, which tell of the gold and the hidden tests."""
         try:
-            task = dealer.task(reply.instance_id)
+            task = dealer.task(reply.task_id)
         except RequestError:
+            task = None
+        if reply.problem or not task:
             return {"outcome": Outcome.BAD_INPUT, "similarity": 0.0, "reward": None}
-        with slots:
-            verdict = dealer.grader.grade(
-                task, continuing(reply.prompt, reply.completion), cut_off=_completion(reply).cut_off
-            )
+        verdict = dealer.grader.grade(task, reply.text, cut_off=reply.cut_off)
         _log_fault(verdict)
         return {"outcome": verdict.outcome, "similarity": verdict.similarity, "reward": verdict.reward}
 
-    def score(batch: Batch) -> dict[str, Any]:
-        return {"scores": list(ordered_map(score_one, batch.replies, workers, threads=True))}
+    def score(batch: Batch) -> Any:
+        rows = (row_of(f"reply {number}", values) for number, values in enumerate(batch.replies, 1))
+        replies = [reply for row in rows for reply in replies_in(row)]
+        return {"scores": list(ordered_map(score_one, replies, workers, threads=True))}
 
     app.post("/score")(score)
     app.add_exception_handler(RequestError, lambda _, error: JSONResponse({"detail": str(error)}, 400))

@@ -1,5 +1,6 @@
 """Decide who may talk to the server, and how much they may send."""
 
+import asyncio
 import hmac
 import ipaddress
 import json
@@ -12,6 +13,8 @@ from urllib.parse import urlsplit
 Event = dict[str, Any]
 Receive = Callable[[], Awaitable[Event]]
 Send = Callable[[Event], Awaitable[None]]
+
+_UNREAD_MESSAGES, _PARTING_S = 8, 0.2
 
 
 def is_loopback(host: str) -> bool:
@@ -32,6 +35,8 @@ class Gate:
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and (refusal := self._refusal(dict(scope["headers"]))):
             return await _refuse(scope, send, *refusal)
+        if scope["type"] == "websocket":
+            return await self._until_it_leaves(scope, receive, send)
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         body, more = bytearray(), True
@@ -50,6 +55,25 @@ class Gate:
             return unread.pop() if unread else await receive()
 
         return await self.app(scope, replay, send)
+
+    async def _until_it_leaves(self, scope: Event, receive: Receive, send: Send) -> None:
+        """The app would notice that a client has gone only after its step, and keep its place until then."""
+        unread: asyncio.Queue[Event] = asyncio.Queue(_UNREAD_MESSAGES)
+
+        async def listen() -> None:
+            while (event := await receive())["type"] != "websocket.disconnect":
+                await unread.put(event)
+            await unread.put(event)
+            await asyncio.sleep(_PARTING_S)
+            serving.cancel()
+
+        serving = asyncio.ensure_future(self.app(scope, unread.get, send))
+        listening = asyncio.ensure_future(listen())
+        try:
+            await asyncio.wait([serving])
+        finally:
+            listening.cancel()
+            serving.cancel()
 
     def _refusal(self, headers: dict[bytes, bytes]) -> tuple[HTTPStatus, str] | None:
         if self.token:

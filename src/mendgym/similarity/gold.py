@@ -54,6 +54,8 @@ class Gold:
 @lru_cache(maxsize=64)
 def prepare_gold(task: Task) -> Gold:
     """Raises `DataError` if the task has no gold patch that applies."""
+    if task.has_no_fix:
+        return _prepare(task, Reading(()), lambda path: False)
     return _prepare(task, *_read(task, task.gold, "the gold patch"))
 
 

@@ -58,7 +58,7 @@ def read_statements(language: Language, lines: list[str], first: int, closer: st
                 statements[-1].tokens += tokens
         elif tokens:
             statements.append(Statement(len(line) - len(line.lstrip()), [Row(number, tokens)], tokens))
-        total += brackets
-        nested = max(0, nested + brackets)
-        continued = joins and bool(statements) and bool(nested or closer or backslash)
+        if brackets:
+            total, nested = total + brackets, max(0, nested + brackets)
+        continued = joins and (nested > 0 or closer != "" or backslash) and len(statements) > 0
     return Passage(statements, closer, total)

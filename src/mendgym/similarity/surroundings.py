@@ -32,7 +32,8 @@ class Surroundings:
         return (pair[0] + pair[1]).replace(STRING, "").replace(" ", "") in self._squeezed
 
     def has_word(self, word: str) -> bool:
-        return word.replace(STRING, "") in self._words
+        word = word.replace(STRING, "")
+        return word in self._nearby and word in self._words
 
     @cached_property
     def _words(self) -> frozenset[str]:

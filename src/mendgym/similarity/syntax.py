@@ -17,6 +17,10 @@ from mendgym.similarity.grammars import first_error, grammar_of, parse
 from mendgym.similarity.languages import PYTHON, Language
 
 _FILE_NAME = "mendgym-syntax-check"
+MAX_CHECKED_CHARS = 500_000  # parsers take hundreds of bytes for each character, in the trainer's own process
+_DEEP_KEY = re.compile(
+    r"""(?m)^[\[ \t]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){50}|(?:\.[\w-]++){50}[ \t]*+="""
+)
 _CACHED_CHARS = 20_000
 _CHECKED_LATE = ("break", "continue", "await", "async", "  class ", "except:", "__future__")
 _STARRED = re.compile(r"\n\s*+\*")
@@ -36,6 +40,8 @@ def syntax_error(change: FileChange, language: Language, windows: list[Block], *
         error = _new_python_error(change, windows)
         if error or balanced:
             return error
+    elif sum(map(len, change.after.lines)) > MAX_CHECKED_CHARS:
+        pass
     elif grammar_of(path := change.target or ""):
         # A grammar knows no macro and no dialect, so it has a say only if it could read the file before.
         if not (broken := first_error(parse(path, change.after.joined))):
@@ -47,7 +53,7 @@ def syntax_error(change: FileChange, language: Language, windows: list[Block], *
         read = _PARSERS[language.name]
         was_broken = change.source and _data_error(read, change.before.joined)
         return None if was_broken else _data_error(read, change.after.joined)
-    if balanced or (language is PYTHON and not _python_error(change.after.joined)):
+    if balanced or (language is PYTHON and parse_python(change.after.joined)):
         return None
     has_brackets = language is PYTHON or language.blocks == "braces"
     return "a bracket, comment or string is left unmatched" if has_brackets else None
@@ -67,7 +73,11 @@ def symbols_of(source: str) -> symtable.SymbolTable | None:
 
 def parse_python(source: str) -> ast.Module | None:
     """None if the source is not valid Python."""
-    return None if _python_error(source) else ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
+    return (
+        None
+        if len(source) > MAX_CHECKED_CHARS or _python_error(source)
+        else ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
+    )
 
 
 def _new_python_error(change: FileChange, windows: list[Block]) -> str | None:
@@ -123,11 +133,28 @@ def _scope(lines: list[str], start: int, depth: int) -> str:
     return "class _:\n" + headers if depth else headers
 
 
+class _WithoutFinally(ast.NodeTransformer):
+    """The compiler copies such a block for each way out of its `try`, which is exponential if they are nested."""
+
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> list[ast.stmt]:
+        self.generic_visit(node)
+        last, node.finalbody = node.finalbody, []
+        return [*([node] if node.handlers else node.body), *last]
+
+    visit_TryStar = visit_Try  # noqa: N815
+
+
 def _python_error(source: str, check: Callable[[str, str, str], object] = compile) -> str | None:
-    warnings.filterwarnings("ignore", module=_FILE_NAME)  # catch_warnings is not thread-safe
+    if len(source) > MAX_CHECKED_CHARS:
+        return None
+    if not warnings.filters or getattr(warnings.filters[0][3], "pattern", "") != _FILE_NAME:
+        warnings.filterwarnings("ignore", module=_FILE_NAME)  # catch_warnings is not thread-safe
     try:
-        code = as_unicode(source.removeprefix("\ufeff"))
-        check(code + "\n", _FILE_NAME, "exec")
+        code = as_unicode(source.removeprefix("\ufeff")) + "\n"
+        if check is compile and "finally" in code:
+            compile(_WithoutFinally().visit(ast.parse(code, _FILE_NAME)), _FILE_NAME, "exec")
+        else:
+            check(code, _FILE_NAME, "exec")
     except SyntaxError as error:
         return f"line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError, MemoryError):
@@ -139,6 +166,8 @@ _PARSERS: dict[str, Callable[[str], object]] = {"JSON": json.loads, "TOML": toml
 
 
 def _data_error(read: Callable[[str], object], text: str) -> str | None:
+    if read is tomllib.loads and _DEEP_KEY.search(text):  # reading it would take quadratic memory
+        return "a key is nested too deeply"
     try:
         read(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:

@@ -70,9 +70,10 @@ def attempt_as_agent(
         except PatchError as error:
             return AgentAttempt(patching.take_changes((), str(error)), about)
     changes = [change for change in changes if change.path not in tests]
-    return AgentAttempt(
-        patching.take_changes(changes, "" if changes else _NO_CHANGE) if changes or is_over else None, about
-    )
+    attempt = patching.take_changes(changes, "" if changes else _NO_CHANGE) if changes or is_over else None
+    if attempt and not changes and episode.ending == "submitted":
+        attempt.gives_up = bool(patching.problem.project.runtime.release)
+    return AgentAttempt(attempt, about)
 
 
 def _notes(patching: Patching, memory: str) -> str:

@@ -10,16 +10,20 @@ from mendgym.episodes.patching import Patching
 from mendgym.episodes.working import Working
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
-from mendgym.policy.model import Completion, ContextOverflowError, Policy, Sampling
+from mendgym.policy.model import Completion, ContextOverflowError, Policy, PromptError, Sampling
 from mendgym.runs.sifting import skips_path
 from mendgym.solve.acting import play
 from mendgym.solve.asking import Asker
 from mendgym.solve.log import Journal
 from mendgym.solve.settings import AskingSettings, SolverSettings
-from mendgym.sources.candidates import Skip
+from mendgym.sources.candidates import TRY_AGAIN, Skip
 from mendgym.sources.rows import read_rows
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
+
+
+class _UnscoredError(MendgymError):
+    """A reply could not be graded."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +43,13 @@ class Sieve:
     def measure(self, task: Task) -> Task | Skip:
         samples = self.settings.samples
         try:
+            if self.grader.run:  # before any token is spent
+                self.grader.check_for(task.runtime).require_fit(self.grader.prepared(task))
             solved = sum(map(self._solves, self._episodes(task, self.agent) if self.agent else self._replies(task)))
         except (ContextOverflowError, DataError, ValueError) as error:
             return Skip("cannot be measured", str(error))
+        except (PromptError, _UnscoredError) as error:
+            return Skip(TRY_AGAIN, str(error))
         rate = solved / samples
         if self.settings.min_rate <= rate <= self.settings.max_rate:
             measured = {"solve_rate": rate, "solve_samples": samples, "solved_by": self.policy.name}
@@ -68,7 +76,7 @@ class Sieve:
 
     def _solves(self, verdict: Verdict) -> bool:
         if verdict.reward is None:
-            raise (DataError if verdict.outcome is Outcome.BAD_INPUT else MendgymError)(verdict.detail)
+            raise (DataError if verdict.outcome is Outcome.BAD_INPUT else _UnscoredError)(verdict.detail)
         if self.grader.run:
             return verdict.outcome is Outcome.RESOLVED
         return verdict.similarity >= self.settings.threshold and verdict.outcome is not Outcome.TRUNCATED

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mendgym.errors import DataError
-from mendgym.runs.output import LOG_NAME, Event, IfExists, Output
+from mendgym.runs.output import LOG_NAME, Event, IfExists, Output, written_rows
 from mendgym.sources.rows import read_rows
 
 FORMAT_VERSION = 1
@@ -64,8 +64,21 @@ class RunLog(Journal):
             raise DataError(f"{folder} was started with another {changed[0]} ({was}). Use another folder.")
         self.write("", "settings", 0, settings)
 
+    def require_unchanged(self, digests: Mapping[str, str]) -> None:
+        """`digests` are those of the problems as they are now."""
+        for task, digest in digests.items():
+            if (self.earlier(task, "located", 0) or {}).get("problem", digest) != digest:
+                raise DataError(f"task {task} has changed since {self._output.path.parent} began. Use another folder.")
+
     def close(self) -> None:
         self._output.close()
+
+
+def predates(folder: Path, setting: str) -> bool:
+    """Whether the folder holds a run that was started before there was such a setting."""
+    path = folder / LOG_NAME
+    started = next((event for _, event, _ in written_rows(path)), None) if path.is_file() else None
+    return bool(started) and setting not in (started or ())
 
 
 def read_events(path: Path) -> Iterator[Event]:

@@ -23,11 +23,11 @@ def best_attempt(attempts: Sequence[Attempt]) -> Attempt | None:
 
 
 def _evidence(attempt: Attempt) -> tuple[int, ...]:
-    """Existing tests outweigh generated ones, which may be wrong."""
+    """Existing tests outweigh generated ones, which may be wrong. Of scripts that fail, the furthest is best."""
     broken = sum(finding.expected is Expectation.PASS_TO_PASS for finding in attempt.failures)
     generated = sum(finding.generated for finding in attempt.failures)
     unfixed = len(attempt.failures) - broken - generated
-    return -broken, -unfixed, -generated
+    return -broken, -unfixed, -generated, *(step for finding in attempt.failures[:1] for step in finding.reached)
 
 
 def agreement(patches: Sequence[Sequence[FileChange]]) -> list[float]:

@@ -20,3 +20,4 @@ class SolverSettings(AskingSettings):
     task_tokens: int = 0  # 0 is no limit
     run_tokens: int = 0
     compact: bool = False
+    evidence: bool = True

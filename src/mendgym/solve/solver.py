@@ -1,7 +1,7 @@
 """The solver's loop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -65,17 +65,20 @@ class _Search:
         self._record = partial(asker.log.write, problem.id)
         most = settings.attempts * settings.samples
         rules = EpisodeSettings(attempts=most, compact=settings.compact, memory=settings.memory)
+        rules = replace(rules, evidence=settings.evidence)
         self._episode = Patching(problem, grader, rules)
         self._attempts, survey = self._episode.attempts, self._episode.survey
         self._calls: dict[int, int] = {}  # each attempt's model call
         self._writer = TestWriter(survey, grader) if survey.wants_reproduction else None
         checks = sum(len(checklist.expected) for checklist in survey.checklists)
-        self._record("located", 0, {"sources": survey.sources[:FILES_SHOWN], "checks": checks})
+        self._record(
+            "located", 0, {"sources": survey.sources[:FILES_SHOWN], "checks": checks, "problem": problem.digest}
+        )
 
     def run(self) -> Event:
         self._write_tests()
         reason = self._patch_until_done()
-        best = best_attempt(self._attempts)
+        best = None if reason == "gave_up" else best_attempt(self._attempts)
         result: Event = {
             "reason": reason,
             "patch": best.patch if best else "",
@@ -86,8 +89,12 @@ class _Search:
             "repeats": sum(bool(attempt.repeats) for attempt in self._attempts),
             "tokens": self._asker.tokens,
         }
-        if reason != "out_of_tokens":  # a larger budget can take it up again
+        if reason != "out_of_tokens":
             self._record("result", 0, result)
+        else:  # a larger budget can take it up again
+            earlier = [event for event in self._asker.log.all_earlier(self._asker.task) if event["kind"] == "paused"]
+            if not earlier or earlier[-1]["tokens"] != result["tokens"]:
+                self._record("paused", len(earlier), result)
         return result
 
     def _patch_until_done(self) -> str:
@@ -101,6 +108,8 @@ class _Search:
                 self._write_tests(again=True)
             if success := self._success():
                 return success
+            if all(attempt.gives_up for attempt in fresh):
+                return "gave_up"
             if all(attempt.repeats for attempt in fresh):
                 del strategies[0]
             if not strategies:
@@ -142,6 +151,8 @@ class _Search:
     def _recorded(self, attempt: Attempt, call: int, strategy: Strategy, about: Event | None = None) -> Attempt:
         self._calls[attempt.number] = call
         fields = {"call": call, "strategy": strategy.name, "outcome": attempt.outcome, "patch": attempt.patch}
+        if (memory := self._settings.memory) != "full":
+            fields["sent"] = "" if memory == "none" else feedback(attempt, memory)
         self._record("attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)} | (about or {}))
         return attempt
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from mendgym.task import Task
 
+TRY_AGAIN = "failed for now; --resume tries again"  # such a skip is not recorded
+
 
 class Skip(NamedTuple):
     """Why something is not a task. `reason` is one of a few fixed phrases, so that it can be counted."""
@@ -16,3 +18,5 @@ class Skip(NamedTuple):
 class Candidate(NamedTuple):
     id: str
     make: Callable[[], Task | Skip]
+    digest: str = ""
+    """Of what it is made from, if that can change between a run and its resumption."""

@@ -1,8 +1,11 @@
 """Find the local clone that holds a task's base commit."""
 
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
+from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.sources.rows import Source
 from mendgym.trees.git import git
@@ -38,6 +41,19 @@ class Clones:
         raise ValueError(
             f"no given clone holds commit {commit} of {repo or 'its repository'} (a shallow one may lack it)"
         )
+
+    def with_branch(self, branch: str) -> tuple[str, str] | None:
+        """A clone that has the branch, itself or from a remote, and the commit at its tip."""
+        for clone in self._clones:
+            if tip := _branches(clone).get(branch):
+                return str(clone), tip
+        return None
+
+
+@lru_cache(maxsize=1_024)
+def _branches(clone: Path) -> dict[str, str]:
+    listed = decode(git(clone, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes"))
+    return dict(re.findall(r"(?m)^refs/(?:heads|remotes/[^/]+)/(\S+) (\w+)$", listed))
 
 
 def _clones_under(folder: Path, levels: int) -> list[Path]:

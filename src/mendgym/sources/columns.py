@@ -1,10 +1,15 @@
 """Read typed values out of a row. Each function raises `ValueError` naming the column and the cause."""
 
+import ast
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 ID_COLUMNS = ("instance_id", "problem_id", "task_id", "id")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_STARTS_MESSAGES = re.compile(r"""\s*\[?\s*\{\s*["']""")
 
 
 def first_present(row: Mapping[str, Any], *names: str) -> str | None:
@@ -37,7 +42,27 @@ def decoded(row: Mapping[str, Any], name: str) -> Any:
     try:
         return json.loads(value) if value.strip() else None
     except (ValueError, RecursionError) as error:
+        if (literal := _literal(value)) is not None:
+            return literal
         raise ValueError(f"'{name}' is a string that is not valid JSON: {error}") from error
+
+
+def _literal(text: str) -> Any:
+    """A list or an object as Python prints it. NumPy prints no commas, and its strings would be joined."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if text.startswith(("[", "{")) and not re.search(r"\0\s*\0", _STRING.sub("\0", text)):
+            return ast.literal_eval(text)
+    return None
+
+
+def messages_in(value: Any) -> Any:
+    """Chat messages that a table holds as a string. Any other value stays as it is."""
+    if isinstance(value, str) and _STARTS_MESSAGES.match(value):
+        with suppress(ValueError):
+            found = decoded({"": value.strip()}, "")
+            listed = found if isinstance(found, list) else [found]
+            return found if all(isinstance(one, dict) and "role" in one for one in listed) else value
+    return value
 
 
 def strings(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
@@ -49,17 +74,21 @@ def strings(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
 
 def message_text(row: Mapping[str, Any], name: str, role: str) -> str:
     """A column that is text, or chat messages: then the content of the last one from `role`."""
-    value = row[name]
+    value = messages_in(row[name])
     if isinstance(value, str):
         return value
     messages = value if isinstance(value, list) else [value]
     if all(isinstance(message, dict) and "role" in message for message in messages):
         content = next((m.get("content") or "" for m in reversed(messages) if m["role"] == role), None)
         if isinstance(content, list) and all(isinstance(part, dict) for part in content):
-            content = "".join(str(part.get("text") or "") for part in content)
+            content = "".join(str(part.get("text") or "") for part in content if not is_thought(part))
         if isinstance(content, str):
             return content
     raise ValueError(f"'{name}' must be text, or chat messages with one from the {role}")
+
+
+def is_thought(part: Mapping[str, Any]) -> bool:
+    return bool(re.search("reason|think|thought", str(part.get("type"))) or part.get("thought"))
 
 
 def files(row: Mapping[str, Any]) -> dict[str, str]:

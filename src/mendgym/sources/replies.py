@@ -1,13 +1,16 @@
-"""Reply rows: model completions, or SWE-bench predictions."""
+"""Reply rows: model completions, SWE-bench predictions, and what batch services write."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
+from mendgym.policy.answers import why_no_attempt
 from mendgym.sources import columns
 from mendgym.sources.completions import reply_text
+from mendgym.sources.layouts import multi_swe
 from mendgym.sources.rows import Row, Source, read_rows
 
-_TEXT_COLUMNS = ("completion", "model_patch")
+_TEXT_COLUMNS = ("completion", "model_patch", "messages")
+_REQUEST_IDS = ("custom_id", "request_id")
 
 
 class Reply(NamedTuple):
@@ -20,25 +23,65 @@ class Reply(NamedTuple):
 
 
 def read_replies(source: Source) -> Iterator[Reply]:
-    return map(_reply, read_rows(source))
+    return (reply for row in read_rows(source) for reply in replies_in(row))
 
 
-def _reply(row: Row) -> Reply:
+def replies_in(row: Row) -> list[Reply]:
+    """One for each of its choices, and at least one."""
     values, task_id = row.values, ""
     try:
         if row.problem:
             raise ValueError(row.problem)
-        if not (task_id := columns.identifier(values)):
+        if not (task_id := _task_id(values)):
             raise ValueError("the row has no 'instance_id'")
-        if not any(name in values for name in _TEXT_COLUMNS):
-            raise ValueError(f"the row has neither 'completion' nor 'model_patch'; its columns are {', '.join(values)}")
-        # SWE-bench writes a null patch where a model gave none.
-        filled = (name for name in _TEXT_COLUMNS if values.get(name) is not None)
-        texts = (
-            reply_text(values[name], values.get("prompt") if name == "completion" else None, name) for name in filled
-        )
-        text = next(filter(None, texts), "")
+        if multi_swe.fits(values):
+            values = {"model_patch": values["fix_patch"]} | values
+        return [_reply(row.place, task_id, values | choice) for choice in _choices(values)]
     except ValueError as error:
-        return Reply(row.place, task_id, problem=f"{row.place}: {error}.")
-    model, cut_off = str(values.get("model_name_or_path") or ""), values.get("finish_reason") == "length"
-    return Reply(row.place, task_id, text, model, cut_off)
+        return [Reply(row.place, task_id, problem=f"{row.place}: {error}.")]
+
+
+def _task_id(values: Mapping[str, Any]) -> str:
+    if multi_swe.fits(values):
+        return multi_swe.id_of(values)
+    request = columns.first_present(values, *_REQUEST_IDS)  # beside it, `id` is the service's own
+    return columns.identifier({**values, "id": values[request]} if request else values)
+
+
+def _choices(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """From the output of OpenAI's and vLLM's batches, of a chat request, or of vLLM's `generate`."""
+    if any(name in values for name in _TEXT_COLUMNS[:2]):
+        return [{}]
+    body = values.get("response") if isinstance(values.get("response"), dict) else values
+    body = body["body"] if body and isinstance(body.get("body"), dict) else body or {}
+    choices = body.get("choices") or body.get("outputs")
+    if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
+        return [
+            {
+                "completion": choice.get("text") or "",
+                "finish_reason": why_no_attempt(choice) or choice.get("finish_reason"),
+            }
+            | (
+                {"completion": {"role": "assistant"} | choice["message"]}
+                if isinstance(choice.get("message"), dict)
+                else {}
+            )
+            | {"model_name_or_path": values.get("model_name_or_path") or body.get("model")}
+            for choice in choices
+        ]
+    if "messages" in values:
+        return [{}]
+    if failure := values.get("error") or body.get("error"):
+        raise ValueError(f"the request failed, so there is no reply: {str(failure)[:200]}")
+    raise ValueError(f"the row has neither 'completion' nor 'model_patch'; its columns are {', '.join(values)}")
+
+
+def _reply(place: str, task_id: str, values: Mapping[str, Any]) -> Reply:
+    ending, model = values.get("finish_reason"), str(values.get("model_name_or_path") or "")
+    if why_no_attempt({"finish_reason": ending, "text": ""}):
+        return Reply(place, task_id, model=model, problem=f"{place}: it ended with {ending}, so it is not the model's.")
+    # SWE-bench writes a null patch where a model gave none.
+    named = _TEXT_COLUMNS[:2] if any(name in values for name in _TEXT_COLUMNS[:2]) else _TEXT_COLUMNS
+    filled = (name for name in named if values.get(name) is not None)
+    texts = (reply_text(values[name], values.get("prompt") if name == "completion" else None, name) for name in filled)
+    return Reply(place, task_id, next(filter(None, texts), ""), model, ending == "length")

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
 from mendgym.sources import columns
 from mendgym.sources.clones import Clones
-from mendgym.sources.layouts import LAYOUTS
+from mendgym.sources.layouts import LAYOUTS, in_our_columns
 from mendgym.sources.rows import Source, read_rows
 from mendgym.task import Runtime, Task
 
@@ -30,7 +32,7 @@ _ALWAYS_WRITTEN = (
 )
 _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
-    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches",
+    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from",
 })  # fmt: skip
 
 
@@ -65,12 +67,30 @@ def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | B
             if task_id in first_seen:
                 raise ValueError(f"the id {task_id!r} is already used at {first_seen[task_id]}")
             first_seen[task_id] = row.place
+            _announce(path, task, row.values)
+            if known_clones and (layout := LAYOUTS.get(str(task.extra.get("layout")))):
+                task = layout.at_its_base(task, known_clones)
             if known_clones and task.base_commit:
                 task = _with_clone(task, known_clones)
         except ValueError as error:
             yield BadTask(task_id, f"{row.place}: {error}.")
         else:
             yield task
+
+
+def _announce(path: Source, task: Task, row: Mapping[str, Any]) -> None:
+    has_swe_bench_columns = task.repo and task.base_commit and "FAIL_TO_PASS" in row
+    layout = task.extra.get("layout") or (has_swe_bench_columns and "SWE-bench or SWE-Gym")
+    if layout and "mendgym_task" not in row:
+        is_wrapped = "responses_create_params" in row and layout != "NeMo Gym"
+        _say_once(f"{os.fspath(path)}: read as {layout}{', inside NeMo Gym rows' if is_wrapped else ''}.")
+        if reason := task.extra.get("similarity_only"):
+            _say_once(f"{os.fspath(path)}: for some tasks only similarity works, since {reason}.")
+
+
+@lru_cache(maxsize=256)
+def _say_once(message: str) -> None:
+    logging.getLogger("mendgym.notices").info(message)
 
 
 def _with_clone(task: Task, clones: Clones) -> Task:
@@ -88,11 +108,10 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
         raise ValueError(f"the row has task format {version!r}; this mendgym reads up to {FORMAT_VERSION}. Upgrade it")
     names = ", ".join(row)
-    for in_our_columns in LAYOUTS.values():
-        row = in_our_columns(row)
+    row = in_our_columns(row)
     statement, gold = columns.text(row, "problem_statement"), columns.text(row, "patch")
-    if not gold.strip():
-        raise ValueError(f"no gold patch in 'patch', 'golden_diff' or 'verification_info'; the columns are {names}")
+    if not (gold.strip() or _runtime(row).release):
+        raise ValueError(f"no gold patch in 'patch', and the row fits no layout that is known; the columns are {names}")
     clone = columns.text(row, "clone")
     return Task(
         id=columns.identifier(row) or _content_id(statement, gold),
@@ -134,6 +153,22 @@ def task_to_row(task: Task) -> dict[str, Any]:
 def task_text(task: Task) -> str:
     """The row as one string, which no table library will reshape."""
     return json.dumps(task_to_row(task), default=str)
+
+
+def digest_of(task: Task) -> str:
+    """Of all that can decide a verdict, and of nothing that tells where the task is kept."""
+    tests = task.test_patch, task.fail_to_pass, task.pass_to_pass
+    runtime = sorted((name, value) for name, value in vars(task.runtime).items() if value)
+    parts = (
+        task.statement,
+        task.gold,
+        sorted(task.files.items()),
+        task.base_commit,
+        tests,
+        runtime,
+        task.passing_patches,
+    )
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def _runtime(row: Mapping[str, Any]) -> Runtime:

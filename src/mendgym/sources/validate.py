@@ -35,6 +35,8 @@ def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
 
     If the task already lists tests, only those are considered. Raises `SandboxError` if nothing can be run.
     """
+    if (reason := task.extra.get("similarity_only")) and not (task.runtime.runner or grader.settings):
+        return Skip("only similarity works", str(reason))
     skips: list[Skip] = []
     try:
         for trial in _trials(grader.prepared(task), grader):

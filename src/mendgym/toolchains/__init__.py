@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 
+from mendgym.forking import no_fork
 from mendgym.task import RUNNERS, Runtime
 from mendgym.toolchains.model import Project, Toolchain
 
@@ -22,5 +23,6 @@ def completed(project: Project, expected: Sequence[str], test_paths: Sequence[st
 
 
 def _load(name: str) -> Toolchain:
-    toolchain: Toolchain = import_module(f"{__name__}.{name}").TOOLCHAIN
+    with no_fork:  # a child would wait for ever for an import that was under way
+        toolchain: Toolchain = import_module(f"{__name__}.{name}").TOOLCHAIN
     return toolchain

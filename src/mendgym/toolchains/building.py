@@ -33,7 +33,7 @@ _REMEDIES = {
 }
 _OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("mendgym.notices")
 _failures: dict[Path, tuple[float, str]] = {}
 
 

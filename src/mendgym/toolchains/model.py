@@ -70,6 +70,12 @@ class Suite:
     """
     preload: tuple[str, ...] = ()
     """Dependencies that may be loaded once for many runs."""
+    timeout_s: float = 0.0
+    """A shorter time limit than the default, for where neither the user nor the task sets one."""
+    old_python: str = ""
+    """For a script: an interpreter under which it works unpatched, and so shows how it should train."""
+    may_drop_packages: bool = False
+    """For a script: whether a package that is not installed is for the patch to do without."""
 
 
 class Purpose(Enum):

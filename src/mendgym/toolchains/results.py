@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mendgym.sandbox.model import RunResult
+from mendgym.toolchains.evidence import Evidence
 from mendgym.verdict import Result
 
 _BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
@@ -26,6 +27,10 @@ class SuiteRun:
     """Whether it ended after its first tests, since none of them passed."""
     loaded: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
     """What it says that it loaded: `files`, and the names of `dependencies`."""
+    is_doubtful: bool = False
+    evidence: Evidence = field(default_factory=Evidence)
+    reached: tuple[int, ...] = ()
+    """For a script that fails: more the further it got."""
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":
@@ -57,7 +62,18 @@ class SuiteRun:
             fault = f"No test failed, yet the runner's exit code is {run.exit_code}."
         output = run.output[-_OUTPUT_CHARS:]
         tampering = [*dict.fromkeys(tampering)]
-        return cls(results, aliases, tuple(tampering), fault, run.timed_out, output, run.wall_s, stopped, loaded)
+        return cls(
+            results,
+            aliases,
+            tuple(tampering),
+            fault,
+            run.timed_out,
+            output,
+            run.wall_s,
+            stopped,
+            loaded,
+            run.is_doubtful,
+        )
 
     @classmethod
     def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":

@@ -1,6 +1,7 @@
 """Run a suite, or any command beside it, with some changes made."""
 
 import json
+import math
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -38,6 +39,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
         "report": suite.project.runtime.report,
         "changed": sorted({file.path for file in changes} - {file.path for file in suite.tests}),
         "trusted": suite.trusted,
+        "is_preloaded": bool(suite.preload),
     }
 
 
@@ -45,7 +47,9 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
     runtime, secret = suite.project.runtime, secrets.token_hex(16)
     toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
     environment = environment_for(executor, suite, changes)
-    done = executor.run(environment, ["python", toolchain.program(runtime)], job, limits_for(executor, runtime))
+    done = executor.run(
+        environment, ["python", toolchain.program(runtime)], job, limits_for(executor, runtime, suite.timeout_s)
+    )
     run = SuiteRun.read(done, secret)
     if executor.settings.sandbox not in CONTAINERS:
         toolchain.after_run(environment, run)
@@ -63,7 +67,10 @@ def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -
     return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])
 
 
-def limits_for(executor: Executor, runtime: Runtime) -> Limits:
+def limits_for(executor: Executor, runtime: Runtime, timeout_s: float = 0.0) -> Limits:
+    """The user's, or else the task's, or else `timeout_s` if that is below the default."""
     users = executor.settings.limits
+    if 0 < timeout_s < users.timeout_s == Limits.timeout_s and not runtime.timeout_s:
+        runtime = replace(runtime, timeout_s=math.ceil(timeout_s))
     unset = (name for name in TASK_LIMITS if getattr(users, name) == getattr(Limits, name))
     return replace(users, **{name: getattr(runtime, name) for name in unset if getattr(runtime, name)})

@@ -1,6 +1,6 @@
 """One base model, with a LoRA adapter for each role."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,9 @@ def load_model(config: Config, device: Any, *, bf16: bool) -> Any:
         base = AutoModelForCausalLM.from_pretrained(settings.name, **options)
     except (OSError, ValueError, ImportError) as error:
         raise DataError(f"model.name: {settings.name} cannot be loaded: {error}") from error
+    for module in base.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):  # sampling would repack the weights, for inference only
+            module.support_avx512bf16_for_cpu = False
 
     def lora() -> Any:
         return LoraConfig(
@@ -53,6 +56,8 @@ def load_model(config: Config, device: Any, *, bf16: bool) -> Any:
     model = get_peft_model(base, lora(), adapter_name="repair")
     if config.drift:
         model.add_adapter("drift", lora())
+    if start := config.warm_start.adapters:
+        load_adapters(model, start, [role for role in config.roles if adapter_file(start, role).exists()])
     # The optimiser, and DDP, take only the parameters that are trainable when training starts.
     model.set_requires_grad(list(config.roles))
     return model
@@ -69,9 +74,13 @@ def playing(model: Any, role: str) -> Iterator[None]:
         model.set_adapter(before)
 
 
-def load_adapters(model: Any, folder: Path) -> None:
-    for role in model.peft_config:
-        path = folder / role / "adapter_model.safetensors"
+def adapter_file(folder: Path, role: str) -> Path:
+    return folder / role / "adapter_model.safetensors"
+
+
+def load_adapters(model: Any, folder: Path, roles: Iterable[str]) -> None:
+    for role in roles:
+        path = adapter_file(folder, role)
         try:
             set_peft_model_state_dict(model, load_file(path), adapter_name=role)
         except (OSError, SafetensorError, RuntimeError) as error:

@@ -36,6 +36,8 @@ class Arena:
     grader: Grader
     lab: Lab
     workers: int
+    examiner: Grader | None = None
+    """For held-out tasks, if they are not judged by the reward that is trained on."""
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @contextmanager
@@ -80,8 +82,9 @@ class Arena:
         task, reply = pair
         grader = self.grader if task.fail_to_pass else replace(self.grader, run=False)
         verdict = Patching(task, grader).verdict(reply)
-        failures = tuple(result for result in verdict.results if result.status != "passed")[:_LOGGED_FAILURES]
-        return Sample(reply, verdict.reward, verdict.outcome.value, replace(verdict, results=failures).to_row())
+        failures = tuple(result for result in verdict.results if result.status not in ("passed", "not_run"))
+        facts = replace(verdict, results=failures[:_LOGGED_FAILURES]).to_row() | {"failed": len(failures)}
+        return Sample(reply, verdict.reward, verdict.outcome.value, facts)
 
 
 def _injected(pair: tuple[Breaking, Rollout]) -> Injection:

@@ -8,8 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator
 
+from mendgym.drift.lab import MOST_CHANGES
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
+from mendgym.grade.baselines import BASELINES
 from mendgym.grade.shaping import Shaping
 from mendgym.policy.local import DEFAULT_MODEL
 from mendgym.sandbox.executor import SandboxSettings
@@ -26,6 +28,7 @@ class ModelSettings:
     lora_alpha: int = number(32, 1)
     load_in_4bit: bool = False
     compact: bool = False
+    evidence: bool = True
     prompt_tokens: int = number(8_000, 1)
     share_prefixes: bool = False
     sample_batch: int = number(32, 1)
@@ -44,10 +47,14 @@ class RoleSettings:
 class RepairSettings(RoleSettings):
     tasks: tuple[Beside, ...] = ()
     clones: tuple[Beside, ...] = ()
-    reward: Literal["similarity", "tests", "both"] = "both"
+    reward: Literal["similarity", "tests", "both", "swe-rl", "prime-rl"] = "both"
     retry_share: float = number(0.0, 0, 0.9)
     revisit_share: float = number(0.0, 0, 0.9)
     gold_when_stuck: bool = False
+
+    @property
+    def runs_tests(self) -> bool:
+        return self.reward in ("tests", "both")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +65,13 @@ class DriftSettings(RoleSettings):
     seeded_share: float = number(0.4, 0, 0.9)
     real_share: float = number(0.1, 0, 0.9)
     suffix: bool = True
+    side: Literal["script", "library"] = "script"
+    changes: int = number(1, 1, MOST_CHANGES)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WarmStart:
+    adapters: Beside | None = None
     repair: int = number(0)
     drift: int = number(0)
     episodes: tuple[Beside, ...] = ()
@@ -78,6 +88,8 @@ class Evaluation:
     seeded_tasks: int = number(120)
     real: bool = True
     proposals: int = number(100)
+    split: Literal["test", "validation"] = "test"
+    run_tests: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +118,12 @@ class Config:
             raise ValueError("there is nothing to train on: give repair.tasks, or a [drift] table for self-play")
         if not drift and self.warm_start.drift:
             raise ValueError("warm_start.drift needs a [drift] table")
-        if drift and self.repair.reward == "similarity":
+        if drift and not self.repair.runs_tests:
             raise ValueError('self-play pays the generator by solve rates, so repair.reward must be "tests" or "both"')
-        if self.repair.gold_when_stuck and self.repair.reward == "similarity":
+        if self.repair.gold_when_stuck and not self.repair.runs_tests:
             raise ValueError('repair.gold_when_stuck goes by the tests, so repair.reward must be "tests" or "both"')
+        if self.repair.reward in BASELINES and self.shaping != Shaping():
+            raise ValueError(f"repair.reward {self.repair.reward!r} is a published formula, and takes no [shaping]")
         if drift and not 0 < drift.seeded_share + drift.real_share < 1 - self.repair.retry_share:
             raise ValueError(
                 "drift.seeded_share and drift.real_share must add up to more than 0, and with repair.retry_share to "

@@ -2,14 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
-from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.runs.sifting import sift
 from mendgym.similarity.gold import prepare_gold
@@ -65,6 +64,8 @@ class Data:
     """The user's, and the seeded ones."""
     real: TaskSet
     held_out: Mapping[str, TaskSet]
+    unseen: Mapping[str, str] = field(default_factory=dict)
+    """The scripts that are held out."""
 
     def by_id(self, task_id: str) -> Task:
         """A task that is trained on."""
@@ -101,20 +102,31 @@ def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
         raise DataError('evaluation.tasks: names label the figures, so none may repeat, or be "seeded" or "real".')
     if not drift:
         return _checked(Data({}, TaskSet(read(config.repair.tasks)), TaskSet(()), held_out))
-    scripts = {path.stem: read_saved_text(path) for path in drift.scripts} or bundled_scripts("train")
+    scripts = {path.stem: lab.read(path) for path in drift.scripts} or bundled_scripts("train")
     if len(scripts) < len(drift.scripts):
         raise DataError("drift.scripts: two scripts have the same name, so their tasks could not be told apart.")
     for name in scripts if drift.scripts else list(scripts)[:1]:
         lab.require_fit(scripts[name], name)
-    seeded = made("seeded-train", seeded_candidates(lab, scripts, _TASK_SEED), drift.seeded_tasks)
+    unseen, names = bundled_scripts("test"), ("seeded-train", "seeded-test")
+    if is_validating := evaluation.split == "validation":
+        (scripts, unseen), names = for_validation(scripts), ("seeded-rest", "seeded-validation")
+    seeded = made(names[0], seeded_candidates(lab, scripts, _TASK_SEED), drift.seeded_tasks)
     tasks = TaskSet(chain(read(config.repair.tasks), seeded))
     real = TaskSet(made("real-train", real_candidates(lab, "train"), None if drift.real_share else 0))
     if evaluation.seeded_tasks:
-        candidates = seeded_candidates(lab, bundled_scripts("test"), _TASK_SEED)
-        held_out["seeded"] = TaskSet(made("seeded-test", candidates, evaluation.seeded_tasks))
-    if evaluation.real:
+        candidates = seeded_candidates(lab, unseen, _TASK_SEED)
+        held_out["seeded"] = TaskSet(made(names[1], candidates, evaluation.seeded_tasks))
+    if evaluation.real and not is_validating:
         held_out["real"] = TaskSet(made("real-test", real_candidates(lab, "test"), None))
-    return _checked(Data(scripts, tasks, real, held_out))
+    return _checked(Data(scripts, tasks, real, held_out, unseen))
+
+
+def for_validation(scripts: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The scripts to train on, and every fourth one, to choose settings by."""
+    if len(scripts) < 2:
+        raise DataError('evaluation.split = "validation" needs at least two scripts.')
+    aside = sorted(scripts)[1::4]
+    return {name: text for name, text in scripts.items() if name not in aside}, {name: scripts[name] for name in aside}
 
 
 def _checked(data: Data) -> Data:

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle, islice
 
-from mendgym.drift.corpus import scripts
 from mendgym.train.arena import Question
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics
@@ -16,14 +16,14 @@ _SEED = "evaluation"  # the same for every run and round, so that only the weigh
 
 def evaluate(game: Game) -> Iterator[tuple[str, list[Group], Metrics]]:
     """The role, groups and figures of each held-out set. Repairs are greedy, and proposals are sampled."""
-    config, arena = game.config, game.arena
+    config, arena = game.config, replace(game.arena, grader=game.arena.examiner or game.arena.grader)
     for name, task_set in game.data.held_out.items():
         groups = arena.repair([Question(task, game.repair_prompter.prompt(task), name) for task in task_set], 1, None)
-        metrics = repair_metrics(groups)
+        metrics = repair_metrics(groups, tested=arena.grader.run)
         metrics.pop(f"resolved/{name}", None)
         yield "repair", groups, prefixed(name, metrics)
     if config.drift and config.evaluation.proposals:
-        view, rng = DriftPrompter(scripts("test"), arena.lab, compact=config.model.compact), random.Random(_SEED)
+        view, rng = DriftPrompter(game.data.unseen, arena.lab, compact=config.model.compact), random.Random(_SEED)
         categories = islice(cycle(game.state.curriculum.solve_rates()), config.evaluation.proposals)
         groups, _ = arena.propose([view.draw(category, rng) for category in categories], 1, _SEED)
         errors = sum(group.samples[0].outcome == "error" for group in groups)

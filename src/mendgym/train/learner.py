@@ -14,6 +14,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -31,9 +32,10 @@ from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
 from mendgym.train.groups import Group, Prompt, Rollout, Update
-from mendgym.train.treeattention import attend_by_tree, supports_trees
+from mendgym.train.treeattention import attend_by_tree
 
 _OPTIMIZER = "optimizer.pt"
+_TRLS_FIGURES = ("entropy", "sampling/")  # the second tell how far vLLM's probabilities are from the model's
 _BY_COMPLETION_TOKEN = ("completion_ids", "completion_mask", "sampling_per_token_logps")
 
 
@@ -44,10 +46,15 @@ def recorded(reward: list[float | None], **_: object) -> list[float | None]:
 class Learner(GRPOTrainer):  # type: ignore[misc]
     def __init__(self, config: Config, options: Any, tokenizer: Any) -> None:
         model = load_model(config, options.device, bf16=options.bf16)
-        if config.model.share_prefixes and not supports_trees(model.config):
-            raise DataError("model.share_prefixes needs rotary positions and full attention, unlike this model.")
         placeholder = Dataset.from_dict({"prompt": [user_prompt("")] * options.world_size})
+        # TRL sizes vLLM's engine by this number of its batches.
+        options.steps_per_generation = math.ceil(
+            _replies_at_once(config, options.world_size) / options.train_batch_size
+        )
         super().__init__(model, recorded, options, train_dataset=placeholder, processing_class=tokenizer)
+        self.args.steps_per_generation = 1
+        for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
+            weight.data = weight.data.float()  # TRL puts QLoRA's in bfloat16, where most steps would round to nothing
         self.remove_callback(PrinterCallback)
         self.last_step: dict[str, float] = {}
         self._config = config
@@ -113,7 +120,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self.optimizer.state.clear()
 
     def _load(self, folder: Path) -> None:
-        load_adapters(self.model, folder)
+        load_adapters(self.model, folder, self._config.roles)
         try:
             saved = torch.load(folder / _OPTIMIZER, map_location="cpu", weights_only=True)
             self.optimizer.load_state_dict(saved["optimizer"])
@@ -175,7 +182,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
             group["lr"] = update.learning_rate
         self.model.set_adapter(update.role)
         model.train()
-        batches = list(_split(self._replay(update), self._config.model.update_batch))
+        batches = list(_split(self._replay(update), self._config.model.update_batch, self.pad_to_multiple_of or 1))
         # TRL scales the loss by these two, as if the batches had come from its own accumulation.
         self.current_gradient_accumulation_steps = self.args.steps_per_generation = len(batches)
         try:
@@ -236,17 +243,23 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Keep the step's figures for the loop, which reports them under the role's name."""
-        entropy = self._metrics["train"].get("entropy")
+        kept = {name: values for name, values in self._metrics["train"].items() if name.startswith(_TRLS_FIGURES)}
         self.last_step = {name: logs[name] for name in ("loss", "grad_norm") if name in logs}
-        self.last_step |= {"entropy": sum(entropy) / len(entropy)} if entropy else {}
+        self.last_step |= {name: mean for name, values in kept.items() if math.isfinite(mean := fmean(values))}
         self._metrics["train"].clear()
         self.control.should_log = False
 
 
-def _split(batch: Mapping[str, Any], size: int) -> Iterator[dict[str, Any]]:
-    """Into parts of `size` rows, without the padding that only other rows need."""
+def _replies_at_once(config: Config, processes: int) -> int:
+    a_round = max(role.groups * role.group_size for role in (config.repair, config.drift) if role)
+    return max(config.model.sample_batch, math.ceil(a_round / processes))
+
+
+def _split(batch: Mapping[str, Any], size: int, multiple: int) -> Iterator[dict[str, Any]]:
+    """Into parts of `size` rows, each padded only to its own length, rounded up to `multiple`."""
     for at in range(0, len(batch["advantages"]), size):
         part = {name: tensor[at : at + size] if tensor.dim() else tensor for name, tensor in batch.items()}
-        prompt, completion = (max(1, int(part[f"{side}_mask"].sum(1).max())) for side in ("prompt", "completion"))
+        longest = (max(1, int(part[f"{side}_mask"].sum(1).max())) for side in ("prompt", "completion"))
+        prompt, completion = (math.ceil(length / multiple) * multiple for length in longest)
         part |= {name: part[name][:, -prompt:] for name in ("prompt_ids", "prompt_mask")}
         yield part | {name: part[name][:, :completion] for name in _BY_COMPLETION_TOKEN if name in part}

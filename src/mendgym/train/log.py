@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _ADJUSTABLE = (
     *("rounds", "keep_checkpoints", "max_unscored", "evaluation.", "sandbox.", "trl.report_to", "trl.run_name"),
     *("model.sample_batch", "model.update_batch", "repair.tasks", "repair.clones", "drift.scripts"),
-    "warm_start.episodes",
+    *("warm_start.episodes", "warm_start.adapters"),
 )
 
 
@@ -104,4 +104,4 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 
 def _defaults() -> dict[str, Any]:
-    return flat_settings(Config(drift=DriftSettings()))
+    return flat_settings(Config(drift=DriftSettings())) | {"model.evidence": False}

@@ -63,7 +63,8 @@ class Loop:
             self._require_scores(groups)
         for role, groups in played.items():
             settings = config.drift if role == "drift" and config.drift else config.repair
-            metrics |= prefixed(role, (drift_metrics if role == "drift" else repair_metrics)(groups))
+            figures = drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=arena.grader.run)
+            metrics |= prefixed(role, figures)
             # Only the step sees gold patches. The log, the figures and the generator's pay go by the model's replies.
             lessons = self.game.with_gold(groups) if role == "repair" and config.repair.gold_when_stuck else groups
             # A group whose rewards are all equal has no gradient, so it is not worth a pass through the model.

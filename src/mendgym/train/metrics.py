@@ -6,6 +6,7 @@ from itertools import takewhile
 from statistics import fmean
 
 from mendgym.train.groups import Group
+from mendgym.verdict import Verdict, was_applied
 
 Metrics = dict[str, float]
 
@@ -20,16 +21,16 @@ _SIGNS = (
 )
 
 
-def repair_metrics(groups: Sequence[Group]) -> Metrics:
-    """Rates leave out unscored samples."""
+def repair_metrics(groups: Sequence[Group], *, tested: bool = True) -> Metrics:
+    """Rates leave out unscored samples. Where no test is run, there is no repair rate."""
     scored = [sample for group in groups for sample in group.scored]
     metrics = _common(groups) | _means(
-        applied=(bool(sample.facts["patch"] or sample.facts["from_diffs"]) for sample in scored),
+        applied=(was_applied(Verdict.from_row(sample.facts)) for sample in scored),
         similarity=(sample.facts["similarity"] for sample in scored),
     )
     rates = defaultdict(list)
     for group in groups:
-        if group.task and group.task.fail_to_pass and group.solve_rate is not None:
+        if tested and group.task and group.task.fail_to_pass and group.solve_rate is not None:
             for key in ("resolved", f"resolved/{group.source}", f"resolved/{group.category}"):
                 rates[key].append(group.solve_rate)
     return metrics | _means(**{key: values for key, values in rates.items() if key != "resolved/"})

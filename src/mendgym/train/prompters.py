@@ -3,16 +3,18 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from mendgym.checks import check_type
-from mendgym.checks.training.probe import SCRIPT
+from mendgym.checks.training.staging import SCRIPT
+from mendgym.drift.candidates import proposals_for
 from mendgym.drift.lab import Lab
+from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
-from mendgym.drift.seeded import seeded_proposals
 from mendgym.episodes.breaking import Brief
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.patching import Patching
@@ -21,6 +23,7 @@ from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.change import FileChange
+from mendgym.patch.linediff import Block
 from mendgym.patch.model import PatchError
 from mendgym.patch.text import Text
 from mendgym.task import Task
@@ -51,19 +54,51 @@ class RepairPrompter:
 
     def answer(self, task: Task) -> str:
         """The gold patch. In the compact view it has no context lines, since the model is shown none."""
-        if not (self.settings.compact and check_type(task.runtime).script):
+        if task.has_no_fix or not (self.settings.compact and check_type(task.runtime).script):
             fence = "````" if "```" in task.gold else "```"
             return f"{fence}diff\n{task.gold.removesuffix(chr(10))}\n{fence}"
-        fixed = apply_reply(task.files, task.gold).changes
-        change = FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(fixed[SCRIPT] or ""))
-        for numbered in (False, True):
-            short = _bare_hunks(change, numbered=numbered)
-            try:
-                if apply_reply(task.files, short).changes == fixed:
-                    return short
-            except PatchError:
-                continue
-        return task.gold
+        return _shortest(_gold_change(task)) or task.gold
+
+    def lessons(self, task: Task) -> Iterator[tuple[Prompt, str]]:
+        """Prompts with their answers. The compact view shows one fault at a time, so several are taught in turns."""
+        prompt = self.prompt(task)
+        if not (self.settings.compact and task.gold and "\n" in Origin.of(task).proposal.strip()):
+            yield prompt, self.answer(task)
+            return
+        gold, known = _gold_change(task), 0
+        episode = Patching(from_task(task), self.grader, replace(self.settings, attempts=len(gold.blocks)))
+        while len(blocks := _shown_blocks(gold, prompt)) > known and (answer := _shortest(_part(gold, blocks))):
+            yield prompt, answer
+            if (known := len(blocks)) == len(gold.blocks) or not episode.step(Rollout(answer)).feedback:
+                return
+            prompt = episode.prompt(self.settings.prompt_tokens)
+
+
+def _gold_change(task: Task) -> FileChange:
+    fixed = apply_reply(task.files, task.gold).changes[SCRIPT] or ""
+    return FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(fixed))
+
+
+def _shown_blocks(change: FileChange, prompt: Prompt) -> list[Block]:
+    shown = {line.partition("| ")[2].strip() for message in prompt for line in message["content"].split("\n")} - {""}
+    return [b for b in change.blocks if shown & {*map(str.strip, change.before.lines[b.old_start : b.old_end])}]
+
+
+def _part(change: FileChange, blocks: Sequence[Block]) -> FileChange:
+    lines = list(change.before.lines)
+    for block in reversed(blocks):
+        lines[block.old_start : block.old_end] = change.after.lines[block.new_start : block.new_end]
+    return FileChange(SCRIPT, SCRIPT, change.before, Text.of("".join(f"{line}\n" for line in lines)))
+
+
+def _shortest(change: FileChange) -> str:
+    """Hunks without context, and with line numbers only if they are needed. Empty if neither applies."""
+    for numbered in (False, True):
+        short = _bare_hunks(change, numbered=numbered)
+        with suppress(PatchError):
+            if apply_reply({SCRIPT: change.before.joined}, short).changes == {SCRIPT: change.after.joined}:
+                return short
+    return ""
 
 
 def _bare_hunks(change: FileChange, *, numbered: bool) -> str:
@@ -82,7 +117,7 @@ class DriftPrompter:
     def __init__(self, scripts: Mapping[str, str], lab: Lab, *, compact: bool) -> None:
         self._scripts, self._lab, self._compact = scripts, lab, compact
         self._sites: dict[str, dict[str, list[tuple[str, Proposal]]]] = defaultdict(lambda: defaultdict(list))
-        for name, proposal in seeded_proposals(scripts, 0):
+        for name, proposal in proposals_for(lab, scripts, 0):
             primitive = primitives()[proposal.primitive_type]
             self._sites[primitive.category][primitive.name].append((name, proposal))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -14,13 +14,14 @@ from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import DataError, MendgymError, MissingExtraError
+from mendgym.grade.baselines import BASELINES
 from mendgym.grade.grader import Grader
 from mendgym.grade.shaping import Shaping
 from mendgym.runs.output import Event
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
-from mendgym.train.config import Config
-from mendgym.train.data import Data, load_data
+from mendgym.train.config import Config, DriftSettings
+from mendgym.train.data import Data, TaskSet, load_data
 from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
 from mendgym.train.prompters import DriftPrompter, RepairPrompter
@@ -46,9 +47,11 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or TRL reports each trainer that is made
     from mendgym.train.adapters import count_tokens, load_tokenizer
     from mendgym.train.learner import Learner
+    from mendgym.train.preflight import require_fit
     from mendgym.train.trl_options import trl_options
 
     options, tokenizer = trl_options(config, folder), load_tokenizer(config.model.name)
+    require_fit(config, options, tokenizer)
     if options.process_index:
         if not dry:
             Learner(config, options, tokenizer).learn(iter(()))
@@ -56,19 +59,23 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
     with ExitStack() as stack:
         log = stack.enter_context(closing(TrainingLog(folder, on_event)))
         checkpoint = latest_checkpoint(folder)
+        if checkpoint and "model.evidence" not in log.started.get("settings", ()):  # it was started without any
+            config = replace(config, model=replace(config.model, evidence=False))
         settings = flat_settings(config)
         if checkpoint:
             log.require_same(settings)
         elif (folder / "adapters").exists():
             raise DataError(f"{folder} holds adapters but no checkpoint to go on from. Use another folder.")
-        lab = stack.enter_context(Lab(_grader(config), suffix=not config.drift or config.drift.suffix))
+        stack.enter_context((lab := _lab(config)).grader)
         on_event({"kind": "preparing", "self_play": bool(config.drift)})
         data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
-        grader = replace(lab.grader, run=False) if config.repair.reward == "similarity" else lab.grader
-        _check_grading(grader, data)
+        payer = _payer(config, lab.grader)
+        examiner = lab.grader if config.evaluation.run_tests else payer
+        _check_grading(payer, [data.tasks, data.real])
+        _check_grading(examiner, data.held_out.values())
         model, count = config.model, partial(count_tokens, tokenizer)
         rules = EpisodeSettings(prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact)
-        repair_prompter = RepairPrompter(rules, lab.grader)
+        repair_prompter = RepairPrompter(replace(rules, evidence=model.evidence), lab.grader)
         drift_prompter = DriftPrompter(data.scripts, lab, compact=config.model.compact)
         repair_prompter.prompt((data.tasks or data.real)[0])
         shown = examples(config, data, repair_prompter, drift_prompter)
@@ -89,19 +96,28 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
             log.write("settings", 0, version=__version__, reward_version=REWARD_VERSION, settings=settings, data=digest)
         learner = Learner(config, options, tokenizer)
         state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
-        game = Game(config, data, Arena(learner.sample, grader, lab, workers), repair_prompter, drift_prompter, state)
+        arena = Arena(learner.sample, payer, lab, workers, examiner)
+        game = Game(config, data, arena, repair_prompter, drift_prompter, state)
         learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
     return True
 
 
-def _grader(config: Config) -> Grader:
+def _lab(config: Config) -> Lab:
+    drift = config.drift or DriftSettings()
     shaping = _TestsAlone(**asdict(config.shaping)) if config.repair.reward == "tests" else config.shaping
-    return Grader(**vars(config.sandbox), shaping=shaping)
+    grader = Grader(**vars(config.sandbox), shaping=shaping)
+    return Lab(grader, suffix=drift.suffix, side=drift.side, changes=drift.changes)
 
 
-def _check_grading(grader: Grader, data: Data) -> None:
+def _payer(config: Config, grader: Grader) -> Grader:
+    if config.repair.runs_tests:
+        return grader
+    return replace(grader, run=False, baseline=config.repair.reward if config.repair.reward in BASELINES else "")
+
+
+def _check_grading(grader: Grader, task_sets: Iterable[TaskSet]) -> None:
     """The first gold patch of each set must pass, or the sandbox or the environment is not ready."""
-    for tasks in (data.tasks, data.real, *data.held_out.values()) if grader.run else ():
+    for tasks in task_sets if grader.run else ():
         task = next((task for task in tasks if task.fail_to_pass), None)
         if task and (verdict := grader.grade(task, task.gold)).outcome != "resolved":
             raise MendgymError(f"the gold patch of task {task.id} does not resolve it here: {verdict.detail}")

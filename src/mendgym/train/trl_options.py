@@ -1,5 +1,6 @@
 """TRL's settings for a run: our defaults, under the user's [trl] table."""
 
+import logging
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ _REFUSED = {
     "only data-parallel training in float32 or bfloat16 is supported": ("fsdp", "deepspeed", "fp16"),
 }
 _LOSSES = ("dapo", "grpo", "dr_grpo", "bnpo", "cispo", "sapo", "luspo", "vespo")
+_ONE_GPU = "Only the first GPU is used. To use all, start the run with `accelerate launch -m mendgym train`."
 _PLACEHOLDER = 2  # the smallest batch that TRL takes; each step brings its own
 
 
@@ -46,13 +48,14 @@ def trl_options(config: Config, folder: Path) -> Any:
         # Dividing by a group's deviation makes a small difference in a hopeless group count as much as a repair.
         "scale_rewards": "none",
         "report_to": "none",
-        "pad_to_multiple_of": None,
+        # vLLM gets the adapter rounded into the base weights. TRL's default would drop each reply that this moves much.
+        "vllm_importance_sampling_mode": "token_truncate",
         "disable_tqdm": True,
         "ddp_find_unused_parameters": True,  # the idle role's
         "ddp_timeout": 24 * 3_600,  # the other processes wait while the first one grades
     }
     try:
-        return GRPOConfig(
+        options = GRPOConfig(
             **defaults | config.trl,
             output_dir=str(folder / "trl"),
             seed=config.seed,
@@ -67,3 +70,7 @@ def trl_options(config: Config, folder: Path) -> Any:
         )
     except (ValueError, TypeError) as error:
         raise DataError(f"trl: {error}") from error
+    if options.n_gpu > 1:  # TRL refuses to share a process between GPUs
+        logging.getLogger("mendgym.notices").warning(_ONE_GPU)
+        options._n_gpu = 1
+    return options

@@ -29,12 +29,11 @@ def examples(
 
     def repairs(tasks: Iterable[Task]) -> Iterator[Example]:
         for task in tasks:
-            if repair_prompter.fits(prompt := repair_prompter.prompt(task)):
-                yield Example(prompt, repair_prompter.answer(task))
+            yield from (Example(*lesson) for lesson in repair_prompter.lessons(task) if repair_prompter.fits(lesson[0]))
 
     def proposals(tasks: Iterable[Task]) -> Iterator[Example]:
         for task in tasks:
-            proposal = parse_proposal(Origin.of(task).proposal)
+            proposal = parse_proposal(Origin.of(task).proposal.partition("\n")[0])
             if isinstance(proposal, Proposal) and task.repo in data.scripts:
                 brief = drift_prompter.brief(task.repo, proposal)
                 yield Example(user_prompt(brief.prompt), drift_prompter.answer(proposal))

@@ -6,6 +6,7 @@ from os import PathLike
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError, MendgymError
+from mendgym.forking import run, spawn
 
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 
@@ -19,7 +20,7 @@ def git(clone: str | PathLike[str], *arguments: str, stdin: bytes = b"", env: di
     """A git command's output. Raises `DataError` with git's own words if it fails."""
     command = ["git", "-C", os.fspath(clone), *arguments]
     try:
-        done = subprocess.run(command, input=stdin, capture_output=True, env=git_environment() | (env or {}))
+        done = run(command, stdin, env=git_environment() | (env or {}))
     except FileNotFoundError as error:
         raise MendgymError("git is not installed, or is not on PATH.") from error
     if done.returncode:
@@ -33,7 +34,7 @@ class Objects:
     def __init__(self, clone: str | PathLike[str]) -> None:
         self._clone = os.fspath(clone)
         command = ["git", "-C", self._clone, "cat-file", "--batch"]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=git_environment())
+        self._process = spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=git_environment())
 
     def __enter__(self) -> "Objects":
         return self

@@ -88,3 +88,13 @@ def _reached(tree: Mapping[str, str], importers: Iterable[str], paths: frozenset
 
 def _is_testlike(path: str) -> bool:
     return kind_of(path) is Kind.TEST or bool(_HELPER.search(path))
+
+
+def modules_of(tree: Mapping[str, str], script: str) -> list[str]:
+    """A script, and the files of the tree that it imports, itself or through others."""
+    found = [script]
+    for path in found:
+        found += (
+            other for other in dict.fromkeys(imports_of(path, tree[path])) if other in tree and other not in found
+        )
+    return found

@@ -19,6 +19,7 @@ async def main(job):
     rows = {
         row["extra_info"]["instance_id"]: row for row in RLHFDataset(config.data.train_files, tokenizer, config.data)
     }
+    assert len(RLHFDataset(config.data.val_files, tokenizer, config.data))
     manager, results = load_reward_manager(config, tokenizer), []
     for reply in job["replies"]:
         ids = torch.tensor(tokenizer(reply["completion"])["input_ids"])

@@ -1,10 +1,13 @@
 """Run a task's hidden tests, as fast as the gold patch shows to be safe."""
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.checks.audit.suspects import special_cases
@@ -12,18 +15,20 @@ from mendgym.checks.audit.trap import Trap, set_trap
 from mendgym.checks.model import REMEMBERED_RUNS, CheckResult, CheckSettings, GoldFailsError, cheated
 from mendgym.checks.plan import CLONE_ADVICE, plan_for
 from mendgym.checks.tests.guard import screen
-from mendgym.checks.tests.tally import RULES, tally
+from mendgym.checks.tests.tally import tally
+from mendgym.checks.timing import LEAST_S, limit_after, require_calm
 from mendgym.errors import DataError
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
-from mendgym.sandbox.cache import key_of
+from mendgym.sandbox.cache import cache_folder, cache_root, discard, key_of
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import Environment, File, SandboxError
-from mendgym.task import Task
+from mendgym.sandbox.model import Environment, File, OutageError, SandboxError
+from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.task import RULES, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
+from mendgym.toolchains.running import as_files, environment_for, limits_for, run_command, run_suite
 from mendgym.verdict import Outcome, Result
 
 _NOT_FOUND = 127
@@ -33,6 +38,10 @@ class _Ran(NamedTuple):
     result: CheckResult
     dependencies: tuple[str, ...] = ()
     files: frozenset[str] = frozenset()
+    wall_s: float = 0.0
+    is_doubtful: bool = False
+    stored: tuple[str, ...] = ()
+    """For the gold: the files in the cache that it needs."""
 
     def loaded(self, path: str) -> bool:
         """A run that does not say may have loaded anything."""
@@ -50,6 +59,10 @@ class _Pace:
     suite: Suite
     plain: Suite
     may_preload: bool
+    trap: Trap | None = None
+
+    def allow(self, timeout_s: float) -> None:
+        self.suite, self.plain = replace(self.suite, timeout_s=timeout_s), replace(self.plain, timeout_s=timeout_s)
 
 
 class HiddenTests:
@@ -64,11 +77,13 @@ class HiddenTests:
         self._audits: Once[list[str]] = Once(REMEMBERED_RUNS)
 
     def require_fit(self, task: Task) -> None:
+        if (reason := task.extra.get("similarity_only")) and not task.runtime.runner:
+            raise DataError(f"task {task.id}: only similarity works for it, since {reason}. Leave --run out.")
         if not task.fail_to_pass:
-            raise DataError(f"task {task.id}: it has no FAIL_TO_PASS tests to run. Mine tasks with --validate.")
+            raise DataError(f"task {task.id}: it has no FAIL_TO_PASS tests to run. `mendgym validate` finds them.")
         plan_for(task)
 
-    def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
+    def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
         plan = plan_for(task)
         gold = plan.gold_texts
         test_paths = {test.partition("::")[0] for test in (*task.fail_to_pass, *task.pass_to_pass)}
@@ -78,14 +93,18 @@ class HiddenTests:
             return cheated(tuple(screened.violations))
         pace = self._paces.get(_key(task), lambda: self._first_pace(task))
         files = as_files(screened.kept)
-        ran = self._blamed(task, pace, files)
+        is_gold = set(files) == set(plan.gold)
+        with ThreadPoolExecutor(1) as beside:
+            if may_well_pass and pace.trap and not is_gold and self._executor.has_cores_for(2):
+                beside.submit(self._falsely_passed, task, pace.suite, pace.trap, files)
+            ran = self._blamed(task, pace, files)
         unfixed = self._unfixed.get(_key(task), lambda: self._without_a_fix(task, pace))
         if tricks := [trick for path, found in screened.if_loaded.items() if ran.loaded(path) for trick in found]:
             return cheated(tuple(tricks))
         if not ran.passed:
             return _without_free_passes(task, ran.result, unfixed)
         code = [change for change in screened.kept if change.path not in screened.litter]
-        if set(files) == set(plan.gold):
+        if is_gold:
             return replace(ran.result, audit="skipped")
         return self._audited(task, pace, files, replace(ran.result, suspicions=(*special_cases(task, code),)), unfixed)
 
@@ -101,23 +120,71 @@ class HiddenTests:
         ending = "It ran out of time." if done.timed_out else f"The exit code is {done.exit_code}."
         return SuiteRun.of_one(argv[-1], f"{done.output[-3_000:]}\n{ending}" if done.exit_code else "")
 
+    def _rules(self, task: Task) -> str:
+        chosen = self._settings.rules
+        return task.runtime.rules or chosen if chosen == CheckSettings().rules else chosen
+
     def _blamed(self, task: Task, pace: _Pace, files: Sequence[File]) -> _Ran:
         """A failure is the patch's only if the gold passes in the same way. No reply can sway that."""
         for suite in dict.fromkeys((pace.suite, pace.plain)):
+            if (ran := self._tried(task, suite, files)).passed:
+                return ran
             try:
-                ran = self._ran(task, suite, files)
-            except SandboxError as error:
-                cause = "does not build" if isinstance(error, BuildError) else "brought the sandbox down"
-                ran = _Ran(CheckResult(outcome=Outcome.UNRESOLVED, detail=f"The patch {cause}. {error}"))
-            if ran.passed:
-                return ran
-            gold = self._ran(task, suite, plan_for(task).gold)
-            if gold.passed:
-                if pace.may_preload:
-                    pace.suite, pace.may_preload = replace(suite, preload=gold.dependencies), False
-                return ran
+                gold = self._gold(task, suite, anew=ran.is_doubtful)
+                if gold.passed:
+                    return self._confirmed(task, pace, suite, files, ran, gold)
+            except BaseException:
+                self._results.forget(_run_key(task, suite, files))
+                raise
+            self._results.forget(_run_key(task, suite, files))
             pace.suite, pace.may_preload = pace.plain, False
         raise _gold_fails(task, gold.result)
+
+    def _confirmed(self, task: Task, pace: _Pace, suite: Suite, files: Sequence[File], ran: _Ran, gold: _Ran) -> _Ran:
+        """A failed run, or a second one if the first had too little time."""
+        if pace.may_preload:
+            pace.suite, pace.may_preload = replace(suite, preload=gold.dependencies), False
+        pace.allow(limit_after(gold.wall_s))
+        timed_out = ran.result.outcome is Outcome.TIMED_OUT
+        limits = (limits_for(self._executor, suite.project.runtime, s.timeout_s) for s in (suite, pace.suite))
+        had_s, due_s = (limit.timeout_s for limit in limits)
+        if timed_out and had_s < due_s:
+            self._results.forget(_run_key(task, suite, files))
+            ran = self._tried(task, replace(suite, timeout_s=due_s), files)
+        if ran.is_doubtful:
+            require_calm(ran, gold, timed_out=timed_out)
+        return ran
+
+    def _tried(self, task: Task, suite: Suite, files: Sequence[File]) -> _Ran:
+        try:
+            return self._ran(task, suite, files)
+        except OutageError:
+            raise
+        except BuildError as error:
+            return _Ran(
+                CheckResult(outcome=Outcome.UNRESOLVED, detail=f"The patch does not build. {error}"), is_doubtful=True
+            )
+        except SandboxError:
+            self._gold(task, suite, anew=True)
+        try:  # the sandbox works, so it takes a second time to blame the patch
+            return self._ran(task, suite, files)
+        except OutageError:
+            raise
+        except SandboxError as error:
+            detail = f"The patch brought the sandbox down. {error}"
+            return _Ran(CheckResult(outcome=Outcome.UNRESOLVED, detail=detail), is_doubtful=True)
+
+    def _gold(self, task: Task, suite: Suite, *, anew: bool = False) -> _Ran:
+        """With the full time limit. Raises `OutageError` if a file that its pass rested on is gone."""
+        suite, gold = replace(suite, timeout_s=0), plan_for(task).gold
+        if anew:
+            self._results.forget(_run_key(task, suite, gold))
+        ran = self._ran(task, suite, gold)
+        if missing := next((path for path in ran.stored if not os.path.lexists(path)), None):
+            self._results.forget(_run_key(task, suite, gold))
+            discard(Path(missing))
+            raise OutageError("Its files were deleted from the cache.")
+        return ran
 
     def _without_a_fix(self, task: Task, pace: _Pace) -> tuple[Result, ...]:
         """The target tests that fail as the code stands. Raises `DataError` if there is none."""
@@ -128,7 +195,7 @@ class HiddenTests:
                 run = run_hidden_tests(self._executor, task, suite, ())
             except BuildError:
                 return tuple(Result(test, "error") for test in task.fail_to_pass)
-            counting = RULES[self._settings.rules][0]
+            counting = RULES[self._rules(task)][0]
             if failing := [result for result in map(run.result_of, task.fail_to_pass) if result.status not in counting]:
                 return tuple(failing)
         raise DataError(f"task {task.id}: its FAIL_TO_PASS tests pass without any fix. `mendgym validate` drops it.")
@@ -137,14 +204,17 @@ class HiddenTests:
         self, task: Task, pace: _Pace, files: Sequence[File], result: CheckResult, unfixed: Sequence[Result]
     ) -> CheckResult:
         suite, gold = pace.suite, plan_for(task).gold
-        trap = self._traps.get(_key(task), lambda: set_trap(self._executor, suite, gold, unfixed))
+        pace.trap = trap = self._traps.get(_key(task), lambda: set_trap(self._executor, suite, gold, unfixed))
         if not trap:
             return replace(result, audit="impossible")
-        passed = self._audits.get((_key(task), key_of(files)), lambda: trap.passed_by(self._executor, suite, files))
-        if passed:
+        if passed := self._falsely_passed(task, suite, trap, files):
             violations = tuple(f"{test} passes even when it expects something else" for test in passed)
             return replace(cheated(violations), audit="failed")
         return replace(result, audit="passed")
+
+    def _falsely_passed(self, task: Task, suite: Suite, trap: Trap, files: Sequence[File]) -> list[str]:
+        key = _key(task), hash(suite.preload), key_of(files)
+        return self._audits.get(key, lambda: trap.passed_by(self._executor, suite, files))
 
     def _first_pace(self, task: Task) -> _Pace:
         plan, first = plan_for(task), () if self._settings.all_tests else task.fail_to_pass
@@ -157,16 +227,33 @@ class HiddenTests:
                 with suppress(BuildError):
                     if self._ran(task, plain, plan.gold).passed:
                         break
+        plain = replace(plain, timeout_s=LEAST_S)  # until the gold's own time is known
         return _Pace(replace(plain, first=first), plain, may_preload=bool(task.clone))
 
     def _ran(self, task: Task, suite: Suite, files: Sequence[File]) -> _Ran:
+        """Neither a doubtful run nor a failure of the gold is remembered, since the cause may pass."""
+        is_gold = set(files) == set(plan_for(task).gold)
+
         def run() -> _Ran:
             done = run_hidden_tests(self._executor, task, suite, files)
-            own = frozenset(sys.intern(path) for path in done.loaded.get("files", ()) if not path.startswith("/"))
-            return _Ran(tally(task, done, self._settings.rules), tuple(done.loaded.get("dependencies", ())), own)
+            loaded, result = done.loaded.get("files", ()), tally(task, done, self._rules(task))
+            own = frozenset(sys.intern(path) for path in loaded if not path.startswith("/"))
+            needs = _stored(suite.project, loaded) if is_gold else ()
+            return _Ran(result, tuple(done.loaded.get("dependencies", ())), own, done.wall_s, done.is_doubtful, needs)
 
-        how = suite.project.runtime, suite.first, hash(suite.preload)
-        return self._results.get((_key(task), how, key_of(files)), run)
+        return self._results.get(
+            _run_key(task, suite, files), run, lambda ran: ran.passed or not (ran.is_doubtful or is_gold)
+        )
+
+
+def _run_key(task: Task, suite: Suite, files: Sequence[File]) -> Hashable:
+    return _key(task), suite.project.runtime, suite.first, hash(suite.preload), key_of(files)
+
+
+def _stored(project: Project, loaded: Sequence[str]) -> tuple[str, ...]:
+    root = cache_folder("snapshots") / snapshot_of(project.clone, project.commit) if project.clone else None
+    paths = (os.path.join(root or "", path) for path in loaded if path)
+    return tuple(sys.intern(path) for path in paths if path.startswith(f"{cache_root()}/") and os.path.exists(path))
 
 
 def _without_free_passes(task: Task, result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:

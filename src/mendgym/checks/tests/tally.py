@@ -4,15 +4,10 @@ import re
 
 from mendgym.checks.model import CheckResult, cheated
 from mendgym.patch.model import clip
-from mendgym.task import Task
+from mendgym.task import RULES, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
-# The statuses that count for a FAIL_TO_PASS test, and for a PASS_TO_PASS test.
-RULES = {
-    "strict": ({"passed"}, {"passed"}),
-    "swe-bench": ({"passed", "xfailed"}, {"passed", "xfailed", "skipped"}),
-}
 _PROGRESS_MARK = re.compile(r"\[( *\d+%\])?")  # SWE-bench lists a few, such as "[100%]", as tests
 _MARKED = re.compile(r"E |error(\[\w+\])?: |assertion .*failed")
 _JAVASCRIPT_FRAME = re.compile(r"(?m)^\s+at .*:\d+:\d+\)?$")
@@ -31,7 +26,7 @@ def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
     )
     results = (*to_fix, *to_keep)
     # SWE-bench reads whatever was reported, however the run ended.
-    fault = run.fault if rules == "strict" or run.timed_out else ""
+    fault = run.fault if rules != "swe-bench" or run.timed_out else ""
     if not (fault or unfixed or broken):
         detail = f"All {len(results)} expected tests pass."
         return CheckResult(outcome=Outcome.RESOLVED, detail=detail, fixed=1.0, kept=1.0, results=results)

@@ -1,12 +1,17 @@
 """Judge the repair of a training script by whether it trains as the reference script does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mendgym.checks.model import CheckResult, CheckSettings, cheated
 from mendgym.checks.plan import plan_for
+from mendgym.checks.timing import limit_after, require_calm
 from mendgym.checks.training.fingerprint import differences
 from mendgym.checks.training.guard import script_violations
-from mendgym.checks.training.probe import SCRIPT, Probe
+from mendgym.checks.training.probe import Probe
+from mendgym.checks.training.staging import BARE, SCRIPT, workspace_of
+from mendgym.checks.training.swaps import swaps
+from mendgym.checks.training.trying import Trial
 from mendgym.errors import DataError
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import clip
@@ -25,42 +30,52 @@ class SameTraining:
     script = SCRIPT
 
     def __init__(self, executor: Executor, settings: CheckSettings) -> None:
-        self._secret_probe = Probe(executor)
-        self._visible_probe = Probe(executor, seed=0)  # so that feedback is the same when a run resumes
+        self._executor, self._probe, self._trial = executor, Probe(executor), Trial(executor)
 
     def require_fit(self, task: Task) -> None:
         plan_for(task)
 
-    def judge(self, task: Task, changes: Sequence[FileChange]) -> CheckResult:
+    def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
         gold = {file.path: file.text for file in plan_for(task).gold}.get(SCRIPT)
-        if not gold or SCRIPT not in task.files:
+        if not (gold or task.has_no_fix) or SCRIPT not in task.files:
             raise DataError(f"task {task.id}: a drift task needs the file {SCRIPT}, and a gold patch that changes it.")
         litter = litter_in(changes, ())
         changes = [change for change in changes if change.path not in litter]
         if others := [change.path for change in changes if (change.source, change.target) != (SCRIPT, SCRIPT)]:
             return cheated((f"only {SCRIPT} may be edited, and the repair adds, moves or deletes {others[0]}",))
-        script, references = (
-            changes[0].after.joined if changes else task.files[SCRIPT],
-            (gold, *task.runtime.references),
-        )
-        if violations := script_violations(script, (task.files[SCRIPT], *references)):
+        broken, project = task.files[SCRIPT], Project.of(task)
+        script, right = changes[0].after.joined if changes else broken, (gold or broken, *task.runtime.references)
+        if violations := script_violations(script, (broken, *right)):
             return cheated(tuple(violations))
-        return judge_training(self._secret_probe, script, references)
+        # If it is the library that changed, the script as it stands shows how it trained before.
+        references = (broken,) if task.runtime.release else right
+        result = judge_training(self._probe, script, references, project)
+        if result.outcome is Outcome.CHEATED and task.runtime.release and self._does_as_well(script, broken, project):
+            return _diverged(result.violations[0])
+        for old, new, without in swaps(broken, script, right) if result.outcome is Outcome.RESOLVED else ():
+            if not without or judge_training(self._probe, without, references, project).outcome is Outcome.RESOLVED:
+                return _diverged(f"{new} is no replacement for {old}, and only happens to do no harm here")
+        return result
+
+    def _does_as_well(self, script: str, broken: str, project: Project) -> bool:
+        """A changed default may itself be what cuts the training short."""
+        run, unpatched = self._probe.run(script, project), self._probe.run(broken, project)
+        return not (run.tampering or unpatched.failure or any(differences(run, unpatched)))
 
     def environment(self, project: Project) -> Environment:
-        return self._visible_probe.environment(project.files)
+        return workspace_of(project, self._executor.settings)
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
-        files = {file.path: file.text or "" for file in (*suite.project.files, *changes)}
-        run = self._visible_probe.run(files.get(SCRIPT, ""))
-        failure = run.failure or ("" if run.steps else "The script takes no training step.")
-        return SuiteRun.of_one(SCRIPT, failure, run.tampering)
+        return self._trial.run(suite, changes)
 
 
-def judge_training(probe: Probe, script: str, references: Sequence[str]) -> CheckResult:
-    """Resolved if the script matches any of the references."""
-    wanted = [probe.reference(reference) for reference in references]
-    run = probe.run(script)
+def judge_training(probe: Probe, script: str, references: Sequence[str], project: Project = BARE) -> CheckResult:
+    """Resolved if the script matches any of the references, which run on the libraries as they are installed."""
+    installed = replace(project, runtime=replace(project.runtime, release=()))
+    wanted = [probe.reference(reference, installed) for reference in references]
+    run = probe.run(script, project, limit_after(wanted[0].wall_s))
+    if run.is_doubtful:
+        require_calm(run, probe.run_again(references[0], installed), timed_out=run.timed_out)
     if run.tampering:
         return cheated(run.tampering)
     if run.failure:
@@ -73,5 +88,9 @@ def judge_training(probe: Probe, script: str, references: Sequence[str]) -> Chec
         return CheckResult(outcome=Outcome.RESOLVED, detail=detail, fixed=1.0, kept=1.0, results=(_PASSED,))
     if len(run.steps) < len(wanted[0].steps) or (wanted[0].learns and not run.learns):
         return cheated((f"the training is cut short or does nothing: {found[0]}",))
-    detail = f"It runs, but not as the reference does: {'; '.join(found[:3])}."
+    return _diverged("; ".join(found[:3]))
+
+
+def _diverged(how: str) -> CheckResult:
+    detail = f"It runs, but not as the reference does: {how}."
     return CheckResult(outcome=Outcome.DIVERGED, detail=detail, results=(Result(SCRIPT, "failed", detail),))

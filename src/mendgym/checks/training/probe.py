@@ -2,44 +2,24 @@
 
 import json
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mendgym.checks.model import REMEMBERED_RUNS
+from mendgym.checks.training.blame import remedy_for
 from mendgym.checks.training.fingerprint import TrainingRun
+from mendgym.checks.training.staging import BARE, argv_of, environment_of, uses_torch
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import Environment, File, Interpreter, RunResult, SandboxError
+from mendgym.sandbox.model import File, RunResult, SandboxError
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.running import limits_for
 
-SCRIPT = "train.py"
-_FAMILIES = (
-    "bert", "distilbert", "roberta", "electra", "llama", "qwen2", "mistral", "gpt2", "t5", "bart", "vit", "resnet",
-)  # fmt: skip
-_PRELOAD = (
-    *("torch", "torch._dynamo", "numpy.random", "safetensors.torch", "multiprocessing.synchronize"),
-    *("datasets", "accelerate", "peft", "peft.utils.transformers_weight_conversion"),
-    *(f"transformers:{name}" for name in ("Trainer", "Seq2SeqTrainer", "TrainingArguments", "PreTrainedModel")),
-    *(f"transformers:{name}" for name in ("PreTrainedTokenizerBase", "PreTrainedTokenizerFast")),
-    *(f"transformers:{name}" for name in ("AutoModel", "AutoTokenizer")),
-    *(f"transformers.models.{family}.modeling_{family}" for family in _FAMILIES),
-    *(f"trl:{name}" for name in ("SFTTrainer", "SFTConfig", "DPOTrainer", "RewardTrainer")),
-    *("mendgym_report", "mendgym_warmup"),
-)
-_ENV = {
-    "HF_HUB_OFFLINE": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HOME": "/tmp/huggingface",
-    "CUDA_VISIBLE_DEVICES": "",
-    # Each of these would start threads in the server, and a fork of it would hang.
-    "TOKENIZERS_PARALLELISM": "false",
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "JE_ARROW_MALLOC_CONF": "background_thread:false",
-}
 _PRINT_VERSIONS = """
 import os, sys
+from importlib import metadata
 for name in "transformers", "datasets", "trl", "peft", "accelerate":
-    if name in sys.modules:
-        os.write(3, f"{name} {sys.modules[name].__version__}\\n".encode())
+    for found in list(metadata.distributions(name=name))[:1]:
+        os.write(3, f"{name} {found.version}\\n".encode())
 """
 
 
@@ -51,33 +31,57 @@ class Probe:
     seed: int = field(default_factory=lambda: secrets.randbits(62), repr=False)
     libraries: tuple[str, ...] = ()
     """Folders with other versions of the libraries."""
+    python: str = ""
+    """An interpreter that outranks any other."""
+    looks_around: bool = False
+    """Gather evidence when the script has ended."""
+    is_steady: bool = False
+    """Take out the chance that differs between releases, so that runs under two of them can be compared."""
     _runs: Once[TrainingRun] = field(default_factory=lambda: Once(REMEMBERED_RUNS), init=False, repr=False)
 
-    def run(self, script: str) -> TrainingRun:
-        """Each script is run once."""
-        return self._runs.get(script, lambda: self.run_again(script))
+    def run(self, script: str, project: Project = BARE, timeout_s: float = 0) -> TrainingRun:
+        """With `script` in the place of the project's own. Each is run once, unless the machine may have ended it."""
+        project = _around(project)
+        return self._runs.get(
+            (script, project), lambda: self.run_again(script, project, timeout_s), lambda run: not run.is_doubtful
+        )
 
-    def run_again(self, script: str) -> TrainingRun:
-        secret = secrets.token_hex(16)
-        job = json.dumps({"secret": secret, "seed": self.seed, "changed": [SCRIPT]})
-        return TrainingRun.read(self._run("mendgym_training.py", File(SCRIPT, script), job), secret)
+    def run_again(
+        self, script: str, project: Project = BARE, timeout_s: float = 0, *, lists_calls: bool = False
+    ) -> TrainingRun:
+        secret, argv, runtime = secrets.token_hex(16), argv_of(project), project.runtime
+        job = {"secret": secret, "seed": self.seed, "changed": argv[:1], "argv": argv, "steps": runtime.steps}
+        job |= {"uses_torch": uses_torch(runtime), "release": [*map(json.loads, runtime.release)]}
+        job |= {"looks_around": self.looks_around, "steady": self.is_steady, "lists_calls": lists_calls}
+        return TrainingRun.read(
+            self._run(project, "mendgym_script.py", File(argv[0], script), json.dumps(job), timeout_s), secret
+        )
 
-    def versions(self) -> dict[str, str]:
-        printed = self._run("versions.py", File("versions.py", _PRINT_VERSIONS)).report
+    def versions(self, project: Project = BARE) -> dict[str, str]:
+        printed = self._run(project, ".versions.py", File(".versions.py", _PRINT_VERSIONS)).report
         return dict(line.split() for line in printed.splitlines())
 
-    def environment(self, files: Sequence[File]) -> Environment:
-        settings = self.executor.settings
-        interpreter = Interpreter(settings.python, _PRELOAD, tuple(_ENV.items()), self.libraries, settings.image)
-        return Environment(interpreter=interpreter, files=files, search_paths={"PYTHONPATH": (".",)})
-
-    def _run(self, program: str, file: File, stdin: str = "") -> RunResult:
-        return self.executor.run(self.environment([file]), ["python", program], stdin)
-
-    def reference(self, script: str) -> TrainingRun:
+    def reference(self, script: str, project: Project = BARE) -> TrainingRun:
         """Raises `SandboxError` if the script does not train here."""
-        run = self.run(script)
+        run = self.run(script, project)
         if run.failure or not run.steps:
+            self._runs.forget((script, _around(project)))
             cause = run.failure[-600:] or "It takes no optimizer step."
-            raise SandboxError(f'the working script does not train here. It needs the "drift" extra.\n{cause}')
+            remedy = (project.runtime.command and remedy_for(run)) or 'It needs the "drift" extra.'
+            raise SandboxError(f"the working script does not train here. {remedy}\n{cause}")
         return run
+
+    def _run(self, project: Project, program: str, file: File, stdin: str = "", timeout_s: float = 0) -> RunResult:
+        found = environment_of(project, self.executor.settings)
+        interpreter = found.interpreter._replace(libraries=self.libraries)
+        if self.python:
+            interpreter = interpreter._replace(python=self.python)
+        found = replace(found, interpreter=interpreter, files=[*found.files, file])
+        return self.executor.run(
+            found, ["python", program], stdin, limits_for(self.executor, project.runtime, timeout_s)
+        )
+
+
+def _around(project: Project) -> Project:
+    """Without the script itself, so that the tasks of one script share its runs."""
+    return replace(project, files=tuple(file for file in project.files if file.path != argv_of(project)[0]), repo="")

@@ -21,10 +21,10 @@ def run_tests(task: Dict[str, Any]) -> bool:
         json.dump(dict(task["job"], secret=secret), job)
         job.seek(0)
         status = subprocess.call(
-            [sys.executable, os.path.join(HERE, f"mendgym_{task['runner']}.py")],
+            [sys.executable, os.path.join(HERE, task["program"])],
             stdin=job,
             stdout=sys.stderr,
-            env=dict(os.environ, PYTHONPATH=roots),
+            env=dict(os.environ, PYTHONPATH=roots, **task["env"]),
             close_fds=False,
             preexec_fn=lambda: _hand_over(report.fileno()),
         )

@@ -10,19 +10,26 @@ import verifiers.v1 as vf
 from pydantic import Field
 
 from mendgym import drift
+from mendgym.drift.lab import MOST_CHANGES
 from mendgym.drift.seeded import breakable
 from mendgym.episodes.breaking import Breaking, Brief, Payroll
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import MendgymError
+from mendgym.grade.grader import Grader
 from mendgym.integrations.verifiers import repair as single
 from mendgym.task import Task
 
-_lab = cache(drift.Lab)  # one for each grader
+
+@cache
+def _lab(grader: Grader, side: str, changes: int) -> drift.Lab:
+    return drift.Lab(grader, side=side, changes=changes)
 
 
 class DriftData(vf.TaskData):
     script: str
     category: str
+    side: str = "script"
+    changes: int = 1
 
 
 class DriftTask(vf.Task[DriftData, vf.State, single.ScoringConfig]):
@@ -38,15 +45,17 @@ class DriftScoringConfig(single.ScoringConfig):
 
 class DriftConfig(vf.TasksetConfig):
     split: Literal["train", "test"] = "train"
+    side: Literal["script", "library"] = "script"
+    changes: int = Field(1, ge=1, le=MOST_CHANGES)
     task: DriftScoringConfig = DriftScoringConfig()
 
 
 class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
-        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task))
+        game = {"side": self.config.side, "changes": self.config.changes}
+        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task), *game.values())
         for name, category in breakable(scripts):
-            prompt = drift.generator_prompt(scripts[name], category, lab.versions)
-            data = DriftData(id=f"{name} {category}", name=name, prompt=prompt, script=scripts[name], category=category)
+            data = DriftData(id=f"{name} {category}", **Brief.of(name, scripts[name], category, lab)._asdict(), **game)
             yield DriftTask(data, self.config.task)
 
 
@@ -56,6 +65,7 @@ class DriftEnvConfig(vf.EnvConfig):
     repairs: int = Field(4, ge=1)
     """Replies to each valid proposal. The share that resolve it sets the generator's reward."""
     compact: bool = False
+    evidence: bool = True
 
 
 class DriftEnv(vf.Env[DriftEnvConfig]):
@@ -68,8 +78,8 @@ class DriftEnv(vf.Env[DriftEnvConfig]):
         if not proposal.ok:
             return
         brief = Brief(task.data.name, task.data.script, task.data.category, task.data.prompt)
-        settings = EpisodeSettings(compact=self.config.compact)
-        episode = Breaking(brief, _lab(single.grader_of(task.config)), settings)
+        settings = EpisodeSettings(compact=self.config.compact, evidence=self.config.evidence)
+        episode = Breaking(brief, _lab(single.grader_of(task.config), task.data.side, task.data.changes), settings)
         made = await asyncio.to_thread(episode.propose, single.completion_of(proposal))
         rate = await self._solve_rate(episode, made, task.config, agents) if isinstance(made, Task) else None
         (reward,) = self._payroll.pay([made], [rate])

@@ -44,6 +44,7 @@ def completion_of(trace: Any) -> Completion:
 class RepairData(vf.TaskData):
     """Every trace holds a copy, so it only says where the task is."""
 
+    id: str | None = None  # the verifiers that prime-rl pins has none
     source: str = ""
     clones: tuple[str, ...] = ()
 
@@ -74,7 +75,7 @@ def reward_of(verdict: Verdict, trace: Any) -> float:
 
 def stored_task(data: RepairData) -> Task:
     with _loading:
-        return _store(data.source, data.clones)[data.id]
+        return _store(data.source, data.clones)[str(data.id)]
 
 
 @cache
@@ -89,6 +90,7 @@ class RepairConfig(vf.TasksetConfig):
     max_tokens: int = 8_000
     """The prompt's budget."""
     compact: bool = False
+    evidence: bool = True
     task: ScoringConfig = ScoringConfig()
 
 
@@ -98,7 +100,9 @@ class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
         if not config.tasks:
             raise DataError("name the task file with --env.taskset.tasks.")
         grader_of(config.task)  # a bad value is found before training starts
-        for task, prompt in prompted_tasks(config.tasks, config.clones, config.max_tokens, compact=config.compact):
+        for task, prompt in prompted_tasks(
+            config.tasks, config.clones, config.max_tokens, compact=config.compact, evidence=config.evidence
+        ):
             data = RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
             yield RepairTask(data, config.task)
 

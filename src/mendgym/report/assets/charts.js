@@ -1,6 +1,7 @@
 // Bars, histograms and curves.
 
 const WIDTH = 420, HEIGHT = 170, LEFT = 42, RIGHT = 12, TOP = 8, BOTTOM = 22, BINS = 20, COLOURS = 8;
+const DASHES = ["none", "7 3", "2 3", "9 3 2 3"];
 
 function bar(label, share, text, tone, onclick) {
   const track = h("span.track", {}, h(`span.filled.${tone}`, { style: { width: `${100 * Math.min(1, share)}%` } }));
@@ -38,23 +39,39 @@ function histogram(label, values) {
   }));
 }
 
+// Round limits just outside the values, an even number of steps apart so that the middle is round too.
+function fitted(values, isShare) {
+  const [least, most] = extent(values, Infinity, -Infinity), wanted = Math.max(most - least, 0.04) / 4;
+  const step = [0.01, 0.02, 0.05, 0.1, 0.25, 0.5].find((size) => size >= wanted) ?? Math.ceil(wanted);
+  const low = Math.floor(least / step + 1e-9), steps = evenAbove(Math.ceil(most / step - 1e-9) - low);
+  const over = isShare ? Math.max(0, (low + steps) * step - 1) : 0;
+  return [low * step - over, (low + steps) * step - over];
+}
+
 // Each of `series` has a name and points of [round, value]. Training figures are noisy, so their line is a running mean.
 function curves(title, series, { isShare = true, smooth = true } = {}) {
   series = series.filter(({ points }) => points.length);
   if (!series.length) return null;
   const every = series.flatMap(({ points }) => points), text = isShare ? percent : decimal;
   const lastRound = evenAbove(extent(every.map(([round]) => round), 0, 1)[1]);
-  const [low, high] = extent(every.map(([, value]) => value), 0, 1);
-  const { picture, x, y } = axes(title, [0, lastRound], [Math.floor(low), Math.ceil(high)], count, text);
+  const { picture, x, y } = axes(title, [0, lastRound], fitted(every.map(([, value]) => value), isShare), count, text);
   const span = smooth ? Math.max(1, Math.round(lastRound / 10)) : 1;
-  series.forEach(({ name, points }, at) => {
+  // Later lines are thinner and dashed otherwise, so that one shows through another that has the same values.
+  const lines = series.map(({ name, points }, at) => {
     const means = points.map(([round], end) => [round, mean(points.slice(Math.max(0, end + 1 - span), end + 1).map(([, v]) => v))]);
-    picture.append(svg("g", { class: `series c${at % COLOURS}` },
-      svg("polyline", { points: means.map(([round, value]) => `${x(round)},${y(value)}`).join(" ") }),
-      points.map(([round, value]) => svg("circle", { cx: x(round), cy: y(value), r: span > 1 ? 1.5 : 3, class: span > 1 && "faint" },
-        svg("title", {}, `${name}, round ${round}: ${text(value)}`)))));
+    const size = 1 + (series.length - 1 - at) / Math.max(2, series.length - 1);
+    return svg("g", { class: `series c${at % COLOURS}` },
+      svg("polyline", { points: means.map(([round, value]) => `${x(round)},${y(value)}`).join(" "), "stroke-width": 1.4 * size, "stroke-dasharray": DASHES[at % DASHES.length] }),
+      points.map(([round, value]) => svg("circle", { cx: x(round), cy: y(value), r: (span > 1 ? 1.2 : 2) * size, class: span > 1 && "faint" },
+        svg("title", {}, `${name}, round ${round}: ${text(value)}`))));
   });
-  return card(title, picture, h("div.legend", {}, series.map(({ name }, at) => h(`span.c${at % COLOURS}`, {}, name))));
+  const keys = series.map(({ name }, at) => h("button", { "aria-pressed": "false", title: "Show only this line", onclick: () => {
+    const isAlone = keys[at].getAttribute("aria-pressed") === "false";
+    keys.forEach((key, other) => key.setAttribute("aria-pressed", String(isAlone && other === at)));
+    lines.forEach((line, other) => line.classList.toggle("dimmed", isAlone && other !== at));
+  } }, h(`span.c${at % COLOURS}`, {}, name)));
+  return card(title, fill(picture, {}, lines), h("div.legend", {}, keys),
+    span > 1 && h("p.muted.small", {}, `Each line is a running mean over ${span} rounds, and each dot one round.`));
 }
 
 function trainingCurves(events) {
@@ -70,8 +87,8 @@ function trainingCurves(events) {
     curves("Mean reward by role", matching(rounds, /^(\w+)\/reward$/), { isShare: false }),
     curves("Repair agent", matching(rounds, /^repair\/(applied|resolved|no_signal)$/)),
     curves("Drift generator", matching(rounds, /^drift\/(valid|distinct|no_signal)$/)),
-    curves("Solve rate by category", matching(rounds, /^repair\/resolved\/(?!(?:tasks|real|self-play|retry)$)(.+)$/)),
-    curves("Solve rate by source", matching(rounds, /^repair\/resolved\/(tasks|real|self-play|retry)$/)),
+    curves("Solve rate by category", matching(rounds, /^repair\/resolved\/(?!(?:tasks|real|self-play|retry|revisit)$)(.+)$/)),
+    curves("Solve rate by source", matching(rounds, /^repair\/resolved\/(tasks|real|self-play|retry|revisit)$/)),
     curves("Held out", matching(evaluations, /^([^/]+)\/(resolved|valid)$/), { smooth: false }),
   ];
 }

@@ -8,6 +8,7 @@ const PARTS = {
   style: "likeness of the added text", fixed: "share of FAIL_TO_PASS that passes", kept: "share of PASS_TO_PASS that passes",
 };
 
+const OPEN_FAILURES = 5, MOST_OTHERS = 32;
 const block = (title, ...children) => h("div.block", {}, h("h3", {}, title), children);
 const verbatim = (text) => h("pre", {}, text);
 const folded = (title, text) => text && h("details", {}, h("summary", {}, title), verbatim(text));
@@ -28,10 +29,26 @@ function stepView(step) {
     step.feedback && h("pre.feedback", {}, step.feedback));
 }
 
-function detailView(entry, texts) {
+function failuresView({ failures = [], failed }) {
+  const views = failures.map(({ id, status, message }) => block(`${id}: ${status}`, message && verbatim(message)));
+  const more = (failed ?? 0) - Math.min(OPEN_FAILURES, views.length), dropped = (failed ?? 0) - views.length;
+  return [views.slice(0, OPEN_FAILURES), more > 0 && h("details.more", {},
+    h("summary", {}, `${count(more)} more ${more === 1 ? "test" : "tests"} did not pass`), views.slice(OPEN_FAILURES),
+    dropped > 0 && h("p.muted", {}, `Not kept in this report: ${count(dropped)}.`))];
+}
+
+function othersView(entry, replies, open) {
+  const shown = replies.slice(0, MOST_OTHERS);
+  return replies.length > 1 && h("div.others", { role: "group", "aria-label": "Replies to this task" }, shown.map((other, at) =>
+    h("button", { "aria-pressed": String(other === entry), "data-key": `other ${other.number}`, onclick: () => open(other) },
+      other.model ?? other.source ?? `Reply ${at + 1}`, " ", badge(other.outcome), " ", other.reward != null && decimal(other.reward))),
+    replies.length > shown.length && h("span.muted", {}, `and ${count(replies.length - shown.length)} more`));
+}
+
+function detailView(entry, texts, replies, open) {
   const [patch, gold, prompt, output] = ["patch", "gold", "prompt", "output"].map((key) => texts[entry[key] ?? 0]);
   const facts = [
-    entry.model, entry.role, entry.round != null && `round ${entry.round}`, entry.stage, entry.category,
+    entry.model, entry.role, entry.round != null && `round ${entry.round}`, entry.stage, entry.category && words(entry.category),
     entry.reward != null && `reward ${decimal(entry.reward)}`, entry.similarity != null && `similarity ${decimal(entry.similarity)}`,
     entry.audit && `audit ${entry.audit}`,
   ];
@@ -39,9 +56,10 @@ function detailView(entry, texts) {
     fill(bar(name, value, decimal(value), "neutral"), { title: PARTS[name] }, []));
   return h("article.card", { id: "detail" },
     h("h2", {}, entry.id, badge(entry.outcome)),
-    h("p.muted", {}, facts.filter(Boolean).map(words).join(" · ")),
+    h("p.muted", {}, facts.filter(Boolean).join(" · ")),
+    othersView(entry, replies, open),
     entry.suspect && h("p.notice", {}, entry.suspect),
-    entry.detail && h("p", {}, entry.detail),
+    entry.detail && h("p.detail", {}, entry.detail),
     h("div.beside", {},
       patch ? block(entry.steps ? "Best patch" : "Model's patch", diffView(patch)) : !entry.steps && block("Reply", verbatim(entry.reply || "(none)")),
       gold && block("Gold patch", diffView(gold))),
@@ -49,7 +67,7 @@ function detailView(entry, texts) {
     entry.violations && block("Guard", h("ul", {}, entry.violations.map((violation) => h("li", {}, violation)))),
     entry.repairs && block("Repairs", h("ul", {}, entry.repairs.map(({ kind, path, detail }) =>
       h("li", {}, h("b", {}, words(kind)), " ", [path, detail].filter(Boolean).join(": "))))),
-    entry.failures?.map(({ id, status, message }) => block(`${id}: ${status}`, message && verbatim(message))),
+    failuresView(entry),
     entry.steps && h("ol.steps", {}, entry.steps.map(stepView)),
     folded("Test output", output), folded("Whole reply", patch && entry.reply), folded("Prompt", prompt));
 }

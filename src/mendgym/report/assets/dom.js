@@ -38,6 +38,7 @@ const TONES = {
   warning: ["unresolved", "failing", "diverged", "timed_out", "out_of_attempts", "out_of_tokens", "does_not_break"],
   fault: ["bad_input", "error"],
 };
+const TESTED = ["resolved", "unresolved", "diverged", "timed_out", "cheated"];
 const toneOf = (outcome) => Object.keys(TONES).find((tone) => TONES[tone].includes(outcome)) ?? "bad";
 const badge = (outcome) => h(`span.badge.${toneOf(outcome)}`, {}, words(outcome));
 const card = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);

@@ -172,11 +172,17 @@ def execute(argv: List[str]) -> int:
         return 127
 
 
-def run_script(argv: List[str], on_error: Callable[[str], object] = str) -> int:
+def _run_as_main(path: str) -> None:
+    runpy.run_path(path, run_name="__main__")
+
+
+def run_script(
+    argv: List[str], on_error: Callable[[str], object] = str, run_path: Callable[[str], None] = _run_as_main
+) -> int:
     """Do what `python SCRIPT` does, its shutdown included."""
     sys.argv = argv
     try:
-        runpy.run_path(argv[0], run_name="__main__")
+        run_path(argv[0])
         status = 0
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)

@@ -77,14 +77,30 @@ def end_descendants(group: int = 0, spared: Collection[int] = ()) -> None:
 
 def end_largest_over(limit_bytes: int) -> bool:
     """Whether the descendants together held more memory than that, so that one had to go."""
+    largest = largest_over(limit_bytes)
+    if largest:
+        kill(largest)
+    return bool(largest)
+
+
+def own_memory() -> int:
+    return int([*_about("self", "statm").split(), b"0", b"0"][1]) * _PAGE
+
+
+def cpu_seconds(*, is_own_proc: bool) -> float:
+    """Of the run's processes. With `is_own_proc`, /proc shows no others."""
+    pids = filter(str.isdigit, os.listdir("/proc")) if is_own_proc else map(str, descendants())
+    ticks = (int(field) for pid in pids for field in _about(pid, "stat").rpartition(b")")[2].split()[11:15])
+    return sum(ticks) / os.sysconf("SC_CLK_TCK")
+
+
+def largest_over(limit_bytes: int) -> int:
+    """The largest descendant, if together they hold more memory than that, and otherwise 0."""
     sizes = {pid: int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE for pid in descendants()}
     if sum(sizes.values()) > limit_bytes:  # pages that forks share were counted for each
         shares = {pid: _about(pid, "smaps_rollup").partition(b"Pss:")[2].split() for pid in sizes}
         sizes.update({pid: int(share[0]) * 1024 for pid, share in shares.items() if share})
-    if sum(sizes.values()) <= limit_bytes:
-        return False
-    kill(max(sizes, key=sizes.__getitem__))
-    return True
+    return max(sizes, key=sizes.__getitem__) if sum(sizes.values()) > limit_bytes else 0
 
 
 def kill(pid: int, number: int = signal.SIGKILL) -> None:

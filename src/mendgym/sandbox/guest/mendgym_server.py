@@ -20,15 +20,21 @@ from typing import Any, Callable, Dict, List, Optional
 import mendgym_isolate as isolate
 import mendgym_launch as launch
 import mendgym_shell as shell
-from mendgym_process import Capped, end_descendants, exit_code, fork
+from mendgym_process import Capped, cpu_seconds, end_descendants, exit_code, fork, largest_over, own_memory
 
 Json = Dict[str, Any]
+
+_TICK_S, _MEMORY_CHECK_S = 0.25, 0.03
+_OUT_OF_MEMORY = 134  # as after an abort, and not as after a kill, which may have come from outside
 
 
 def main() -> None:
     config = json.loads(sys.argv[1])
     if config.get("leave_root"):
         isolate.leave_root(config["leave_root"])
+    programs, path = os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)
+    if programs not in path.split(os.pathsep):  # an image may leave it to a script to activate its environment
+        os.environ["PATH"] = programs + os.pathsep + path
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -91,10 +97,16 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
     streams = {output: Capped(limits["output_bytes"]), report: Capped(limits["report_bytes"]), faults: Capped(10000)}
     watched, deadline = [*streams], started + limits["timeout_s"]
     ready: List[int] = []
+    paused = 0.0
     # The first process alone holds `faults`, so that pipe closes when the run is over, whatever it left running.
     while faults in watched and requests not in ready and time.monotonic() < deadline:
-        ready = select.select([*watched, requests], [], [], max(0, deadline - time.monotonic()))[0]
+        asked = time.monotonic()
+        ready = select.select([*watched, requests], [], [], max(0, min(_TICK_S, deadline - asked)))[0]
+        if time.monotonic() - asked > 2 * _TICK_S:  # the machine stood still, which is not the run's time
+            paused += time.monotonic() - asked
+            deadline += time.monotonic() - asked
         watched = [stream for stream in watched if stream not in ready or streams[stream].read(stream)]
+    unreaped_s = cpu_seconds(is_own_proc=config["isolate"]) if faults in watched else 0.0
     if faults in watched:
         os.kill(first, signal.SIGKILL)
     status = os.waitpid(first, 0)[1]
@@ -116,8 +128,8 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
         "timed_out": faults in watched,
         "output": streams[output].text(),
         "report": streams[report].text(),
-        "wall_s": time.monotonic() - started,
-        "cpu_s": usage.ru_utime + usage.ru_stime + time.process_time(),
+        "wall_s": time.monotonic() - started - paused,
+        "cpu_s": max(unreaped_s, usage.ru_utime + usage.ru_stime) + time.process_time(),
     }
 
 
@@ -136,10 +148,23 @@ def _first_process(config: Json, request: Json, scratch: str, output: int, repor
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     temporary = "/tmp" if config["isolate"] else scratch
     command = fork(lambda: launch.run(config, request, workspace, temporary, faults))
+    if not config.get("once"):  # a container has a limit of its own
+        _cap_memory((request["limits"]["memory_mb"] << 20) + own_memory(), 1 if config["isolate"] else 10)
     while True:
         pid, status = os.wait()
         if pid == command:
             return exit_code(status)
+
+
+def _cap_memory(limit_bytes: int, slower: int) -> None:
+    def check(*ignored: Any) -> None:
+        if largest_over(limit_bytes):
+            os.write(2, b"\n[The run's processes together went over the memory limit.]\n")
+            os._exit(_OUT_OF_MEMORY)
+        signal.setitimer(signal.ITIMER_REAL, _MEMORY_CHECK_S * slower)
+
+    signal.signal(signal.SIGALRM, check)
+    signal.setitimer(signal.ITIMER_REAL, _MEMORY_CHECK_S * slower)
 
 
 if __name__ == "__main__":

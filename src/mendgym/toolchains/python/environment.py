@@ -2,12 +2,12 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from mendgym.forking import run as run_here
 from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, File, Interpreter
@@ -72,7 +72,7 @@ def keep_bytecode(environment: Environment, run: SuiteRun) -> None:
     paths = [path for name in new if any(map((path := (tree / name).resolve()).is_relative_to, ours))]
     if paths:
         command = [find_python(python).command, "-I", "-S", str(guest_folder() / "mendgym_bytecode.py")]
-        subprocess.run(command, input=b"\0".join(map(os.fsencode, paths)), env={}, capture_output=True, umask=0o022)
+        run_here(command, b"\0".join(map(os.fsencode, paths)), env={}, umask=0o022)
 
 
 @lru_cache(maxsize=256)

@@ -76,7 +76,7 @@ class Go(Runner):
         printed: Dict[str, str] = defaultdict(str)
         ended: Dict[str, str] = {}
         for line in done.stdout.split("\n"):
-            event = json.loads(line) if line.startswith('{"') else {"Output": line + "\n"}
+            event = _event(line)
             name = event.get("Test", "")
             printed[name] += re.sub(r"(?m)^(=== |\s*--- (PASS|FAIL|SKIP): ).*\n", "", event.get("Output", ""))
             if name and event.get("Action") in _STATUSES and ended.get(name) != "failed":
@@ -91,6 +91,14 @@ class Go(Runner):
         print(printed[""].strip())
         self._crashed = bool(done.returncode) and (started != set(ended) or "panic: " in done.stdout)
         return started
+
+
+def _event(line: str) -> Dict[str, str]:
+    """The compiler's own lines, and one that another process has cut into, are only output."""
+    try:
+        return {key: str(value) for key, value in json.loads(line).items()}
+    except (ValueError, AttributeError, RecursionError):
+        return {"Output": line + "\n"}
 
 
 def _import_path(folder: str) -> str:

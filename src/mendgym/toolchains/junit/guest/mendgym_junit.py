@@ -23,6 +23,13 @@ def _result(case: ElementTree.Element) -> Tuple[str, str, str, List[str]]:
     return test_id, _STATUSES[problem.tag], "\n".join(filter(None, [problem.get("message"), problem.text])), aliases
 
 
+def read_results(paths: List[str], status: int) -> List[Tuple[str, str, str, List[str]]]:
+    try:
+        return [_result(case) for path in paths for case in ElementTree.parse(path).iter("testcase")]
+    except (ElementTree.ParseError, ValueError, LookupError) as error:  # the last two are for its encoding
+        sys.exit(f"The command's report is not valid XML ({error}). Its exit code was {status}.")
+
+
 def main() -> int:
     job, report = mendgym_report.start()
     pattern = job["report"] or os.path.join(tempfile.mkdtemp(), "report.xml")
@@ -30,11 +37,7 @@ def main() -> int:
         os.unlink(stale)
     status = subprocess.call([part.replace("{report}", pattern) for part in job["command"]] + job["targets"])
     paths = sorted(glob.glob(pattern, recursive=True))
-    try:
-        cases = [case for path in paths for case in ElementTree.parse(path).iter("testcase")]
-    except ElementTree.ParseError as error:
-        sys.exit(f"The command's report is not valid XML ({error}). Its exit code was {status}.")
-    results = [_result(case) for case in cases]
+    results = read_results(paths, status)
     ran = {test_id for test_id, outcome, _, _ in results if outcome != "skipped"}
     for test_id, outcome, message, aliases in results:
         if outcome != "skipped" or test_id not in ran:  # ids may lack the file, so another file may skip a namesake

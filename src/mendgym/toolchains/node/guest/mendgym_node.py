@@ -56,16 +56,22 @@ class Node(Runner):
         if not suites and done.returncode:
             self.result(files[0], "", "error", _tidy(done.stdout))
         for suite in suites:
-            file, cases = os.path.relpath(suite["name"] or files[0]), suite["assertionResults"]
-            for case in cases:
-                titles = [title for title in (*case["ancestorTitles"], case["title"]) if title]
-                status = case["status"] if case["status"] in ("passed", "failed") else "skipped"
-                message = _tidy("\n".join(map(str, case.get("failureMessages") or ())))
-                aliases = " > ".join([file, *titles]), " ".join(titles), case["title"]
-                self.result(file, " > ".join(titles), status, message, aliases)
-            if suite.get("status") == "failed" and not any(case["status"] == "failed" for case in cases):
-                self.result(file, "", "error", _tidy(suite.get("message") or done.stdout))
+            try:
+                self._report_file(os.path.relpath(suite["name"] or files[0]), suite, done.stdout)
+            except (LookupError, TypeError, AttributeError, ValueError):
+                sys.exit("The runner's report is not in Jest's format.")
         return True
+
+    def _report_file(self, file: str, suite: Dict[str, Any], printed: str) -> None:
+        cases = suite["assertionResults"]
+        for case in cases:
+            titles = [title for title in (*case["ancestorTitles"], case["title"]) if title]
+            status = case["status"] if case["status"] in ("passed", "failed") else "skipped"
+            message = _tidy("\n".join(map(str, case.get("failureMessages") or ())))
+            aliases = " > ".join([file, *titles]), " > ".join(titles), " ".join(titles), case["title"]
+            self.result(file, " > ".join(titles), status, message, aliases)
+        if suite.get("status") == "failed" and not any(case["status"] == "failed" for case in cases):
+            self.result(file, "", "error", _tidy(suite.get("message") or printed))
 
     def _command(self, report: str) -> List[str]:
         runner, options = self.job["runner"], self.job["command"]
@@ -86,7 +92,7 @@ def _read_report(path: str) -> List[Dict[str, Any]]:
     try:
         with open(path, encoding="utf-8") as file:
             return list(json.load(file)["testResults"])
-    except (OSError, ValueError):  # the runner died
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):  # the runner died
         return []
 
 

@@ -10,14 +10,16 @@ import mendgym_report
 _MOST_NAMES = 2500  # they go on a command line
 
 
-def report_loaded(report: mendgym_report.Report, workspace: str) -> None:
+def report_loaded(report: mendgym_report.Report, workspace: str, is_preloaded: bool) -> None:
     modules = {name: vars(module) for name, module in list(sys.modules.items()) if type(module) is ModuleType}
     files = {name: str(found.get("__file__") or "") for name, found in modules.items()}
+    report.send(loaded="files", names=[path.replace(workspace + os.sep, "", 1) for path in files.values()])
+    if is_preloaded:
+        return
     own = {name.split(".")[0] for name, path in files.items() if path.startswith((workspace + os.sep, "/tmp/pytest-"))}
     unfit = own | {name.split(".")[0] for name, found in modules.items() if _depends_on_the_run(found, own)}
     names = [name for name in modules if name.split(".")[0] not in unfit and not name.startswith(("__", "mendgym"))]
     report.send(loaded="dependencies", names=[name for name in names if files[name]][:_MOST_NAMES])
-    report.send(loaded="files", names=[path.replace(workspace + os.sep, "", 1) for path in files.values()])
 
 
 def _depends_on_the_run(names: Dict[str, Any], own: Set[str]) -> bool:

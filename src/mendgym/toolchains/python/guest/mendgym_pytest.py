@@ -97,7 +97,7 @@ def main() -> int:
     targets = [target for target in job["targets"] if os.path.exists(target.partition("::")[0])] or job["targets"]
     status = int(pytest.main([*arguments, *job["command"], "--maxfail=0", *targets], plugins=[Reporter(report, job)]))
     report.check()
-    mendgym_modules.report_loaded(report, workspace)
+    mendgym_modules.report_loaded(report, workspace, job.get("is_preloaded", False))
     report.send(finished=True)
     return status
 

@@ -101,7 +101,7 @@ def main() -> None:
             unittest.main(module=None)
     finally:
         report.check()
-        mendgym_modules.report_loaded(report, workspace)
+        mendgym_modules.report_loaded(report, workspace, job.get("is_preloaded", False))
         report.send(finished=_outermost[0] is None)
 
 

@@ -1,0 +1,58 @@
+"""mendgym statements"""
+
+import argparse
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from mendgym.cli import flags
+from mendgym.cli.grading import add_environments, add_sandbox, grader_of
+from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
+from mendgym.cli.validate import sift_and_report
+from mendgym.errors import DataError
+from mendgym.mining.statements import flagged, with_interface
+from mendgym.policy.model import PromptError
+from mendgym.solve.reporting import as_a_report
+from mendgym.solve.settings import AskingSettings
+from mendgym.sources.candidates import Candidate, Skip
+from mendgym.sources.taskfile import digest_of, load_tasks
+from mendgym.task import Task
+
+_ASKING = AskingSettings(temperature=0.7, reply_tokens=2_048)
+_FLAGS = ("needs_interface", "spells_out_fix", "rewrite_failed")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    flags.add_tasks(parser)
+    flags.add_output(parser, required=True)
+    flags.add_flag(parser, "--rewrite", "have a model write each as a bug report, from the failing tests' output")
+    flags.add_flag(parser, "--add-interface", "append the names and messages that the hidden tests need")
+    flags.add_flag(parser, "--drop-flagged", "leave out the tasks that are still flagged after that")
+    flags.add_workers(parser)
+    add_model(parser, _ASKING)
+    add_environments(parser)
+    add_sandbox(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    flags.open_output(options, options.tasks)
+    options.prompt_tokens, options.samples = options.prompt_tokens or _ASKING.prompt_tokens, 1
+    policy, settings = policy_of(options) if options.rewrite else None, flags.filled(AskingSettings, options)
+
+    def reviewed(task: Task) -> Task | Skip:
+        try:
+            task = as_a_report(task, policy, grader, settings) if policy else task
+        except (DataError, PromptError) as error:
+            task = replace(task, extra={**task.extra, "rewrite_failed": str(error)})
+        task = flagged(with_interface(task) if options.add_interface else task)
+        found = [flag for flag in _FLAGS if task.extra.get(flag)]
+        counts.update(found)
+        return Skip(found[0].replace("_", " ")) if found and options.drop_flagged else task
+
+    counts: Counter[str] = Counter()
+    with grader_of(options) as grader:
+        tasks = load_tasks(options.tasks, clones=options.clones)
+        candidates = (Candidate(task.id, partial(reviewed, task), digest_of(task)) for task in tasks)
+        sift_and_report(candidates, "tasks", options, tasks_at_a_time(options, grader))
+    print(f"Flagged in this run: {', '.join(f'{counts[flag]:,} {flag}' for flag in _FLAGS)}.")
+    return 0

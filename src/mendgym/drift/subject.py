@@ -1,0 +1,137 @@
+"""One working script, and the breakages of it that have been checked by running them."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from mendgym.checks.training.blame import remedy_for
+from mendgym.checks.training.fingerprint import TrainingRun, differences
+from mendgym.checks.training.guard import script_violations
+from mendgym.checks.training.probe import Probe
+from mendgym.drift.library import Release, UnfitError, Usage, release_for
+from mendgym.drift.proposal import Invalid, Proposal
+from mendgym.drift.recovery import undecidable
+from mendgym.drift.syntax import Script
+from mendgym.toolchains.evidence import Evidence
+from mendgym.toolchains.model import Project
+
+_CLEARLY = 20  # times the tolerances, so that no secret seed lets a silent change pass
+_NO_CHANGE = Invalid("no_change", "Nothing in the script matches the parameters.")
+
+
+class Breakage(NamedTuple):
+    broken: str
+    fixed: str
+    statement: str
+    evidence: Evidence
+    release: tuple[str, ...] = ()
+
+
+class Subject:
+    def __init__(self, script: str, project: Project, probe: Probe) -> None:
+        self.script, self.project, self._probe = script, project, probe
+
+    @cached_property
+    def _again(self) -> TrainingRun:
+        return self._probe.run_again(self.script, self.project, lists_calls=True)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.script, self._again.calls)
+
+    @cached_property
+    def fault(self) -> str:
+        """Why the script cannot serve as a reference, if it cannot."""
+        run = self.run(self.script)
+        if run.failure or not run.steps:
+            return f"{run.failure[-600:]}\n{remedy_for(run)}".strip() or "it takes no optimizer step."
+        varying = next(differences(self._again, run), "")
+        return varying and f"run a second time, {varying}."
+
+    def run(self, script: str, release: tuple[str, ...] = ()) -> TrainingRun:
+        return self._probe.run(script, replace(self.project, runtime=replace(self.project.runtime, release=release)))
+
+    def edited(self, broken: str, proposal: Proposal | None) -> Breakage | Invalid:
+        """The script's side. Several changes come without a proposal, each having been checked alone."""
+        try:
+            working, edited = Script(self.script), Script(broken)
+        except ValueError:
+            return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
+        if working.is_same(broken):
+            return _NO_CHANGE
+        if tricks := script_violations(broken, [self.script]):
+            return Invalid("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
+        if proposal and (foreign := self._outside_the_libraries(proposal)):
+            return foreign
+        run = self.run(broken)
+        if not run.raised:
+            return Invalid("does_not_break", run.failure or "The script still runs to its end, so there is no trace.")
+        if lost := proposal and undecidable(working, edited, proposal, run.error, run.evidence):
+            return Invalid("unrecoverable", f"Neither the script nor the trace gives back {lost}.")
+        return Breakage(broken, self.script, run.failure, run.evidence)
+
+    def released(self, proposals: Sequence[Proposal]) -> Breakage | Invalid:
+        """The library's side."""
+        parts = [release_for(self.usage, proposal) for proposal in proposals]
+        if invalid := next((part for part in parts if isinstance(part, Invalid)), None):
+            return invalid
+        release = Release.joined([part for part in parts if isinstance(part, Release)])
+        fixed, before = self.usage.script.edited(release.edits), self.run(self.script)
+        run = self.run(self.script, release.texts)
+        if not run.raised and (run.failure or not any(differences(run, before, outputs=False, slack=_CLEARLY))):
+            return Invalid("does_not_break", run.failure or "The script trains as it did.")
+        if script_violations(fixed, [self.script]):
+            return Invalid("malformed", "The repair that it calls for would count as cheating.")
+        if release.edits and (fault := self._unlike(self.run(fixed, release.texts), before)):
+            return Invalid("unrecoverable", f"The script cannot simply follow that change: {fault}")
+        if not release.edits and not self._unlike(self.run(_without_line(self.script, run), release.texts), before):
+            return Invalid("does_not_break", "The script does as well without that call.")
+        statement = run.failure or silent_statement(run, [before])
+        shown = f"{statement}\n{run.evidence.text}"
+        if len(parts) == 1 and (unseen := [word for word in _words_needed(self.script, fixed) if word not in shown]):
+            return Invalid("unrecoverable", f"Neither the trace nor the library shows {unseen[0]}.")
+        return Breakage(self.script, fixed, statement, run.evidence, release.texts)
+
+    @staticmethod
+    def _unlike(run: TrainingRun, before: TrainingRun) -> str:
+        return run.error or next(differences(run, before), "")
+
+    def _outside_the_libraries(self, proposal: Proposal) -> Invalid | None:
+        """Python's own functions, and the script's, are the same after any release."""
+        script, params = self.usage.script, proposal.params
+        name = params.get("old_name") or params.get("function_name") or params.get("config_class")
+        if module := params.get("old_module"):
+            imports = [node for node in script.nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+            names = {
+                a.asname or a.name for n in imports for a in n.names if module in (getattr(n, "module", ""), a.name)
+            }
+            calls = [call for call in script.calls() if ast.unparse(call.func).partition(".")[0] in names]
+        else:
+            calls = list(script.calls(name.removesuffix(".__init__"))) if name else []
+        try:
+            found = self.usage.to_libraries(calls) if calls else []
+        except UnfitError as error:
+            return error.invalid
+        if proposal.primitive_type == "RenameApiCall" and any(self.usage.about(c)["kind"] == "object" for c in found):
+            return Invalid("implausible", f"{name} is the script's own variable.")
+        return None
+
+
+def silent_statement(run: TrainingRun, references: Sequence[TrainingRun]) -> str:
+    found = min((list(differences(run, reference)) for reference in references), key=len)
+    lines = "".join(f"\n- {difference}" for difference in found)
+    return lines and f"The script raises no error, but no longer trains as it did before the upgrade:{lines}"
+
+
+def _without_line(script: str, run: TrainingRun) -> str:
+    lines = script.split("\n")
+    for _, number in run.frames[-1:]:
+        lines[number - 1 : number] = [re.sub(r"\S.*", "pass", line) for line in lines[number - 1 : number]]
+    return "\n".join(lines)
+
+
+def _words_needed(script: str, fixed: str) -> set[str]:
+    return {*re.findall(r"[A-Za-z_]\w*", fixed)} - {*re.findall(r"[A-Za-z_]\w*", script)}

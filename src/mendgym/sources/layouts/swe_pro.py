@@ -1,0 +1,33 @@
+"""SWE-bench Pro. Its lists are Python literals, and much of its text is encoded twice."""
+
+import json
+from contextlib import suppress
+
+from mendgym.sources import columns
+from mendgym.sources.layouts.parts import Row, has, unless_runnable, with_sections, without
+
+
+def fits(row: Row) -> bool:
+    return has(row, "fail_to_pass", "patch") and not has(row, "FAIL_TO_PASS")
+
+
+def in_our_columns(row: Row) -> Row:
+    statement, requirements, interface = (
+        _text(row, name) for name in ("problem_statement", "requirements", "interface")
+    )
+    to_fix, tag = [*columns.strings(row, "fail_to_pass")], columns.text(row, "dockerhub_tag")
+    return without(row, "fail_to_pass", "pass_to_pass") | {
+        "problem_statement": with_sections(statement, Requirements=requirements, Interface=interface),
+        "FAIL_TO_PASS": to_fix,
+        "PASS_TO_PASS": [*columns.strings(row, "pass_to_pass")],
+        "test_runtime": {"image": f"jefzda/sweap-images:{tag}", "workdir": "/app"} if tag else None,
+        **unless_runnable(row, to_fix),
+    }
+
+
+def _text(row: Row, name: str) -> str:
+    text = columns.text(row, name)
+    with suppress(ValueError):
+        if text.startswith('"'):
+            return str(json.loads(text, strict=False))
+    return text

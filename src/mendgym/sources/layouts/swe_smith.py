@@ -1,0 +1,61 @@
+"""SWE-smith, whose `patch` writes the bug. The fix is its reverse."""
+
+import re
+from dataclasses import replace
+
+from mendgym.encoding import decode
+from mendgym.patch.reverse import reversed_diff
+from mendgym.sources import columns
+from mendgym.sources.clones import Clones
+from mendgym.sources.layouts.parts import Row, has, unless_runnable
+from mendgym.task import Task
+from mendgym.trees.git import git
+
+_ID = re.compile(r"[\w.-]+__[\w.-]+\.[0-9a-f]{8}\.\w+")
+_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
+
+
+def fits(row: Row) -> bool:
+    signs = str(row.get("repo")).startswith("swesmith/"), "swesmith" in str(row.get("image_name"))
+    return (any(signs) or bool(_ID.fullmatch(str(row.get("instance_id"))))) and has(row, "patch")
+
+
+def was_stored_backwards(row: Row) -> bool:
+    """The first release copied such rows as they were."""
+    return fits(row) and has(row, "image_name") and not (has(row, "layout") or row.get("test_patch"))
+
+
+def in_our_columns(row: Row) -> Row:
+    if columns.text(row, "test_patch").strip():
+        raise ValueError("it looks like SWE-smith's, yet has a test patch, so 'patch' may be the bug or the fix")
+    runtime = {"image": columns.text(row, "image_name"), "workdir": "/testbed", "python": _PYTHON}
+    found = {
+        "patch": reversed_diff(columns.text(row, "patch")),
+        "test_runtime": {"rules": "swe-smith", **(runtime if runtime["image"] else {})},
+    }
+    return {**row, **found, **unless_runnable(row, columns.strings(row, "FAIL_TO_PASS"))}
+
+
+def at_its_branch(task: Task, clones: Clones) -> Task:
+    """The branch's tip has the bug and lacks the files of the target tests, which its parent still has."""
+    if task.test_patch:
+        return task
+    if not (found := clones.with_branch(task.id)):
+        if task.base_commit:
+            return task
+        raise ValueError(f"no given clone has the branch {task.id}. Clone {task.repo} with all its branches")
+    clone, tip = found
+    only_deletes = not git(clone, "diff", "--name-only", "--diff-filter=d", f"{tip}~", tip)
+    restoring = (
+        "diff",
+        "--binary",
+        "--no-ext-diff",
+        "--no-color",
+        "--src-prefix=a/",
+        "--dst-prefix=b/",
+        tip,
+        f"{tip}~",
+    )
+    return replace(
+        task, base_commit=tip, clone=clone, test_patch=decode(git(clone, *restoring)) if only_deletes else ""
+    )
