@@ -64,3 +64,5 @@ if __name__ == "__main__":
             ]
         )
     print_table(["Memory", "Tasks", "Resolved (95%)", "Retries that repeat", "Tokens"], lines)
+    scores = [options.output / memory / "scores.jsonl" for memory in ("none", "errors", "full")]
+    subprocess.run([sys.executable, "-m", "mendgym", "compare", *scores], check=True)

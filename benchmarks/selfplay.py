@@ -1,88 +1,79 @@
-"""Does self-play learn? Two seeds, without and with gold patches, a shuffled-reward control, and SFT alone.
+"""Does self-play learn? Two seeds, a control with shuffled rewards, and SFT for as long as the first seed's rounds.
 
-Each run takes one core. The same command resumes, and once the runs are done it only prints the tables.
+Each run takes one core. The same command resumes, and once the runs are done it only prints the table.
 """
 
-import argparse
 import math
-import os
-import shutil
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
 from corpus import print_table
+from training import (
+    SELF_PLAY,
+    arguments,
+    events,
+    last_replies,
+    library_tasks,
+    on_all_cores,
+    repaired,
+    seeded_tasks,
+    train,
+    warm_start,
+    with_interval,
+)
 
+from mendgym.runs.comparison import sign_test
 from mendgym.train.config import load_config
-from mendgym.train.log import read_log
 
-RECIPE = Path(__file__).parent.parent / "examples/selfplay-cpu.toml"
-GOLD = ["repair.gold_when_stuck=true", "rounds=50"]
-PLAYED = {
-    "seed-0": [],
-    "seed-1": ["seed=1"],
-    "gold-0": GOLD,
-    "gold-1": ["seed=1", *GOLD],
-    "shuffled": ["seed=1", "shuffle_rewards=true"],
-}
+SEEDS = {"seed-0": 0, "seed-1": 1, "shuffled": 0, "sft": 0}
 STAGES = ("generating", "grading", "updating")
-# glibc otherwise hands each large tensor back to the kernel, and faults it in again.
-ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
+CONTROL = ["shuffle_rewards=true", "rounds=10"]
 SMOOTHING = 5
 
 
-def train(folder, *arguments):
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "console.txt").open("a") as console:
-        command = [sys.executable, "-m", "mendgym", "train", RECIPE, "-o", folder, *arguments]
-        if subprocess.run(command, env=os.environ | ONE_CORE, stdout=console, stderr=console).returncode:
-            sys.exit(f"The run failed. See {console.name}.")
+def seconds(folder):
+    return sum(event["metrics"].get(f"seconds/{stage}", 0) for event in events(folder, "round") for stage in STAGES)
 
 
-def start(output, name, settings):
-    if not (output / name / "tasks").exists():
-        shutil.copytree(output / "shared/tasks", output / name / "tasks")
-    train(output / name, "-j1", *(f"--set={setting}" for setting in settings))
-
-
-def events(folder, kind):
-    log = folder / "log.jsonl"
-    return [event for event in read_log(log) if event["kind"] == kind] if log.exists() else []
-
-
-def seconds(folder, stage):
-    return sum(event["metrics"].get(f"seconds/{stage}", 0) for event in events(folder, "round"))
-
-
-def equal_compute(folder):
-    """Settings under which SFT of the repair agent alone takes as long as that run's rounds did."""
-    config = load_config(RECIPE)
-    steps = [e["metrics"] for e in events(folder, "warm_start") if "warm_start/repair/loss" in e["metrics"]]
-    each = fmean(step["seconds/updating"] for step in steps) / config.warm_start.batch_size
-    examples = sum(seconds(folder, stage) for stage in STAGES) / each
+def equal_compute(output):
+    """Settings under which SFT of the repair agent takes as long as the first seed's rounds did."""
+    config = load_config(SELF_PLAY)
+    steps = [e["metrics"] for e in events(output / "warm-0", "warm_start") if "warm_start/repair/loss" in e["metrics"]]
+    examples = seconds(output / "seed-0") / fmean(step["seconds/updating"] for step in steps)
+    examples *= config.warm_start.batch_size
     epochs = math.ceil(examples / config.drift.seeded_tasks)
-    sizes = [f"warm_start.repair={round(examples / epochs)}", f"warm_start.epochs={epochs}", "warm_start.drift=0"]
+    sizes = [f"warm_start.repair={round(examples / epochs)}", f"warm_start.epochs={epochs}"]
     return ["rounds=0", "evaluation.proposals=0", *sizes]
 
 
+def play(options, name):
+    held_out = f"evaluation.tasks=[{str(library_tasks(options.output))!r}]"
+    start = [f"seed={SEEDS[name]}", warm_start(options, SEEDS[name]), "warm_start.drift=0", held_out]
+    own = equal_compute(options.output) if name == "sft" else ["warm_start.repair=0", *CONTROL * (name == "shuffled")]
+    train(options, name, SELF_PLAY, *start, *own)
+
+
+def evaluations(output, name):
+    return [*events(output / f"warm-{SEEDS[name]}", "evaluation"), *events(output / name, "evaluation")]
+
+
 def print_results(output):
-    shares = ("seeded/applied", "seeded/resolved", "real/applied", "real/resolved")
-    shares += ("proposals/valid", "proposals/distinct", "proposals/commonest")
-    lines = [
-        [name, event["stage"], event["round"]]
-        + [f"{event['metrics'][key]:.0%}" if key in event["metrics"] else "" for key in shares]
-        for name in (*PLAYED, "sft")
-        for event in events(output / name, "evaluation")
-    ]
-    print_table(["Run", "Stage", "Round", *shares], lines)
     lines = []
-    for name in PLAYED:
-        spent = [seconds(output / name, stage) for stage in STAGES]
-        if total := sum(spent):
-            lines.append([name, f"{total / 60:.0f}", *(f"{part / total:.0%}" for part in spent)])
-    print_table(["Run", "Minutes in rounds", *STAGES], lines)
+    for name in ("warm-0", "warm-1", *SEEDS):
+        for last in events(output / name, "evaluation")[-1:]:
+            replies, figures = last_replies(output / name, "seeded"), last["metrics"]
+            now, was = repaired(replies), repaired(last_replies(output / f"warm-{SEEDS.get(name, name[-1])}", "seeded"))
+            gained, lost = len(now - was), len(was - now)
+            shares = (figures.get(key) for key in ("library/resolved", "real/resolved", "proposals/valid"))
+            lines.append(
+                [
+                    *(name, last["round"], f"{seconds(output / name) / 60:.0f}"),
+                    with_interval(len(now) / len(replies), len(replies)),
+                    f"+{gained}, -{lost} (p = {sign_test(gained, lost):.1g})",
+                    *("" if share is None else f"{share:.0%}" for share in shares),
+                ]
+            )
+    print_table(["Run", "Rounds", "Minutes", "Repaired", "Against its start", "Library", "Real", "Valid"], lines)
 
 
 def draw_curves(output, names, path):
@@ -98,7 +89,7 @@ def draw_curves(output, names, path):
             values = [100 * event["metrics"][trained] for event in events(output / name, "round")]
             means = [fmean(values[max(0, at - SMOOTHING) : at]) for at in range(1, len(values) + 1)]
             (line,) = panel.plot(range(1, len(means) + 1), means, label=name, linewidth=1.2)
-            points = [(e["round"], 100 * e["metrics"][held_out]) for e in events(output / name, "evaluation")]
+            points = [(e["round"], 100 * e["metrics"][held_out]) for e in evaluations(output, name)]
             panel.plot(*zip(*points, strict=True), "o", color=line.get_color())
         panel.set(title=title, xlabel="Round", ylim=(0, 100))
         panel.spines[["top", "right"]].set_visible(False)
@@ -110,26 +101,13 @@ def draw_curves(output, names, path):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="a folder for the runs")
-    parser.add_argument("--runs", nargs="*", choices=[*PLAYED, "sft"], default=[*PLAYED, "sft"])
+    parser = arguments(__doc__, [*SEEDS])
     parser.add_argument("--figure", type=Path, help="draw the learning curves here (needs matplotlib)")
     options = parser.parse_args()
-    output = options.output
-    if not (output / "shared/done").exists():
-        train(output / "shared", "--dry-run")
-        (output / "shared/done").touch()
-
-    def play(name):
-        if name == "sft":  # the base model is the same for every run, so only this one measures it
-            first.result()
-            return start(output, name, equal_compute(output / "seed-0"))
-        return start(output, name, [*PLAYED[name], "evaluation.base=false"])
-
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        first = pool.submit(play, "seed-0") if "seed-0" in options.runs else pool.submit(int)
-        for future in [first, *(pool.submit(play, name) for name in options.runs if name != "seed-0")]:
-            future.result()
-    print_results(output)
+    seeded_tasks(options.output)
+    library_tasks(options.output)
+    for stage in (["seed-0", "seed-1"], ["shuffled", "sft"]):
+        on_all_cores(lambda name: play(options, name), [name for name in stage if name in options.runs])
+    print_results(options.output)
     if options.figure:
-        draw_curves(output, [name for name in options.runs or PLAYED if name in PLAYED], options.figure)
+        draw_curves(options.output, ["seed-0", "seed-1", "shuffled"], options.figure)

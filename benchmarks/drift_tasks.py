@@ -1,0 +1,84 @@
+"""Are generated drift tasks sound, and how many does a rule solve that always takes the first suggestion?"""
+
+import argparse
+import re
+from collections import Counter
+
+from corpus import print_table
+
+import mendgym
+from mendgym import drift
+from mendgym.checks.training.probe import Probe
+from mendgym.checks.training.staging import SCRIPT
+from mendgym.drift.origin import Origin
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
+from mendgym.toolchains.model import Project
+
+RULE_TURNS = 16
+
+
+def as_diff(task, script):
+    return FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(script)).render()
+
+
+def shows_every_line(task):
+    view = drift.repair_prompt(task, compact=True)
+    return all(line[1:].rstrip() in view for line in task.gold.split("\n")[3:] if line.startswith("-"))
+
+
+def by_the_rule(task, probe):
+    """It runs the script, puts the first suggestion in the place of the wrong name, and does so again."""
+    script, evidence = task.files[SCRIPT], Origin.of(task).evidence
+    for _ in range(RULE_TURNS):
+        if not evidence.nearest:
+            break
+        lines, wrong = script.split("\n"), re.compile(rf"(?<!\w){re.escape(evidence.wrong)}(?!\w)")
+        right = repr(evidence.nearest[0]) if evidence.wrong in ("True", "False") else evidence.nearest[0]
+        for number in evidence.lines:
+            lines[number - 1] = wrong.sub(right, lines[number - 1])
+        script = "\n".join(lines)
+        if not (run := probe.run(script, Project.of(task))).failure:
+            break
+        evidence = run.evidence
+    return as_diff(task, script)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="+", help="files from mendgym drift generate")
+    parser.add_argument("--rule-tasks", type=int, default=100, help="how many of each file the rule is tried on")
+    options, rows = parser.parse_args(), []
+    with mendgym.Grader() as grader:
+        probe = Probe(grader.executor, looks_around=True)
+
+        def resolves(task, reply):
+            return grader.grade(task, reply).outcome == "resolved"
+
+        for path in options.tasks:
+            tasks = list(mendgym.load_tasks(path))
+            tried = tasks[: options.rule_tasks]
+            rows.append(
+                [
+                    *(tasks[0].extra["side"], tasks[0].extra["changes"], len(tasks)),
+                    sum(resolves(task, task.gold) for task in tasks),
+                    sum(resolves(task, as_diff(task, task.files[SCRIPT] + "\n")) for task in tasks),
+                    f"{sum(map(shows_every_line, tasks)) / len(tasks):.1%}",
+                    f"{sum(resolves(task, by_the_rule(task, probe)) for task in tried)} of {len(tried)}",
+                ]
+            )
+            print(rows[-1], Counter(task.extra["primitive"] for task in tasks), flush=True)
+    headers = (
+        "Side",
+        "Changes",
+        "Tasks",
+        "Gold resolves",
+        "Unchanged resolves",
+        "Compact view is whole",
+        "The rule solves",
+    )
+    print_table(headers, rows)
+
+
+if __name__ == "__main__":
+    main()

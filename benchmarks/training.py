@@ -1,0 +1,91 @@
+"""What the three training experiments share: their tasks, their warm starts, and a way to run on one core each."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mendgym.runs.passrate import interval
+from mendgym.train.log import read_log
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+SELF_PLAY, REPAIR = EXAMPLES / "selfplay-cpu.toml", EXAMPLES / "repair-cpu.toml"
+# glibc otherwise hands each large tensor back to the kernel, and faults it in again.
+ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
+
+
+def arguments(description, runs):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "-o", "--output", type=lambda name: Path(name).resolve(), required=True, help="one for all three"
+    )
+    parser.add_argument("--runs", nargs="*", choices=runs, default=runs, help="with none, it only prints the results")
+    parser.add_argument("--set", action="append", default=[], help="for every run, such as trl.bf16=true")
+    return parser
+
+
+def mendgym(output, name, *words):
+    """Run it, unless it has run to its end with these words."""
+    output.mkdir(parents=True, exist_ok=True)
+    done, command = output / f"{name}.done", [sys.executable, "-m", "mendgym", *map(str, words), "-j1"]
+    if not (done.exists() and done.read_text() == repr(command[1:])):
+        with (output / f"{name}.txt").open("a") as console:
+            if subprocess.run(command, env=os.environ | ONE_CORE, stdout=console, stderr=console).returncode:
+                sys.exit(f"{name} failed. See {console.name}.")
+        done.write_text(repr(command[1:]))
+
+
+def generated(output, name, *words):
+    mendgym(output, name, "drift", "generate", *words, "--resume", "-o", output / f"{name}.jsonl")
+    return output / f"{name}.jsonl"
+
+
+def seeded_tasks(output):
+    """The folder with those that self-play trains on and holds out."""
+    mendgym(output, "shared", "train", SELF_PLAY, "--dry-run", "-o", output / "shared")
+    return output / "shared/tasks"
+
+
+def train(options, name, recipe, *settings):
+    folder = options.output / name
+    if recipe == SELF_PLAY and not (folder / "tasks").exists():
+        shutil.copytree(seeded_tasks(options.output), folder / "tasks")
+    mendgym(options.output, name, "train", recipe, "-o", folder, *(f"--set={one}" for one in (*settings, *options.set)))
+
+
+def library_tasks(output):
+    return generated(output, "library", "--side=library", "--split=test", "-n60")
+
+
+def warm_start(options, seed):
+    """The setting with which a run begins from that seed's warm start."""
+    held_out = f"evaluation.tasks=[{str(library_tasks(options.output))!r}]"
+    train(options, f"warm-{seed}", SELF_PLAY, f"seed={seed}", "rounds=0", held_out)
+    return f"warm_start.adapters={options.output / f'warm-{seed}/adapters'}"
+
+
+def on_all_cores(work, items):
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(work, items))
+
+
+def events(folder, kind):
+    log = folder / "log.jsonl"
+    return [event for event in read_log(log) if event["kind"] == kind] if log.exists() else []
+
+
+def last_replies(folder, source):
+    """By task, the sample of the run's last evaluation."""
+    groups = (group for group in events(folder, "group") if group["stage"] != "training" and group["source"] == source)
+    return {group["instance_id"]: group["samples"][0] for group in groups}
+
+
+def repaired(replies):
+    return {task for task, reply in replies.items() if reply["outcome"] == "resolved"}
+
+
+def with_interval(rate, count):
+    return "{:.0%} ({:.0%} to {:.0%})".format(rate, *interval(rate, count))
