@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -202,7 +203,7 @@ def test_a_collapse_is_reported_once():
     assert said == [(6, "For 5 rounds, the generator has collapsed to one proposal.")]
 
 
-def test_two_processes_take_the_same_supervised_steps_as_one_and_then_learn(configure, tmp_path):
+def test_two_processes_take_the_same_supervised_steps_as_one_then_learn_and_exit_cleanly(configure, tmp_path):
     path = configure(
         rounds=10, keep_checkpoints=20, warm_start__repair=4, warm_start__batch_size=2, evaluation__every=100
     )
@@ -217,7 +218,7 @@ def test_two_processes_take_the_same_supervised_steps_as_one_and_then_learn(conf
         f"--master-port={port}",
     ]
     done = subprocess.run(
-        [*launch, "-m", "mendgym", "train", path, "-o", tmp_path / "two"],
+        [*launch, Path(__file__).with_name("watched_exit.py"), "train", path, "-o", tmp_path / "two"],
         capture_output=True,
         text=True,
         timeout=400,

@@ -8,6 +8,7 @@ for each parameter, so it acts as a separate one for each role.
 With several processes the loop runs in the first, and the others do what it tells them.
 """
 
+import gc
 import io
 import math
 import random
@@ -18,6 +19,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
+from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from datasets import Dataset
 from safetensors import SafetensorError
@@ -248,6 +250,12 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self.last_step |= {name: mean for name, values in kept.items() if math.isfinite(mean := fmean(values))}
         self._metrics["train"].clear()
         self.control.should_log = False
+
+
+def leave_process_group() -> None:
+    """End gloo's threads. One that frees a tensor while the interpreter shuts down aborts the process."""
+    gc.collect()  # they last as long as a trainer refers to the group
+    PartialState().destroy_process_group()
 
 
 def _replies_at_once(config: Config, processes: int) -> int:

@@ -1,5 +1,6 @@
 """Set a run up, checking all that can be checked before the model loads, and start it."""
 
+import atexit
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -8,6 +9,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mendgym import __version__
 from mendgym.drift.curriculum import Curriculum
@@ -45,17 +47,35 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
     if not all(map(find_spec, ("trl", "peft", "torch"))):
         raise MissingExtraError.of("train", "Training")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or TRL reports each trainer that is made
-    from mendgym.train.adapters import count_tokens, load_tokenizer
-    from mendgym.train.learner import Learner
+    from mendgym.train.adapters import load_tokenizer
+    from mendgym.train.learner import Learner, leave_process_group
     from mendgym.train.preflight import require_fit
     from mendgym.train.trl_options import trl_options
 
     options, tokenizer = trl_options(config, folder), load_tokenizer(config.model.name)
     require_fit(config, options, tokenizer)
-    if options.process_index:
-        if not dry:
-            Learner(config, options, tokenizer).learn(iter(()))
-        return False
+    if leads := not options.process_index:
+        _lead(config, options, tokenizer, folder, workers, on_event, dry=dry)
+    elif not dry:
+        Learner(config, options, tokenizer).learn(iter(()))
+    if options.world_size > 1:  # not after a failure, when the others still wait for an order and leaving could hang
+        atexit.register(leave_process_group)
+    return leads
+
+
+def _lead(
+    config: Config,
+    options: Any,
+    tokenizer: Any,
+    folder: Path,
+    workers: int,
+    on_event: Callable[[Event], None],
+    *,
+    dry: bool,
+) -> None:
+    from mendgym.train.adapters import count_tokens
+    from mendgym.train.learner import Learner
+
     with ExitStack() as stack:
         log = stack.enter_context(closing(TrainingLog(folder, on_event)))
         checkpoint = latest_checkpoint(folder)
@@ -86,7 +106,7 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         sizes |= {f"held out: {name}": len(tasks) for name, tasks in data.held_out.items()}
         on_event({"kind": "checked", "sizes": sizes, "round": checkpoint and checkpoint.state.round})
         if dry:
-            return True
+            return
         log.rewind(checkpoint.log_bytes if checkpoint else 0)
         if checkpoint:
             publish(folder, checkpoint.folder, config.roles, config.keep_checkpoints)
@@ -99,7 +119,6 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
         arena = Arena(learner.sample, payer, lab, workers, examiner)
         game = Game(config, data, arena, repair_prompter, drift_prompter, state)
         learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
-    return True
 
 
 def _lab(config: Config) -> Lab:
