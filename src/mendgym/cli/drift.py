@@ -10,6 +10,7 @@ from pathlib import Path
 from mendgym.checks.training.probe import Probe
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_sandbox, grader_of
+from mendgym.cli.scripts import add_max_steps, add_side
 from mendgym.cli.validate import sift_and_report
 from mendgym.drift import Invalid, Lab, proposal_schema, scripts
 from mendgym.drift.candidates import real_candidates, seeded_candidates
@@ -46,9 +47,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     generate.add_argument("--seed", type=int, default=0)
     for command in (inject, generate):
         flags.add_flag(command, "--no-suffix", "do not mark removed methods _DEPRECATED")
-        flags.add_side(command)
+        add_side(command)
     for command in (inject, generate, imports):
-        flags.add_max_steps(command)
+        add_max_steps(command)
     for command, default in ((generate, "train"), (real, "all")):
         command.add_argument("--split", choices=SPLITS, default=default, help="default %(default)s")
     imports.add_argument("folder", type=Path, metavar="DIR", help="holds NAME.old.py and NAME.fixed.py")

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from mendgym.checks.training.users import STEPS
-from mendgym.drift.lab import MOST_CHANGES, SIDES
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.runs.cluster import Cluster
@@ -94,18 +92,6 @@ def add_prompt(parser: argparse.ArgumentParser) -> None:
 def add_evidence(parser: argparse.ArgumentParser) -> None:
     meaning = "scripts: leave out the names that the failing process shows to exist"
     parser.add_argument("--no-evidence", dest="evidence", action="store_false", help=meaning)
-
-
-def add_side(parser: argparse.ArgumentParser) -> None:
-    meaning = "which of the two a drift changes (default %(default)s)"
-    parser.add_argument("--side", choices=SIDES, default=SIDES[0], help=meaning)
-    meaning = "in one task (default %(default)s)"
-    parser.add_argument("--changes", type=int, choices=range(1, MOST_CHANGES + 1), default=1, metavar="N", help=meaning)
-
-
-def add_max_steps(parser: argparse.ArgumentParser) -> None:
-    add_number(parser, "--max-steps", STEPS, "end your script's training after this many optimizer steps")
-    parser.epilog = "A script's own arguments go last, after --."
 
 
 def add_output(

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
+from mendgym.cli.scripts import add_side
 from mendgym.episodes.dealer import Dealer
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
@@ -34,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-request-mb", 16)
     flags.add_workers(parser)
     flags.add_prompt(parser)
-    flags.add_side(parser)
+    add_side(parser)
     add_agent(parser, "text")
     add_reward(parser)
 

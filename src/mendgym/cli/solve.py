@@ -12,6 +12,7 @@ from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
+from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
 from mendgym.episodes import problem as problems
 from mendgym.episodes.memory import MEMORIES
@@ -56,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--test-attempts", default.test_attempts, "tries at a reproduction")
     flags.add_flag(parser, "--compact", "drift tasks: the short prompt, for small models")
     flags.add_evidence(parser)
-    flags.add_max_steps(parser)
+    add_max_steps(parser)
     flags.add_text(parser, "--old-python", "INTERPRETER", "the script works under it, and must come to train the same")
     parser.add_argument("--no-test-generation", dest="test_attempts", action="store_const", const=0)
     flags.add_number(parser, "--task-tokens", 0, "stop asking about a task after this many")

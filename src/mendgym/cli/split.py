@@ -42,9 +42,10 @@ def run(options: argparse.Namespace) -> int:
         for held_out, write in ((True, test), (False, train)):
             for task in (task for store in stores for name in store if is_held_out(task := store[name]) == held_out):
                 sketch = Sketch.of(task)
-                leaks, twins = "" if held_out else known[True].duplicate_of(sketch), known[held_out].twins(sketch)
+                leaks = "" if held_out else known[True].duplicate_of(sketch)
                 if twin := f"the held-out {leaks}" if leaks else known[held_out].duplicate_of(sketch):
-                    is_dropped = options.drop_duplicates or "id" in twins  # a file with a repeated id cannot be read
+                    # A file with a repeated id cannot be read.
+                    is_dropped = options.drop_duplicates or "id" in known[held_out].twins(sketch)
                     notices.report(f"{'Left out' if is_dropped else 'Kept'} {task.id}: it is a duplicate of {twin}.")
                     leaked += bool(leaks and not is_dropped)
                     if is_dropped:

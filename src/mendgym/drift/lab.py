@@ -77,7 +77,8 @@ class Lab:
     def read(self, path: str | os.PathLike[str], arguments: Sequence[str] = (), *, max_steps: int = STEPS) -> str:
         """Your own script's text. From now on it runs with its modules, its data and these arguments, cut short."""
         project = project_of(Path(path), arguments, max_steps)
-        script, *modules = (file for file in project.files if file.path in modules_of(project.tree, Path(path).name))
+        imported = modules_of(project.tree, Path(path).name)
+        script, *modules = (file for file in project.files if file.path in imported)
         if any(module.path == SCRIPT for module in modules):
             raise DataError(f"{os.fspath(path)} imports {SCRIPT}, which is what a task calls the script itself.")
         runtime = replace(project.runtime, command=(SCRIPT, *project.runtime.command[1:]))

@@ -135,8 +135,9 @@ def guest_folder() -> Path:
             shutil.copyfile(path, folder / path.name).chmod(0o644)
 
     digest, paths = _guest_files()
-    if len(os.listdir(folder := entry("guests", digest, fill))) < len(paths):
-        discard(folder)
+    if len(os.listdir(folder := entry("guests", digest, fill))) >= len(paths):
+        return folder
+    discard(folder)
     return entry("guests", digest, fill)
 
 

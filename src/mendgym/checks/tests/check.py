@@ -253,7 +253,8 @@ def _run_key(task: Task, suite: Suite, files: Sequence[File]) -> Hashable:
 def _stored(project: Project, loaded: Sequence[str]) -> tuple[str, ...]:
     root = cache_folder("snapshots") / snapshot_of(project.clone, project.commit) if project.clone else None
     paths = (os.path.join(root or "", path) for path in loaded if path)
-    return tuple(sys.intern(path) for path in paths if path.startswith(f"{cache_root()}/") and os.path.exists(path))
+    in_cache = f"{cache_root()}/"
+    return tuple(sys.intern(path) for path in paths if path.startswith(in_cache) and os.path.exists(path))
 
 
 def _without_free_passes(task: Task, result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:

@@ -23,18 +23,18 @@ def swaps(broken: str, repaired: str, references: Sequence[str]) -> Iterator[Swa
     trees = [parse_python(text) for text in (broken, repaired, *references)]
     if not all(trees):
         return
-    old_tree, new_tree, *right = (tree for tree in trees if tree)
-    gone = _keywords(old_tree).keys() - _keywords(new_tree).keys() - _keywords(right[0]).keys()
-    for callee, name in _keywords(new_tree).keys() - set().union(*map(_keywords, (old_tree, *right))):
+    parsed = [tree for tree in trees if tree]
+    replaced = list(_replacements(*parsed[:2]))
+    had, has, *right = map(_keywords, parsed)
+    gone = had.keys() - has.keys() - right[0].keys()
+    for callee, name in has.keys() - set().union(had, *right):
         if old := min((old for owner, old in gone if owner == callee), default=""):
-            replaced = set(_replacements(old_tree, new_tree))
-            same_value = ast.dump(_keywords(old_tree)[callee, old]) == ast.dump(_keywords(new_tree)[callee, name])
+            same_value = ast.dump(had[callee, old]) == ast.dump(has[callee, name])
             if same_value or any((was, name) in replaced for _, was in gone):
                 yield Swap(old, name, _without(repaired, name))
-    known = set().union(*map(_attributes, (old_tree, *right)))
-    for old, new in _replacements(old_tree, new_tree):
-        if old in _attributes(old_tree) and new in _attributes(new_tree) - known:
-            yield Swap(old, new, "")
+    read_before, read_now, *read_by_references = map(_attributes, parsed)
+    unknown = read_now.difference(read_before, *read_by_references)
+    yield from (Swap(old, new, "") for old, new in replaced if old in read_before and new in unknown)
 
 
 def _keywords(tree: ast.Module) -> dict[tuple[str, str], ast.expr]:
@@ -50,8 +50,8 @@ def _keywords(tree: ast.Module) -> dict[tuple[str, str], ast.expr]:
 def _attributes(tree: ast.Module) -> set[str]:
     """Those that are read for their value alone."""
     nodes = list(ast.walk(tree))
-    used = [node.func for node in nodes if isinstance(node, ast.Call)]
-    used += [node.value for node in nodes if isinstance(node, ast.Attribute | ast.Subscript)]
+    used = {node.func for node in nodes if isinstance(node, ast.Call)}
+    used |= {node.value for node in nodes if isinstance(node, ast.Attribute | ast.Subscript)}
     return {node.attr for node in nodes if isinstance(node, ast.Attribute) and node not in used}
 
 

@@ -1,0 +1,19 @@
+"""Flags for the commands that run or break training scripts."""
+
+import argparse
+
+from mendgym.checks.training.users import STEPS
+from mendgym.cli import flags
+from mendgym.drift.lab import MOST_CHANGES, SIDES
+
+
+def add_side(parser: argparse.ArgumentParser) -> None:
+    meaning = "which of the two a drift changes (default %(default)s)"
+    parser.add_argument("--side", choices=SIDES, default=SIDES[0], help=meaning)
+    meaning = "in one task (default %(default)s)"
+    parser.add_argument("--changes", type=int, choices=range(1, MOST_CHANGES + 1), default=1, metavar="N", help=meaning)
+
+
+def add_max_steps(parser: argparse.ArgumentParser) -> None:
+    flags.add_number(parser, "--max-steps", STEPS, "end your script's training after this many optimizer steps")
+    parser.epilog = "A script's own arguments go last, after --."
