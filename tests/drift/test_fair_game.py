@@ -1,21 +1,15 @@
 """What a generator or a repair agent could otherwise farm."""
 
-import json
-
 import pytest
+from proposals import reply
 from support import diff
 
 from mendgym.drift import Invalid, generator_rewards, scripts
 from mendgym.drift.catalogue import removals
 from mendgym.drift.corpus import real_pairs
-from mendgym.drift.primitives import primitives
 
 WORKING = scripts()["sentiment_bert"] + 'trainer.save_model("final")\ntokenizer.save_pretrained("final")\n'
 SAVE = 'trainer.save_model("final")\n'
-
-
-def reply(name, *values):
-    return json.dumps({"primitive_type": name, "params": dict(zip(primitives()[name].parameters, values, strict=True))})
 
 
 @pytest.fixture(scope="module")

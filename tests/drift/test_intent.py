@@ -1,10 +1,10 @@
 """Injection and the intent check, on the real libraries."""
 
-import json
 import re
 from dataclasses import replace
 
 import pytest
+from proposals import reply
 from support import diff, mendgym, read_rows, write_rows
 
 from mendgym import DataError, load_tasks
@@ -16,10 +16,6 @@ from mendgym.drift.primitives import primitives
 
 WORKING = scripts()["sentiment_bert"] + 'trainer.save_model("final")\n'
 TRAIN, SEED = "trainer.train()\n", "set_seed(0)\n"
-
-
-def reply(name, *values):
-    return json.dumps({"primitive_type": name, "params": dict(zip(primitives()[name].parameters, values, strict=True))})
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,12 @@
 """The library changes, and the script stays."""
 
-import json
-
 import pytest
 from loopback import in_turn, model_server
+from proposals import reply
 from support import diff, mendgym, read_rows, write_rows
 
 from mendgym import load_tasks, score
 from mendgym.drift import Invalid, Lab, repair_prompt, scripts
-from mendgym.drift.primitives import primitives
 from mendgym.sources.taskfile import task_to_row
 
 TRAINER, LOOP = scripts()["sentiment_bert"], scripts()["accelerate_loop"]
@@ -27,10 +25,6 @@ CHANGES = {
     "a shape": (LOOP, ("ChangeReturnType", "model", ".loss", '["output"].loss'), "no attribute 'loss'", "output"),
 }  # fmt: skip
 DROPS_TRAIN = ("RemoveDeprecatedMethod", "Trainer", "train", "")
-
-
-def reply(name, *values):
-    return json.dumps({"primitive_type": name, "params": dict(zip(primitives()[name].parameters, values, strict=True))})
 
 
 @pytest.fixture(scope="module")

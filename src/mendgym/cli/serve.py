@@ -7,7 +7,6 @@ import re
 import signal
 import socket
 from contextlib import closing
-from dataclasses import replace
 from importlib.util import find_spec
 
 from mendgym.cli import flags
@@ -57,8 +56,9 @@ def run(options: argparse.Namespace) -> int:
 
     logging.basicConfig(format="%(message)s")
     grader, max_bytes = grader_of(options), options.max_request_mb << 20
-    settings = EpisodeSettings(attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact)
-    settings = replace(settings, evidence=options.evidence)
+    settings = EpisodeSettings(
+        attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence
+    )
     checked = prompted_tasks(options.tasks, options.clones, options.max_tokens) if options.tasks else ()
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,

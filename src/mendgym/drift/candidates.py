@@ -13,6 +13,7 @@ from mendgym.drift.proposal import Invalid, Proposal
 from mendgym.drift.releases import library_changes
 from mendgym.drift.seeded import in_turns, seeded_proposals
 from mendgym.sources.candidates import Candidate, Skip
+from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
 
 _MOST_BARREN_ROUNDS = 3
@@ -86,7 +87,7 @@ def _combination(lab: Lab, task_id: str, name: str, script: str, order: Sequence
 
 
 def _touched(task: Task, script: str) -> set[str]:
-    changed = {line[1:] for line in task.gold.split("\n")[3:] if line[:1] in ("+", "-")}
+    changed = {line[1:] for _, line in changed_lines(task.gold)}
     return changed.intersection(script.split("\n")) or changed
 
 

@@ -18,7 +18,7 @@ from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import SUFFIX, primitives
-from mendgym.drift.proposal import Invalid, Proposal, parse_proposals
+from mendgym.drift.proposal import NOT_PYTHON, Invalid, Proposal, parse_proposals
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.grade.grader import Grader
@@ -165,7 +165,7 @@ class Lab:
         try:
             stages = [self.broken(subject.script, *proposals[:count]) for count in range(1, len(proposals) + 1)]
         except ValueError:
-            return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
+            return NOT_PYTHON
         if len(set(stages)) < len(stages):
             return Invalid("no_change", "One change leaves nothing for another to act on.")
         return subject.edited(stages[-1], proposals[0] if len(proposals) == 1 else None)

@@ -3,12 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mendgym.drift.parameters import value_code
 from mendgym.drift.primitives import EDITS, result_accesses, steps_of, tokenizer_calls
-from mendgym.drift.proposal import Invalid, Proposal
+from mendgym.drift.proposal import NO_MATCH, Invalid, Proposal
 from mendgym.drift.syntax import Edit, Script, callee
 
 Calls = Mapping[str, Any]  # what guest/mendgym_calls.py found
@@ -49,13 +49,20 @@ class Usage:
         """Empty unless the call was made, and to a library."""
         return self._calls.get(f"{call.func.end_lineno}:{call.func.end_col_offset}") or {}
 
-    def to_libraries(self, calls: Iterator[ast.Call] | Sequence[ast.Call]) -> list[ast.Call]:
+    def to_libraries(self, calls: Iterable[ast.Call]) -> list[ast.Call]:
         found = list(calls)
         if not found:
-            raise UnfitError("no_change", "Nothing in the script matches the parameters.")
+            raise UnfitError(*NO_MATCH)
         if not any(map(self.about, found)):
             raise UnfitError("implausible", f"{callee(found[0])} is no library's, so no release could change it.")
         return [call for call in found if self.about(call)]
+
+    def renamable(self, calls: Iterable[ast.Call], name: str) -> list[ast.Call]:
+        """As `to_libraries`, if the name too is a library's."""
+        found = self.to_libraries(calls)
+        if any(self.about(call)["kind"] == "object" for call in found):
+            raise UnfitError("implausible", f"{name} is the script's own variable.")
+        return found
 
     def place(self, call: ast.Call, *, of_its_name: bool = False) -> Change:
         """The attribute that a call runs or, for a class `of_its_name`, that it is found under."""
@@ -85,7 +92,7 @@ def release_for(usage: Usage, proposal: Proposal) -> Release | Invalid:
         return error.invalid
     is_removal = any(change.get("to") == "" for change in release.changes)
     if not release.changes or (not is_removal and usage.script.is_same(usage.script.edited(release.edits))):
-        return Invalid("no_change", "Nothing in the script matches the parameters.")
+        return NO_MATCH
     return release
 
 
@@ -93,9 +100,7 @@ Edits = tuple[Edit, ...]
 
 
 def _rename(usage: Usage, edits: Edits, old_name: str, new_name: str) -> Release:
-    calls = usage.to_libraries(usage.script.calls(old_name))
-    if any(usage.about(call)["kind"] == "object" for call in calls):
-        raise UnfitError("implausible", f"{old_name} is the script's own variable.")
+    calls = usage.renamable(usage.script.calls(old_name), old_name)
     to = new_name.rpartition(".")[2]
     return Release(tuple({"do": "rename", "to": to, **usage.place(call, of_its_name=True)} for call in calls), edits)
 
@@ -108,7 +113,7 @@ def _move(usage: Usage, edits: Edits, old_module: str, new_module: str) -> Relea
     return Release(tuple({"do": "move", "owner": old_module, "name": name, "to": new_module} for name in names), edits)
 
 
-def _argument(usage: Usage, calls: Iterator[ast.Call], old: str, new: str, value: str) -> tuple[Change, ...]:
+def _argument(usage: Usage, calls: Iterable[ast.Call], old: str, new: str, value: str) -> tuple[Change, ...]:
     changes = []
     for call in usage.to_libraries([call for call in calls if any(word.arg == old for word in call.keywords)]):
         change = {"do": "argument", "old": old, "new": new, **usage.place(call)}
@@ -140,7 +145,7 @@ def _field(usage: Usage, edits: Edits, config_class: str, field_name: str, new_v
     """A field that the script sets gets another spelling, and one that it leaves alone gets another default."""
     calls = usage.to_libraries(usage.script.calls(config_class))
     if any(word.arg == field_name for call in calls for word in call.keywords):
-        return Release(_argument(usage, iter(calls), field_name, field_name, new_value), edits)
+        return Release(_argument(usage, calls, field_name, field_name, new_value), edits)
     old, new = usage.about(calls[0])["defaults"].get(field_name), value_code(new_value, usage.script)
     if not old or not new_value or not isinstance(ast.parse(new, mode="eval").body, ast.Constant | ast.UnaryOp):
         raise UnfitError("no_change", f"{config_class} has no plain default for {field_name} that could become that.")

@@ -22,6 +22,10 @@ class Invalid(NamedTuple):
     detail: str
 
 
+NO_MATCH = Invalid("no_change", "Nothing in the script matches the parameters.")
+NOT_PYTHON = Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
+
+
 @dataclass(frozen=True)
 class Proposal:
     primitive_type: str

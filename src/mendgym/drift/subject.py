@@ -12,14 +12,13 @@ from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
 from mendgym.drift.library import Release, UnfitError, Usage, release_for
-from mendgym.drift.proposal import Invalid, Proposal
+from mendgym.drift.proposal import NO_MATCH, NOT_PYTHON, Invalid, Proposal
 from mendgym.drift.recovery import undecidable
 from mendgym.drift.syntax import Script
 from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project
 
 _CLEARLY = 20  # times the tolerances, so that no secret seed lets a silent change pass
-_NO_CHANGE = Invalid("no_change", "Nothing in the script matches the parameters.")
 
 
 class Breakage(NamedTuple):
@@ -59,9 +58,9 @@ class Subject:
         try:
             working, edited = Script(self.script), Script(broken)
         except ValueError:
-            return Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
+            return NOT_PYTHON
         if working.is_same(broken):
-            return _NO_CHANGE
+            return NO_MATCH
         if tricks := script_violations(broken, [self.script]):
             return Invalid("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
         if proposal and (foreign := self._outside_the_libraries(proposal)):
@@ -112,11 +111,12 @@ class Subject:
         else:
             calls = list(script.calls(name.removesuffix(".__init__"))) if name else []
         try:
-            found = self.usage.to_libraries(calls) if calls else []
+            if calls and proposal.primitive_type == "RenameApiCall":
+                self.usage.renamable(calls, params["old_name"])
+            elif calls:
+                self.usage.to_libraries(calls)
         except UnfitError as error:
             return error.invalid
-        if proposal.primitive_type == "RenameApiCall" and any(self.usage.about(c)["kind"] == "object" for c in found):
-            return Invalid("implausible", f"{name} is the script's own variable.")
         return None
 
 

@@ -21,8 +21,8 @@ _OVERFLOW = re.compile(
 )
 _FILTERED = re.compile(r"content[ _](filter|management policy)|was flagged|moderation", re.I)
 ONE_CHOICE = re.compile(r"multiple candidates|only one (completion )?(choice|candidate)", re.I)
-FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource")
 FILTERED_ENDINGS = ("content_filter", "refusal")
+NO_ATTEMPT_ENDINGS = ("error", "abort", "insufficient_system_resource", *FILTERED_ENDINGS)
 
 
 class Kind(Enum):
@@ -99,7 +99,7 @@ class Answer:
 
 def why_no_attempt(choice: dict[str, Any]) -> str:
     ending, message = str(choice.get("finish_reason")), choice.get("message")
-    if ending in (*FAILED_ENDINGS, *FILTERED_ENDINGS):
+    if ending in NO_ATTEMPT_ENDINGS:
         return ending
     if choice.get("error") or not (isinstance(message, dict) or isinstance(choice.get("text"), str)):
         return "error"

@@ -13,7 +13,7 @@ from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.policy.model import Completion, Message
 from mendgym.runs.output import LOG_NAME
-from mendgym.runs.scoring import FORMAT_VERSION as SCORE_VERSION
+from mendgym.runs.scoring import read_score_rows
 from mendgym.solve.log import read_events
 from mendgym.sources.rows import read_rows
 from mendgym.sources.taskstore import TaskStore
@@ -103,19 +103,13 @@ def _verdict(row: Mapping[str, Any]) -> Entry:
 
 
 def _scores(path: Path) -> Iterator[Entry]:
-    for row in read_rows(path):
-        values = row.values
-        try:
-            if row.problem or values.get("mendgym_score") != SCORE_VERSION:
-                raise ValueError(row.problem or "not a score that this mendgym can read")
-            name = str(values["instance_id"])
-            entry = {"id": name, "group": name, "model": values.get("model_name_or_path"), "repo": values.get("repo")}
-            entry |= {"outcome": values["outcome"], **_verdict(values)}
-        except ValueError as error:
-            raise DataError(f"{row.place}: {error}.") from error
-        except (KeyError, TypeError) as error:
-            raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
-        yield entry
+    return read_score_rows(path, _score)
+
+
+def _score(row: Mapping[str, Any]) -> Entry:
+    name = str(row["instance_id"])
+    entry = {"id": name, "group": name, "model": row.get("model_name_or_path"), "repo": row.get("repo")}
+    return entry | {"outcome": row["outcome"], **_verdict(row)}
 
 
 def _attempts(path: Path) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from mendgym.runs.passrate import interval
-from mendgym.runs.scoring import score_rows
+from mendgym.runs.scoring import read_scores
 
 _TESTED = frozenset({"resolved", "unresolved", "diverged", "timed_out", "cheated"})
 _REPO_IN_ID = re.compile(r"(?:instance_)?([\w.-]+?)__([\w.-]+?)(?:-\d+|-[0-9a-f]{7,}.*|\.[0-9a-f]{8}\..*)")
@@ -67,10 +67,10 @@ def read_records(paths: Iterable[Path]) -> tuple[dict[str, Record], dict[str, st
     repos: dict[str, str] = {}
     for path in paths:
         own: dict[str, Record] = defaultdict(Record)
-        for row in score_rows(path):
-            own[str(row.get("model_name_or_path") or path.stem)].add(row)
+        for task, model, _, row in read_scores(path):
+            own[str(model or path.stem)].add(row)
             if row["outcome"] != "bad_input" or row.get("gold"):  # or there is no such task
-                repos[str(row["instance_id"])] = row.get("repo") or _repo_in(str(row["instance_id"]))
+                repos[task] = row.get("repo") or _repo_in(task)
         for name, record in own.items():
             is_another_run = name in records and records[name].answered & record.answered
             records.setdefault(f"{name} ({path})" if is_another_run else name, Record()).absorb(record)

@@ -1,11 +1,11 @@
 """Score a stream of replies: one row for each, in order, whatever is wrong with any of them."""
 
 import hashlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
@@ -25,6 +25,7 @@ _BATCH_BYTES = 4_000_000
 _KEPT_CHARS = 20_000  # of the gold and of a refused reply, which a row holds for the report
 
 ScoreRow = dict[str, Any]
+Read = TypeVar("Read")
 
 
 class _Batch(NamedTuple):
@@ -36,24 +37,26 @@ class Score(NamedTuple):
     task_id: str
     model: str
     verdict: Verdict
+    row: ScoreRow
+
+    @classmethod
+    def of(cls, row: ScoreRow) -> "Score":
+        return cls(str(row["instance_id"]), row.get("model_name_or_path") or "", Verdict.from_row(row), row)
 
 
 def read_scores(source: Source) -> Iterator[Score]:
-    for row in score_rows(source):
-        yield Score(str(row["instance_id"]), row.get("model_name_or_path") or "", Verdict.from_row(row))
+    return read_score_rows(source, Score.of)
 
 
-def score_rows(source: Source) -> Iterator[ScoreRow]:
-    """What `score_replies` wrote. Raises `DataError` at any other row."""
+def read_score_rows(source: Source, read: Callable[[ScoreRow], Read]) -> Iterator[Read]:
+    """What `score_replies` wrote. Raises `DataError` at any other row, and at one that `read` fails on."""
     for row in read_rows(source):
-        values = row.values
-        if row.problem or values.get("mendgym_score") != FORMAT_VERSION:
+        if row.problem or row.values.get("mendgym_score") != FORMAT_VERSION:
             raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
         try:
-            _ = values["instance_id"], Verdict.from_row(values)
+            yield read(row.values)
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
-        yield values
 
 
 def score_replies(

@@ -59,10 +59,15 @@ def identity(paths: Iterable[Path]) -> tuple[int, ...] | None:
         return None
 
 
+def entry_holding(path: Path) -> Path:
+    root = cache_root()
+    return root.joinpath(*path.relative_to(root).parts[:2])
+
+
 def discard(path: Path) -> None:
     """Take away the entry that holds the path, since part of it is missing."""
     with suppress(OSError, ValueError), staging() as folder:
-        cache_root().joinpath(*path.relative_to(cache_root()).parts[:2]).rename(folder)
+        entry_holding(path).rename(folder)
 
 
 def lock_path(kind: str, name: str) -> Path:

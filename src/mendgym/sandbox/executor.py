@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 
 from mendgym.sandbox.bubblewrap import Bubblewrap
-from mendgym.sandbox.cache import cache_folder, cache_root, guest_folder, identity
+from mendgym.sandbox.cache import cache_folder, entry_holding, guest_folder, identity
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.container import Container
 from mendgym.sandbox.model import Environment, Limits, OutageError, Run, RunResult, SandboxError
@@ -84,8 +84,7 @@ class Executor:
     def _while_stored(self, run: Run) -> RunResult:
         folders = [cache_folder("snapshots") / run.snapshot, *(cache_folder("layers") / name for name in run.layers)]
         # A layer may be named by a part of its entry, which need not exist.
-        folders = [cache_root().joinpath(*folder.relative_to(cache_root()).parts[:2]) for folder in folders]
-        folders.append(guest_folder())
+        folders = [*map(entry_holding, folders), guest_folder()]
         result = self.sandbox.run(run) if (before := identity(folders)) else None
         if result is None or identity(folders) != before:
             self.sandbox.retire_idle()

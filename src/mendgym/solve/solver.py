@@ -1,7 +1,7 @@
 """The solver's loop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -64,8 +64,9 @@ class _Search:
         self._asker, self._settings = asker, (settings := asker.settings)
         self._record = partial(asker.log.write, problem.id)
         most = settings.attempts * settings.samples
-        rules = EpisodeSettings(attempts=most, compact=settings.compact, memory=settings.memory)
-        rules = replace(rules, evidence=settings.evidence)
+        rules = EpisodeSettings(
+            attempts=most, compact=settings.compact, memory=settings.memory, evidence=settings.evidence
+        )
         self._episode = Patching(problem, grader, rules)
         self._attempts, survey = self._episode.attempts, self._episode.survey
         self._calls: dict[int, int] = {}  # each attempt's model call

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from mendgym.policy.answers import why_no_attempt
+from mendgym.policy.answers import NO_ATTEMPT_ENDINGS, why_no_attempt
 from mendgym.sources import columns
 from mendgym.sources.completions import reply_text
 from mendgym.sources.layouts import multi_swe
 from mendgym.sources.rows import Row, Source, read_rows
 
-_TEXT_COLUMNS = ("completion", "model_patch", "messages")
+_TEXT_COLUMNS = ("completion", "model_patch")
 _REQUEST_IDS = ("custom_id", "request_id")
 
 
@@ -50,7 +50,7 @@ def _task_id(values: Mapping[str, Any]) -> str:
 
 def _choices(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     """From the output of OpenAI's and vLLM's batches, of a chat request, or of vLLM's `generate`."""
-    if any(name in values for name in _TEXT_COLUMNS[:2]):
+    if any(name in values for name in _TEXT_COLUMNS):
         return [{}]
     body = values.get("response") if isinstance(values.get("response"), dict) else values
     body = body["body"] if body and isinstance(body.get("body"), dict) else body or {}
@@ -78,10 +78,10 @@ def _choices(values: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def _reply(place: str, task_id: str, values: Mapping[str, Any]) -> Reply:
     ending, model = values.get("finish_reason"), str(values.get("model_name_or_path") or "")
-    if why_no_attempt({"finish_reason": ending, "text": ""}):
+    if ending in NO_ATTEMPT_ENDINGS:
         return Reply(place, task_id, model=model, problem=f"{place}: it ended with {ending}, so it is not the model's.")
     # SWE-bench writes a null patch where a model gave none.
-    named = _TEXT_COLUMNS[:2] if any(name in values for name in _TEXT_COLUMNS[:2]) else _TEXT_COLUMNS
+    named = _TEXT_COLUMNS if any(name in values for name in _TEXT_COLUMNS) else ("messages",)
     filled = (name for name in named if values.get(name) is not None)
     texts = (reply_text(values[name], values.get("prompt") if name == "completion" else None, name) for name in filled)
     return Reply(place, task_id, next(filter(None, texts), ""), model, ending == "length")

@@ -94,8 +94,10 @@ def _lead(
         _check_grading(payer, [data.tasks, data.real])
         _check_grading(examiner, data.held_out.values())
         model, count = config.model, partial(count_tokens, tokenizer)
-        rules = EpisodeSettings(prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact)
-        repair_prompter = RepairPrompter(replace(rules, evidence=model.evidence), lab.grader)
+        rules = EpisodeSettings(
+            prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact, evidence=model.evidence
+        )
+        repair_prompter = RepairPrompter(rules, lab.grader)
         drift_prompter = DriftPrompter(data.scripts, lab, compact=config.model.compact)
         repair_prompter.prompt((data.tasks or data.real)[0])
         shown = examples(config, data, repair_prompter, drift_prompter)

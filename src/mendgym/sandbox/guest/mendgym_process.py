@@ -83,8 +83,8 @@ def end_largest_over(limit_bytes: int) -> bool:
     return bool(largest)
 
 
-def own_memory() -> int:
-    return int([*_about("self", "statm").split(), b"0", b"0"][1]) * _PAGE
+def resident_bytes(pid: object) -> int:
+    return int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE
 
 
 def cpu_seconds(*, is_own_proc: bool) -> float:
@@ -96,7 +96,7 @@ def cpu_seconds(*, is_own_proc: bool) -> float:
 
 def largest_over(limit_bytes: int) -> int:
     """The largest descendant, if together they hold more memory than that, and otherwise 0."""
-    sizes = {pid: int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE for pid in descendants()}
+    sizes = {pid: resident_bytes(pid) for pid in descendants()}
     if sum(sizes.values()) > limit_bytes:  # pages that forks share were counted for each
         shares = {pid: _about(pid, "smaps_rollup").partition(b"Pss:")[2].split() for pid in sizes}
         sizes.update({pid: int(share[0]) * 1024 for pid, share in shares.items() if share})

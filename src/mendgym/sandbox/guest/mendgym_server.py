@@ -20,7 +20,7 @@ from typing import Any, Callable, Dict, List, Optional
 import mendgym_isolate as isolate
 import mendgym_launch as launch
 import mendgym_shell as shell
-from mendgym_process import Capped, cpu_seconds, end_descendants, exit_code, fork, largest_over, own_memory
+from mendgym_process import Capped, cpu_seconds, end_descendants, exit_code, fork, largest_over, resident_bytes
 
 Json = Dict[str, Any]
 
@@ -149,7 +149,7 @@ def _first_process(config: Json, request: Json, scratch: str, output: int, repor
     temporary = "/tmp" if config["isolate"] else scratch
     command = fork(lambda: launch.run(config, request, workspace, temporary, faults))
     if not config.get("once"):  # a container has a limit of its own
-        _cap_memory((request["limits"]["memory_mb"] << 20) + own_memory(), 1 if config["isolate"] else 10)
+        _cap_memory((request["limits"]["memory_mb"] << 20) + resident_bytes("self"), 1 if config["isolate"] else 10)
     while True:
         pid, status = os.wait()
         if pid == command:
