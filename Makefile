@@ -56,9 +56,9 @@ $(BIN)/python:
 	$(PIP) hypothesis jsonschema pytest-xdist
 	@touch $@
 
-# pip chooses the build of torch, as it is configured to. uv installs the rest in a fraction of pip's time.
+# uv links files from its cache, so all checkouts share one copy of torch. UV_TORCH_BACKEND=cpu picks a smaller build.
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) torch uv
+	$(PIP) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --compile-bytecode \
 	  --editable ".[dev,data,baselines,train,envs,verifiers,ray]"
 	$(BIN)/python -m compileall -q src

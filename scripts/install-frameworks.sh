@@ -27,16 +27,22 @@ $uv pip install --python .venv/bin/python --constraint constraints.txt --no-deps
 
 if .venv/bin/python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
     create verl .venv/bin/python
-    # The build of torch that .venv has, where uv might choose another.
-    cp -Rp .venv/lib/*/site-packages/torch .venv/lib/*/site-packages/torchgen .venv/lib/*/site-packages/functorch \
-        .venv/lib/*/site-packages/torch-*.dist-info $apart/verl/lib/*/site-packages
+    # Hard links to the torch that .venv has, and to its CUDA libraries, which together take several GB.
+    find .venv/lib/*/site-packages -mindepth 1 -maxdepth 1 \
+        \( -name '*torch*' -o -name 'nvidia*' -o -name 'cuda*' -o -name 'triton*' \) \
+        -exec cp -Rpl {} $apart/verl/lib/*/site-packages \;
     # Its agent loops import the last three, which come with an inference engine.
     add verl --editable . verl pytest cachetools fastapi uvicorn
 fi
 
 for versions in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/*/bin; do PATH=$PATH:$versions; done
-if create harbor '>=3.12'; then
+for_harbor='>=3.12'
+if ! $uv python find --no-project "$for_harbor" >/dev/null 2>&1 && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/$apart/python" --channel conda-forge python=3.12
+    for_harbor=$apart/python/bin/python
+fi
+if create harbor "$for_harbor"; then
     add harbor harbor
 else
-    echo "Harbor needs Python 3.12, so its loader will not be tested." >&2
+    echo "Harbor needs Python 3.12, or micromamba to fetch it, so its loader will not be tested." >&2
 fi

@@ -1,5 +1,5 @@
 import pytest
-from support import EXAMPLES, ROOT, mendgym, read_rows
+from support import EXAMPLES, ROOT, mendgym, needs, read_rows
 
 
 @pytest.fixture(scope="session")
@@ -21,10 +21,7 @@ def apart():
 
     def python(name):
         path = ROOT / ".venv/apart" / name / "bin/python"
-        if not path.exists():
-            (pytest.fail if name in ("openenv", "mini-swe-agent") else pytest.skip)(
-                f"scripts/install-frameworks.sh has not installed {name}"
-            )
+        needs(path.exists(), f"scripts/install-frameworks.sh has not installed {name}")
         return path
 
     return python
