@@ -14,6 +14,7 @@ from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
+from mendgym.episodes import checkout
 from mendgym.episodes import problem as problems
 from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.problem import Problem
@@ -115,7 +116,7 @@ def run(options: argparse.Namespace) -> int:
             problem = problems.with_files(problem, options.file)
             try:
                 if options.test_command:
-                    problem = problems.with_test_command(problem, options.test_command, folder or Path())
+                    problem = checkout.with_test_command(problem, options.test_command, folder or Path())
                 return problem.id, solve(problem)
             except MendgymError as error:
                 if single or (isinstance(error, PolicyError) and not isinstance(error, PromptError)):
@@ -153,7 +154,7 @@ def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path |
     except SandboxError as error:
         raise DataError(f"--old-python: {error}") from error
     if options.repo and (script or not options.tasks) and (issue or options.test_command or script):
-        problem = problems.from_folder(options.repo, issue, options.output)
+        problem = checkout.from_folder(options.repo, issue, options.output)
         problem = problems.with_script(problem, options.repo, str(script), *how) if script else problem
         return replace(problem, old_python=old), options.repo
     if script and not options.repo:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of, staging
+from mendgym.sandbox.cache import key_of as key_of, staging as staging
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build, built, hand_over_all
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree
+from mendgym.toolchains.building import Build as Build, built as built, hand_over_all as hand_over_all
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree as write_tree
+from mendgym.toolchains.go.modules import MANIFESTS, downloaded
 from mendgym.toolchains.model import Project, Purpose, Suite
 
-_MANIFESTS = re.compile(r"(.*/)?go\.(mod|sum|work|work\.sum)|vendor/modules\.txt")
 _TEST_FILE = re.compile(r".*_test\.go")
 _REDIRECTS = re.compile(r"(?m)^.*=>.*|^\s*(?:godebug|toolchain)\b.*")
 
@@ -57,26 +57,10 @@ class Go(External):
         return Tools(version, programs, (Path(root), programs))
 
     def fetched(self, suite: Suite) -> Path | None:
-        manifests = files_like(suite.project, _MANIFESTS)
-        needy = [folder for folder in _modules(suite) if re.search(r"(?m)^require\b", manifests[f"{folder}go.mod"])]
-        if not needy or "vendor/modules.txt" in manifests:
-            return None
-
-        def download(build: Build, layer: Path) -> None:
-            go = str(self.tools(suite.project.runtime).programs / "go")
-            env = {"GOMODCACHE": str(layer / ".mendgym/go/modules"), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
-            with staging() as scratch:
-                write_tree(scratch, manifests)
-                for folder in needy:
-                    build.fetch([go, "mod", "download"], scratch / folder, env)
-            hand_over_all(layer)
-
-        return built(
-            "layers", key_of(needy, manifests), f"the modules of {suite.project.repo or 'the project'}", download
-        )
+        return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
 
     def warming(self, suite: Suite) -> object:
-        return _modules(suite), files_like(suite.project, _MANIFESTS), suite.project.runtime.command
+        return _modules(suite), files_like(suite.project, MANIFESTS), suite.project.runtime.command
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "go.mod" and changed_beyond(change, gold, _REDIRECTS.findall):
@@ -85,7 +69,7 @@ class Go(External):
 
 def _modules(suite: Suite) -> list[str]:
     """The folders, each empty or with a final slash, of the modules that hold the targets."""
-    known = [path.removesuffix("go.mod") for path in files_like(suite.project, _MANIFESTS) if path.endswith("go.mod")]
+    known = [path.removesuffix("go.mod") for path in files_like(suite.project, MANIFESTS) if path.endswith("go.mod")]
     holders = ([folder for folder in known if f"{target}/".startswith(f"./{folder}")] for target in suite.targets)
     return sorted({max(folders, key=len) for folders in holders if folders} or {""} & {*known})
 

@@ -5,19 +5,18 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of, staging
+from mendgym.sandbox.cache import key_of as key_of, staging as staging
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build, built, hand_over_all
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree
+from mendgym.toolchains.building import Build as Build, built as built, hand_over_all as hand_over_all
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree as write_tree
 from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
-_MANIFESTS = re.compile(r"(.*/)?Cargo\.toml|Cargo\.lock")
 _INLINE_TESTS = re.compile(r"^[ \t]*#\[(cfg\((all\()?test\b|(\w+::)?test\b)", re.M)
 _TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
 _ADVICE = "Install Rust with rustup or with your package manager."
@@ -55,7 +54,7 @@ class Rust(External):
 
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
         """With all features, and then with the default ones. If the project has no lock file, the task gets one."""
-        runtime, manifests = project.runtime, files_like(project, _MANIFESTS)
+        runtime, manifests = project.runtime, files_like(project, MANIFESTS)
         fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
         if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project))):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
@@ -68,27 +67,7 @@ class Rust(External):
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
 
     def fetched(self, suite: Suite) -> Path | None:
-        project, manifests = suite.project, files_like(suite.project, _MANIFESTS)
-        if not any(
-            re.search(r"(?m)^\s*\[.*dependencies(\.|\]\s*(#.*\s+)*[^\s\[#])", text) for text in manifests.values()
-        ):
-            return None
-        if project.runtime.lock:
-            manifests = manifests | {"Cargo.lock": "\n".join(project.runtime.lock) + "\n"}
-
-        def vendor(build: Build, layer: Path) -> None:
-            programs = self.tools(project.runtime).programs
-            env = {"RUSTC": str(programs / "rustc"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
-            (layer / ".mendgym/cargo").mkdir(parents=True)
-            with staging() as scratch:  # without the project's .cargo folder, which can name programs to run
-                write_tree(scratch, dict.fromkeys(_source_paths(project), "") | manifests)
-                command = "vendor", "--respect-source-config", f"--manifest-path={scratch}/Cargo.toml"
-                settings = build.fetch([str(programs / "cargo"), *command], layer / ".mendgym", env)
-                (scratch / "Cargo.lock").rename(layer / "Cargo.lock")
-            (layer / ".mendgym/cargo/config.toml").write_text(settings)
-            hand_over_all(layer)
-
-        return built("layers", key_of(manifests), f"the crates of {project.repo or 'the project'}", vendor)
+        return vendored(suite.project, self.tools(suite.project.runtime))
 
     def warming(self, suite: Suite) -> object:
         runtime = suite.project.runtime
@@ -97,12 +76,6 @@ class Rust(External):
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):
             yield f"{change.path}: the settings of the tests are changed"
-
-
-@lru_cache(maxsize=8)
-def _source_paths(project: Project) -> list[str]:
-    """Cargo finds targets by which files there are."""
-    return [path for path in project.tree if path.endswith(".rs")]
 
 
 def _test_settings(manifest: str) -> list[object] | None:

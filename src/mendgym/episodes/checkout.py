@@ -1,0 +1,63 @@
+"""A user's own checkout and test command, as a problem."""
+
+import hashlib
+import os
+import shlex
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from mendgym.encoding import decode
+from mendgym.episodes.problem import Problem
+from mendgym.errors import DataError
+from mendgym.sandbox.cache import entry
+from mendgym.task import Runtime
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Project, Purpose
+from mendgym.trees.git import git
+
+_NEVER_COPIED = (".venv/", "venv/", ".tox/", "node_modules/", "__pycache__/", ".env")
+
+
+def from_folder(folder: Path, statement: str, output: Path) -> Problem:
+    """The folder as it is now, uncommitted work included. It is only read: the commit is made in the cache."""
+    folder = folder.resolve()
+    if not folder.is_dir():
+        raise DataError(f"{folder} is not a folder.")
+    store = entry("checkouts", hashlib.sha256(os.fsencode(folder)).hexdigest()[:20])
+    git(store.parent, "init", "--quiet", "--bare", str(store))
+    (store / "info").mkdir(exist_ok=True)
+    (store / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+    own_output = [f"/{output.resolve().relative_to(folder)}/"] if output.resolve().is_relative_to(folder) else []
+    (store / "info/exclude").write_text("\n".join([*_NEVER_COPIED, *own_output]) + "\n")
+    index = store / f"index-{os.getpid()}"
+    env = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}
+    try:
+        listed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env)
+        with suppress(DataError):  # if it is a checkout: its tracked files count even where they are ignored
+            listed += git(folder, "ls-files", "-z")
+        paths = {name: folder / decode(name) for name in listed.split(b"\0")}
+        names = [name for name, path in paths.items() if path.is_file() or path.is_symlink()]
+        git(folder, "update-index", "--add", "-z", "--stdin", stdin=b"".join(name + b"\0" for name in names), env=env)
+        tree = decode(git(folder, "write-tree", env=env)).strip()
+    finally:
+        index.unlink(missing_ok=True)
+    project = Project(Runtime(), clone=str(store), commit=tree)
+    toolchain = toolchain_for(project.runtime)
+    project = toolchain.in_checkout(toolchain.complete(project), folder)
+    return Problem(id=folder.name, statement=statement, project=project)
+
+
+def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
+    toolchain, runtime = toolchain_for(problem.project.runtime), problem.project.runtime
+    if problem.script and not problem.is_drift:  # the command then says whether it works
+        runtime = Runtime(runner="pytest", python=runtime.python)
+    try:
+        named = [path for path in map(os.path.normpath, shlex.split(command)) if path in problem.tree]
+    except ValueError as error:
+        raise DataError(f"--test-command: {error}.") from error
+    # A checking script is no place for the fix, unless the user has named it as the one to repair.
+    checking = (p for p in named if p not in problem.pinned and Purpose.RUNNABLE not in toolchain.purposes(p))
+    read = toolchain.read_command(replace(runtime, protected=(*runtime.protected, *checking)), command, folder)
+    project = replace(problem.project, runtime=read.runtime)
+    return replace(problem, project=project, own_tests=read.reported, command=read.argv or problem.command)
