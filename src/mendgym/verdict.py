@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mendgym.patch.model import Repair
 
-REWARD_VERSION = 2
+REWARD_VERSION = 3
 """Raised whenever the same reply may get another score."""
 
 _COLUMNS = (
