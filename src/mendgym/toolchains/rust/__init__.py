@@ -9,11 +9,15 @@ from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of as key_of, staging as staging
+from mendgym.sandbox.cache import key_of as key_of
+from mendgym.sandbox.cache import staging as staging
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build as Build, built as built, hand_over_all as hand_over_all
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like, write_tree as write_tree
+from mendgym.toolchains.building import Build as Build
+from mendgym.toolchains.building import built as built
+from mendgym.toolchains.building import hand_over_all as hand_over_all
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
+from mendgym.toolchains.external import write_tree as write_tree
 from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
