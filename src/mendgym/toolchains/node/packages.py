@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mendgym.sandbox.cache import entry, key_of
+from mendgym.sandbox.executor import Executor
 from mendgym.toolchains.building import Build, built, hand_over_all
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import BuildError, Project
@@ -34,7 +35,7 @@ def dates(project: Project) -> list[str]:
     return [*dict.fromkeys([str(end), as_of])] if end < date.today() else [as_of]
 
 
-def installed(project: Project, tools: Tools) -> Path | None:
+def installed(project: Project, tools: Tools, executor: Executor | None = None) -> Path | None:
     """A layer with `node_modules`, unless the project needs none."""
     files = _manifests(project)
     if not any("ependencies" in text for path, text in files.items() if path.endswith("package.json")):
