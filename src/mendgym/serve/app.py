@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field
 from mendgym.episodes.dealer import KINDS, Dealer, RequestError
 from mendgym.episodes.model import Episode, Step
 from mendgym.patch.text import as_unicode
+from mendgym.policy.endings import is_cut_off
 from mendgym.policy.model import Completion
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply, replies_in
@@ -115,7 +116,7 @@ class Batch(BaseModel):
 
 
 def _completion(reply: ReplyAction) -> Completion:
-    return Completion(reply.completion, cut_off=reply.finish_reason == "length", tool_calls=reply.tool_calls)
+    return Completion(reply.completion, cut_off=is_cut_off(reply.finish_reason), tool_calls=reply.tool_calls)
 
 
 def _log_fault(verdict: Verdict | None) -> None:

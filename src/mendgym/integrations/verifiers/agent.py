@@ -13,6 +13,7 @@ from mendgym.episodes.prompts import prompted_tasks
 from mendgym.episodes.working import Working
 from mendgym.errors import DataError
 from mendgym.integrations.verifiers import repair as single
+from mendgym.policy.endings import is_cut_off
 
 
 class AgentTaskConfig(single.ScoringConfig):
@@ -68,7 +69,7 @@ async def _converse(episode: Working, interaction: Any) -> None:
     trace, segment = interaction.trace, await interaction.turn()
     while len(trace.assistant_messages) > episode.turns:
         # `is_truncated` also holds when the turns are used up, which cuts no reply off.
-        cut_off = trace.calls[-1].finish_reason == "length"
+        cut_off = is_cut_off(trace.calls[-1].finish_reason)
         step = await asyncio.to_thread(episode.step, replace(single.completion_of(trace), cut_off=cut_off))
         if step.done or segment.terminated:
             return
