@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from mendgym.patch.change import FileChange
+from mendgym.sandbox.defaults import DefaultStr
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.task import Task
@@ -13,6 +14,7 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
 REMEMBERED_RUNS = 2_048
+DEFAULT_RULES = DefaultStr("strict")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ def cheated(violations: tuple[str, ...]) -> CheckResult:
 
 
 class CheckSettings(NamedTuple):
-    rules: str = "strict"
+    rules: str = DEFAULT_RULES
     all_tests: bool = False
 
 

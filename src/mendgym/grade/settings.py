@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
+from mendgym.checks.model import DEFAULT_RULES
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.shaping import Shaping
+from mendgym.sandbox.defaults import is_given
 from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
 from mendgym.sandbox.model import Limits
 from mendgym.task import RULES, Task
@@ -47,7 +49,7 @@ SANDBOX_OPTIONS = {
     "image": Option("image", "the container image, instead of each task's own"),
     "mount": Option("mounts", "let runs read this path", "PATH"),
     "timeout": Option(
-        "limits.timeout_s", "for each run; left at its default, a patch gets ten times what the gold takes", "SECONDS"
+        "limits.timeout_s", "for each run; unless it is given, a patch gets ten times what the gold takes", "SECONDS"
     ),
     "memory_mb": Option("limits.memory_mb", "for each run"),
     "disk_mb": Option("limits.disk_mb", "for each run"),
@@ -58,8 +60,8 @@ OPTIONS = REWARD_OPTIONS | ENVIRONMENT_OPTIONS | SANDBOX_OPTIONS
 
 @dataclass(kw_only=True, eq=False)
 class Settings(SandboxSettings):
-    rules: str = "strict"
-    """Or "swe-bench", which also lets expected failures and some skips pass."""
+    rules: str = DEFAULT_RULES
+    """Or "swe-bench", which also lets expected failures and some skips pass. If given, they outrank the task's."""
     shaping: Shaping = field(default_factory=Shaping)
     strict: bool = False
     """Refuse a patch that needs any repair."""
@@ -116,8 +118,17 @@ class Settings(SandboxSettings):
         )
         chosen = read_settings(self.settings) if self.settings else None
         newer = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
+        if self.run:
+            newer["given"] = self._given_as_the_default()
         added = "".join(f" {name}={value}" for name, value in newer.items() if value)
         return (
             f"_Judge(shaping={shaping}, strict={self.strict}, baseline={self.baseline or None!r}, "
             f"grader={grader if self.run else None}){added}"
         )
+
+    def _given_as_the_default(self) -> list[str]:
+        """The settings that outrank a task's own, though their values do not show it."""
+        names = [name for name, limit in self.limits.given.items() if limit == getattr(Limits, name)]
+        if is_given(self.rules) and self.rules == DEFAULT_RULES:
+            names.append("rules")
+        return names

@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from signal import SIGKILL, SIGTERM
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mendgym.errors import MendgymError
+from mendgym.sandbox.defaults import DefaultFloat, DefaultInt, is_given
+
+TASK_LIMITS = ("timeout_s", "memory_mb", "disk_mb", "processes")
 
 
 class SandboxError(MendgymError):
@@ -19,14 +22,14 @@ class OutageError(SandboxError):
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What one run may use."""
+    """What one run may use. A limit that is given outranks the task's own, even if it equals the default."""
 
-    timeout_s: float = 300.0
-    memory_mb: int = 4_096
+    timeout_s: float = DefaultFloat(300)
+    memory_mb: int = DefaultInt(4_096)
     """For all its processes together, on top of what the warm server has already loaded."""
-    processes: int = 256
+    processes: int = DefaultInt(256)
     """Threads count too."""
-    disk_mb: int = 512
+    disk_mb: int = DefaultInt(512)
     output_bytes: int = 100_000
     """Of longer output, the start and the end are kept."""
 
@@ -34,6 +37,11 @@ class Limits:
         for limit in fields(self):
             if not 0 < getattr(self, limit.name) < math.inf:
                 raise ValueError(f"{limit.name} must be a finite number above 0, not {getattr(self, limit.name)}")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """Of the limits that a task can have too, those that the user set."""
+        return {name: value for name in TASK_LIMITS if is_given(value := getattr(self, name))}
 
 
 class Interpreter(NamedTuple):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE
 from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.model import TASK_LIMITS as TASK_LIMITS
 from mendgym.sandbox.model import Environment, File, Limits, RunResult
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
@@ -16,8 +17,6 @@ from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
-
-TASK_LIMITS = ("timeout_s", "memory_mb", "disk_mb", "processes")
 
 
 def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
@@ -70,7 +69,6 @@ def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -
 def limits_for(executor: Executor, runtime: Runtime, timeout_s: float = 0.0) -> Limits:
     """The user's, or else the task's, or else `timeout_s` if that is below the default."""
     users = executor.settings.limits
-    if 0 < timeout_s < users.timeout_s == Limits.timeout_s and not runtime.timeout_s:
-        runtime = replace(runtime, timeout_s=math.ceil(timeout_s))
-    unset = (name for name in TASK_LIMITS if getattr(users, name) == getattr(Limits, name))
-    return replace(users, **{name: getattr(runtime, name) for name in unset if getattr(runtime, name)})
+    derived = {"timeout_s": math.ceil(timeout_s)} if 0 < timeout_s < Limits.timeout_s else {}
+    tasks = {name: limit for name in TASK_LIMITS if (limit := getattr(runtime, name))}
+    return replace(users, **(derived | tasks | users.given))

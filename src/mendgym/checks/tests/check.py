@@ -21,6 +21,7 @@ from mendgym.errors import DataError
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.cache import cache_folder, cache_root, discard, key_of
+from mendgym.sandbox.defaults import is_given
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, OutageError, SandboxError
 from mendgym.sandbox.snapshots import snapshot_of
@@ -121,8 +122,10 @@ class HiddenTests:
         return SuiteRun.of_one(argv[-1], f"{done.output[-3_000:]}\n{ending}" if done.exit_code else "")
 
     def _rules(self, task: Task) -> str:
-        chosen = self._settings.rules
-        return task.runtime.rules or chosen if chosen == CheckSettings().rules else chosen
+        """The user's, or else the task's, or else the default."""
+        if is_given(self._settings.rules):
+            return self._settings.rules
+        return task.runtime.rules or self._settings.rules
 
     def _blamed(self, task: Task, pace: _Pace, files: Sequence[File]) -> _Ran:
         """A failure is the patch's only if the gold passes in the same way. No reply can sway that."""

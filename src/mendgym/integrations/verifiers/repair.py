@@ -16,6 +16,7 @@ from mendgym.grade.grader import Grader
 from mendgym.grade.settings import OPTIONS
 from mendgym.integrations.scoring import figures, shared_grader
 from mendgym.policy.model import Completion
+from mendgym.sandbox.defaults import is_given
 from mendgym.sources.completions import reply_text
 from mendgym.sources.taskfile import read_tasks
 from mendgym.sources.taskstore import TaskStore
@@ -25,14 +26,23 @@ from mendgym.verdict import Verdict
 # verifiers' default is a cloud sandbox. The agent here only chats, and patches run in mendgym's own sandbox.
 LOCAL_AGENT = vf.AgentConfig(runtime=vf.SubprocessConfig())
 
-_settings: dict[str, Any] = {name: (type(option.default), option.default) for name, option in OPTIONS.items()}
+
+def _field(default: Any) -> tuple[Any, Any]:
+    """A setting's type and default. verifiers saves and reloads a configuration, so only None can mean "not given"."""
+    if is_given(default):
+        return type(default), default
+    (plain,) = type(default).__bases__
+    return plain | None, None
+
+
+_settings: dict[str, Any] = {name: _field(option.default) for name, option in OPTIONS.items()}
 _settings["mount"] = tuple[str, ...], ()
 ScoringConfig: Any = create_model("ScoringConfig", __base__=vf.TaskConfig, __module__=__name__, **_settings)
 _loading = threading.Lock()
 
 
 def grader_of(config: Any) -> Grader:
-    return shared_grader({name: getattr(config, name) for name in OPTIONS})
+    return shared_grader({name: value for name in OPTIONS if (value := getattr(config, name)) is not None})
 
 
 def completion_of(trace: Any) -> Completion:
