@@ -49,11 +49,11 @@ class External(Toolchain):
         """Raises `BuildError`, with how to get them, if they are not installed."""
 
     @abstractmethod
-    def fetched(self, suite: Suite) -> Path | None:
+    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         """A layer with the project's dependencies, if it has any. None of their code has run."""
 
     @abstractmethod
-    def warming(self, suite: Suite) -> object:
+    def warming(self, suite: Suite, executor: Executor) -> object:
         """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
@@ -66,7 +66,7 @@ class External(Toolchain):
         module = self.program(runtime).removesuffix(".py")
         if executor.settings.sandbox in CONTAINERS:
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=module)
-        tools, fetched = self.tools(runtime), self.fetched(suite) if runtime.build else None
+        tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
         interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
         found = Environment(
             interpreter=interpreter,
@@ -76,7 +76,7 @@ class External(Toolchain):
             reserves_memory=True,
             activate=module,
         )
-        if shared := self.warming(suite):
+        if shared := self.warming(suite, executor):
             job = {"warm": True, "targets": suite.targets, "command": runtime.command}
             found = self._with_layer(found, project, executor, job, (tools.version, shared))
         if runtime.setup:

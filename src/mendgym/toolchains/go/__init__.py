@@ -9,14 +9,9 @@ from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of as key_of
-from mendgym.sandbox.cache import staging as staging
+from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build as Build
-from mendgym.toolchains.building import built as built
-from mendgym.toolchains.building import hand_over_all as hand_over_all
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
-from mendgym.toolchains.external import write_tree as write_tree
 from mendgym.toolchains.go.modules import MANIFESTS, downloaded
 from mendgym.toolchains.model import Project, Purpose, Suite
 
@@ -60,10 +55,10 @@ class Go(External):
         programs = Path(root, "bin/go").resolve().parent
         return Tools(version, programs, (Path(root), programs))
 
-    def fetched(self, suite: Suite) -> Path | None:
+    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
 
-    def warming(self, suite: Suite) -> object:
+    def warming(self, suite: Suite, executor: Executor) -> object:
         return _modules(suite), files_like(suite.project, MANIFESTS), suite.project.runtime.command
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:

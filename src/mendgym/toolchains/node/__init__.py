@@ -83,11 +83,11 @@ class Node(External):
         programs = Path(program).parent
         return Tools(version, programs, (programs, programs.parent / "lib", programs.parent / "include/node"))
 
-    def fetched(self, suite: Suite) -> Path | None:
-        return packages.installed(suite.project, self.tools(suite.project.runtime))
+    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
+        return packages.installed(suite.project, self.tools(suite.project.runtime), executor)
 
-    def warming(self, suite: Suite) -> object:
-        return suite.project.runtime.build and self.fetched(suite)
+    def warming(self, suite: Suite, executor: Executor) -> object:
+        return suite.project.runtime.build and self.fetched(suite, executor)
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         name = change.path.rpartition("/")[2]

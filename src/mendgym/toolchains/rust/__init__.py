@@ -9,15 +9,9 @@ from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of as key_of
-from mendgym.sandbox.cache import staging as staging
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build as Build
-from mendgym.toolchains.building import built as built
-from mendgym.toolchains.building import hand_over_all as hand_over_all
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
-from mendgym.toolchains.external import write_tree as write_tree
 from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
@@ -60,7 +54,7 @@ class Rust(External):
         """With all features, and then with the default ones. If the project has no lock file, the task gets one."""
         runtime, manifests = project.runtime, files_like(project, MANIFESTS)
         fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
-        if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project))):
+        if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project), executor)):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
         if not runtime.command and any("[features]" in text for text in manifests.values()):
             yield replace(runtime, command=("--all-features",))
@@ -70,12 +64,12 @@ class Rust(External):
         (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
 
-    def fetched(self, suite: Suite) -> Path | None:
+    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return vendored(suite.project, self.tools(suite.project.runtime))
 
-    def warming(self, suite: Suite) -> object:
+    def warming(self, suite: Suite, executor: Executor) -> object:
         runtime = suite.project.runtime
-        return runtime.build and self.fetched(suite) and ("dependencies", runtime.command)
+        return runtime.build and self.fetched(suite, executor) and ("dependencies", runtime.command)
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):
