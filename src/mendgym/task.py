@@ -58,6 +58,8 @@ class Runtime:
     """The exact packages that the tests were validated with."""
     build_lock: tuple[str, ...] = ()
     """And those that the project was built with."""
+    tools_version: str = ""
+    """The Node, Go or Rust that the tests were validated with, such as "go1.22.3"."""
     before: tuple[str, ...] = ()
     """Shell commands to run on the patched tree, before its tests."""
     env: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from abc import abstractmethod
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from mendgym.encoding import decode, encode
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
-from mendgym.sandbox.cache import key_of
+from mendgym.sandbox.cache import guest_folder, key_of
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.snapshots import snapshot_of
@@ -25,6 +26,7 @@ from mendgym.toolchains.inline import with_tests_of
 from mendgym.toolchains.model import BuildError, Project, Suite, Toolchain
 
 _LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
+_VERSION = re.compile(r"(go|v|rustc )\d+\.\d+[\w.-]*")
 
 
 class Tools(NamedTuple):
@@ -38,6 +40,8 @@ class Tools(NamedTuple):
 class External(Toolchain):
     manifest: str
     """The file that marks a project's root."""
+    version_command: tuple[str, ...]
+    """It prints the tools' version."""
     own_programs: tuple[str, ...] = ()
     """Folders of the project that go on PATH."""
     sources: re.Pattern[str]
@@ -56,6 +60,29 @@ class External(Toolchain):
     def warming(self, suite: Suite, executor: Executor) -> object:
         """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
 
+    def for_warming(self, project: Project) -> Project:
+        """What the guest program may see of the project while it builds ahead."""
+        return project
+
+    def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
+        """Ways to run the tests, cheapest first."""
+        yield project.runtime
+
+    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+        version = self.version(project, executor)
+        return (replace(runtime, tools_version=version) for runtime in self.variants(project, executor))
+
+    def version(self, project: Project, executor: Executor) -> str:
+        """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
+        if executor.settings.sandbox in CONTAINERS:
+            image = with_settings(in_image(project, executor.settings), project.runtime)
+            printed = executor.run(replace(image, reserves_memory=True), self.version_command).output
+        else:
+            printed = self.tools(project.runtime).version
+        if not (found := _VERSION.search(printed)):
+            raise BuildError(f"`{shlex.join(self.version_command)}` does not print a version: {printed.strip()}")
+        return found[0]
+
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
         if self.manifest not in project.tree or any(path.endswith(".py") for path in test_paths):
             return False
@@ -70,7 +97,7 @@ class External(Toolchain):
         interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
         found = Environment(
             interpreter=interpreter,
-            snapshot=snapshot_of(project.clone, project.commit) if project.clone else "",
+            snapshot=_snapshot(project),
             layers=[fetched.name] if fetched else [],
             search_paths={"PATH": self.own_programs},
             reserves_memory=True,
@@ -78,7 +105,7 @@ class External(Toolchain):
         )
         if shared := self.warming(suite, executor):
             job = {"warm": True, "targets": suite.targets, "command": runtime.command}
-            found = self._with_layer(found, project, executor, job, (tools.version, shared))
+            found = self._with_layer(found, self.for_warming(project), executor, job, (tools.version, shared))
         if runtime.setup:
             job = {"setup": runtime.setup}
             found = self._with_layer(found, project, executor, job, (runtime.setup, found.snapshot, project.files))
@@ -87,11 +114,16 @@ class External(Toolchain):
     def _with_layer(
         self, base: Environment, project: Project, executor: Executor, job: Mapping[str, object], key: object
     ) -> Environment:
+        """With a further layer, which the guest program fills by doing `job` in the project's tree."""
+
         def fill(build: Build, folder: Path) -> None:
-            environment = replace(with_settings(base, project.runtime), files=project.files)
+            tree = replace(base, snapshot=_snapshot(project), files=project.files)
+            environment = with_settings(tree, project.runtime)
             build.in_sandbox(executor, environment, ["python", self.program(project.runtime)], folder, json.dumps(job))
 
-        name = key_of(project.repo, key, base.layers, project.runtime.env, executor.settings.sandbox)
+        # The guest programs decide what a layer holds, so a layer that other ones filled is not used.
+        maker = guest_folder().name, executor.settings.sandbox
+        name = key_of(project.repo, key, base.layers, project.runtime.env, maker)
         layer = built("layers", name, f"the build cache of {project.repo or 'the project'}", fill)
         return replace(base, layers=[layer.name, *base.layers])
 
@@ -107,6 +139,10 @@ class External(Toolchain):
     def _code(self, text: str, path: str) -> str:
         marker = self.inline_tests(path)
         return _LINE_COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
+
+
+def _snapshot(project: Project) -> str:
+    return snapshot_of(project.clone, project.commit) if project.clone else ""
 
 
 def ask(runtime: Runtime, advice: str, program: str, *arguments: str) -> list[str]:

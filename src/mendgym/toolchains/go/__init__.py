@@ -16,11 +16,13 @@ from mendgym.toolchains.go.modules import MANIFESTS, downloaded
 from mendgym.toolchains.model import Project, Purpose, Suite
 
 _TEST_FILE = re.compile(r".*_test\.go")
+_ADVICE = "Install Go from go.dev or with your package manager."
 _REDIRECTS = re.compile(r"(?m)^.*=>.*|^\s*(?:godebug|toolchain)\b.*")
 
 
 class Go(External):
     manifest = "go.mod"
+    version_command = ("go", "version")
     sources = re.compile(r".*\.go")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(r".*_test\.go|(.*/)?testdata/.*"),
@@ -49,9 +51,7 @@ class Go(External):
         return tuple(dict.fromkeys(folders))
 
     def tools(self, runtime: Runtime) -> Tools:
-        root, version = ask(
-            runtime, "Install Go from go.dev or with your package manager.", "go", "env", "GOROOT", "GOVERSION"
-        )
+        (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)
         programs = Path(root, "bin/go").resolve().parent
         return Tools(version, programs, (Path(root), programs))
 

@@ -9,8 +9,9 @@ from mendgym.filekinds import is_source
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import File
 from mendgym.task import Runtime
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond
+from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.toolchains.node import packages, scripts
 
@@ -22,6 +23,7 @@ _SETTINGS = re.compile(
     r"(.*/)?((vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
     r"|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
 )
+_MANIFEST = re.compile(r"(.*/)?package\.json")
 _SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
 _INLINE_TESTS = re.compile(r"^[ \t]*if \(import\.meta\.vitest\)", re.M)
 _RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/-]*)?["']"""
@@ -29,6 +31,7 @@ _RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/
 
 class Node(External):
     manifest = "package.json"
+    version_command = ("node", "--version")
     own_programs = ("node_modules/.bin",)
     sources = re.compile(rf".*{_SCRIPT}")
     paths = {  # noqa: RUF012
@@ -69,7 +72,7 @@ class Node(External):
     def inline_tests(self, path: str) -> re.Pattern[str] | None:
         return _INLINE_TESTS if self.sources.fullmatch(path) else None
 
-    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+    def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
         """On the sources and then, for tests that import the built package, after its build script."""
         builds = [project.runtime.before]
         if not project.runtime.before and "build" in scripts.scripts_of(project):
@@ -88,6 +91,11 @@ class Node(External):
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         return suite.project.runtime.build and self.fetched(suite, executor)
+
+    def for_warming(self, project: Project) -> Project:
+        """Only its manifests, since a package's install script may copy or compile the project's code."""
+        manifests = tuple(File(path, text) for path, text in files_like(project, _MANIFEST).items())
+        return replace(project, clone="", commit="", files=manifests)
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         name = change.path.rpartition("/")[2]

@@ -22,6 +22,7 @@ _ADVICE = "Install Rust with rustup or with your package manager."
 
 class Rust(External):
     manifest = "Cargo.toml"
+    version_command = ("rustc", "--version")
     sources = re.compile(r".*\.rs")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: _TEST_FILE,
@@ -50,7 +51,7 @@ class Rust(External):
     def inline_tests(self, path: str) -> re.Pattern[str] | None:
         return _INLINE_TESTS if path.endswith(".rs") else None
 
-    def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+    def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
         """With all features, and then with the default ones. If the project has no lock file, the task gets one."""
         runtime, manifests = project.runtime, files_like(project, MANIFESTS)
         fetches = runtime.build and executor.settings.sandbox not in CONTAINERS

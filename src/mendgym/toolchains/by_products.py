@@ -1,0 +1,37 @@
+"""What Node's, Go's and Rust's tools write into a tree unasked, when they only build it or run its tests."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from mendgym.patch.change import FileChange
+
+# Files that a tool keeps in step with a manifest, and the manifest's name.
+_DERIVED_FROM = {
+    "Cargo.lock": "Cargo.toml",
+    "go.sum": "go.mod",
+    "go.work.sum": "go.work",
+    **dict.fromkeys(("package-lock.json", "pnpm-lock.yaml", "yarn.lock"), "package.json"),
+}
+_OUTPUT = re.compile(
+    r"(.*/)?(\.eslintcache|[^/]*\.tsbuildinfo|[^/]*\.timestamp-[\w-]+\.mjs|[^/]*\.(snap\.new|pending-snap)"
+    r"|(npm-debug|yarn-error)\.log|[^/]*\.proptest-regressions|(proptest-regressions|\.tap)/.*)"
+)
+# A folder that has one of these holds a report of coverage. Its name alone would not tell it from source code.
+_COVERAGE_REPORT = re.compile(
+    r"((?:.*/)?\.?coverage/)(lcov\.info|(clover|cobertura-coverage)\.xml|coverage-\w+\.json|prettify\.js|tmp/coverage-.*)"
+)
+
+
+def without_by_products(changes: Sequence[FileChange]) -> list[FileChange]:
+    """Leave out new reports and caches, and any lock file whose manifest did not change with it."""
+    changed_names = {posixpath.basename(change.path) for change in changes}
+    reports = tuple({found[1] for change in changes if (found := _COVERAGE_REPORT.fullmatch(change.path))})
+
+    def is_by_product(change: FileChange) -> bool:
+        if manifest := _DERIVED_FROM.get(posixpath.basename(change.path)):
+            return manifest not in changed_names
+        is_output = bool(_OUTPUT.fullmatch(change.path)) or change.path.startswith(reports)
+        return is_output and change.source is None
+
+    return [change for change in changes if not is_by_product(change)]
