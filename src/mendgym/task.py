@@ -114,6 +114,8 @@ class Task:
     """The row's other columns, kept as they were."""
     passing_patches: tuple[str, ...] = field(default=(), repr=False)
     """Other diffs that are known to resolve it. Likeness to one of them earns half of what it would to the gold."""
+    missing_clone: str = field(default="", repr=False, compare=False)
+    """The clone that the task's row names, if that folder is not on this machine."""
 
     def __hash__(self) -> int:
         return hash((self.id, self.gold))

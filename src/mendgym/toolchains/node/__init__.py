@@ -18,7 +18,7 @@ from mendgym.toolchains.node import packages, scripts
 _SCRIPT = r"\.[cm]?[jt]sx?"
 _NAMED_AS_TEST = rf".*[._-](test|spec){_SCRIPT}|(.*/)?test([._-][^/]*)?{_SCRIPT}"
 _HELPER = r"(.*/)?_*(fixtures?|support|helpers?|utils?|mocks?|setup|common)_*(/|\.\w+$)|.*\.d\.[cm]?ts"
-_TEST_FILE = re.compile(rf"{_NAMED_AS_TEST}|(?!{_HELPER})(.*/)?(tests?|__tests__|spec)/.*{_SCRIPT}")
+_TEST_FILE = re.compile(rf"{_NAMED_AS_TEST}|(?!{_HELPER})(.*/)?(?i:tests?|__tests__|spec)/.*{_SCRIPT}")
 _SETTINGS = re.compile(
     r"(.*/)?((vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
     r"|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
