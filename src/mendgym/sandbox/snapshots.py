@@ -2,14 +2,18 @@
 
 import errno
 import os
-from functools import lru_cache
+import shutil
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
 from mendgym.sandbox.cache import cache_folder, entry, hand_over, key_of
 from mendgym.trees.git import Objects, git
+from mendgym.trees.lfs import present_files
 from mendgym.trees.submodules import submodules_of
 
 # Bytecode and compilers go by a file's time, so a patched file must never have that of its base.
@@ -19,13 +23,16 @@ _STORED_AT = 1_000_000_000
 def snapshot_of(clone: str, commit: str) -> str:
     """The name, under `cache_folder("snapshots")`, of a folder with the commit's files.
 
-    It holds each submodule whose commit the clone has.
+    It holds each submodule whose commit the clone has, and the contents of each LFS file that the clone has.
     """
     tree, submodules = _tree_id(clone, commit), submodules_of(clone, commit)
-    name = key_of(tree, [(module.path, module.commit) for module in submodules]) if submodules else tree
+    additions = [(module.path, module.commit) for module in submodules]
+    for holder, held in ((clone, commit), *((module.clone, module.commit) for module in submodules)):
+        additions += [(path, contents.name) for path, contents in present_files(holder, held).items()]
+    name = key_of(tree, additions) if additions else tree
 
     def fill(folder: Path) -> None:
-        _check_out(clone, tree, folder)
+        _check_out(clone, commit, folder)
         for module in submodules:
             _check_out(module.clone, module.commit, folder / module.path)
 
@@ -38,9 +45,9 @@ def _tree_id(clone: str, commit: str) -> str:
     return decode(git(clone, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")).strip()
 
 
-def _check_out(clone: str, tree: str, folder: Path) -> None:
+def _check_out(clone: str, commit: str, folder: Path) -> None:
     """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
-    store = cache_folder("files")
+    store, tree, in_lfs = cache_folder("files"), _tree_id(clone, commit), present_files(clone, commit)
     _settle(folder, 0o755)
     with Objects(clone) as objects:
         for record in decode(git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree)).split("\0")[:-1]:
@@ -54,20 +61,31 @@ def _check_out(clone: str, tree: str, folder: Path) -> None:
                 _settle(target, 0o755)
             elif mode == "120000":
                 os.symlink(objects.read(blob), target)
+            elif contents := in_lfs.get(path):
+                _link(store / f"lfs-{contents.name}-{mode}", target, partial(_copy, contents))
             else:
-                _link(store / f"{blob}-{mode}", target, objects)
+                _link(store / f"{blob}-{mode}", target, partial(_write_blob, objects, blob))
 
 
-def _link(stored: Path, target: str, objects: Objects) -> None:
+def _write_blob(objects: Objects, blob: str, file: BinaryIO) -> None:
+    file.write(objects.read(blob))
+
+
+def _copy(contents: Path, file: BinaryIO) -> None:
+    with contents.open("rb") as source:
+        shutil.copyfileobj(source, file)
+
+
+def _link(stored: Path, target: str, fill: Callable[[BinaryIO], None]) -> None:
+    """Link the stored file, whose name ends with its mode. If it is not there, write it with `fill` and store it."""
     try:
         os.link(stored, target)
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP):
             raise
-        blob, _, mode = stored.name.partition("-")
         with open(target, "xb") as file:
-            file.write(objects.read(blob))
-        _settle(target, 0o755 if mode == EXECUTABLE else 0o644)
+            fill(file)
+        _settle(target, 0o755 if stored.name.endswith(EXECUTABLE) else 0o644)
         os.utime(target, (_STORED_AT, _STORED_AT))
         try:
             os.link(target, stored)
