@@ -1,6 +1,7 @@
 """Workspaces, on every back end. Every load here is bounded by its own code."""
 
 import os
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -210,3 +211,35 @@ def test_an_image_that_holds_the_repository(image):
             False,
         )
         assert workspace.grade().outcome == "resolved"
+
+
+PLUGIN = "echo 'SEP = 9' > docs/tsv.py; echo '{}' > docs/tsv.json"
+
+
+@pytest.mark.usefixtures("bubblewrap")
+@pytest.mark.parametrize(
+    "output",
+    [
+        "mkdir out; for i in $(seq 600); do echo $i > out/$i.log; done",
+        "for i in $(seq 1200); do echo $i > docs/result-$i.json; done",
+        "for i in $(seq 600); do mkdir run$i; echo $i > run$i/made.py; done",
+        "mkdir out; for name in {a..z}{a..z}; do echo 1 > out/$name.py; done",
+        "for name in {a..z}{a..z}; do mkdir $name; echo 1 > $name/$name.csv; done",
+        "python -m venv env",
+        "python -m venv --without-pip .",
+        "mkdir local_copy; cp -r $(python -c 'import pytest, _pytest; print(*pytest.__path__, *_pytest.__path__)') local_copy; for i in {a..z}{a..e}; do echo 'import _pytest' > local_copy/$i.py; done",
+    ],
+)
+def test_what_tools_write_neither_enters_the_patch_nor_pushes_new_files_out(task, output):
+    with Grader() as grader, grader.workspace(task) as workspace:
+        assert workspace.run(f"{MEND}; echo 'BRANCH = \"main\"' >> calc.py; {PLUGIN}; {output}").exit_code == 0
+        assert re.findall(r"(?m)^diff --git a/(\S+)", workspace.diff()) == ["calc.py", "docs/tsv.json", "docs/tsv.py"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_file_in_a_crowd_is_kept_if_the_patch_uses_it(task):
+    make = "mkdir out; for i in $(seq 600); do echo 'x = 1' > out/m$i.py; done; echo 'from . import m8' > out/m7.py"
+    with Grader() as grader, grader.workspace(task) as workspace:
+        workspace.run(f"{make}; echo 'import out.m7; open(\"out/m9.py\")' >> calc.py")
+        kept = re.findall(r"(?m)^diff --git a/(\S+)", workspace.diff())
+    assert kept == ["calc.py", "out/m7.py", "out/m8.py", "out/m9.py"]
