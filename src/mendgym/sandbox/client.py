@@ -138,6 +138,7 @@ class Sandbox(ABC):
     """Thread-safe. Each run gets a fresh workspace, and nothing that it starts outlives it."""
 
     reuses_servers = True  # one for each concurrent caller and interpreter
+    hides_paths = True  # those of `Environment.covered`
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,5 +1,6 @@
 """A container for each run, through the docker or podman command."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -53,6 +54,7 @@ class Container(Sandbox):
             shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
         for kind, name in (("snapshots", run.snapshot), *(("layers", layer) for layer in run.layers)):
             shown |= {f"/mendgym/{kind}/{name}": cache_folder(kind) / name} if name else {}
+        shown |= _covers([path for path in run.covered if not (root and path.startswith(f"{root}/"))])
         command += [f"--volume={source}:{target}:ro" for target, source in shown.items()]
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
         command += [f"--env={name}={value}" for name, value in env.items() if name != "PATH"]
@@ -68,3 +70,10 @@ class Container(Sandbox):
             if done.returncode:
                 raise SandboxError(f"{done.stderr.strip()} Fetch the image first: {self._engine} pull {image}")
             self._present.add(image)
+
+
+def _covers(paths: Sequence[str]) -> dict[str, Path]:
+    """What to mount over each path. That of a folder ends in a slash, and hides the paths inside it."""
+    folders = tuple(path for path in paths if path.endswith("/"))
+    outermost = [path for path in paths if not path.rstrip("/").startswith(folders)]
+    return {path.rstrip("/"): cache_folder("empty") if path in folders else Path(os.devnull) for path in outermost}

@@ -7,6 +7,8 @@ from mendgym.sandbox.pythons import find_python
 
 
 class Unisolated(Sandbox):
+    hides_paths = False
+
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python).command
         config = server_config(

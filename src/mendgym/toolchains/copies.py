@@ -1,23 +1,117 @@
-"""Other copies of a project that a shell could find on this machine. A later one would hold the fix."""
+"""Other copies of a project that a run could read, on this machine or in an image. Any of them may hold the fix."""
 
-import glob
-import os
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from mendgym.sandbox.pythons import find_python
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Interpreter
+from mendgym.sandbox.survey import Package, Survey, survey
+from mendgym.toolchains.model import Project
 
-_PACKAGE = Path(__file__).parent.parent
-_OWN_ANSWERS = (str(_PACKAGE), str(_PACKAGE.with_name("mendgym_examples")))
+_MODULE = re.compile(r"(?:(?:src|lib|python)/)?(\w+)(?:/__init__)?\.py")
+_MANIFEST = re.compile(
+    r"(?!(?:.*/)?(?:node_modules|vendor|tests?|_*fixtures?_*|testdata|examples?)/)(.*/)?(package\.json|go\.mod|Cargo\.toml)"
+)
+_MAY_BE_IMPORTED = re.compile(r"/(_?vendor(ed)?|extern|third_party|node_modules|nodejs|registry|ensurepip)/")
+# Many projects have these, so they do not tell one from another.
+_COMMON_MODULES = {"__init__", "__main__", "setup", "conftest", "noxfile", "versioneer", "test", "tests", "docs"}
+_COMMON_MODULES |= {"examples", "benchmarks", "scripts", "tools", "src", "lib"}
 
 
-@lru_cache(maxsize=64)
-def other_copies(python: str, modules: tuple[str, ...]) -> tuple[str, ...]:
-    """Those of every interpreter in view, with their bytecode and pip's own. mendgym's bundled tasks count too."""
-    libraries = ["/usr/lib", "/usr/local/lib", *(path for path in find_python(python).reads if path.endswith("/lib"))]
-    folders = [found for library in libraries for found in glob.glob(f"{glob.escape(library)}/python3*/*-packages")]
-    shapes = ("{}", "{}.py", "{}.*.so", "{}-*.egg", "__pycache__/{}.*.pyc", "pip/_vendor/{}", "pip/_vendor/{}.py")
-    patterns = (
-        f"{glob.escape(folder)}/{shape.format(name)}" for folder in folders for name in modules for shape in shapes
-    )
-    return (*(os.path.realpath(path) for pattern in patterns for path in glob.glob(pattern)), *_OWN_ANSWERS)
+class Name(NamedTuple):
+    """What a project, or a member of its workspace, is called in one language's packages."""
+
+    language: str
+    name: str
+
+
+class Copies(NamedTuple):
+    """The paths of folders end in a slash."""
+
+    packages: list[Package]
+    checkouts: list[str]
+    records: list[str]
+    """Caches and loose patches, of which it cannot be told whether they concern the project."""
+    names: dict[Name, str]
+    """Each with the folder of the project that it stands for."""
+
+    @property
+    def unneeded_by_tests(self) -> list[str]:
+        """All but the copies that another package may import, as pip imports those that it has vendored."""
+        packages = [package.path for package in self.packages if not _MAY_BE_IMPORTED.search(package.path)]
+        return [*packages, *self.checkouts, *self.records]
+
+
+def other_copies(project: Project, interpreter: Interpreter, executor: Executor) -> Copies:
+    """Raises `SandboxError` if the search cannot be made."""
+    found = survey(executor, interpreter)
+    workdir = f"{interpreter.workdir.rstrip('/')}/" if interpreter.workdir else ""
+    names = _names_in(found.checkouts.get(workdir, {})) | _names_of(project)
+    plain_names = {_plain(name.name) for name in names} | {_plain(project.repo)}
+
+    def is_copy(package: Package) -> bool:
+        if package.language == "archive":
+            return _plain(package.name) in plain_names
+        return _spelled(package.language, package.name) in names
+
+    def is_outside(path: str) -> bool:
+        return not (workdir and path.startswith(workdir))
+
+    packages = [package for package in found.packages if is_copy(package)]
+    packages = [package for package in packages if is_outside(package.path) or _is_installed(package, workdir)]
+    checkouts = [
+        folder for folder in _checkouts_of(names, found) if is_outside(folder) and not workdir.startswith(folder)
+    ]
+    return Copies(packages, checkouts, [*filter(is_outside, found.records)], names)
+
+
+def _is_installed(package: Package, workdir: str) -> bool:
+    """Whether something inside the image's checkout was put there by a package manager or a build."""
+    return bool(re.search(r"(^|/)(node_modules|site-packages|dist)/", package.path.removeprefix(workdir)))
+
+
+def _checkouts_of(names: Mapping[Name, str], found: Survey) -> Iterator[str]:
+    return (folder for folder, files in found.checkouts.items() if _names_in(files).keys() & names.keys())
+
+
+@lru_cache(maxsize=256)
+def _names_of(project: Project) -> dict[Name, str]:
+    return _names_in(project.tree)
+
+
+def _names_in(tree: Mapping[str, str]) -> dict[Name, str]:
+    names = {}
+    for path in tree:
+        if (module := _MODULE.fullmatch(path)) and module[1] not in _COMMON_MODULES:
+            names[_spelled("python", module[1])] = "."
+        elif _MANIFEST.fullmatch(path) and (name := _declared_name(PurePosixPath(path).name, tree[path])):
+            names[name] = str(PurePosixPath(path).parent)
+    return names
+
+
+def _declared_name(manifest: str, text: str) -> Name | None:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # it is broken, or names nothing
+        if manifest == "package.json":
+            return _spelled("node", json.loads(text)["name"])
+        if manifest == "Cargo.toml":
+            return _spelled("rust", tomllib.loads(text)["package"]["name"])
+        return _spelled("go", re.findall(r'(?m)^module\s+"?([^\s"]+)', text)[0])
+    return None
+
+
+def _spelled(language: str, name: str) -> Name:
+    """In one spelling. Go's cache marks capitals with "!", and another major version is a copy too."""
+    if language == "go":
+        name = re.sub(r"!|/v\d+$", "", name)
+    return Name(language, name.lower())
+
+
+def _plain(name: str) -> str:
+    """As it would start an archive's name."""
+    return re.sub(r"[-_.]+", "-", name.rpartition("/")[2].lower())

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.paths import FileTree
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.laying import differing, snapshot_without
 from mendgym.sandbox.model import Environment, File, SandboxError
+from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
@@ -49,6 +52,19 @@ class Project:
     def tree(self) -> Mapping[str, str]:
         files = {file.path: file.text or "" for file in self.files}
         return CommitTree(self.clone, self.commit, files) if self.clone else files
+
+    @cached_property
+    def laid_files(self) -> tuple[File, ...]:
+        """Those of `files` that differ from the commit. What lies beneath them may be the fix."""
+        return differing(snapshot_of(self.clone, self.commit), self.files) if self.clone else ()
+
+    @property
+    def snapshot(self) -> str:
+        """The snapshot that `files` are written over in a run, which has no trace of what they replace."""
+        if not self.clone:
+            return ""
+        whole = snapshot_of(self.clone, self.commit)
+        return snapshot_without(whole, [file.path for file in self.laid_files]) if self.laid_files else whole
 
 
 @dataclass(frozen=True)

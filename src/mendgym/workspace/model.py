@@ -8,14 +8,14 @@ from typing import Self
 
 from mendgym.errors import DataError
 from mendgym.patch.model import PatchError, Refusal
-from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import CommandResult, Environment
 from mendgym.similarity.reading import Reading
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import limits_for
 from mendgym.verdict import Verdict
 from mendgym.workspace.changes import read_changes
-from mendgym.workspace.hiding import other_copies
+from mendgym.workspace.hiding import without_other_copies
 from mendgym.workspace.history import History
 
 COMMAND_TIMEOUT_S = 60.0
@@ -30,16 +30,11 @@ class Workspace:
         self, project: Project, environment: Environment, executor: Executor, judge: Judge | None = None
     ) -> None:
         self._tree, self._history, self._judge = project.tree, History.of(project), judge
-        covered = environment.covered
-        if executor.settings.sandbox not in CONTAINERS:
-            covered = [
-                *dict.fromkeys([*covered, *other_copies(environment.interpreter.python, (*environment.unloaded,))])
-            ]
+        environment = without_other_copies(environment, project, executor)
         environment = replace(
             environment,
             interpreter=environment.interpreter._replace(preload=()),
             layers=[self._history.layer.name, *environment.layers],
-            covered=covered,
             reserves_memory=True,
         )
         self.shell = executor.shell(environment, limits_for(executor, project.runtime))

@@ -15,6 +15,8 @@ import threading
 import traceback
 from typing import Any, Callable, Dict, List, Optional
 
+from mendgym_stale import remove_stale
+
 REPORT_FD = 3
 _OWN_FRAME = re.compile(r'  File "([^"]*/mendgym_\w+\.py|[^"]*runpy(\.py|>))"')
 _MB = 1 << 20
@@ -42,6 +44,8 @@ def send(replies: int, reply: Optional[Json]) -> None:
 def copy_workspace(config: Json, request: Json, scratch: str) -> str:
     """An image's `workdir` already has the repository, built."""
     target = config.get("workdir") or config.get("root") or os.path.join(scratch, "work")
+    if config.get("workdir"):
+        remove_stale(target, request)
     return os.path.realpath(copy_folders(base_folders(config, request), target))
 
 

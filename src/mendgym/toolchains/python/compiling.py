@@ -67,11 +67,18 @@ def sources_of(clone: str, commit: str) -> Sources:
     declared = Declared(cache_folder("snapshots") / snapshot)
     blobs = {path: blob for path, blob in CommitTree(clone, commit, {}).blob_ids().items() if is_source(path)}
     compiles = bool(_COMPILES.search(declared.build_text)) and any(map(_NATIVE.fullmatch, blobs))
-    patterns = (_NATIVE, _BUILD_FILE) if compiles else (_VERSION_FILE,)
-    read = {
-        path: blob for path, blob in blobs.items() if path in BUILD_FILES or any(p.fullmatch(path) for p in patterns)
-    }
+    read = {path: blob for path, blob in blobs.items() if _is_input(path, compiles)}
     return Sources(snapshot, declared, compiles, key_of(sorted(read.items())))
+
+
+def _is_input(path: str, compiles: bool) -> bool:
+    """Whether a file decides the result of a build that generates no code."""
+    patterns = (_NATIVE, _BUILD_FILE) if compiles else (_VERSION_FILE,)
+    return path in BUILD_FILES or any(pattern.fullmatch(path) for pattern in patterns)
+
+
+def _tree_key(project: Project) -> str:
+    return key_of(sources_of(project.clone, project.commit).snapshot, project.laid_files)
 
 
 def version_of(project: Project) -> str:
@@ -96,12 +103,13 @@ def build_project(project: Project, executor: Executor, changes: Sequence[File] 
     sources = sources_of(project.clone, project.commit)
     if not (sources.declared.is_package or project.runtime.setup):
         return BuiltProject((), {"name": "", "requires": [], "roots": []})
-    base = _built(project, executor, sources.inputs, ())
+    shared = key_of(sources.inputs, [file for file in project.laid_files if _is_input(file.path, sources.compiles)])
+    base = _built(project, executor, shared, ())
     about = _about(base)
-    if not about["shareable"] and about["snapshot"] != sources.snapshot:
-        base = _built(project, executor, sources.snapshot, ())
+    if not about["shareable"] and about["tree"] != _tree_key(project):
+        base = _built(project, executor, _tree_key(project), ())
     native = [file for file in changes if _NATIVE.fullmatch(file.path) or _BUILD_FILE.fullmatch(file.path)]
-    compiled = _built(project, executor, sources.inputs, native) if native and sources.compiles else base
+    compiled = _built(project, executor, shared, native) if native and sources.compiles else base
     return BuiltProject((f"{compiled.name}/native", f"{base.name}/generated"), about)
 
 
@@ -118,9 +126,8 @@ def _built(project: Project, executor: Executor, inputs: str, changes: Sequence[
         python = environment_of(interpreter_of(runtime.python), runtime.build_lock, runtime.as_of)
         env = dict.fromkeys(_VERSION_VARIABLES, runtime.version) if runtime.version else {}
         env |= {"CFLAGS": _UNOPTIMISED, "CXXFLAGS": _UNOPTIMISED, "PIP_NO_INDEX": "1", "LC_ALL": "C.UTF-8"}
-        found = Environment(
-            interpreter=Interpreter(python, env=(*env.items(),)), snapshot=sources.snapshot, files=changes
-        )
+        interpreter = Interpreter(python, env=(*env.items(),))
+        found = Environment(interpreter=interpreter, snapshot=project.snapshot, files=[*project.laid_files, *changes])
         job = {
             "setup": runtime.setup,
             "is_package": sources.declared.is_package,
@@ -134,7 +141,7 @@ def _built(project: Project, executor: Executor, inputs: str, changes: Sequence[
         if any((folder / part).is_symlink() for part in ("native", "generated")):
             raise build.failure("It left a link where a folder belongs.")
         (folder / "about.json").unlink(missing_ok=True)
-        (folder / "about.json").write_text(json.dumps(json.loads(done.report) | {"snapshot": sources.snapshot}))
+        (folder / "about.json").write_text(json.dumps(json.loads(done.report) | {"tree": _tree_key(project)}))
 
     decisive = runtime.python, runtime.build_lock, runtime.version, runtime.setup, runtime.env, inputs, tuple(changes)
     what = f"{project.repo or 'the project'} at {project.commit[:10]}"

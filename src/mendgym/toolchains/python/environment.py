@@ -12,8 +12,8 @@ from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
-from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.toolchains.building import in_image
+from mendgym.toolchains.copies import other_copies
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
@@ -40,15 +40,13 @@ def builds(project: Project, settings: SandboxSettings) -> bool:
 
 def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
     project, runtime, settings = suite.project, suite.project.runtime, executor.settings
-    if settings.sandbox in CONTAINERS:
-        found = in_image(project, settings)
-    else:
-        found = Environment(snapshot=snapshot_of(project.clone, project.commit) if project.clone else "")
+    is_in_image = settings.sandbox in CONTAINERS
+    found = in_image(project, settings) if is_in_image else Environment(snapshot=project.snapshot)
     roots, modules = import_layout(suite, found.snapshot)
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
     found = replace(found, search_paths={**found.search_paths, "PYTHONPATH": roots}, unloaded=modules)
-    if settings.sandbox in CONTAINERS:
-        return found
+    if is_in_image:
+        return replace(found, covered=other_copies(project, found.interpreter, executor).unneeded_by_tests)
     preload = *_PRELOAD.get(runtime.runner, ()), *suite.preload
     python = settings.python or ("" if runtime.image else runtime.python)
     if builds(project, settings):
@@ -88,7 +86,9 @@ def in_checkout(project: Project, folder: Path) -> Project:
 def _installed_copies(python: str, modules: Iterable[str]) -> list[str]:
     """They may hold the fix."""
     folders = [path for path in find_python(python).import_path if path.endswith(("site-packages", "dist-packages"))]
-    return [f"{folder}/{name}{suffix}" for folder in folders for name in modules for suffix in ("", ".py")]
+    folders += [folder.replace("/lib/python", "/lib64/python") for folder in folders]  # a venv shows them twice
+    files = [file for name in modules for file in (name, f"{name}.py")]
+    return [f"{folder}/{file}" for folder in dict.fromkeys(folders) for file in files]
 
 
 def import_layout(suite: Suite, snapshot: str) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -18,6 +18,9 @@ from mendgym_launch import take_report_pipe, take_stdin
 
 _SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}.{function}())\n"
 _COMPILED = re.compile(r"\.(so(\.\d+)*|dylib)$")
+# What follows from the project's version and its native code, in which the commits that share a build agree.
+_SHAREABLE = re.compile(r"(?i)\.dist-info/|version[^/]*$|\.(so(\.\d+)*|dylib|a|c|cpp|h|hpp|pyx|pxd|pxi)$")
+_DESCRIPTION = re.compile(r"(?m)^Description:.*\n([ \t].*\n)*")
 _LEFTOVER = re.compile(r"^(build|dist|\.eggs)/|\.egg-info/|__pycache__/")
 
 
@@ -51,6 +54,13 @@ def root_of(top: str, tracked: Set[str]) -> str:
     return min((found.group(1) for found in map(pattern.fullmatch, tracked) if found), key=len, default="?")
 
 
+def is_compiled_python(path: str, tracked: Set[str]) -> bool:
+    """Whether an extension was made from a Python module, as by mypyc. It would be imported in place of a patch."""
+    stem = re.sub(r"\.[^/]*$", "", path)
+    has_native_source = any(stem + suffix in tracked for suffix in (".pyx", ".c", ".cpp"))
+    return bool(_COMPILED.search(path)) and stem + ".py" in tracked and not has_native_source
+
+
 def keep(source: str, path: str) -> None:
     target = os.path.join(os.environ["MENDGYM_OUTPUT"], "native" if _COMPILED.search(path) else "generated", path)
     os.makedirs(os.path.dirname(target), exist_ok=True)
@@ -72,7 +82,12 @@ def keep_commands(info: str) -> None:
 def keep_installed(installed: str, tracked: Set[str], about: Dict[str, Any]) -> List[str]:
     (info,) = glob.glob(installed + "/*.dist-info")
     with open(os.path.join(info, "METADATA"), encoding="utf-8") as file:
-        metadata = email.message_from_file(file)
+        headers = _DESCRIPTION.sub("", file.read().partition("\n\n")[0] + "\n")
+    metadata = email.message_from_string(headers)
+    with open(os.path.join(info, "METADATA"), "w", encoding="utf-8") as file:
+        file.write(headers)  # the description is often a change log, and an earlier commit may share this build
+    for path in glob.glob(info + "/DESCRIPTION*"):
+        os.remove(path)
     paths = {path for path in files_under(installed) if not re.match(r"[^/]*\.(data|egg-info)/", path)}
     tops = {path.split("/")[0] for path in paths}
     if os.path.exists(info + "/top_level.txt"):
@@ -82,7 +97,7 @@ def keep_installed(installed: str, tracked: Set[str], about: Dict[str, Any]) -> 
     new = []
     for path in paths:
         place = roots[path.split("/")[0]].replace("?", "") + path
-        if place not in tracked:
+        if place not in tracked and not is_compiled_python(place, tracked):
             keep(os.path.join(installed, path), place)
             new.append(place)
     keep_commands(info)
@@ -106,8 +121,8 @@ def main() -> None:
     for path in filter(os.path.isfile, new):
         keep(path, path)
     new += keep_installed(installed, tracked, about) if installed else []
-    # Generated code may come from any file of this commit, so no other commit can use it.
-    is_own = any(path.endswith(".py") and "version" not in os.path.basename(path) for path in new)
+    # Other generated files may come from any file of this commit, so no other commit can use them.
+    is_own = not all(_SHAREABLE.search(path) for path in new)
     os.write(report, json.dumps(dict(about, shareable=not (is_own or job["setup"]))).encode())
 
 

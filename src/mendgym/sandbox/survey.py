@@ -1,0 +1,56 @@
+"""What is installed in view of an interpreter: on this machine, or in its image."""
+
+import json
+from typing import NamedTuple
+
+from mendgym.once import Once
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Environment, Interpreter, Limits, SandboxError
+from mendgym.sandbox.pythons import find_python
+
+_LIMITS = Limits(timeout_s=900)
+
+
+class Package(NamedTuple):
+    language: str
+    """"python", "node", "go" or "rust". Of an "archive", only the file's name is known."""
+    name: str
+    path: str
+
+
+class Survey(NamedTuple):
+    """The paths of folders end in a slash."""
+
+    packages: list[Package]
+    checkouts: dict[str, dict[str, str]]
+    """For each, the files that show what its project is called."""
+    records: list[str]
+    """Caches that cannot be searched by name, and loose patches and tests."""
+
+
+_surveys: Once[Survey] = Once(256)
+
+
+def survey(executor: Executor, interpreter: Interpreter) -> Survey:
+    """Search all that a run can read. Each part is searched once in a process. Raises `SandboxError`."""
+    if interpreter.image:
+        return _search(executor, interpreter._replace(preload=(), env=(), libraries=()), ("/",))
+    common = _search(executor, Interpreter(), ("/",))
+    in_view = *find_python(interpreter.python).reads, *interpreter.mounts
+    further = tuple(path for path in in_view if path not in find_python("").reads and not path.startswith("/usr/lib"))
+    if not further:
+        return common
+    own = _search(executor, Interpreter(interpreter.python, mounts=interpreter.mounts), further)
+    return Survey(common.packages + own.packages, common.checkouts | own.checkouts, common.records + own.records)
+
+
+def _search(executor: Executor, interpreter: Interpreter, folders: tuple[str, ...]) -> Survey:
+    def search() -> Survey:
+        argv = ["python", "mendgym_survey.py", interpreter.workdir, *folders]
+        done = executor.run(Environment(interpreter=interpreter), argv, limits=_LIMITS)
+        if done.exit_code:
+            raise SandboxError(f"The search for other copies of the project failed: {done.output[-600:]}")
+        found = json.loads(done.report)
+        return Survey([Package(*package) for package in found["packages"]], found["checkouts"], found["records"])
+
+    return _surveys.get((executor.settings.sandbox, *executor.settings.mounts, interpreter), search)
