@@ -19,6 +19,7 @@ from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
+from mendgym.trees.lfs import is_pointer
 from mendgym.verdict import Result
 
 _HARMLESS_SETTING = re.compile(r"(?i)timeout|coverage|verbose|silent|colou?r|workers|threads|slow")
@@ -45,7 +46,9 @@ class Project:
     @classmethod
     def of(cls, task: Task) -> "Project":
         tree = task.tree
-        files = (File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in task.files.items())
+        # A row's copy of a Git LFS pointer must not cover the real file, which the snapshot has.
+        texts = {path: text for path, text in task.files.items() if not (task.clone and is_pointer(text))}
+        files = (File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in texts.items())
         return cls(task.runtime, tuple(files), task.clone, task.base_commit, task.repo)
 
     @property
@@ -77,6 +80,8 @@ class Suite:
     """Written last, over whatever a patch wrote."""
     trusted: tuple[str, ...] = ()
     """The paths that the real fix changes."""
+    doctests: tuple[File, ...] = ()
+    """Files whose doctests replace those of the patched files of the same names. Their code is never used."""
     listed: tuple[str, ...] = ()
     """The tests that count, if they are known."""
     first: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from mendgym.patch.text import EMPTY, Text
 from mendgym.sandbox.shell import Shell, Touched
 from mendgym.similarity.litter import litter_in
 from mendgym.similarity.reading import Reading
+from mendgym.toolchains.by_products import without_by_products
 from mendgym.workspace.history import History
 from mendgym.workspace.output import CROWD, in_bulk, in_environments, named_by
 
@@ -54,7 +55,7 @@ def read_changes(shell: Shell, history: History, tree: Mapping[str, str]) -> Rea
         changes = [*changes, *latest]
     binary = {change.path for change in changes if "\0" in change.before.joined or "\0" in change.after.joined}
     texts = sorted((change for change in changes if change.path not in binary), key=lambda change: change.path)
-    return Reading(texts, left_out=tuple(sorted(binary)))
+    return Reading(without_by_products(texts), left_out=tuple(sorted(binary)))
 
 
 def _used_of(doubtful: set[str], changes: Sequence[FileChange]) -> set[str]:

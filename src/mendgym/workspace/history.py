@@ -14,6 +14,7 @@ from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
+from mendgym.trees.lfs import present_files
 
 _SETTINGS = """[core]
 \tcheckStat = minimal
@@ -74,6 +75,8 @@ class History:
                 -1
             ]
             self._git("read-tree", commit)
+            in_lfs = "".join(f"{path}\0" for path in present_files(project.clone, project.commit))
+            self._git("update-index", "-z", "--stdin", stdin=in_lfs)  # their contents, in place of their pointers
         for path, text, executable in project.files:
             blob = self._git("hash-object", "-w", "--stdin", stdin=text or "").strip()
             self._git("update-index", "--add", "--cacheinfo", EXECUTABLE if executable else REGULAR, blob, path)
