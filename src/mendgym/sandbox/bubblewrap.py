@@ -13,7 +13,10 @@ from mendgym.sandbox.model import Run, SandboxError
 from mendgym.sandbox.pythons import find_python
 
 # Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
-_USR = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share", "local/bin", "local/lib", "local/go")
+_USR = (
+    "bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share",
+    "local/bin", "local/lib", "local/include", "local/go",
+)  # fmt: skip
 _SYSTEM = (*(f"/usr/{name}" for name in _USR), "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = (
     "alternatives", "fonts", "group", "ld.so.cache", "mime.types", "passwd", "protocols", "services", "ssl/certs",
@@ -36,15 +39,17 @@ class Bubblewrap(Sandbox):
         self._mounts = [os.path.abspath(mount) for mount in mounts]
 
     def start(self, run: Run) -> Server:
-        python, needed, _ = find_python(run.interpreter.python)
-        paths = dict.fromkeys([*needed, *run.interpreter.libraries, *run.interpreter.mounts, *self._mounts])
+        python = find_python(run.interpreter.python)
+        paths = dict.fromkeys([*python.reads, *run.interpreter.libraries, *run.interpreter.mounts, *self._mounts])
         visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
         is_root = os.geteuid() == 0
-        config = server_config(run.interpreter, isolate=True, visible=visible, leave_root=SANDBOX_UID if is_root else 0)
+        config = server_config(run.interpreter, isolate=True, visible=visible)
         command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible, run.interpreter.output)]
-        command += [python, "/mendgym/guest/mendgym_server.py", config]
+        if is_root:
+            command += [python.base, "-I", "-S", "/mendgym/guest/mendgym_unprivileged.py", str(SANDBOX_UID)]
+        command += [python.command, "/mendgym/guest/mendgym_server.py", config]
         output = {"MENDGYM_OUTPUT": _OUTPUT} if run.interpreter.output else {}
-        return Server(command, server_env(run.interpreter, python) | output, _ADVICE)
+        return Server(command, server_env(run.interpreter, python.command) | output, _ADVICE)
 
 
 def _namespaces(*, is_root: bool) -> list[str]:
@@ -52,7 +57,7 @@ def _namespaces(*, is_root: bool) -> list[str]:
     flags = ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--hostname", "localhost"]
     if not is_root:
         return [*flags, "--unshare-user"]
-    # Root mounts what a private home folder holds. The server's first act is to give these up and become nobody.
+    # Root mounts what a private home folder holds. The first program gives these up and becomes nobody.
     kept = (flag for name in ("SETUID", "SETGID", "SYS_ADMIN") for flag in ("--cap-add", f"CAP_{name}"))
     return [*flags, "--cap-drop", "ALL", *kept]
 

@@ -1,7 +1,8 @@
-"""Build something into the cache: once, with a log, fetching outside the sandbox and running project code inside."""
+"""Build something into the cache: once, with a log, and with all of a stranger's code inside the sandbox."""
 
 import logging
 import os
+import re
 import shlex
 import subprocess
 import threading
@@ -26,15 +27,45 @@ _QUIET_S = 3  # a shorter build is not announced
 # Words in a build's output, with what to try.
 _REMEDIES = {
     ("name resolution", "Network is unreachable", "Failed to download", "urlopen error", "ENOTFOUND", "EAI_AGAIN"): (
-        "It needs the network, which a project's own build does not get. Name what it fetches in `packages` or `mounts`"
+        "It needs the network, which no build gets. Name what it fetches in `packages` or `mounts`"
     ),
     (".h: No such file", "cannot find -l"): "A system library is missing. Install its development package",
     ("No module named",): "The build needs a package that the project does not declare. Name it in `packages`",
 }
 _OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
+_REGISTRY_TROUBLE = re.compile(
+    r"(?i)connection (refused|reset)|timed out|dns error|resolve host|no such host|certificate|unauthori[sz]ed"
+    r"|forbidden|failed to fetch|bad gateway|service unavailable"
+    r"|\bE(40[13]|5\d\d|CONN\w+|NOTFOUND|AI_AGAIN)\b|_FETCH_(40[13]|5)"
+)
+_LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 
 _log = logging.getLogger("mendgym.notices")
 _failures: dict[Path, tuple[float, str]] = {}
+
+
+def without_logins(text: str) -> str:
+    """Without the user names, passwords and tokens that its URLs have in front of their hosts."""
+    return _LOGIN.sub("", text)
+
+
+def fetch_remedy(printed: str) -> str:
+    """What to try after a package manager failed with this output."""
+    if _REGISTRY_TROUBLE.search(printed):
+        return "Check that the registry can be reached with your credentials, or try another `as_of` or `packages`"
+    return "Try another `as_of` or `packages`"
+
+
+def _build_remedy(printed: str) -> str:
+    known = (remedy for signs, remedy in _REMEDIES.items() if any(sign in printed for sign in signs))
+    return next(known, _OTHER_REMEDY)
+
+
+class FetchError(BuildError):
+    """A package manager failed."""
+
+    printed = ""
+    """All its output, of which the message shows the end."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +73,19 @@ class Build:
     label: str
     log: Path
 
-    def fetch(self, argv: Sequence[str], folder: Path | None = None, env: Mapping[str, str] | None = None) -> str:
-        """Run a package manager on the host, with the user's network and settings. Returns its standard output."""
+    def fetch(
+        self, argv: Sequence[str], folder: Path | None = None, env: Mapping[str, str | None] | None = None
+    ) -> str:
+        """Run a package manager on the host, with the user's network and credentials. Returns its standard output.
+
+        The command must be one that runs no code of a project or of a package. A variable of None is unset.
+        """
+        variables = {**os.environ, **(env or {})}
         try:
             done = subprocess.run(
                 argv,
                 cwd=folder or self.log.parent,
-                env={**os.environ, **(env or {})},
+                env={name: value for name, value in variables.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=_FETCH_TIMEOUT_S,
@@ -58,30 +95,37 @@ class Build:
             raise self.failure(f"{argv[0]} took more than {_FETCH_TIMEOUT_S} seconds.") from error
         self._record(argv, printed := decode(done.stdout + done.stderr))
         if done.returncode:
-            raise self.failure(printed, "Check that the registry can be reached, or try another `as_of` or `packages`")
+            failure = FetchError(*self.failure(printed, fetch_remedy(printed)).args)
+            failure.printed = printed
+            raise failure
         return decode(done.stdout)
 
     def in_sandbox(
-        self, executor: Executor, environment: Environment, argv: Sequence[str], output: Path, stdin: str = ""
+        self,
+        executor: Executor,
+        environment: Environment,
+        argv: Sequence[str],
+        output: Path,
+        stdin: str = "",
+        remedy_for: Callable[[str], str] = _build_remedy,
     ) -> RunResult:
-        """Run the project's own code. What it is to keep, it writes to `output`, which it knows as $MENDGYM_OUTPUT."""
+        """Run a stranger's code. What it is to keep, it writes to `output`, which it knows as $MENDGYM_OUTPUT."""
         hand_over(output)
         interpreter = environment.interpreter._replace(output=str(output))
         done = executor.run(replace(environment, interpreter=interpreter, reserves_memory=True), argv, stdin, _LIMITS)
         self._record(argv, done.output)
         if done.exit_code:
-            known = (remedy for signs, remedy in _REMEDIES.items() if any(sign in done.output for sign in signs))
-            raise self.failure("It ran out of time." if done.timed_out else done.output, next(known, _OTHER_REMEDY))
+            raise self.failure("It ran out of time." if done.timed_out else done.output, remedy_for(done.output))
         return done
 
     def failure(self, printed: str, remedy: str = _OTHER_REMEDY) -> BuildError:
-        ending = "\n".join(line[:500] for line in printed.strip().split("\n")[-_SHOWN_LINES:])
+        ending = "\n".join(line[:500] for line in without_logins(printed).strip().split("\n")[-_SHOWN_LINES:])
         advice = f"{remedy} (see --settings). The whole log is {self.log}."
         return BuildError(f"Building {self.label} failed:\n{ending}\n{advice}")
 
     def _record(self, argv: Sequence[str], printed: str) -> None:
         with self.log.open("ab") as file:
-            file.write(encode(f"$ {shlex.join(argv)}\n{printed}\n"))
+            file.write(encode(without_logins(f"$ {shlex.join(argv)}\n{printed}\n")))
 
 
 def built(kind: str, name: str, label: str, fill: Callable[[Build, Path], object]) -> Path:

@@ -31,7 +31,7 @@ def name_of(requirement: str) -> str:
 
 
 def from_registry(lines: Iterable[str]) -> list[str]:
-    """The lines that name a published package. A path or a URL would run unknown code outside the sandbox."""
+    """The lines that name a published package. A path or a URL cannot be taken as of a date."""
     found = []
     for line in lines:
         with suppress(InvalidRequirement):

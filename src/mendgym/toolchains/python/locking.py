@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
@@ -15,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from mendgym.encoding import decode
 from mendgym.filekinds import Kind, kind_of
-from mendgym.sandbox.cache import cache_folder, key_of
+from mendgym.sandbox.cache import cache_folder, key_of, staging
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.snapshots import snapshot_of
@@ -110,14 +109,13 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
     python, when = interpreter_of(runtime.python), date.today()
     if runtime.as_of:
         when = max(date.fromisoformat(runtime.as_of), min(when, well_supported_from(runtime.python)))
-    with tempfile.TemporaryDirectory(dir=cache_folder("staging")) as scratch:
-        Path(scratch).chmod(0o755)
-        tools = Installer(build, Path(scratch, "tools"), python, when)
+    with staging() as scratch:
+        tools = Installer(build, executor, scratch / "tools", python, when)
         tools.require(["setuptools>=40.8", "wheel", *runtime.packages])
         tools.offer(declared.for_build)
         about = build_project(replace(project, runtime=replace(runtime, build_lock=tools.lock())), executor).about
         extras = _by_extra(about["requires"], about["name"])
-        installer = Installer(build, Path(scratch, "tests"), python, when, about["name"])
+        installer = Installer(build, executor, scratch / "tests", python, when, about["name"])
         installer.require([*runtime.packages, "pytest>=4", "setuptools"])
         chosen = {*map(name_of, runtime.packages)}  # the user's versions outrank the project's
         installer.require([wanted for wanted in extras.get("", ()) if name_of(wanted) not in chosen])
@@ -127,7 +125,7 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         installer.offer(list(optional), wheels_only=True)
         installed = {*map(name_of, installer.lock())}
         modules = {module: name for name, module in optional.items() if name in installed}
-        if broken := _unimportable(executor, installer.folder, [*modules]):
+        if broken := _unimportable(executor, installer.interpreter(), [*modules]):
             installer.remove([modules[module] for module in broken])
         return installer.lock(), tools.lock()
 
@@ -170,10 +168,10 @@ def _optional(
     return {name: module for name, module in found.items() if module}
 
 
-def _unimportable(executor: Executor, environment: Path, modules: Sequence[str]) -> list[str]:
+def _unimportable(executor: Executor, python: str, modules: Sequence[str]) -> list[str]:
     """A package that cannot be imported fails the tests that would be skipped without it."""
     if not modules:
         return []
-    interpreter, files = Interpreter(str(environment / "bin/python")), [File("check.py", _PRINT_BROKEN)]
+    interpreter, files = Interpreter(python), [File("check.py", _PRINT_BROKEN)]
     found = Environment(interpreter=interpreter, files=files, reserves_memory=True)
     return [name for name in executor.run(found, ["python", "check.py", *modules]).report.split() if name in modules]
