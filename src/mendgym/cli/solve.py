@@ -154,7 +154,8 @@ def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path |
     except SandboxError as error:
         raise DataError(f"--old-python: {error}") from error
     if options.repo and (script or not options.tasks) and (issue or options.test_command or script):
-        problem = checkout.from_folder(options.repo, issue, options.output)
+        command, named = ("", [str(script)]) if script else (options.test_command or "", options.file)
+        problem = checkout.from_folder(options.repo, issue, options.output, command, named)
         problem = problems.with_script(problem, options.repo, str(script), *how) if script else problem
         return replace(problem, old_python=old), options.repo
     if script and not options.repo:

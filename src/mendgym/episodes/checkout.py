@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +14,20 @@ from mendgym.errors import DataError
 from mendgym.sandbox.cache import entry
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.checkouts import as_in_checkout
+from mendgym.toolchains.commands import read_external_command
+from mendgym.toolchains.external import External
 from mendgym.toolchains.model import Project, Purpose
 from mendgym.trees.git import git
 
 _NEVER_COPIED = (".venv/", "venv/", ".tox/", "node_modules/", "__pycache__/", ".env")
 
 
-def from_folder(folder: Path, statement: str, output: Path) -> Problem:
-    """The folder as it is now, uncommitted work included. It is only read: the commit is made in the cache."""
+def from_folder(folder: Path, statement: str, output: Path, command: str = "", named: Sequence[str] = ()) -> Problem:
+    """The folder as it is now, uncommitted work included. It is only read: the commit is made in the cache.
+
+    The user's test `command` and the files that they `named` help to tell its language.
+    """
     folder = folder.resolve()
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder.")
@@ -29,7 +36,8 @@ def from_folder(folder: Path, statement: str, output: Path) -> Problem:
     (store / "info").mkdir(exist_ok=True)
     (store / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
     own_output = [f"/{output.resolve().relative_to(folder)}/"] if output.resolve().is_relative_to(folder) else []
-    (store / "info/exclude").write_text("\n".join([*_NEVER_COPIED, *own_output]) + "\n")
+    built = ["/target/"] if (folder / "Cargo.toml").exists() else []
+    (store / "info/exclude").write_text("\n".join([*_NEVER_COPIED, *built, *own_output]) + "\n")
     index = store / f"index-{os.getpid()}"
     env = {"GIT_DIR": str(store), "GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(index)}
     try:
@@ -42,9 +50,7 @@ def from_folder(folder: Path, statement: str, output: Path) -> Problem:
         tree = decode(git(folder, "write-tree", env=env)).strip()
     finally:
         index.unlink(missing_ok=True)
-    project = Project(Runtime(), clone=str(store), commit=tree)
-    toolchain = toolchain_for(project.runtime)
-    project = toolchain.in_checkout(toolchain.complete(project), folder)
+    project = as_in_checkout(Project(Runtime(), clone=str(store), commit=tree), folder, command, named)
     return Problem(id=folder.name, statement=statement, project=project)
 
 
@@ -58,6 +64,10 @@ def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
         raise DataError(f"--test-command: {error}.") from error
     # A checking script is no place for the fix, unless the user has named it as the one to repair.
     checking = (p for p in named if p not in problem.pinned and Purpose.RUNNABLE not in toolchain.purposes(p))
-    read = toolchain.read_command(replace(runtime, protected=(*runtime.protected, *checking)), command, folder)
+    runtime = replace(runtime, protected=(*runtime.protected, *checking))
+    if isinstance(toolchain, External):
+        read = read_external_command(replace(problem.project, runtime=runtime), command)
+    else:
+        read = toolchain.read_command(runtime, command, folder)
     project = replace(problem.project, runtime=read.runtime)
     return replace(problem, project=project, own_tests=read.reported, command=read.argv or problem.command)

@@ -14,9 +14,12 @@ from mendgym.sandbox.model import Environment, File, Limits, RunResult
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.building import with_settings
+from mendgym.toolchains.external import External
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
+
+_ACTIVATED = "mendgym_activated.py"
 
 
 def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
@@ -46,9 +49,10 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
     runtime, secret = suite.project.runtime, secrets.token_hex(16)
     toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
     environment = environment_for(executor, suite, changes)
-    done = executor.run(
-        environment, ["python", toolchain.program(runtime)], job, limits_for(executor, runtime, suite.timeout_s)
-    )
+    argv = ["python", toolchain.program(runtime)]
+    if _is_foreign_junit(runtime):
+        argv = ["python", _ACTIVATED, environment.activate]
+    done = executor.run(environment, argv, job, limits_for(executor, runtime, suite.timeout_s))
     run = SuiteRun.read(done, secret)
     if executor.settings.sandbox not in CONTAINERS:
         toolchain.after_run(environment, run)
@@ -57,11 +61,20 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
 
 def run_command(executor: Executor, suite: Suite, changes: Sequence[File], argv: Sequence[str]) -> RunResult:
     environment = replace(environment_for(executor, suite, changes), reserves_memory=argv[0] != "python")
+    if environment.activate:
+        argv = ["python", _ACTIVATED, environment.activate, *argv]
     return executor.run(environment, argv, limits=limits_for(executor, suite.project.runtime))
+
+
+def _is_foreign_junit(runtime: Runtime) -> bool:
+    """Whether it has a command of the user's that writes JUnit XML, and that needs a language other than Python."""
+    return isinstance(toolchain_for(runtime), External) and any("{report}" in word for word in runtime.command)
 
 
 def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
     project = suite.project
+    if _is_foreign_junit(project.runtime):  # its words are no options for building
+        suite = replace(suite, project=replace(project, runtime=replace(project.runtime, command=())))
     environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
     return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])
 
