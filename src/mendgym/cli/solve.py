@@ -10,7 +10,7 @@ from pathlib import Path
 from mendgym.checks.training.users import STEPS
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
-from mendgym.cli.grading import add_sandbox, grader_of
+from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
@@ -34,6 +34,7 @@ from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
+from mendgym.toolchains.choices import read_settings
 from mendgym.trees.folder import FolderTree
 
 _ADJUSTABLE = ("task_tokens", "run_tokens")  # a resumed run may raise these
@@ -67,12 +68,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_cluster(parser)
     add_model(parser, default)
     add_agent(parser)
+    add_environments(parser)
     add_sandbox(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     cluster = _cluster(options)
     single, folder = _single_problem(options)
+    if single and (options.build or options.settings):
+        raise DataError("--build and --settings are for a task file.")
+    grader = grader_of(options)
     settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
     if not options.overwrite and predates(options.output, "evidence"):
         settings = replace(settings, evidence=False)
@@ -81,7 +86,7 @@ def run(options: argparse.Namespace) -> int:
     tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
     def stream() -> Iterable[Problem]:
-        return [single] if single else (problems.from_task(tasks[name]) for name in tasks)
+        return [single] if single else (problems.from_task(grader.prepared(tasks[name])) for name in tasks)
 
     if not (digests := {problem.id: problem.digest for problem in stream()}):
         raise DataError(f"{options.tasks}: no task.")  # and any bad row is found before a token is spent
@@ -92,6 +97,8 @@ def run(options: argparse.Namespace) -> int:
         "evidence": settings.evidence or None,
         "arguments": options.script_arguments or None,
         "max_steps": None if options.max_steps == STEPS else options.max_steps,
+        "build": options.build or None,
+        "environments": read_settings(options.settings) if options.settings else None,
         "old_python": options.old_python,
         "agent": agent and asdict(agent),
         "model": policy.name,
@@ -102,7 +109,7 @@ def run(options: argparse.Namespace) -> int:
     reasons: Counter[str] = Counter()
     with (
         closing(tasks),
-        grader_of(options) as grader,
+        grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
         solving(Solver(policy, grader, settings, agent), log, tasks_at_a_time(options, grader), cluster) as (
@@ -129,6 +136,8 @@ def run(options: argparse.Namespace) -> int:
             reasons[result["reason"]] += 1
     display.table(("stopped because", "tasks"), ((reason, f"{count:,}") for reason, count in reasons.most_common()))
     print(f"{log.tokens:,} tokens used. Wrote {predictions.path}.")
+    if reasons["solved"] and not single:
+        print('"solved" means that the visible checks pass. `mendgym score --run` judges by the hidden ones.')
     if folder:
         _deliver(result, folder, options)
     return 0 if any(reasons[reason] for reason in SUCCESSES) and not reasons["error"] else 1
@@ -169,6 +178,8 @@ def _deliver(result: Event, folder: Path, options: argparse.Namespace) -> None:
     path = options.output / "patch.diff"
     path.write_bytes(encode(result["patch"]))
     print(f"Wrote the best patch to {path}." if result["patch"] else f"No patch applied, so {path} is empty.")
+    if result.get("checked"):
+        print(display.plain(result["checked"]))
     if result["reason"] == "unverified":
         print("It breaks no test, but no test shows that it fixes the issue.")
     if options.apply and result["reason"] in SUCCESSES:

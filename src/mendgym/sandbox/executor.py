@@ -82,7 +82,8 @@ class Executor:
             return self._while_stored(run)
 
     def _while_stored(self, run: Run) -> RunResult:
-        folders = [cache_folder("snapshots") / run.snapshot, *(cache_folder("layers") / name for name in run.layers)]
+        layers = *run.layers, *run.overlays.values()
+        folders = [cache_folder("snapshots") / run.snapshot, *(cache_folder("layers") / name for name in layers)]
         # A layer may be named by a part of its entry, which need not exist.
         folders = [*map(entry_holding, folders), guest_folder()]
         result = self.sandbox.run(run) if (before := identity(folders)) else None

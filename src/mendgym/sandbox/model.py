@@ -72,6 +72,8 @@ class Environment:
     """The base tree, from `mendgym.sandbox.snapshots`."""
     layers: Sequence[str] = ()
     """Folders under `cache_folder("layers")`, whose files show wherever the snapshot has none."""
+    overlays: Mapping[str, str] = field(default_factory=dict)
+    """By folder outside the workspace, a layer whose files show in the place of its own, where mounts are possible."""
     files: Sequence[File] = ()
     """Written over the snapshot, in order."""
     env: Mapping[str, str] = field(default_factory=dict)

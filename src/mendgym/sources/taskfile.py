@@ -32,7 +32,7 @@ _ALWAYS_WRITTEN = (
 )
 _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
-    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from",
+    "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from", "exact_text",
 })  # fmt: skip
 
 
@@ -72,6 +72,9 @@ def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | B
                 task = layout.at_its_base(task, known_clones)
             if known_clones and task.base_commit:
                 task = _with_clone(task, known_clones)
+            if task.missing_clone and not task.clone:
+                gone = f"the clone {task.missing_clone} is not there"
+                _say_once(f"{os.fspath(path)}: {gone}. Pass --clones with its new place.")
         except ValueError as error:
             yield BadTask(task_id, f"{row.place}: {error}.")
         else:
@@ -104,6 +107,7 @@ def _with_clone(task: Task, clones: Clones) -> Task:
 
 def task_from_row(row: Mapping[str, Any]) -> Task:
     """Raises `ValueError` with the cause."""
+    row = _with_exact_text(row)
     version = row.get("mendgym_task") or FORMAT_VERSION
     if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
         raise ValueError(f"the row has task format {version!r}; this mendgym reads up to {FORMAT_VERSION}. Upgrade it")
@@ -113,6 +117,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     if not (gold.strip() or _runtime(row).release):
         raise ValueError(f"no gold patch in 'patch', and the row fits no layout that is known; the columns are {names}")
     clone = columns.text(row, "clone")
+    is_here = os.path.isdir(clone)  # the row may come from another machine
     return Task(
         id=columns.identifier(row) or _content_id(statement, gold),
         statement=statement,
@@ -120,7 +125,8 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         files=columns.files(row),
         repo=columns.text(row, "repo"),
         base_commit=columns.text(row, "base_commit"),
-        clone=clone if os.path.isdir(clone) else "",  # the row may come from another machine
+        clone=clone if is_here else "",
+        missing_clone="" if is_here else clone,
         test_patch=columns.text(row, "test_patch"),
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
@@ -130,13 +136,21 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     )
 
 
+def _with_exact_text(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Parquet holds only UTF-8, so an export keeps the true values of columns with other bytes in `exact_text`."""
+    exact = columns.decoded(row, "exact_text") or {}
+    if not isinstance(exact, dict):
+        raise ValueError("'exact_text' must be an object")
+    return {**row, **exact}
+
+
 def task_to_row(task: Task) -> dict[str, Any]:
     return {
         "mendgym_task": FORMAT_VERSION,
         "instance_id": task.id,
         "repo": task.repo,
         "base_commit": task.base_commit,
-        "clone": task.clone,
+        "clone": task.clone or task.missing_clone,
         "problem_statement": task.statement,
         "patch": task.gold,
         "test_patch": task.test_patch,

@@ -44,7 +44,7 @@ class RepairPrompter:
     def retry(self, task: Task, reply: Rollout) -> Prompt | None:
         """What the solver would ask after this reply, or None if the tests that it can see find nothing wrong."""
         try:
-            episode = Patching(from_task(task), self.grader, self.settings)
+            episode = Patching(from_task(self.grader.prepared(task)), self.grader, self.settings)
             return episode.prompt(self.settings.prompt_tokens) if episode.step(reply).feedback else None
         except MendgymError:  # a fresh task takes its place
             return None
@@ -66,7 +66,8 @@ class RepairPrompter:
             yield prompt, self.answer(task)
             return
         gold, known = _gold_change(task), 0
-        episode = Patching(from_task(task), self.grader, replace(self.settings, attempts=len(gold.blocks)))
+        problem = from_task(self.grader.prepared(task))
+        episode = Patching(problem, self.grader, replace(self.settings, attempts=len(gold.blocks)))
         while len(blocks := _shown_blocks(gold, prompt)) > known and (answer := _shortest(_part(gold, blocks))):
             yield prompt, answer
             if (known := len(blocks)) == len(gold.blocks) or not episode.step(Rollout(answer)).feedback:

@@ -30,6 +30,7 @@ from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, environment_for, limits_for, run_command, run_suite
+from mendgym.toolchains.versions import version_difference
 from mendgym.verdict import Outcome, Result
 
 _NOT_FOUND = 127
@@ -76,6 +77,7 @@ class HiddenTests:
         self._unfixed: Once[tuple[Result, ...]] = Once(REMEMBERED_RUNS)
         self._traps: Once[Trap | None] = Once(REMEMBERED_RUNS)
         self._audits: Once[list[str]] = Once(REMEMBERED_RUNS)
+        self._other_versions: Once[str] = Once(REMEMBERED_RUNS)
 
     def require_fit(self, task: Task) -> None:
         if (reason := task.extra.get("similarity_only")) and not task.runtime.runner:
@@ -85,6 +87,32 @@ class HiddenTests:
         plan_for(task)
 
     def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
+        difference = self._other_versions.get(_key(task), lambda: self._check_other_version(task))
+        result = self._judge(task, changes, may_well_pass=may_well_pass)
+        return replace(result, detail=f"{result.detail} {difference}") if difference else result
+
+    def _check_other_version(self, task: Task) -> str:
+        """If the tools are of another version than at validation, check that the task still holds, and name both.
+
+        Raises `GoldFailsError` if the gold fails under this version, or a target test passes without a fix.
+        """
+        plan = plan_for(task)
+        difference = version_difference(plan.suite.project, self._executor)
+        if not difference:
+            return ""
+        try:
+            pace = self._paces.get(_key(task), lambda: self._first_pace(task))
+            self._blamed(task, pace, plan.gold)
+            unfixed = self._unfixed.get(_key(task), lambda: self._without_a_fix(task, pace))
+        except GoldFailsError as error:
+            raise GoldFailsError(f"{difference} With that, {error}", error.results) from error
+        except (BuildError, DataError) as error:
+            raise GoldFailsError(f"{difference} {error}") from error
+        if len(unfixed) < len(task.fail_to_pass):
+            raise GoldFailsError(f"{difference} With that, some of its FAIL_TO_PASS tests pass without any fix.")
+        return difference
+
+    def _judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool) -> CheckResult:
         plan = plan_for(task)
         gold = plan.gold_texts
         test_paths = {test.partition("::")[0] for test in (*task.fail_to_pass, *task.pass_to_pass)}
