@@ -108,6 +108,7 @@ class Lab:
             "edit": _edit_of(made),
             "side": self.side,
             "changes": len(proposals),
+            "needs_several_turns": len(proposals) > 1,
         }
         return self._task(self.id_of(name, script, proposals), name, made, subject.project, extra)
 
@@ -144,7 +145,8 @@ class Lab:
         statement = old.failure or silent_statement(old, [first.run(fixed) for fixed in pair.fixed])
         if not statement:
             return Skip("the old script already trains like the fixed one")
-        made, extra = Breakage(pair.old, pair.fixed[0], statement, old.evidence), {"category": category}
+        made = Breakage(pair.old, pair.fixed[0], statement, old.evidence)
+        extra = {"category": category, "needs_several_turns": first.hides_a_failure(pair.old)}
         task = self._task(pair.name, pair.name, made, first.project, extra)
         return replace(task, runtime=replace(task.runtime, references=pair.fixed[1:]))
 

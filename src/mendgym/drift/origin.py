@@ -18,6 +18,7 @@ class Origin(NamedTuple):
     versions: Mapping[str, str]
     edit: str  # what the proposal comes to
     evidence: Evidence
+    needs_several_turns: bool  # since a run shows only the first of its faults
 
     @classmethod
     def of(cls, task: Task) -> "Origin":
@@ -25,4 +26,6 @@ class Origin(NamedTuple):
         versions = get("versions") if check_type(task.runtime).script else None  # other task sets use that name too
         category, proposal = str(get("category") or ""), str(get("proposal") or "")
         edit, evidence = str(get("edit") or proposal), Evidence.read(get("evidence"))
-        return cls(category, proposal, get("plausibility") or 0.0, json.loads(versions or "{}"), edit, evidence)
+        several = bool(get("needs_several_turns")) or "\n" in proposal.strip()  # a line for each change
+        plausibility = get("plausibility") or 0.0
+        return cls(category, proposal, plausibility, json.loads(versions or "{}"), edit, evidence, several)

@@ -10,7 +10,7 @@ from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.proposal import Proposal
 from mendgym.patch.linediff import changed_blocks
-from mendgym.patch.text import Text
+from mendgym.patch.text import Text, as_unicode
 from mendgym.similarity.syntax import parse_python
 from mendgym.task import Task
 from mendgym.toolchains.evidence import Evidence
@@ -30,6 +30,11 @@ _LIBRARY_MEANING = """
 The script stays as it is. "Old" is what it uses, and "new" is what the library will offer instead. A field that the \
 script does not set gets a new default. A method whose replacement is empty is gone for good."""
 NEW_RELEASE = "The libraries are newer than any that you know, so go by what they show, not by what you remember."
+SEVERAL_TURNS = (
+    "Several things broke, and a run shows only the first that is left, so the repair may take several turns. "
+    "A diff that rightly mends some of them is progress."
+)
+_SEVERAL_TURNS_IN_SHORT = "More faults follow. "
 _REPAIR = """\
 train.py broke after an upgrade to {versions}.{hint}
 
@@ -53,7 +58,7 @@ def generator_prompt(
     listed = "\n".join(f"- {p.name}({', '.join(p.parameters)}): {p.effect}" for p in offered)
     shown = Text(Text.of(script).lines).joined
     several = {"count": f"up to {changes}", "s": "s", "each": " for each"}
-    return _GENERATOR.format(
+    prompt = _GENERATOR.format(
         **(several if changes > 1 else {"count": "one", "s": "", "each": ""}),
         job=_JOBS[side],
         meaning=_LIBRARY_MEANING if side == "library" else "",
@@ -62,6 +67,7 @@ def generator_prompt(
         category=category,
         primitives=listed,
     )
+    return as_unicode(prompt)
 
 
 def compact_generator_prompt(script: str, site: Proposal) -> str:
@@ -75,7 +81,7 @@ def compact_generator_prompt(script: str, site: Proposal) -> str:
     subject = re.compile(rf"\b{re.escape(site.params[next(iter(primitive.parameters))])}\b")
     shown.update([at for at in range(max(shown, default=len(lines) - 1) + 1) if subject.search(lines[at])][-1:])
     listing = "".join(lines[at].strip() + "\n" for at in sorted(shown))
-    return f"Break this with {primitive.name}({', '.join(primitive.parameters)}):\n{listing}JSON:\n"
+    return as_unicode(f"Break this with {primitive.name}({', '.join(primitive.parameters)}):\n{listing}JSON:\n")
 
 
 def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evidence: bool = True) -> str:
@@ -87,20 +93,30 @@ def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evid
     lines, category = Text.of(script).lines, origin.category if hint else ""
     found = origin.evidence if evidence else None
     if compact:
-        return compact_repair_prompt(script, task.statement, found, category)
-    return _REPAIR.format(
+        return compact_repair_prompt(script, task.statement, found, category, several=origin.needs_several_turns)
+    notes = [f"The cause is {category}."] if category else []
+    if task.runtime.release:
+        notes.append(NEW_RELEASE)
+    if origin.needs_several_turns:
+        notes.append(SEVERAL_TURNS)
+    prompt = _REPAIR.format(
         versions=_versions(origin.versions, script) or "newer libraries",
-        hint=(f" The cause is {category}." if category else "") + (f" {NEW_RELEASE}" if task.runtime.release else ""),
+        hint="".join(f" {note}" for note in notes),
         evidence=f"\n\n{found.text}" if found and found.text else "",
         listing=_listing(lines, range(1, len(lines) + 1)),
         statement=without_middle_frames(task.statement, task.files),
     )
+    return as_unicode(prompt)
 
 
-def compact_repair_prompt(script: str, trace: str, evidence: Evidence | None, category: str = "") -> str:
+def compact_repair_prompt(
+    script: str, trace: str, evidence: Evidence | None, category: str = "", *, several: bool = False
+) -> str:
+    """`several` says that the trace shows only the first of the script's faults."""
     shown = _listing(Text.of(script).lines, lines_in_question(script, trace, evidence))
     told = "\n".join(filter(None, [error_of(trace)[:_COMPACT_ERROR_CHARS], evidence and evidence.brief]))
-    return f"{shown}{told}\n{f'{category} ' if category else ''}Diff for train.py:\n"
+    lead = (_SEVERAL_TURNS_IN_SHORT if several else "") + (f"{category} " if category else "")
+    return as_unicode(f"{shown}{told}\n{lead}Diff for train.py:\n")
 
 
 def lines_in_question(script: str, trace: str, evidence: Evidence | None) -> list[int]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mendgym.checks.training.blame import remedy_for
+from mendgym.checks.training.faults import Repair, gold_without
 from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
@@ -19,6 +20,7 @@ from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project
 
 _CLEARLY = 20  # times the tolerances, so that no secret seed lets a silent change pass
+_OF_HALF_AN_EDIT = ("SyntaxError", "IndentationError", "NameError")
 
 
 class Breakage(NamedTuple):
@@ -52,6 +54,14 @@ class Subject:
 
     def run(self, script: str, release: tuple[str, ...] = ()) -> TrainingRun:
         return self._probe.run(script, replace(self.project, runtime=replace(self.project.runtime, release=release)))
+
+    def hides_a_failure(self, broken: str) -> bool:
+        """Whether the first error of `broken` stands in the way of another, which mending it brings to light."""
+        first, faults = self.run(broken).error, Repair(broken, self.script, broken).faults
+        if not first or len(faults) < 2:
+            return False
+        errors = {self.run(gold_without(broken, self.script, fault)).error for fault in faults} - {"", first}
+        return any(not error.startswith(_OF_HALF_AN_EDIT) for error in errors)
 
     def edited(self, broken: str, proposal: Proposal | None) -> Breakage | Invalid:
         """The script's side. Several changes come without a proposal, each having been checked alone."""

@@ -20,7 +20,8 @@ def compact_prompt(problem: Problem, attempts: Sequence[Attempt], memory: str, b
         if memory != "none" and (told := _feedback(attempt, memory))
     ]
     summary, conversation = recall(exchanges, budget * 2 // 5)
-    view = compact_repair_prompt(problem.tree[problem.script], problem.statement, problem.evidence)
+    script = problem.tree[problem.script]
+    view = compact_repair_prompt(script, problem.statement, problem.evidence, several=problem.needs_several_turns)
     return [{"role": "user", "content": summary.lstrip() + view}, *conversation]
 
 

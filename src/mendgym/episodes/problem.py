@@ -10,7 +10,7 @@ from pathlib import Path
 from mendgym.checks import check_type
 from mendgym.checks.training.users import for_script, project_of
 from mendgym.drift.origin import Origin
-from mendgym.drift.prompts import NEW_RELEASE
+from mendgym.drift.prompts import NEW_RELEASE, SEVERAL_TURNS
 from mendgym.errors import DataError
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
@@ -34,6 +34,8 @@ class Problem:
     is_drift: bool = False
     """Whether it comes from a drift task, whose statement is the script's trace."""
     evidence: Evidence | None = None
+    needs_several_turns: bool = False
+    """Whether the statement shows only the first of several faults."""
     old_python: str = ""
     """An interpreter under which the script works."""
 
@@ -51,12 +53,14 @@ class Problem:
     @property
     def notes(self) -> list[str]:
         """What a prompt adds to the statement."""
-        found = [self.evidence.text] if self.evidence and self.evidence.text else []
-        return (
-            [f"{NEW_RELEASE} If it cannot be repaired, change nothing.", *found]
-            if self.project.runtime.release
-            else found
-        )
+        notes = []
+        if self.project.runtime.release:
+            notes.append(f"{NEW_RELEASE} If it cannot be repaired, change nothing.")
+        if self.needs_several_turns:
+            notes.append(SEVERAL_TURNS)
+        if self.evidence and self.evidence.text:
+            notes.append(self.evidence.text)
+        return notes
 
 
 def from_task(task: Task) -> Problem:
@@ -64,7 +68,12 @@ def from_task(task: Task) -> Problem:
         raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
     project, script = toolchain_for(task.runtime).complete(Project.of(task)), check_type(task.runtime).script
     problem = Problem(id=task.id, statement=task.statement, project=project, pinned=tuple(task.files))
-    return replace(problem, script=script, is_drift=True, evidence=Origin.of(task).evidence) if script else problem
+    if not script:
+        return problem
+    origin = Origin.of(task)
+    return replace(
+        problem, script=script, is_drift=True, evidence=origin.evidence, needs_several_turns=origin.needs_several_turns
+    )
 
 
 def from_script(script: Path, arguments: Sequence[str], steps: int) -> Problem:

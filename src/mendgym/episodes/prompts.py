@@ -1,9 +1,12 @@
 """The repair prompt that suits a task."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from mendgym import drift
 from mendgym.checks import check_type
+from mendgym.drift.origin import Origin
 from mendgym.episodes.agent_prompt import agent_prompt
 from mendgym.episodes.issue_prompt import repair_prompt
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
@@ -15,10 +18,24 @@ from mendgym.sources.rows import Source
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
 
+_ONLY_ONE_REPLY = (
+    "Some tasks need several turns, since a run shows only the first of their faults, but here each gets a single "
+    "reply. It earns a share of the reward for the faults that it mends, and will seldom resolve the task. The column "
+    "needs_several_turns marks them. Give them several attempts, or an agent."
+)
+
+
+@cache
+def warn_of_a_single_reply() -> None:
+    """Tell the user, once, that a task which needs several turns gets only one."""
+    logging.getLogger("mendgym.notices").warning(_ONLY_ONE_REPLY)
+
 
 def prompt_for(task: Task, settings: EpisodeSettings, *, hint: bool = False) -> str:
     """`compact`, `evidence` and `hint` apply to drift tasks, and the budget to the others."""
     if check_type(task.runtime).script:
+        if settings.attempts == 1 and Origin.of(task).needs_several_turns:
+            warn_of_a_single_reply()
         return drift.repair_prompt(task, hint=hint, compact=settings.compact, evidence=settings.evidence)
     return repair_prompt(task, max_tokens=settings.prompt_tokens, count_tokens=settings.count_tokens)
 
@@ -31,13 +48,14 @@ def prompted_tasks(
     compact: bool = False,
     evidence: bool = True,
     agent: AgentSettings | None = None,
+    attempts: int = 1,
 ) -> Iterator[tuple[Task, str]]:
     """For a trainer. Raises `DataError` at a task that could not be scored, or if there is none."""
     task = None
     for task in load_tasks(source, clones=clones):
         prepare_gold(task)
         try:
-            settings = EpisodeSettings(prompt_tokens=max_tokens, compact=compact, evidence=evidence)
+            settings = EpisodeSettings(attempts=attempts, prompt_tokens=max_tokens, compact=compact, evidence=evidence)
             prompt = agent_prompt(from_task(task), agent) if agent else prompt_for(task, settings)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error

@@ -27,6 +27,7 @@ from mendgym.workspace.model import Workspace
 
 _DIVERGED_REWARD = -0.05  # training that is silently wrong is worse than no repair
 _CRASH_COST = 0.04  # at most, below that: a script must gain nothing by hiding its fault behind a crash
+_MOST_FOR_PROGRESS = 0.5  # times the share of a script's faults that are mended
 _CRASHES = (Outcome.UNRESOLVED, Outcome.TIMED_OUT, Outcome.SYNTAX_ERROR)
 _PAUSES_S = (0.05, 0.5)
 _MOSTLY_PASSES = 0.5  # of real patches that are at least as similar to the gold
@@ -130,6 +131,8 @@ def grade_changes(grader: Grader, task: Task, read: Callable[[], Reading]) -> Ve
             return verdict
         result = check.judge(prepared, changes.files, may_well_pass=verdict.similarity >= _MOSTLY_PASSES)
         verdict = _with_result(verdict, result, grader)
+        if check.script and verdict.outcome is Outcome.UNRESOLVED and result.fixed:
+            return replace(verdict, reward=round(_MOST_FOR_PROGRESS * result.fixed, 6))
         if check.script and verdict.outcome in _CRASHES:
             return replace(verdict, reward=round(_DIVERGED_REWARD - _CRASH_COST * (1 - verdict.similarity), 6))
         if check.script and verdict.outcome is Outcome.RESOLVED and verdict.reward is not None:

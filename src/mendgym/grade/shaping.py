@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass, fields
 
+from mendgym.sandbox.defaults import DefaultFloat, is_given
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shaping:
     """`similarity ** power + exact_bonus - repair_cost * repairs`, or `-format_penalty` for an unusable reply."""
 
-    power: float = 1.0
-    exact_bonus: float = 0.0
+    power: float = DefaultFloat(1.0)
+    exact_bonus: float = DefaultFloat(0.0)
     """Added when the similarity is exactly 1. With 1.0, an exact match pays 2.0."""
-    format_penalty: float = 0.1
-    repair_cost: float = 0.0
+    format_penalty: float = DefaultFloat(0.1)
+    repair_cost: float = DefaultFloat(0.0)
     """Taken off for each repair, down to 0, so that a patch that applies never ranks below one that does not."""
 
     def __post_init__(self) -> None:
@@ -21,6 +23,11 @@ class Shaping:
             if not math.isfinite(value) or value < 0 or (field.name == "power" and value == 0):
                 least = "above" if field.name == "power" else "from"
                 raise ValueError(f"{field.name} must be a finite number {least} 0, not {value}")
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user set any of these, even to its default."""
+        return any(map(is_given, vars(self).values()))
 
     def tested_reward(self, similarity: float, progress: float, repairs: int, *, resolved: bool) -> float:
         """At least 0.75 if resolved and at most 0.5 if not. `progress` is the share of the tests' work that is done."""

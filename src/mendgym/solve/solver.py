@@ -10,6 +10,7 @@ from mendgym.episodes.memory import feedback
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import Problem
+from mendgym.episodes.prompts import warn_of_a_single_reply
 from mendgym.episodes.reproduce import TestWriter
 from mendgym.episodes.survey import FILES_SHOWN
 from mendgym.grade.grader import Grader
@@ -53,6 +54,8 @@ class Solver:
         """The best patch, and why the solver stopped."""
         if result := log.earlier(problem.id, "result", 0):
             return result
+        if problem.needs_several_turns and self.settings.attempts == 1 and not self.agent:
+            warn_of_a_single_reply()
         return _Search(problem, self.grader, Asker(self.policy, log, problem.id, self.settings), self.agent).run()
 
 

@@ -9,6 +9,7 @@ from mendgym.checks.timing import limit_after, require_calm
 from mendgym.checks.training.fingerprint import differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
+from mendgym.checks.training.progress import Progress, progress_of
 from mendgym.checks.training.staging import BARE, SCRIPT, workspace_of
 from mendgym.checks.training.swaps import swaps
 from mendgym.checks.training.trying import Trial
@@ -18,6 +19,7 @@ from mendgym.patch.model import clip
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.similarity.litter import litter_in
+from mendgym.similarity.syntax import parse_python
 from mendgym.task import Task
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
@@ -47,10 +49,24 @@ class SameTraining:
         script, right = changes[0].after.joined if changes else broken, (gold or broken, *task.runtime.references)
         if violations := script_violations(script, (broken, *right)):
             return cheated(tuple(violations))
+        result = self._judge_script(script, broken, right, project)
+        if not gold or result.outcome in (Outcome.RESOLVED, Outcome.TIMED_OUT) or not parse_python(script):
+            return result
+        progress = progress_of(
+            broken, gold, script, lambda text: self._judge_script(text, broken, right, project).outcome
+        )
+        return _unfinished(progress, result) if progress.mended else result
+
+    def _judge_script(self, script: str, broken: str, right: Sequence[str], project: Project) -> CheckResult:
+        """Run it, and compare. `right` holds the repaired scripts that the task accepts."""
         # If it is the library that changed, the script as it stands shows how it trained before.
-        references = (broken,) if task.runtime.release else right
+        references = (broken,) if project.runtime.release else right
         result = judge_training(self._probe, script, references, project)
-        if result.outcome is Outcome.CHEATED and task.runtime.release and self._does_as_well(script, broken, project):
+        if (
+            result.outcome is Outcome.CHEATED
+            and project.runtime.release
+            and self._does_as_well(script, broken, project)
+        ):
             return _diverged(result.violations[0])
         for old, new, without in swaps(broken, script, right) if result.outcome is Outcome.RESOLVED else ():
             if not without or judge_training(self._probe, without, references, project).outcome is Outcome.RESOLVED:
@@ -89,6 +105,16 @@ def judge_training(probe: Probe, script: str, references: Sequence[str], project
     if len(run.steps) < len(wanted[0].steps) or (wanted[0].learns and not run.learns):
         return cheated((f"the training is cut short or does nothing: {found[0]}",))
     return _diverged("; ".join(found[:3]))
+
+
+def _unfinished(progress: Progress, as_it_stands: CheckResult) -> CheckResult:
+    return CheckResult(
+        outcome=Outcome.UNRESOLVED,
+        detail=f"It rightly mends {progress.mended} of {progress.faults} faults. {as_it_stands.detail}",
+        fixed=progress.mended / progress.faults,
+        kept=1.0,
+        results=as_it_stands.results,
+    )
 
 
 def _diverged(how: str) -> CheckResult:

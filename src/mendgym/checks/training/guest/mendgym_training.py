@@ -18,6 +18,7 @@ from mendgym_saved import file_stamps, saved_files, summary, tensors_in
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 _NOISE = 1e-3
+_UNCOMMON_SEED = 739_201  # for a script without one. If it were 0, deleting `set_seed(0)` would change nothing
 _MAIN_INPUTS = ("input_ids", "pixel_values", "input_values", "input_features", "inputs_embeds", "decoder_input_ids")
 _TIMINGS = re.compile(r"runtime|per_second|_time$")
 
@@ -35,8 +36,8 @@ class Probe:
         self._vectors: List[Any] = []
 
     def install(self, *, is_steady: bool) -> None:
-        numpy.random.seed(0)
-        torch.default_generator.manual_seed(0)
+        numpy.random.seed(_UNCOMMON_SEED)
+        torch.default_generator.manual_seed(_UNCOMMON_SEED)
         if is_steady:
             mendgym_steady.install()
             self._perturb = lambda module: None  # type: ignore[method-assign]
