@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 from loopback import in_turn, model_server
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from support import DATA, EXAMPLES, diff, mendgym, needs, read_rows, shell, write_rows
+
+from mendgym.verdict import REWARD_VERSION
 
 pytestmark = pytest.mark.xdist_group("report")
 
@@ -72,7 +74,9 @@ def test_scores(show, scores):
 def test_the_demo_shows_an_agents_episode_beside_the_scores(show, scores, tmp_path):
     shell("python examples/scripted_agent.py agent", tmp_path)
     page = show(scores, tmp_path / "agent", "--tasks", EXAMPLES / "tasks.jsonl")
+    assert texts(page, ".tile")[:3] == ["12rows", "30%of 10 tested replies resolved", "2untested"]
     page.get_by_label("source").select_option("agent")
+    assert texts(page, ".tile") == ["2rows", "2untested"]
     assert texts(page, ".steps summary") == ["Turns: 3, submitted"]
     assert [output.split("\n")[-1] for output in texts(page, ".turns .output")] == ["3 2", "2.5 2", "Submitted."]
     assert texts(page, ".beside h3") == ["Best patch", "Gold patch"]
@@ -103,7 +107,9 @@ def test_suspects_and_groups_without_signal(show, scores, tmp_path):
         for case in cases
     ]
     page = show(write_rows(tmp_path / "scores.jsonl", rows))
-    assert {"67%of groups have no signal", "0.26mean reward", "40%resolved"} <= {*texts(page, ".tile")}
+    assert {"67%of groups have no signal", "0.26mean reward", "40%of 5 tested replies resolved", "1unscored"} <= {
+        *texts(page, ".tile")
+    }
     page.get_by_role("button", name="Suspects").click()
     assert texts(page, ".row") == ["a goldresolved1.00", "b goldunresolved0.20", "c goldcheated-1.00"]
     page.get_by_role("button", name="No signal").click()
@@ -234,7 +240,8 @@ def test_search_finds_messages_and_models_and_ignores_pasted_space(show, scores,
     page = show(write_rows(tmp_path / "s.jsonl", [rows[0], rows[2] | {"results": failed, "detail": quoted}]))
     for wanted in (" needle number 7\t", "WRONG-fix "):
         page.get_by_label("Search").fill(wanted)
-        assert (texts(page, ".row .muted"), texts(page, ".tile")[:2]) == (["wrong-fix"], ["1reply", "0%resolved"])
+        assert texts(page, ".row .muted") == ["wrong-fix"]
+        assert texts(page, ".tile")[:2] == ["1reply", "0%of 1 tested reply resolved"]
     assert texts(page, ".more summary, .more > p") == ["35 more tests did not pass", "Not kept in this report: 10."]
     assert page.locator(".detail").inner_text() == quoted
 
@@ -251,28 +258,12 @@ def test_the_keyboard(show, scores):
         assert control.evaluate("node => node === document.activeElement")
 
 
-CONTRAST = """badge => {
-  const pen = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
-  const light = (...colours) => {
-    for (const colour of colours) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
-    const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(v => ((v / 255 + 0.055) / 1.055) ** 2.4);
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const style = getComputedStyle(badge), page = getComputedStyle(document.body).backgroundColor;
-  const [low, high] = [light(style.color), light(page, style.backgroundColor)].sort();
-  return high / low;
-}"""
-
-
-def test_unscored_rows_come_last_and_badges_can_be_read(show, scores, tmp_path):
+def test_unscored_rows_come_last(show, scores, tmp_path):
     cases = ("a", "error", None), ("b", "resolved", 1), ("c", "cheated", -1), ("d", "unresolved", 0), ("e", "scored", 0)
     page = show(with_scores(scores, tmp_path / "s.jsonl", *cases))
     for order in ("Lowest reward", "Highest reward"):
         page.get_by_label("order").select_option(order)
         assert texts(page, ".row .badge")[-1] == "error"
-    for scheme in ("light", "dark"):
-        page.emulate_media(color_scheme=scheme)
-        assert min(badge.evaluate(CONTRAST) for badge in page.locator(".badge").all()) > 4.5
 
 
 def test_a_task_out_of_tokens_keeps_its_patch_and_unsent_feedback_is_not_shown(show, tmp_path, bubblewrap):
@@ -306,3 +297,187 @@ def test_held_out_samples_stand_apart_and_curves_fit_their_values(show, tmp_path
     assert curve.locator("text").all_text_contents()[:3] == ["50%", "52%", "54%"]
     assert "running mean over 4 rounds" in curve.text_content()
     assert len({line.get_attribute("stroke-dasharray") for line in curve.locator("polyline").all()}) == 2
+
+
+def test_untested_and_unscored_replies_are_not_failures(show, scores, tmp_path):
+    cases = ("a", "resolved", 1), ("b", "malformed", -0.1), ("c", "error", None)
+    tested = with_scores(scores, tmp_path / "tested.jsonl", *cases, model_name_or_path="tested")
+    cases = ("a", "scored", 0.9), ("b", "malformed", -0.1)
+    dry = with_scores(scores, tmp_path / "dry.jsonl", *cases, model_name_or_path="dry", run=False)
+    page = show(tested, dry)
+    assert texts(page, ".tile") == [
+        *("5replies", "50%of 2 tested replies resolved", "2untested", "1unscored"),
+        f"0.45mean reward, version {REWARD_VERSION} with tests",
+        f"0.40mean reward, version {REWARD_VERSION} without tests",
+    ]
+    assert texts(page, "#comparison td")[:6] == ["tested", "3", "0", "1", "0.45", "50% (9.5% to 91%)"]
+    page.get_by_label("model", exact=True).select_option("dry")
+    assert texts(page, ".tile") == ["2replies", "2untested", "0.40mean reward"]
+    assert "Untested: no test has shown" in page.locator("#detail").text_content()
+
+
+def test_a_solvers_rate_covers_only_the_tasks_that_its_checks_decided(show, scores, tmp_path):
+    endings = [("solved", 1), ("out_of_attempts", 6), ("unverified", 1), ("gave_up", 1), ("out_of_tokens", 0)]
+    events = []
+    for reason, attempts in endings:
+        task = {"mendgym_run": 1, "instance_id": reason, "patch": ""}
+        events += [task | {"kind": "attempt", "number": number, "call": number} for number in range(attempts)]
+        events.append(task | {"kind": "result", "reason": reason, "attempts": attempts, "repeats": 0, "tokens": 9})
+    page = show(write_rows(tmp_path / "log.jsonl", events), scores)
+    assert texts(page, ".tile")[1:4] == [
+        "30%of 10 tested replies resolved",
+        "50%of 2 checked tasks solved",
+        "3untested",
+    ]
+
+
+def test_training_samples_of_tasks_without_tests_are_not_failures(show, tmp_path):
+    log = read_rows(DATA / "formats/train-1/log.jsonl")
+    group = next(event for event in log if (event.get("role"), event.get("stage")) == ("repair", "training"))
+    cases = [
+        ("training", ["resolved", "malformed"]),
+        ("training", ["malformed", "malformed"]),
+        ("training", ["scored", "malformed"]),
+        ("grpo", ["malformed"]),
+    ]
+    groups = [
+        group | {"stage": stage, "samples": [group["samples"][0] | {"outcome": outcome} for outcome in outcomes]}
+        for stage, outcomes in cases
+    ]
+    page = show(write_rows(tmp_path / "log.jsonl", groups))
+    assert texts(page, ".tile")[1:3] == ["25%of 4 tested replies resolved", "2untested"]
+    page.get_by_label("stage").select_option("held out")
+    assert texts(page, ".tile")[:2] == ["1reply", "1untested"]
+
+
+def test_a_models_two_rates_say_what_they_are_shares_of(show, scores, tmp_path):
+    few = with_scores(scores, tmp_path / "few.jsonl", ("a", "resolved", 1), model_name_or_path="few")
+    cases = ("a", "unresolved", 0), ("b", "unresolved", 0)
+    page = show(few, with_scores(scores, tmp_path / "all.jsonl", *cases, model_name_or_path="all"))
+    page.get_by_role("button", name="few", exact=True).click()
+    assert texts(page, ".tile")[1] == "100%of 1 tested reply resolved"
+    assert texts(page, "#comparison th")[5] == "Tasks resolved (95% interval)"
+    assert texts(page, "#comparison td")[5].startswith("50% ")
+
+
+def test_without_tests_the_comparison_is_sorted_and_paired_on_shared_tasks(show, scores, tmp_path):
+    def rewarded(name, rewards, **columns):
+        cases = ((f"t{n}", "scored", reward) for n, reward in enumerate(rewards))
+        return with_scores(scores, tmp_path / f"{name}.jsonl", *cases, model_name_or_path=name, run=False, **columns)
+
+    picky, thorough = rewarded("picky", [0.7] * 10), rewarded("thorough", [0.8] * 10 + [0.1] * 10)
+    page = show(picky, thorough)
+    assert texts(page, "#comparison .link") == ["thorough", "picky"]
+    assert texts(page, "#comparison .rate") == ["0.80 (0.61 to 0.89)", "0.70 (0.54 to 0.80)"]
+    assert texts(page, "#comparison p") == ["No tests were run. Reward is the mean over 10 shared tasks."]
+    assert texts(page, "#comparison td")[-3:] == ["+0.100 (+0.051 to +0.116)", "0.0020", "thorough is better"]
+    assert not texts(page, ".notice")
+    page = show(rewarded("older", [0.9] * 10, reward_version=2), thorough)
+    assert "version 2 for older" in texts(page, ".notice")[0]
+    assert texts(page, "#comparison h2") == ["Models", "Models"]
+
+
+def test_the_held_out_charts_show_reward_and_cheating(show):
+    page = show(DATA / "formats/train-1")
+    shares, rewards = (
+        page.locator("#curves .card", has_text=f"Held out: {title}").locator("circle title").all_text_contents()
+        for title in ("share of replies", "mean reward")
+    )
+    assert shares[:2] == ["seeded cheated, round 0: 0%", "seeded cheated, round 2: 25%"]
+    assert shares[2:] == ["seeded resolved, round 0: 0%", "seeded resolved, round 2: 0%"]
+    assert rewards == ["seeded reward, round 0: -0.07", "seeded reward, round 2: -0.30"]
+
+
+@pytest.mark.parametrize("width", [1280, 600])
+def test_a_newly_chosen_reply_opens_at_its_start(show, scores, tmp_path, width):
+    long_row = read_rows(scores)[2] | {"detail": "A line.\n" * 200}
+    page = show(write_rows(tmp_path / "s.jsonl", [long_row | {"instance_id": f"t{n}"} for n in range(60)]))
+    page.set_viewport_size({"width": width, "height": 700})
+    chosen = page.locator(".row[aria-current=true]")
+    for choose, name in (
+        (lambda: page.locator(".row").nth(1).click(), "t1"),
+        (lambda: page.keyboard.press("ArrowDown"), "t2"),
+        (lambda: page.get_by_role("button", name="Next").click(), "t50"),
+    ):
+        page.evaluate("scrollTo(0, 2500)")
+        choose()
+        expect(page.locator("#detail > h2")).to_contain_text(name)
+        expect(page.locator("#detail > h2")).to_be_in_viewport(ratio=1)
+        expect(chosen).to_be_in_viewport()
+
+
+def test_opening_a_sibling_keeps_the_filters(show, scores):
+    page = show(scores)
+    page.get_by_label("outcome").select_option("unresolved")
+    page.get_by_label("Search").fill("median")
+    page.get_by_label("order").select_option("Lowest reward")
+    listed = texts(page, ".row, .tile")
+    page.locator(".others button", has_text="other-fix").click()
+    for _ in ("as opened", "reloaded"):
+        assert [page.get_by_label(name).input_value() for name in ("outcome", "Search", "order")] == [
+            *("unresolved", "median", "Lowest reward")
+        ]
+        assert (texts(page, ".row, .tile"), texts(page, ".row[aria-current=true]")) == (listed, [])
+        assert texts(page, "#detail > p")[0].startswith("other-fix")
+        page.reload()
+    page.locator(".others button", has_text="wrong-fix").click()
+    assert texts(page, ".row[aria-current=true] .muted") == ["wrong-fix"]
+
+
+# Each text's contrast with all that is painted behind it, by WCAG's formula.
+CONTRASTS = """() => {
+  const pen = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
+  const luminance = layers => {
+    for (const [colour, opacity] of [["white", 1], ...layers]) {
+      Object.assign(pen, { fillStyle: colour, globalAlpha: opacity }).fillRect(0, 0, 1, 1);
+    }
+    const linear = v => (v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4);
+    const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map(v => linear(v / 255));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b;
+  };
+  const contrast = (element, pseudo) => {
+    const chain = [], behind = [];
+    for (let node = element; node; node = node.parentElement) chain.unshift(getComputedStyle(node));
+    let opacity = 1;
+    for (const style of chain) behind.push([style.backgroundColor, (opacity *= style.opacity)]);
+    const style = getComputedStyle(element, pseudo), ink = element instanceof SVGElement ? style.fill : style.color;
+    const [low, high] = [luminance(behind), luminance([...behind, [ink, opacity]])].sort((a, b) => a - b);
+    const name = `${element.parentElement.getAttribute("class")} > ${element.localName}.${element.getAttribute("class")}`;
+    return [name + (pseudo ?? ""), (high + 0.05) / (low + 0.05)];
+  };
+  const hasText = element => [...element.childNodes].some(node => node.nodeType === 3 && node.data.trim());
+  const all = selector => [...document.body.querySelectorAll(selector)];
+  return [
+    ...all(":not(script, noscript, title)").filter(hasText).map(element => contrast(element)),
+    ...all("input, select").map(element => contrast(element)),
+    ...all("input").map(element => contrast(element, "::placeholder")),
+    ...all("li").map(element => contrast(element, "::marker")),
+  ];
+}"""
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_all_text_has_a_contrast_of_four_and_a_half(show, scores, tmp_path, scheme):
+    old, new = (
+        "x = None, 'a', 1  # one\nif 1: y = 'kept'  # kept\n",
+        "x = True, 'b', 2  # two\nif 1: y = 'kept'  # kept\n",
+    )
+    changed_words = diff({"m.py": old}, {"m.py": new})
+    patch = changed_words + diff({"removed.py": old}, {"added.py": old})
+    cases = ("a", "error", None), ("a", "resolved", 1), ("a", "cheated", -1), ("a", "unresolved", 0), ("a", "scored", 0)
+    colourful = with_scores(scores, tmp_path / "s.jsonl", *cases, patch=patch)
+    page = show(colourful, scores, DATA / "formats/run-1", DATA / "formats/train-1")
+    page.emulate_media(color_scheme=scheme)
+    page.locator(".legend button").first.click()
+    found = []
+    for source in ("s.jsonl", "scores.jsonl", "run-1", "train-1"):
+        page.get_by_label("source", exact=True).select_option(source)
+        for row in page.locator(".row").all()[:5]:
+            row.dispatch_event("click")
+            found += page.evaluate(CONTRASTS)
+    page.locator("button.bar").first.hover()
+    found += page.evaluate(CONTRASTS)
+    assert {name: round(ratio, 2) for name, ratio in found if ratio < 4.5} == {}
+    kinds = ("keyword", "string", "literal", "comment")
+    syntax = {f"{side} > {tag}.{kind}" for side in ("added", "removed") for tag in ("mark", "span") for kind in kinds}
+    assert syntax <= {name for name, _ in found}

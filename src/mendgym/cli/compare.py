@@ -2,17 +2,18 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from mendgym.cli import display, flags
 from mendgym.errors import DataError
-from mendgym.runs.comparison import compare, read_records
+from mendgym.runs.comparison import compare
+from mendgym.runs.records import read_records
 from mendgym.sources.taskfile import load_tasks
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scores", type=Path, metavar="SCORES", nargs="+", help="what `mendgym score --run` wrote")
+    parser.add_argument("scores", type=Path, metavar="SCORES", nargs="+", help="what `mendgym score` wrote")
     flags.add_text(parser, "--tasks", "TASKS", "all the tasks that count (default: those that any model answered)")
     flags.add_flag(parser, "--json", "print all of it as JSON")
 
@@ -27,30 +28,43 @@ def run(options: argparse.Namespace) -> int:
         raise DataError("there is no score to compare.")
     found = compare(records, repos)
     if options.json:
+        for warning in found["warnings"]:
+            display.paragraph(f"warning: {warning}", display.stderr)
         print(json.dumps(found))
         return 0
-    display.models(found["models"])
-    tested = [model for model in found["models"] if model["tested"]]
-    if tested and len(tested[0]["repositories"]) > 1:
-        print()
-        rows = (
-            (repo, model["model"], model["repositories"][repo])
-            for repo in tested[0]["repositories"]
-            for model in tested
-        )
-        cells = ((repo, name, f"{part['tasks']:,}", display.rate(part)) for repo, name, part in rows)
-        display.table(("repository", "model", "tasks", "resolved (95% interval)"), cells)
+    display.comparison(found)
+    for models in display.cohorts(found):
+        if models[0]["shared"] and len(models[0]["repositories"]) > 1:
+            print()
+            _show_repositories(models)
     for pair in found["pairs"]:
-        print(display.plain(f"\n{_told(pair)}"))
+        print()
+        _show_pair(pair)
     return 0
 
 
-def _told(pair: dict[str, Any]) -> str:
-    first, second, (low, high) = pair["first"], pair["second"], pair["interval"]
-    verdict = f"{first if pair['first_better'] > pair['second_better'] else second} is better"
-    return (
-        f"{first} against {second}, on {pair['shared']:,} shared tasks: better on {pair['first_better']:,} and "
-        f"worse on {pair['second_better']:,}.\nThe difference is {100 * pair['difference']:+.1f} points "
-        f"(95% interval {100 * low:+.1f} to {100 * high:+.1f}). "
-        f"p = {pair['p']:.2g}: {verdict if pair['p'] < 0.05 else 'it may be chance'}."
+def _show_repositories(models: Sequence[display.Json]) -> None:
+    parts = [
+        (repo, model["model"], model["repositories"][repo]) for repo in models[0]["repositories"] for model in models
+    ]
+    if models[0]["tested"]:
+        rows = [(repo, name, f"{part['rated']:,}", display.rate(part)) for repo, name, part in parts]
+        display.table(("repository", "model", "tasks", "tasks resolved"), rows)
+    else:
+        rows = [(repo, name, f"{part['shared']:,}", display.reward(part)) for repo, name, part in parts]
+        display.table(("repository", "model", "shared tasks", "reward"), rows)
+
+
+def _show_pair(pair: display.Json) -> None:
+    difference, (low, high) = pair["difference"], pair["interval"]
+    if pair["measure"] == "reward":
+        gap = f"in reward is {difference:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+    else:
+        gap = (
+            f"in tasks resolved is {100 * difference:+.1f} points (95% interval {100 * low:+.1f} to {100 * high:+.1f})"
+        )
+    display.paragraph(
+        f"{pair['first']} against {pair['second']}, on {display.counted(pair['shared'], 'shared task')}: "
+        f"better on {pair['first_better']:,} and worse on {pair['second_better']:,}."
     )
+    display.paragraph(f"The difference {gap}. p = {pair['p']:.2g}: {pair['verdict']}.")

@@ -2,26 +2,34 @@
 
 import logging
 import re
+import shutil
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from rich import box
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
-from mendgym.runs.comparison import Record, compare
+from mendgym.cli.layout import table_lines, wrapped
+from mendgym.runs.comparison import compare
 from mendgym.runs.passrate import pass_at_k
+from mendgym.runs.records import Record
+from mendgym.runs.standing import Standing, standing_of
 from mendgym.verdict import Verdict
 
 Item = TypeVar("Item")
+Json = Mapping[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 30
 _SHOWN_PROBLEMS, _SHOWN_FAILURES = 20, 5
+_ABOUT_RATES = (
+    "Resolved is a share of tasks, with a 95% interval. "
+    "An unanswered task counts as failed, and an unscored or untested one is left out."
+)
 _TERMS = {
     "content": "how much of the gold's change is there (from edit and result)",
     "edit": "overlap of the tokens put in and taken out",
@@ -76,13 +84,22 @@ def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:
             yield item
 
 
+def _width() -> int:
+    """`COLUMNS`, or else the terminal's width. A pipe or a file has no limit, so each row there is one line."""
+    return shutil.get_terminal_size(fallback=(sys.maxsize, 1)).columns
+
+
+def paragraph(text: str, console: Console = stdout) -> None:
+    console.print("\n".join(wrapped(plain(text), _width())))
+
+
 def table(headers: Iterable[str], rows: Iterable[Iterable[str]], *, numeric: bool = True) -> None:
-    shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for number, header in enumerate(headers):
-        shown.add_column(header, justify="right" if number and numeric else "left", overflow="fold")
-    for row in rows:
-        shown.add_row(*map(plain, row))
-    stdout.print(shown, soft_wrap=False)
+    def cells(row: Iterable[str]) -> list[str]:
+        return [plain(cell).replace("\n", "\\n").replace("\t", "\\t") for cell in row]
+
+    rule = "-" if stdout.options.ascii_only else "─"
+    lines = table_lines(cells(headers), [cells(row) for row in rows], _width(), numeric=numeric, rule=rule)
+    stdout.print("\n".join(lines))
 
 
 class Problems:
@@ -102,6 +119,7 @@ class Problems:
 class ScoreSummary:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self._standings: Counter[Standing] = Counter()
         self._similarity: dict[str, float] = defaultdict(float)
         self._reward: dict[str, float] = defaultdict(float)
         self._from_diffs = self._suspects = self._unaudited = 0
@@ -109,6 +127,7 @@ class ScoreSummary:
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.counts[row["outcome"]] += 1
+        self._standings[standing_of(row)] += 1
         if row["from_diffs"]:
             self._from_diffs += 1
         self._suspects += bool(row.get("suspicions"))
@@ -119,27 +138,34 @@ class ScoreSummary:
         self._models[row["model_name_or_path"] or "(unnamed)"].add(row)
 
     def show_models(self, tasks: Sequence[str], *, were_run: bool) -> None:
-        """A task without an answer counts as not resolved."""
-        for record in self._models.values():
-            record.is_tested = were_run
+        """Show each model's results over `tasks`, and its pass@k if the tests were run."""
         stdout.print()
-        models(compare(self._models, dict.fromkeys(tasks, ""))["models"])
-        for name, record in self._models.items() if were_run else ():
-            counts = [(record.resolved[task], record.scored[task]) for task in tasks]
-            if len(self._models) == 1 or min(filter(None, record.scored.values()), default=0) > 1:
-                pass_rates(counts, f"{name}: " if len(self._models) > 1 else "")
+        comparison(compare(self._models, dict.fromkeys(tasks, "")))
+        if not were_run:
+            return
+        for name, record in self._models.items():
+            counts = [(record.resolved[task], record.tested[task]) for task in record.rated_tasks(tasks)]
+            if len(self._models) == 1:
+                pass_rates(counts)
+            elif min(record.tested.values(), default=0) > 1:
+                pass_rates(counts, f"{name}: ")
 
     def show(self) -> None:
         rows = [self._row(outcome, [outcome]) for outcome, _ in self.counts.most_common()]
-        table(("outcome", "replies", "share", "similarity", "reward"), [*rows, self._row("all", list(self.counts))])
+        headers = "outcome", "replies", "share of replies", "similarity", "reward"
+        table(headers, [*rows, self._row("all", list(self.counts))])
+        if untested := self._standings[Standing.UNTESTED]:
+            paragraph(f"Untested replies: {untested:,}. With --run, the tests show which resolve their task.")
+        if unscored := self._standings[Standing.UNSCORED]:
+            paragraph(f"Unscored replies: {unscored:,}. The data or mendgym failed, so no mean or rate counts them.")
         if self._from_diffs:
-            stdout.print(
+            paragraph(
                 f"{self._from_diffs:,} were compared from the diffs alone. With --clones they are applied and checked."
             )
         if self._suspects:
-            stdout.print(f"Resolved, but worth reading: {self._suspects:,}. The report lists them as suspects.")
+            paragraph(f"Resolved, but worth reading: {self._suspects:,}. The report lists them as suspects.")
         if self._unaudited:
-            stdout.print(f"Resolved without an audit, since no target test could be falsified: {self._unaudited:,}.")
+            paragraph(f"Resolved without an audit, since no target test could be falsified: {self._unaudited:,}.")
 
     def _row(self, label: str, outcomes: list[str]) -> list[str]:
         count = sum(self.counts[outcome] for outcome in outcomes)
@@ -149,36 +175,87 @@ class ScoreSummary:
         return [label, f"{count:,}", f"{count / max(1, self.counts.total()):.1%}", *means]
 
 
-def rate(found: Mapping[str, Any]) -> str:
-    return f"{found['rate']:.1%} ({found['interval'][0]:.0%} to {found['interval'][1]:.0%})"
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def models(found: Sequence[Mapping[str, Any]]) -> None:
-    def cells(model: Mapping[str, Any]) -> list[str]:
-        counts = model["tasks"], model["tasks"] - model["answered"], model["unscored"]
-        reward = "-" if model["mean_reward"] is None else f"{model['mean_reward']:.3f}"
-        return [
-            model["model"],
-            *(f"{count:,}" for count in counts),
-            reward,
-            rate(model) if model["tested"] else "not run",
-        ]
+def rate(found: Json) -> str:
+    if found["rate"] is None:
+        return "untested" if found["untested"] else "-"
+    low, high = found["interval"]
+    return f"{found['rate']:.1%} ({low:.0%} to {high:.0%})"
 
-    table(("model", "tasks", "unanswered", "unscored", "reward", "resolved (95% interval)"), map(cells, found))
+
+def reward(found: Json, *, with_interval: bool = True) -> str:
+    if found["mean_reward"] is None:
+        return "-"
+    low, high = found["reward_interval"]
+    mean = f"{found['mean_reward']:.3f}"
+    return f"{mean} ({low:.2f} to {high:.2f})" if with_interval else mean
+
+
+def cohorts(found: Json) -> list[list[Json]]:
+    """A comparison's models, in the sets whose rewards can be ranked together."""
+    by_name = {model["model"]: model for model in found["models"]}
+    return [[by_name[name] for name in names] for names in found["cohorts"]]
+
+
+def comparison(found: Json) -> None:
+    """Show a comparison's warnings, and a table for each cohort under a caption that says what it counts."""
+    for warning in found["warnings"]:
+        paragraph(f"warning: {warning}", stderr)
+    for number, models in enumerate(cohorts(found)):
+        if number > 0:
+            stdout.print()
+        if number > 0 and models[0]["shared"]:
+            paragraph("These rewards come from other tasks, or are of another kind, than those above.")
+        if number == 0 and models[0]["tested"]:
+            paragraph(_ABOUT_RATES)
+        paragraph(_about_rewards(models, names_version=bool(found["warnings"])))
+        rows = [_model_row(model) for model in models]
+        headers = [header for header in rows[0] if header != "untested" or any(map(_is_partly_tested, models))]
+        table(headers, ([row[header] for header in headers] for row in rows))
+
+
+def _is_partly_tested(model: Json) -> bool:
+    return bool(model["tested"] and model["untested"])
+
+
+def _model_row(model: Json) -> dict[str, str]:
+    row = {
+        "model": model["model"],
+        "tasks": f"{model['tasks']:,}",
+        "unanswered": f"{model['tasks'] - model['answered']:,}",
+        "unscored": f"{model['unscored']:,}",
+        "untested": f"{model['untested']:,}",
+        "reward": reward(model, with_interval=not model["tested"]),
+    }
+    if model["tested"]:
+        row["tasks resolved"] = rate(model)
+    return row
+
+
+def _about_rewards(models: Sequence[Json], *, names_version: bool) -> str:
+    first = models[0]
+    if not first["shared"]:
+        return "No reply to these tasks was scored."
+    name = f"Reward (version {first['reward_version']})" if names_version else "Reward"
+    mean = f"{name} is the mean over {counted(first['shared'], 'shared task' if len(models) > 1 else 'task')}"
+    return f"{mean}." if first["tested"] else f"No tests were run. {mean}, with a 95% interval."
 
 
 def pass_rates(counts: list[tuple[int, int]], label: str = "") -> None:
     """`counts` has each task's successes and samples."""
     for k, share, low, high in pass_at_k(counts):
-        stdout.print(
-            plain(f"{label}pass@{k}: {share:.1%} (95% interval {low:.1%} to {high:.1%}, {len(counts):,} tasks)")
+        paragraph(
+            f"{label}pass@{k}: {share:.1%} of {counted(len(counts), 'task')} (95% interval {low:.1%} to {high:.1%})"
         )
 
 
 def explain(task_id: str, verdict: Verdict) -> None:
     """Show why one reply got its score."""
-    reward = "none" if verdict.reward is None else f"{verdict.reward:.3f}"
-    heading = f"{task_id}: {verdict.outcome}, similarity {verdict.similarity:.3f}, reward {reward}"
+    earned = "none" if verdict.reward is None else f"{verdict.reward:.3f}"
+    heading = f"{task_id}: {verdict.outcome}, similarity {verdict.similarity:.3f}, reward {earned}"
     stdout.print(plain(heading), style="bold")
     stdout.print(plain(verdict.detail))
     if verdict.parts:

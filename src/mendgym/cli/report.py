@@ -8,8 +8,9 @@ from pathlib import Path
 from mendgym.cli import flags
 from mendgym.report.page import render
 from mendgym.report.read import merged, read_report
-from mendgym.runs.comparison import compare, read_records
+from mendgym.runs.comparison import compare, scale_warnings
 from mendgym.runs.output import LOG_NAME, whole
+from mendgym.runs.records import read_records
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
 
@@ -42,6 +43,7 @@ def run(options: argparse.Namespace) -> int:
         # In one file, models with a single reply each are labels on examples rather than rivals.
         are_rivals = len(scores) > 1 or (len(records) > 1 and all(len(one.answered) > 1 for one in records.values()))
         comparison = compare(records, repos) if are_rivals and repos else None
-        path.write_text(render(replace(merged(reports), comparison=comparison)), encoding="utf-8")
+        report = replace(merged(reports), comparison=comparison, warnings=scale_warnings(records))
+        path.write_text(render(report), encoding="utf-8")
     print(f"Wrote {target}.")
     return 0

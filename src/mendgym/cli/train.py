@@ -17,7 +17,7 @@ _ROUND_FIGURES = {
     "repair/resolved": "resolved {:.0%}",
     "drift/valid": "valid proposals {:.0%}",
 }
-_HELD_OUT_FIGURES = ("applied", "resolved", "similarity", "valid", "distinct")
+_HELD_OUT_FIGURES = ("reward", "applied", "resolved", "outcome/cheated", "similarity", "valid", "distinct")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from mendgym.report.read import Report
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("dom.js", "state.js", "charts.js", "compare.js", "diff.js", "detail.js", "app.js")
+_SCRIPTS = ("dom.js", "state.js", "charts.js", "compare.js", "diff.js", "detail.js", "summary.js", "app.js")
 _SHARED = ("gold", "prompt", "patch", "output")  # often the same within a group, so each text is stored once
 _PAGE = """\
 <!doctype html>

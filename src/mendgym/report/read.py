@@ -14,6 +14,7 @@ from mendgym.grade.grader import Grader
 from mendgym.policy.model import Completion, Message
 from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import read_score_rows
+from mendgym.runs.standing import TESTED_OUTCOMES, Scale, Standing, standing_of, with_run_column
 from mendgym.solve.log import read_events
 from mendgym.sources.rows import read_rows
 from mendgym.sources.taskstore import TaskStore
@@ -27,6 +28,7 @@ _SHOWN = (
     *("patch", "gold", "reply", "output"),
 )
 _KEPT_FAILURES = 30
+_SOLVER_FAILURES = ("repeating", "out_of_attempts", "out_of_tokens")
 _STAGES = {"training": "training", "base": "held out, base model", "warm_start": "held out, warm start"}
 
 
@@ -40,6 +42,8 @@ class Report:
     rounds: list[dict[str, Any]] = field(default_factory=list)
     """A training run's figures and warnings."""
     comparison: dict[str, Any] | None = None
+    warnings: list[str] = field(default_factory=list)
+    """About scores that cannot be compared."""
 
 
 def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
@@ -58,6 +62,7 @@ def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
     if report.total and not report.entries:  # a few groups, each larger than the limit
         report.entries = [entry for _, entry in zip(range(max_rows), entries(), strict=False)]
     if kind == "train":
+        _add_standings(report.entries)
         report.rounds = [event for event in read_log(path) if event["kind"] in ("round", "evaluation", "warning")]
     return report
 
@@ -103,12 +108,14 @@ def _verdict(row: Mapping[str, Any]) -> Entry:
 
 
 def _scores(path: Path) -> Iterator[Entry]:
-    return read_score_rows(path, _score)
+    for entry in with_run_column(read_score_rows(path, _score)):
+        yield {**entry, "standing": standing_of(entry), "scale": Scale.of(entry)}
 
 
 def _score(row: Mapping[str, Any]) -> Entry:
     name = str(row["instance_id"])
     entry = {"id": name, "group": name, "model": row.get("model_name_or_path"), "repo": row.get("repo")}
+    entry |= {"run": row.get("run"), "reward_version": row.get("reward_version")}
     return entry | {"outcome": row["outcome"], **_verdict(row)}
 
 
@@ -146,13 +153,24 @@ def _attempts(path: Path) -> Iterator[Entry]:
         steps[name].append({"kind": "attempt", "number": number, "turns": under_way})
     for name, taken in steps.items():
         latest = next((step["patch"] for step in reversed(taken) if step.get("outcome") == "failing"), "")
-        ending = paused.get(name, {"outcome": "unfinished", "patch": latest})
+        ending = paused.get(name, {"outcome": "unfinished", "standing": Standing.UNTESTED, "patch": latest})
         yield {"id": name, "group": name, "steps": taken, **ending}
 
 
 def _ending(event: Mapping[str, Any]) -> Entry:
     detail = f"Attempts: {event['attempts']}. Repeats: {event['repeats']}. Tokens: {event['tokens']:,}."
-    return {"outcome": event["reason"], "patch": event["patch"], "detail": detail}
+    return {"outcome": event["reason"], "standing": _solver_standing(event), "patch": event["patch"], "detail": detail}
+
+
+def _solver_standing(ending: Mapping[str, Any]) -> Standing:
+    """What the solver's own checks showed. It never runs the hidden tests."""
+    if ending["reason"] == "solved":
+        return Standing.PASSED
+    if ending["reason"] == "error":
+        return Standing.UNSCORED
+    if ending["reason"] in _SOLVER_FAILURES and ending["attempts"]:
+        return Standing.FAILED
+    return Standing.UNTESTED
 
 
 def _feedback_sent(event: Mapping[str, Any], memory: str) -> str:
@@ -176,8 +194,19 @@ def _samples(path: Path) -> Iterator[Entry]:
         for sample in event["samples"] if event["kind"] == "group" else ():
             place = {key: event[key] for key in ("role", "round", "category", "gold")}
             place["stage"] = _STAGES.get(event["stage"], "held out")
+            place["task_set"] = (event["stage"] == "training", event["source"])
             prompt = "\n\n".join(message["content"] for message in event["messages"])
             yield {"id": event["instance_id"], "group": str(number), "prompt": prompt, **place, **_verdict(sample)}
+
+
+def _add_standings(samples: Sequence[Entry]) -> None:
+    """Give each repair its standing. A log does not say where tests ran, so the outcomes around a refusal decide."""
+    tested_sets = {sample["task_set"] for sample in samples if sample["outcome"] in TESTED_OUTCOMES}
+    untested_groups = {sample["group"] for sample in samples if sample["outcome"] == "scored"}
+    for sample in samples:
+        were_run = sample.pop("task_set") in tested_sets and sample["group"] not in untested_groups
+        if sample["role"] == "repair":
+            sample["standing"] = standing_of(sample | {"run": were_run})
 
 
 _READERS: dict[str, Callable[[Path], Iterator[Entry]]] = {"score": _scores, "run": _attempts, "train": _samples}

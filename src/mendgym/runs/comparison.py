@@ -1,119 +1,199 @@
-"""How well each model did over all tasks, and whether one did better than another."""
+"""How well each model did, and whether one did better than another.
+
+With tests, models are ranked by the share of tasks that they resolve. Without tests, they are ranked by mean reward.
+"""
 
 import math
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
-from mendgym.runs.passrate import interval
-from mendgym.runs.scoring import read_scores
+from mendgym.runs.passrate import interval, mean_interval
+from mendgym.runs.records import Record
+from mendgym.runs.standing import Scale
 
-_TESTED = frozenset({"resolved", "unresolved", "diverged", "timed_out", "cheated"})
-_REPO_IN_ID = re.compile(r"(?:instance_)?([\w.-]+?)__([\w.-]+?)(?:-\d+|-[0-9a-f]{7,}.*|\.[0-9a-f]{8}\..*)")
 _MOST_MODELS_PAIRED = 8  # of more, each is tested only against the best
+_SIGNIFICANT = 0.05
 
 Json = dict[str, Any]
+ByTask = Mapping[str, float]
 
 
 @dataclass
-class Record:
-    """One model's replies, by task."""
+class _Cohort:
+    """Models whose rewards can be set side by side: they are on one scale, and all have a reward for `shared`."""
 
-    answered: set[str] = field(default_factory=set)
-    scored: Counter[str] = field(default_factory=Counter)
-    resolved: Counter[str] = field(default_factory=Counter)
-    reward: float = 0.0
-    is_tested: bool = False
+    scale: Scale | None
+    shared: set[str]
+    names: list[str]
 
-    def add(self, row: Mapping[str, Any]) -> None:
-        task = str(row["instance_id"])
-        self.answered.add(task)
-        self.is_tested |= bool(row.get("run")) or row["outcome"] in _TESTED  # older rows do not say
-        if row["reward"] is not None:
-            self.scored[task] += 1
-            self.resolved[task] += row["outcome"] == "resolved"
-            self.reward += row["reward"]
-
-    def absorb(self, other: "Record") -> None:
-        self.answered |= other.answered
-        self.scored += other.scored
-        self.resolved += other.resolved
-        self.reward, self.is_tested = self.reward + other.reward, self.is_tested or other.is_tested
-
-    def rate(self, task: str) -> float:
-        """The share of its replies that resolve it. A task without any is not resolved."""
-        return self.resolved[task] / self.scored[task] if self.scored[task] else 0.0
-
-    def summary(self, tasks: Sequence[str]) -> Json:
-        rate, answered = fmean(map(self.rate, tasks)), [task for task in tasks if task in self.answered]
-        return {
-            "tasks": len(tasks),
-            "answered": len(answered),
-            "resolved": sum(bool(self.resolved[task]) for task in tasks),
-            "unscored": sum(not self.scored[task] for task in answered),
-            "rate": rate,
-            "interval": interval(rate, len(tasks)),
-        }
-
-
-def read_records(paths: Iterable[Path]) -> tuple[dict[str, Record], dict[str, str]]:
-    """The models, and each task's repository. Files with one model's answers to different tasks are shards of it."""
-    records: dict[str, Record] = {}
-    repos: dict[str, str] = {}
-    for path in paths:
-        own: dict[str, Record] = defaultdict(Record)
-        for task, model, _, row in read_scores(path):
-            own[str(model or path.stem)].add(row)
-            if row["outcome"] != "bad_input" or row.get("gold"):  # or there is no such task
-                repos[task] = row.get("repo") or _repo_in(task)
-        for name, record in own.items():
-            is_another_run = name in records and records[name].answered & record.answered
-            records.setdefault(f"{name} ({path})" if is_another_run else name, Record()).absorb(record)
-    return records, repos
-
-
-def _repo_in(task_id: str) -> str:
-    found = _REPO_IN_ID.fullmatch(task_id)
-    return f"{found[1]}/{found[2]}" if found else ""
+    def admits(self, scale: Scale | None, rewarded: set[str]) -> bool:
+        if scale != self.scale:
+            return False
+        if not rewarded:
+            return not self.shared
+        return bool(self.shared & rewarded)
 
 
 def compare(records: Mapping[str, Record], repos: Mapping[str, str]) -> Json:
-    """`repos` holds every task that counts, and must hold one."""
+    """Rank the models, and test them in pairs. `repos` has the repository of every task that counts."""
+    rewards = {name: _only(record.mean_rewards(), repos) for name, record in records.items()}
+    cohorts = _cohorts(records, rewards)
     by_repo: dict[str, list[str]] = defaultdict(list)
     for task, repo in repos.items():
         by_repo[repo or "other"].append(task)
-    models: list[Json] = [
-        {"model": name, **record.summary([*repos]), "tested": record.is_tested}
-        | {"mean_reward": record.reward / record.scored.total() if record.scored.total() else None}
-        | {"repositories": {repo: record.summary(tasks) for repo, tasks in sorted(by_repo.items())}}
-        for name, record in records.items()
-    ]
-    models.sort(key=lambda model: -model["rate"])
-    tested = {model["model"]: records[model["model"]] for model in models if model["tested"]}
-    return {"models": models, "pairs": list(_pairs(tested, [*repos]))}
+    models: list[Json] = []
+    for cohort in cohorts:
+        for name in cohort.names:
+            record = records[name]
+            shared = {task: reward for task, reward in rewards[name].items() if task in cohort.shared}
+            models.append(
+                {
+                    "model": name,
+                    "tested": bool(record.tested),
+                    "reward_version": record.scale.version if record.scale else None,
+                    **_summary(record, shared, [*repos]),
+                    "repositories": {repo: _summary(record, shared, by_repo[repo]) for repo in sorted(by_repo)},
+                }
+            )
+    models.sort(key=_rank, reverse=True)
+    ranked = {model["model"]: records[model["model"]] for model in models}
+    place = {name: at for at, name in enumerate(ranked)}
+    tables = [sorted(cohort.names, key=place.__getitem__) for cohort in cohorts]
+    return {
+        "models": models,
+        "cohorts": sorted(tables, key=lambda names: place[names[0]]),
+        "pairs": list(_all_pairs(ranked, repos)),
+        "warnings": scale_warnings(records),
+    }
 
 
-def _pairs(records: Mapping[str, Record], tasks: Sequence[str]) -> Iterator[Json]:
-    pairs = list(combinations(records, 2))
-    for first, second in pairs if len(records) <= _MOST_MODELS_PAIRED else pairs[: len(records) - 1]:
-        one, other = records[first], records[second]
-        if gaps := [one.rate(task) - other.rate(task) for task in tasks if one.scored[task] and other.scored[task]]:
-            wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
-            counts = {"shared": len(gaps), "first_better": wins, "second_better": losses}
-            about = {"difference": fmean(gaps), "interval": _mean_interval(gaps), "p": sign_test(wins, losses)}
-            yield {"first": first, "second": second} | counts | about
+def scale_warnings(records: Mapping[str, Record]) -> list[str]:
+    """Say which of these scores were made in different ways, and what follows from that."""
+    by_version: dict[int, list[str]] = defaultdict(list)
+    for name, record in records.items():
+        for version in {scale.version for scale in record.rewards}:
+            by_version[version].append(name)
+    warnings = []
+    if len(by_version) > 1:
+        listed = "; ".join(f"version {version} for {', '.join(by_version[version])}" for version in sorted(by_version))
+        warnings.append(
+            f"These scores come from different versions of the reward ({listed}). Rewards are compared only within a "
+            "version, and the same reply may be resolved under one version but not another. Score the older ones again."
+        )
+    if len({scale.tested for record in records.values() for scale in record.rewards}) > 1:
+        warnings.append("Some of these scores were made with tests and some without. The two kinds are not compared.")
+    for name, record in records.items():
+        if record.scale and len(record.rewards) > 1:
+            kind = f"version {record.scale.version} {'with' if record.scale.tested else 'without'} tests"
+            warnings.append(f"The scores of {name} are mixed. Its reward counts only those from {kind}.")
+    return warnings
 
 
-def _mean_interval(gaps: list[float]) -> tuple[float, float]:
-    """With one more win and one more loss, as Bonett and Price add, so that it holds up on few tasks."""
-    padded = [*gaps, 1.0, -1.0]
-    half_width = 1.96 * stdev(padded) / math.sqrt(len(padded))
-    return max(-1.0, fmean(padded) - half_width), min(1.0, fmean(padded) + half_width)
+def _only(values: ByTask, tasks: Mapping[str, str]) -> ByTask:
+    return {task: value for task, value in values.items() if task in tasks}
+
+
+def _cohorts(records: Mapping[str, Record], rewards: Mapping[str, ByTask]) -> list[_Cohort]:
+    """Put each model in the first cohort that admits it, starting with the models that have the most tasks."""
+    cohorts: list[_Cohort] = []
+    for name in sorted(records, key=lambda name: -len(rewards[name])):
+        scale, rewarded = records[name].scale, set(rewards[name])
+        cohort = next((cohort for cohort in cohorts if cohort.admits(scale, rewarded)), None)
+        if cohort:
+            cohort.shared &= rewarded
+            cohort.names.append(name)
+        else:
+            cohorts.append(_Cohort(scale, rewarded, [name]))
+    return cohorts
+
+
+def _summary(record: Record, shared_rewards: ByTask, tasks: Sequence[str]) -> Json:
+    answered, rated = [task for task in tasks if task in record.answered], record.rated_tasks(tasks)
+    shares = [record.resolved[task] / record.tested[task] if task in record.tested else 0.0 for task in rated]
+    rewards = [shared_rewards[task] for task in tasks if task in shared_rewards]
+    return {
+        "tasks": len(tasks),
+        "answered": len(answered),
+        "resolved": sum(task in record.resolved for task in answered),
+        "unscored": sum(task not in record.scored for task in answered),
+        "untested": sum(task in record.scored and task not in record.tested for task in answered),
+        "rated": len(rated),
+        "rate": fmean(shares) if rated else None,
+        "interval": interval(fmean(shares), len(rated)) if rated else None,
+        "shared": len(rewards),
+        "mean_reward": fmean(rewards) if rewards else None,
+        "reward_interval": _reward_interval(rewards) if rewards else None,
+    }
+
+
+def _reward_interval(rewards: Sequence[float]) -> tuple[float, float]:
+    whole_range = min(0.0, *rewards), max(1.0, *rewards)
+    return mean_interval(rewards, ends=whole_range, limits=whole_range)
+
+
+def _gap_interval(measure: str, gaps: Sequence[float]) -> tuple[float, float]:
+    """Two models' rewards may never be far apart, so their widest gap stands in for a whole win or loss."""
+    widest = max(map(abs, gaps))
+    win = widest if measure == "reward" and widest > 0 else 1.0
+    limit = max(1.0, widest)
+    return mean_interval(gaps, ends=(-win, win), limits=(-limit, limit))
+
+
+def _rank(model: Json) -> list[float]:
+    return [-math.inf if model[key] is None else model[key] for key in ("rate", "mean_reward")]
+
+
+def _all_pairs(ranked: Mapping[str, Record], tasks: Mapping[str, str]) -> Iterator[Json]:
+    """Pair tested models by what they resolve, and untested models of one version by their rewards."""
+    tested: dict[str, ByTask] = {}
+    untested: dict[Scale | None, dict[str, ByTask]] = defaultdict(dict)
+    for name, record in ranked.items():
+        if record.tested:
+            tested[name] = _only(record.resolved_shares(), tasks)
+        else:
+            untested[record.scale][name] = _only(record.mean_rewards(), tasks)
+    yield from _pairs("resolved", tested)
+    for rewards in untested.values():
+        yield from _pairs("reward", rewards)
+
+
+def _pairs(measure: str, results: Mapping[str, ByTask]) -> Iterator[Json]:
+    pairs = list(combinations(results, 2))
+    if len(results) > _MOST_MODELS_PAIRED:
+        pairs = pairs[: len(results) - 1]
+    for first, second in pairs:
+        one, other = results[first], results[second]
+        if gaps := [one[task] - other[task] for task in one if task in other]:
+            yield _paired_test(measure, first, second, gaps)
+
+
+def _paired_test(measure: str, first: str, second: str, gaps: Sequence[float]) -> Json:
+    """Name a better model if it wins more tasks than chance explains, and its mean is the higher one too."""
+    wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
+    difference, p = fmean(gaps), sign_test(wins, losses)
+    winner, winners_lead = (first, difference) if wins > losses else (second, -difference)
+    if p >= _SIGNIFICANT:
+        verdict = "it may be chance"
+    elif winners_lead > 0:
+        verdict = f"{winner} is better"
+    else:
+        verdict = f"{winner} wins more tasks, but its mean is no higher"
+    return {
+        "first": first,
+        "second": second,
+        "measure": measure,
+        "shared": len(gaps),
+        "first_better": wins,
+        "second_better": losses,
+        "difference": difference,
+        "interval": _gap_interval(measure, gaps),
+        "p": p,
+        "verdict": verdict,
+    }
 
 
 def sign_test(wins: int, losses: int) -> float:

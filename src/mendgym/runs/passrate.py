@@ -1,8 +1,8 @@
-"""pass@k, with a confidence interval."""
+"""pass@k, and 95% confidence intervals for rates and means over tasks."""
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import fmean, stdev
 
 _Z = 1.96
 
@@ -24,3 +24,15 @@ def interval(rate: float, tasks: int) -> tuple[float, float]:
     half_width = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     centre, scale = rate + pull / 2, 1 + pull
     return max(0.0, (centre - half_width) / scale), min(1.0, (centre + half_width) / scale)
+
+
+def mean_interval(
+    values: Sequence[float], ends: tuple[float, float], limits: tuple[float, float]
+) -> tuple[float, float]:
+    """The normal interval of the mean, at 95%, kept within `limits`.
+
+    The two `ends` are added to the values, as Bonett and Price do for paired rates, so that it holds up on few tasks.
+    """
+    padded = [*values, *ends]
+    half_width = _Z * stdev(padded) / math.sqrt(len(padded))
+    return max(limits[0], fmean(padded) - half_width), min(limits[1], fmean(padded) + half_width)

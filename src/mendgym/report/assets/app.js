@@ -56,7 +56,7 @@ function holds(entry, wanted) {
     || [entry.patch, entry.output].some((at) => at && cached(sharedTexts, at, () => squeezed(report.texts[at])).includes(wanted));
 }
 
-let state = readState(), rows = [];
+let state = readState(), rows = [], lastListed = null;
 const parts = { tiles: h("div.tiles"), summary: h("div.cards"), controls: h("nav"), browser: h("div.browser"), choices: h("span.choices") };
 const search = h("input", { type: "search", placeholder: "Search ids, models, replies and messages", "aria-label": "Search",
   oninput: () => update({ search: search.value, row: "" }, { replace: state.search !== "" }) });
@@ -83,28 +83,25 @@ function draw() {
 
 function showSummary(shown) {
   const heldOut = shown.filter(isHeldOut).length, isMixed = heldOut > 0 && heldOut < shown.length;
-  const counted = isMixed ? shown.filter((row) => !isHeldOut(row)) : shown;
-  const rewards = present(counted, "reward"), similarities = present(counted, "similarity");
-  const groups = [...groupBy(counted.filter((row) => row.signal), (row) => row.group).values()].map(([first]) => first);
-  const tile = (value, label) => h("div.tile", {}, h("b", {}, value), label);
+  const summed = isMixed ? shown.filter((row) => !isHeldOut(row)) : shown;
+  const rewards = present(summed, "reward"), similarities = present(summed, "similarity");
+  const groups = [...groupBy(summed.filter((row) => row.signal), (row) => row.group).values()].map(([first]) => first);
   const tally = (items, key, tone) => [...groupBy(items, (item) => item[key])].sort((a, b) => b[1].length - a[1].length).map(([name, found]) =>
     fill(bar(words(name), found.length / items.length, count(found.length), tone(name), () => choose(key, state[key] ? "" : name)),
       { "data-key": `${key} ${name}` }, []));
-  const judged = counted.filter((row) => row.role !== "drift" && toneOf(row.outcome) !== "fault");
-  const wasRun = entries.some((entry) => entry.steps || TESTED.includes(entry.outcome));
   parts.tiles.replaceChildren();
   fill(parts.tiles, {}, [
-    tile(count(counted.length), counted.length === 1 ? ONE : MANY),
-    wasRun && judged.length > 0 && tile(percent(judged.filter((row) => toneOf(row.outcome) === "good").length / judged.length),
-      report.kind === "run" ? "solved" : "resolved"),
-    rewards.length > 0 && tile(decimal(mean(rewards)), "mean reward"),
+    tile(count(summed.length), summed.length === 1 ? ONE : MANY),
+    standingTiles(summed),
+    rewardTiles(summed),
     groups.length > 0 && tile(percent(groups.filter(VIEWS["No signal"]).length / groups.length), "of groups have no signal"),
     isMixed && tile(count(heldOut), "held out, and not counted here"),
   ]);
-  const attempts = counted.flatMap((row) => row.steps ?? []).filter((step) => step.outcome);
+  const attempts = summed.flatMap((row) => row.steps ?? []).filter((step) => step.outcome);
   parts.summary.replaceChildren();
   fill(parts.summary, {}, [
-    card("Outcomes", tally(counted, "outcome", toneOf)),
+    card("Outcomes", tally(summed, "outcome", toneOf), summed.some((row) => row.steps) && h("p.muted", {},
+      "The solver never sees the hidden tests. To run them, pass its predictions.jsonl to mendgym score --run.")),
     rewards.length > 0 ? card("Rewards", histogram("Rewards", rewards)) : similarities.length > 0 && card("Similarity", histogram("Similarity", similarities)),
     groups.length > 0 && card("Groups", tally(groups, "signal", (name) => (name === "rewards differ" ? "good" : "warning")),
       h("p.muted", {}, "Replies to one prompt teach GRPO nothing if their rewards are all equal.")),
@@ -127,28 +124,42 @@ function showChoices(matching) {
   if (search.value !== state.search) search.value = state.search;
 }
 
+// The filters may hide a reply that was opened from its task. The list then stays at another reply to that task.
+function placeInList(opened) {
+  if (rows.includes(opened)) return rows.indexOf(opened);
+  const siblings = byTask.get(taskOf(opened));
+  if (siblings.includes(lastListed) && rows.includes(lastListed)) return rows.indexOf(lastListed);
+  return Math.max(0, rows.findIndex((row) => siblings.includes(row)));
+}
+
 function showBrowser() {
   if (!rows.length) return parts.browser.replaceChildren(h("p.muted", {}, "Nothing matches."));
-  const at = Math.max(0, rows.findIndex((row) => row.number === state.row));
+  const opened = entries.find((entry) => entry.number === state.row) ?? rows[0], at = placeInList(opened);
+  lastListed = rows[at];
   const first = at - (at % PAGE_ROWS), page = rows.slice(first, first + PAGE_ROWS), scrolled = parts.browser.querySelector(".rows")?.scrollTop ?? 0;
   const turn = (label, to) => h("button", { disabled: to < 0 || to >= rows.length, "data-key": label, onclick: () => openRow(rows[to]) }, label);
   const list = h("div.rows", { onkeydown: moveInList }, page.map((row) =>
-    h("button.row", { "aria-current": String(row === rows[at]), tabindex: row === rows[at] ? 0 : -1, "data-key": `row ${row.number}`, onclick: () => openRow(row) },
+    h("button.row", { "aria-current": String(row === opened), tabindex: row === rows[at] ? 0 : -1, "data-key": `row ${row.number}`, onclick: () => openRow(row) },
       h("span.name", {}, row.id, " ", h("span.muted", {}, row.model ?? (isHeldOut(row) && row.stage))),
       badge(row.outcome), h("span.number", {}, decimal(row.reward ?? (row.steps && row.similarity))))));
   const pager = h("div.pager", {}, turn("Previous", first - PAGE_ROWS),
     h("span.muted", {}, `${count(first + 1)}–${count(first + page.length)} of ${count(rows.length)}`), turn("Next", first + PAGE_ROWS));
-  const detail = detailView(rows[at], report.texts, byTask.get(taskOf(rows[at])), openRow);
+  const detail = detailView(opened, report.texts, byTask.get(taskOf(opened)), openRow, { isListed: opened === rows[at] });
   parts.browser.replaceChildren(h("div.card.list", {}, list, pager), detail);
   const { offsetTop, offsetHeight } = list.children[at - first];
   list.scrollTop = Math.min(offsetTop, Math.max(scrolled, offsetTop + offsetHeight - list.clientHeight));
 }
 
-// A reply that the filters hide can still be opened from its task, which clears them.
 function openRow(row, { replace = false } = {}) {
-  if (!rows.includes(row)) return go({ ...CHOICES, row: row.number });
   writeState((state = { ...state, row: row.number }), { replace });
   keepingFocus(showBrowser);
+  revealDetail();
+}
+
+// Scroll to the start of the reply, unless that is already well in view.
+function revealDetail() {
+  const { top } = document.getElementById("detail").getBoundingClientRect();
+  if (top < 0 || top > 0.75 * innerHeight) parts.browser.scrollIntoView();
 }
 
 function moveInList(event) {
@@ -160,6 +171,9 @@ function moveInList(event) {
   parts.browser.querySelector('.row[aria-current="true"]').focus();
 }
 
+// A second run of one model has its file in its name, and no filter goes by that name.
+const modelLink = (name) =>
+  (entries.some((entry) => entry.model === name) ? h("button.link", { onclick: () => choose("model", name) }, name) : name);
 const isOurWord = (key) => ["outcome", "category"].includes(key);
 fill(parts.controls, {}, [
   parts.choices, search,
@@ -172,7 +186,8 @@ fill(document.body, {}, [
   report.total > entries.length && h("p.notice", {},
     `This is a sample: ${count(entries.length)} of ${count(report.total)} ${MANY}. Only curves and comparisons cover them all.`),
   report.rounds.filter(({ kind }) => kind === "warning").map(({ round, message }) => h("p.notice", {}, `Round ${round}: ${message}`)),
-  report.comparison && comparisonView(report.comparison, (model) => choose("model", model)),
+  report.warnings.map((warning) => h("p.notice", {}, warning)),
+  report.comparison && comparisonView(report.comparison, modelLink),
   report.rounds.length > 0 && h("div.cards", { id: "curves" }, trainingCurves(report.rounds)),
   parts.summary, parts.controls, parts.browser,
 ]);

@@ -49,7 +49,7 @@ function fitted(values, isShare) {
 }
 
 // Each of `series` has a name and points of [round, value]. Training figures are noisy, so their line is a running mean.
-function curves(title, series, { isShare = true, smooth = true } = {}) {
+function curves(title, series, { isShare = true, smooth = true, note } = {}) {
   series = series.filter(({ points }) => points.length);
   if (!series.length) return null;
   const every = series.flatMap(({ points }) => points), text = isShare ? percent : decimal;
@@ -70,25 +70,34 @@ function curves(title, series, { isShare = true, smooth = true } = {}) {
     keys.forEach((key, other) => key.setAttribute("aria-pressed", String(isAlone && other === at)));
     lines.forEach((line, other) => line.classList.toggle("dimmed", isAlone && other !== at));
   } }, h(`span.c${at % COLOURS}`, {}, name)));
-  return card(title, fill(picture, {}, lines), h("div.legend", {}, keys),
+  return card(title, fill(picture, {}, lines), h("div.legend", {}, keys), note && h("p.muted.small", {}, note),
     span > 1 && h("p.muted.small", {}, `Each line is a running mean over ${span} rounds, and each dot one round.`));
 }
 
+// A log lists only the outcomes that occurred. Wherever tests ran, no figure for cheating means that there was none.
+function withCheating(event) {
+  const tested = Object.keys(event.metrics).filter((key) => /^[^/]+\/resolved$/.test(key)).map((key) => key.split("/")[0]);
+  const none = Object.fromEntries(tested.map((name) => [`${name}/outcome/cheated`, 0]));
+  return { ...event, metrics: { ...none, ...event.metrics } };
+}
+
 function trainingCurves(events) {
-  const rounds = events.filter(({ kind }) => kind === "round");
+  const ofKind = (wanted) => events.filter(({ kind }) => kind === wanted), rounds = ofKind("round");
   // The base model and the warm start are both round 0, and GRPO begins from the later one.
-  const evaluations = [...new Map(events.filter(({ kind }) => kind === "evaluation").map((e) => [e.round, e])).values()];
+  const evaluations = [...new Map(ofKind("evaluation").map((e) => [e.round, e])).values()].map(withCheating);
   const line = (source, name, key) => ({
     name, points: source.filter(({ metrics }) => metrics[key] != null).map(({ round, metrics }) => [round, metrics[key]]),
   });
   const matching = (source, pattern) => [...new Set(source.flatMap(({ metrics }) => Object.keys(metrics)))].sort()
-    .filter((key) => pattern.test(key)).map((key) => line(source, words(key.match(pattern).slice(1).join(" ")), key));
+    .filter((key) => pattern.test(key)).map((key) => line(source, words(key.match(pattern).slice(1).filter(Boolean).join(" ")), key));
   return [
     curves("Mean reward by role", matching(rounds, /^(\w+)\/reward$/), { isShare: false }),
-    curves("Repair agent", matching(rounds, /^repair\/(applied|resolved|no_signal)$/)),
+    curves("Repair agent", matching(rounds, /^repair\/(applied|resolved|no_signal)$/),
+      { note: "Shares of each round's replies. No signal is a share of its groups." }),
     curves("Drift generator", matching(rounds, /^drift\/(valid|distinct|no_signal)$/)),
     curves("Solve rate by category", matching(rounds, /^repair\/resolved\/(?!(?:tasks|real|self-play|retry|revisit)$)(.+)$/)),
     curves("Solve rate by source", matching(rounds, /^repair\/resolved\/(tasks|real|self-play|retry|revisit)$/)),
-    curves("Held out", matching(evaluations, /^([^/]+)\/(resolved|valid)$/), { smooth: false }),
+    curves("Held out: share of replies", matching(evaluations, /^([^/]+)\/(?:(resolved|valid)|outcome\/(cheated))$/), { smooth: false }),
+    curves("Held out: mean reward", matching(evaluations, /^([^/]+)\/(reward)$/), { isShare: false, smooth: false }),
   ];
 }

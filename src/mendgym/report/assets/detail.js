@@ -45,7 +45,7 @@ function othersView(entry, replies, open) {
     replies.length > shown.length && h("span.muted", {}, `and ${count(replies.length - shown.length)} more`));
 }
 
-function detailView(entry, texts, replies, open) {
+function detailView(entry, texts, replies, open, { isListed }) {
   const [patch, gold, prompt, output] = ["patch", "gold", "prompt", "output"].map((key) => texts[entry[key] ?? 0]);
   const facts = [
     entry.model, entry.role, entry.round != null && `round ${entry.round}`, entry.stage, entry.category && words(entry.category),
@@ -58,6 +58,8 @@ function detailView(entry, texts, replies, open) {
     h("h2", {}, entry.id, badge(entry.outcome)),
     h("p.muted", {}, facts.filter(Boolean).join(" · ")),
     othersView(entry, replies, open),
+    !isListed && h("p.muted", {}, "The filters hide this reply from the list."),
+    STANDINGS[entry.standing] && h("p.muted", {}, STANDINGS[entry.standing]),
     entry.suspect && h("p.notice", {}, entry.suspect),
     entry.detail && h("p.detail", {}, entry.detail),
     h("div.beside", {},

@@ -21,6 +21,7 @@ function svg(tag, attributes = {}, ...children) {
 }
 
 const count = (value) => value.toLocaleString("en");
+const counted = (size, one, many = `${one}s`) => `${count(size)} ${size === 1 ? one : many}`;
 const decimal = (value) => (typeof value === "number" ? value.toFixed(2) : "–");
 const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
 const mean = (values) => (values.length ? values.reduce((sum, value) => sum + value, 0) / values.length : null);
@@ -34,11 +35,14 @@ function groupBy(items, key) {
 
 const TONES = {
   good: ["resolved", "solved", "valid"],
-  neutral: ["scored", "unverified", "abstained", "unfinished"],
+  neutral: ["scored", "unverified", "abstained", "unfinished", "gave_up"],
   warning: ["unresolved", "failing", "diverged", "timed_out", "out_of_attempts", "out_of_tokens", "does_not_break"],
   fault: ["bad_input", "error"],
 };
-const TESTED = ["resolved", "unresolved", "diverged", "timed_out", "cheated"];
+const STANDINGS = {
+  untested: "Untested: no test has shown whether it works, so no rate counts it.",
+  unscored: "Unscored: the data or mendgym failed, so no rate or mean counts it.",
+};
 const toneOf = (outcome) => Object.keys(TONES).find((tone) => TONES[tone].includes(outcome)) ?? "bad";
 const badge = (outcome) => h(`span.badge.${toneOf(outcome)}`, {}, words(outcome));
 const card = (title, ...children) => h("section.card", {}, h("h2", {}, title), children);

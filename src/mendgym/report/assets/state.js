@@ -17,5 +17,5 @@ function writeState(state, { replace }) {
 function keepingFocus(draw) {
   const key = document.activeElement?.dataset.key;
   draw();
-  if (key) [...document.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key)?.focus();
+  if (key) [...document.querySelectorAll("[data-key]")].find((node) => node.dataset.key === key)?.focus({ preventScroll: true });
 }
