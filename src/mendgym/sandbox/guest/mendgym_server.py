@@ -30,8 +30,6 @@ _OUT_OF_MEMORY = 134  # as after an abort, and not as after a kill, which may ha
 
 def main() -> None:
     config = json.loads(sys.argv[1])
-    if config.get("leave_root"):
-        isolate.leave_root(config["leave_root"])
     programs, path = os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)
     if programs not in path.split(os.pathsep):  # an image may leave it to a script to activate its environment
         os.environ["PATH"] = programs + os.pathsep + path

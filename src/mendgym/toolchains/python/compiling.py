@@ -123,7 +123,7 @@ def _built(project: Project, executor: Executor, inputs: str, changes: Sequence[
     runtime, sources = project.runtime, sources_of(project.clone, project.commit)
 
     def fill(build: Build, folder: Path) -> None:
-        python = environment_of(interpreter_of(runtime.python), runtime.build_lock, runtime.as_of)
+        python = environment_of(interpreter_of(runtime.python), runtime.build_lock, runtime.as_of, executor)
         env = dict.fromkeys(_VERSION_VARIABLES, runtime.version) if runtime.version else {}
         env |= {"CFLAGS": _UNOPTIMISED, "CXXFLAGS": _UNOPTIMISED, "PIP_NO_INDEX": "1", "LC_ALL": "C.UTF-8"}
         interpreter = Interpreter(python, env=(*env.items(),))

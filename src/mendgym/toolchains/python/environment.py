@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from mendgym.errors import DataError
 from mendgym.forking import run as run_here
 from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
@@ -20,6 +22,7 @@ from mendgym.toolchains.python.interpreters import interpreter_of
 from mendgym.toolchains.python.locking import own_lock
 from mendgym.toolchains.python.packages import environment_of
 from mendgym.toolchains.results import SuiteRun
+from mendgym.trees.git import git
 
 _PYTEST_PRELOAD = (
     "pytest", "unittest.mock", "pdb", "_pytest.junitxml", "_pytest.faulthandler", "_pytest.helpconfig",
@@ -52,7 +55,7 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
     if builds(project, settings):
         runtime = runtime if runtime.lock else own_lock(project, executor)
         made = build_project(replace(project, runtime=runtime), executor, changes)
-        python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of)
+        python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of, executor)
         paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.about["roots"]])], "PATH": [".mendgym/bin"]}
         found = replace(found, layers=made.layers, search_paths=paths)
     return replace(found, interpreter=Interpreter(python, preload), covered=_installed_copies(python, modules))
@@ -69,7 +72,7 @@ def keep_bytecode(environment: Environment, run: SuiteRun) -> None:
     ours = (tree.resolve(), cache_folder("environments").resolve()) if environment.snapshot and new else ()
     paths = [path for name in new if any(map((path := (tree / name).resolve()).is_relative_to, ours))]
     if paths:
-        command = [find_python(python).command, "-I", "-S", str(guest_folder() / "mendgym_bytecode.py")]
+        command = [find_python(python).base, "-I", "-S", str(guest_folder() / "mendgym_bytecode.py")]
         run_here(command, b"\0".join(map(os.fsencode, paths)), env={}, umask=0o022)
 
 
@@ -79,8 +82,17 @@ def _compiled(python: str, snapshot: str) -> set[str]:
 
 
 def in_checkout(project: Project, folder: Path) -> Project:
+    """With the user's `.venv`. One that git tracks came with the repository, and must not be started on the host."""
     own = folder / ".venv/bin/python"
-    return replace(project, runtime=replace(project.runtime, python=str(own))) if own.exists() else project
+    if not own.exists() or _is_tracked(folder, ".venv"):
+        return project
+    return replace(project, runtime=replace(project.runtime, python=str(own)))
+
+
+def _is_tracked(folder: Path, path: str) -> bool:
+    with suppress(DataError):  # the folder is no checkout
+        return bool(git(folder, "ls-files", "--", path))
+    return False
 
 
 def _installed_copies(python: str, modules: Iterable[str]) -> list[str]:
