@@ -58,7 +58,8 @@ class Working:
         return next((reason for reason, holds in reasons.items() if holds), "")
 
     def start(self) -> Step:
-        problem = from_task(self._subject) if isinstance(self._subject, Task) else self._subject
+        subject = self._subject
+        problem = from_task(self._grader.prepared(subject)) if isinstance(subject, Task) else subject
         prompt = agent_prompt(problem, self.settings, self._notes)
         self._tokens = estimate_tokens(prompt)
         return replace(self._step(), prompt=user_prompt(prompt))
@@ -119,9 +120,8 @@ class Working:
 
 
 def _exchange(completion: Completion, told: Sequence[str]) -> list[Message]:
-    reply: Message = {"role": "assistant", "content": completion.text}
+    reply = completion.message
     if not (calls := completion.tool_calls):
         return [reply, {"role": "user", "content": "\n\n".join(told)}]
     answers = zip(calls, told, strict=True)
-    reply["tool_calls"] = [*calls]
     return [reply, *(Message(role="tool", tool_call_id=call.get("id", ""), content=text) for call, text in answers)]

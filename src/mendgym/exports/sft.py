@@ -3,15 +3,16 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mendgym.episodes.tools import SCHEMAS
+from mendgym.policy.history import well_formed
 from mendgym.policy.model import Message, user_prompt
 from mendgym.runs.output import LOG_NAME
+from mendgym.runs.scoring import read_scores
 from mendgym.solve.log import read_events
-from mendgym.sources.rows import read_rows
+from mendgym.verdict import Outcome
 
 FORMAT_VERSION = 1
 
@@ -21,7 +22,7 @@ def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
     path = run / LOG_NAME
     results = {e["instance_id"]: e for e in read_events(path) if e["kind"] == "result" and e["patch"]}
     if scores:
-        wanted = {row.values.get("instance_id") for row in read_rows(scores) if row.values.get("outcome") == "resolved"}
+        wanted = {score.task_id for score in read_scores(scores) if score.verdict.outcome is Outcome.RESOLVED}
     else:
         wanted = {name for name, result in results.items() if result["reason"] == "solved"}
     turns: dict[str, list[list[Message]]] = defaultdict(list)
@@ -36,15 +37,16 @@ def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
         if kind == "turn":
             turns[name].append(event["said"])
         elif (kind, event["number"]) == ("call", result["call"]) and "messages" in event:
-            yield row | {"prompt": event["messages"], "completion": [{"role": "assistant", "content": result["reply"]}]}
+            reply = well_formed({"role": "assistant", "content": result["reply"]})
+            yield row | {"prompt": [*map(well_formed, event["messages"])], "completion": [reply]}
         elif (kind, event["number"] + 1) == ("attempt", result["attempt"]) and "turns" in event:
             said = [message for turn in turns.pop(name)[slice(*event["turns"])] for message in turn]
             yield row | {"messages": [*user_prompt(event["prompt"]), *map(_for_templates, said)], **tools}
 
 
-def _for_templates(message: Message) -> Message:
+def _for_templates(message: Message) -> dict[str, Any]:
     """Chat templates take a call's arguments as an object, where the API gives them as text."""
-    for call in message.get("tool_calls", ()):
-        with suppress(ValueError, TypeError, KeyError):
-            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    return message
+    formed = well_formed(message)
+    for call in formed.get("tool_calls", ()):
+        call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    return formed

@@ -7,7 +7,8 @@ from enum import Enum, auto
 from http import HTTPStatus
 from typing import Any
 
-from mendgym.policy.model import Completion
+from mendgym.policy.endings import ending_of, is_cut_off
+from mendgym.policy.model import ECHOED_FIELDS, Completion
 
 _PASSING = (0, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT)
 _ABOUT_THE_REQUEST = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -98,7 +99,7 @@ class Answer:
 
 
 def why_no_attempt(choice: dict[str, Any]) -> str:
-    ending, message = str(choice.get("finish_reason")), choice.get("message")
+    ending, message = ending_of(choice.get("finish_reason")), choice.get("message")
     if ending in NO_ATTEMPT_ENDINGS:
         return ending
     if choice.get("error") or not (isinstance(message, dict) or isinstance(choice.get("text"), str)):
@@ -113,7 +114,12 @@ def _completion(choice: dict[str, Any]) -> Completion:
         content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
     reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
     calls = [
-        {"id": call.get("id") or f"call{number:05}", "type": "function", "function": call["function"]}
+        {"id": call.get("id") or f"call{number:05}", "type": "function", "function": call["function"], **_echoed(call)}
         for number, call in enumerate(message.get("tool_calls") or ())
     ]
-    return Completion(str(content), str(reasoning), choice.get("finish_reason") == "length", (*calls,))
+    cut_off = is_cut_off(choice.get("finish_reason"))
+    return Completion(str(content), str(reasoning), cut_off, (*calls,), _echoed(message))
+
+
+def _echoed(part: dict[str, Any]) -> dict[str, Any]:
+    return {name: part[name] for name in ECHOED_FIELDS if part.get(name) is not None}

@@ -10,9 +10,9 @@ from http import HTTPStatus
 from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.patch.text import as_unicode
 from mendgym.policy.answers import ONE_CHOICE, Answer, Kind
 from mendgym.policy.connection import Connection
+from mendgym.policy.history import History
 from mendgym.policy.model import ContextOverflowError, Message, PolicyError, PromptError, Response, Sampling, text_of
 
 _TRIES = {Kind.PASSING: 6, Kind.RATE_LIMIT: 11}  # the waits of the second outlast two minutes
@@ -42,17 +42,21 @@ class Endpoint:
         self._connection, self._wait = Connection(base_url, key, concurrency, timeout_s), wait
         self._url, self._failures, self._has_answered = self._connection.url, 0, False
         self._refused: set[str] = set()  # optional settings that this server does not take
+        self._history = History()
         self.name = name or self._url.partition("/deployments/")[2] or self._only_model()
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
         """Raises `PromptError` if other prompts may still be answered, and otherwise `PolicyError`."""
-        sent, filtered = [{**message, "content": as_unicode(message["content"])} for message in messages], 0
+        filtered = 0
         while True:
+            sent = self._history.sendable(messages, with_tools=bool(sampling.tools))
             body = self._settings(sampling, filtered)
             answer = self._retried(partial(self._connection.chat, model=self.name, messages=sent, **body))
             if answer.kind is Kind.COMPLETE:
                 self._failures, self._has_answered = 0, True
                 return self._response(answer, messages, sampling.n)
+            if answer.kind is Kind.REJECTED and self._history.learn(answer.text, sent):
+                continue
             filtered += answer.kind is Kind.FILTERED_REPLY
             if answer.kind is Kind.REJECTED and (blamed := self._blamed(answer, body)):
                 self._refused |= blamed

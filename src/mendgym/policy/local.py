@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.patch.extract import continuing
-from mendgym.patch.text import as_unicode
-from mendgym.policy.model import Completion, ContextOverflowError, Message, Response, Sampling
+from mendgym.policy.model import Completion, ContextOverflowError, Message, Response, Sampling, in_unicode
 
 DEFAULT_MODEL = "Qwen/Qwen2.5-Coder-7B-Instruct"
 
@@ -37,10 +36,9 @@ class LocalModel:
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
         import torch
 
-        clean = [{**message, "content": as_unicode(message["content"])} for message in messages]
         with self._lock, torch.inference_mode():
             inputs = self._tokenizer.apply_chat_template(
-                clean,
+                in_unicode(messages),
                 tools=[*map(dict, sampling.tools)] or None,
                 add_generation_prompt=True,
                 return_tensors="pt",

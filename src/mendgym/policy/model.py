@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NotRequired, Protocol, TypedDict
+from dataclasses import dataclass, field
+from typing import Any, NotRequired, Protocol, TypedDict, cast
 
 from mendgym.errors import MendgymError
+from mendgym.patch.text import as_unicode
 
 Tools = Sequence[Mapping[str, Any]]  # in OpenAI's format
+# What some servers add to a reply or to a call, and need to get back with it: DeepSeek the first, Gemini the second,
+# and OpenRouter and LiteLLM the others, for the models behind them.
+ECHOED_FIELDS = ("reasoning_content", "extra_content", "reasoning_details", "thinking_blocks")
 
 
 class PolicyError(MendgymError):
@@ -23,12 +27,13 @@ class ContextOverflowError(PromptError):
 
 
 class Message(TypedDict):
-    """In OpenAI's chat format."""
+    """In OpenAI's chat format. A reply may have any of the `ECHOED_FIELDS`."""
 
     role: str
     content: str
     tool_calls: NotRequired[Sequence[Mapping[str, Any]]]
     tool_call_id: NotRequired[str]
+    reasoning_content: NotRequired[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,16 @@ class Completion:
     reasoning: str = ""
     cut_off: bool = False
     tool_calls: Sequence[Mapping[str, Any]] = ()
+    echoed: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Those of the `ECHOED_FIELDS` that the reply came with."""
+
+    @property
+    def message(self) -> Message:
+        """The reply as it extends a conversation."""
+        message = cast(Message, {"role": "assistant", "content": self.text, **self.echoed})
+        if self.tool_calls:
+            message["tool_calls"] = [*self.tool_calls]
+        return message
 
 
 @dataclass(frozen=True)
@@ -65,9 +80,16 @@ class Policy(Protocol):
 
 
 def user_prompt(text: str) -> list[Message]:
-    return [{"role": "user", "content": text}]
+    return [{"role": "user", "content": as_unicode(text)}]
+
+
+def in_unicode(messages: Sequence[Message]) -> list[Message]:
+    """With contents that are valid UTF-8, whatever files they quote."""
+    return [{**message, "content": as_unicode(message["content"])} for message in messages]
 
 
 def text_of(message: Message) -> str:
     """All that the model reads of it."""
-    return message["content"] + "".join(json.dumps(call.get("function")) for call in message.get("tool_calls", ()))
+    calls = "".join(json.dumps(call.get("function")) for call in message.get("tool_calls", ()))
+    reasoning = message.get("reasoning_content", "") if calls else ""
+    return message["content"] + calls + reasoning
