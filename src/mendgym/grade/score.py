@@ -16,6 +16,7 @@ _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
 _NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.05
 _DEFAULT_SHAPING = Shaping()
 _NO_FIX = "What the script needs is gone, so the right answer is the empty diff."
+_NO_CODE = "The patch changes no source code that can run: only comments, spacing, dead code, outputs, tests or docs."
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
 
@@ -82,7 +83,8 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     if not gold.target.sites and not gold.reading.paths:
         return Comparison(0.0, {}, harm=_NO_FIX.lower().removesuffix("."))
     is_applied = not any(side.fragments or side.moves for side in (reading, gold.reading))
-    if is_applied and _compared_files(reading, gold) == _compared_files(gold.reading, gold):
+    reading = gold.view_of(reading)
+    if is_applied and _compared_files(reading, gold) == _compared_files(gold.view, gold):
         similarity, parts = compare(gold.target.sites, gold.target.text, gold.target)
         return Comparison(similarity, {**parts, "sound": 1.0})
     code = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.guide)
@@ -120,7 +122,7 @@ def _explain(found: Comparison, reading: Reading, gold: Gold) -> str:
     if harm:
         return f"The patch can hardly work: {harm}."
     if "location" not in parts:
-        return "The patch changes no source code that can run: only comments, spacing, dead code, tests or docs."
+        return _NO_CODE
     if similarity == 1:
         return "The same change as the gold patch."
     if not parts["location"] and not reading.paths & gold.reading.paths:

@@ -12,12 +12,13 @@ from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.similarity.compare import Target
 from mendgym.similarity.harm import harms
+from mendgym.similarity.notebooks import by_cells
 from mendgym.similarity.reading import Guide, PathFilter, Reading
 from mendgym.similarity.surroundings import Surroundings
 from mendgym.task import Task
 from mendgym.trees.imports import kind_in
 
-_HARMLESS_REPAIRS = frozenset({"line_number", "line_endings", "bom"})
+_HARMLESS_REPAIRS = frozenset({"line_number", "line_endings", "bom", "encoding"})
 # Such a folder inside a package, as django/test/ is, holds tools that are shipped to its users.
 _TOOLS_FOR_TESTS = re.compile(r"(?!src/test/|tests?/).*/test/(?!test_|tests?\.|conftest)\w*(?<!_test)(?<!_tests)\.py")
 
@@ -38,17 +39,26 @@ class Gold:
     counts: PathFilter  # the files whose changes are compared
     styled: PathFilter  # the files whose wording is compared, which include those
     unseen: PathFilter
+    by_cells: bool  # False where it changes nothing but what a notebook stores beside its cells
     compared: dict[str, Comparison] = field(default_factory=dict)  # by canonical diff
+
+    def view_of(self, reading: Reading) -> Reading:
+        """Any changes in the form in which they are compared with this gold."""
+        return by_cells(reading) if self.by_cells else reading
+
+    @cached_property
+    def view(self) -> Reading:
+        return self.view_of(self.reading)
 
     @cached_property
     def compiles(self) -> bool:
         """If not, it uses syntax that cannot be read here, and replies may too."""
-        return self.reading.code(self.counts).syntax_error is None
+        return self.view.code(self.counts).syntax_error is None
 
     @cached_property
     def harms(self) -> frozenset[str]:
         """What only looks like harm, since the gold does it."""
-        return frozenset(harm.description for harm in harms(self.reading.files, self.target.sites))
+        return frozenset(harm.description for harm in harms(self.view.files, self.target.sites))
 
 
 @lru_cache(maxsize=64)
@@ -84,8 +94,10 @@ def _read(task: Task, diff: str, name: str) -> tuple[Reading, PathFilter]:
     return reading, unseen
 
 
-def _prepare(task: Task, reading: Reading, unseen: PathFilter) -> Gold:
-    paths, tree = reading.paths, task.tree
+def _prepare(task: Task, whole: Reading, unseen: PathFilter) -> Gold:
+    cells = by_cells(whole)
+    reading = cells if cells.paths else whole
+    paths, tree = whole.paths | reading.paths, task.tree
     tests = {path for path in paths if kind_of(path) is Kind.TEST}
 
     @lru_cache(maxsize=256)
@@ -115,7 +127,7 @@ def _prepare(task: Task, reading: Reading, unseen: PathFilter) -> Gold:
     sites, written = code.sites or reading.text(counts), reading.written(styled)
     target = Target.of(sites, written, Surroundings(sites, reading))
     guide = Guide(frozenset(token for row in target.rows for token in row), code.headers)
-    return Gold(reading, target, bool(code.sites), guide, counts, styled, unseen)
+    return Gold(whole, target, bool(code.sites), guide, counts, styled, unseen, by_cells=reading is cells)
 
 
 def _unseen(gold: Patch, tree: Mapping[str, str], *, complete: bool) -> PathFilter:
