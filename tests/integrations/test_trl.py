@@ -59,7 +59,7 @@ def test_a_latin_1_file_survives_the_table(tmp_path):
     row = read_rows(EXAMPLES / "tasks.jsonl")[0]
     row["files"][0]["content"] = row["files"][0]["content"].replace("Small", "Sm\udce5ll")
     (found,) = dataset(write_rows(tmp_path / "tasks.jsonl", [row]), chat=False)
-    assert "Sm?ll" in found["prompt"]
+    assert "Sm\ufffdll" in found["prompt"]
     assert json.loads(found["task"])["files"] == row["files"]
 
 

@@ -70,7 +70,7 @@ def test_the_key_follows_no_redirect_and_a_local_server_is_not_sought_through_a_
 def test_bytes_that_were_not_utf8_can_be_sent():
     with model_server(in_turn("Hi")) as server:
         Endpoint(server.url).complete([{"role": "user", "content": "caf\udce9"}], SAMPLING)
-    assert server.requests[0]["text"] == "caf?"
+    assert server.requests[0]["text"] == "caf\ufffd"
 
 
 def test_concurrency_is_bounded():

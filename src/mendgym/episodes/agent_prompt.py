@@ -3,6 +3,7 @@
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.tools import ROOT
+from mendgym.patch.text import as_unicode
 
 _TEMPLATE = """\
 {job}
@@ -47,4 +48,4 @@ def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> 
     notes = "\n".join([*problem.notes, notes])
     limits = {"timeout": settings.command_timeout, "turns": settings.turns}
     told = {"issue": problem.statement.strip(), "notes": notes.strip() and f"\n{notes.strip()}\n"}
-    return _TEMPLATE.format(job=job, root=ROOT, protocol=_PROTOCOLS[settings.protocol], **told, **limits)
+    return as_unicode(_TEMPLATE.format(job=job, root=ROOT, protocol=_PROTOCOLS[settings.protocol], **told, **limits))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from mendgym.episodes.passages import Passage, passages_of
 from mendgym.episodes.terms import Query, Terms, terms_of
-from mendgym.patch.text import Text
+from mendgym.patch.charset import readable
+from mendgym.patch.text import Text, as_unicode
 
 TokenCounter = Callable[[str], int]
 
@@ -35,7 +36,7 @@ class _Piece(NamedTuple):
 
 def estimate_tokens(text: str) -> int:
     """A tokenizer-free estimate. It errs high for code and English."""
-    return math.ceil(len(text.encode("utf-8", "replace")) / 3)
+    return math.ceil(len(text.encode("utf-8", "surrogatepass")) / 3)
 
 
 def fit_text(text: str, budget: int, count: TokenCounter) -> str:
@@ -61,6 +62,7 @@ def fit_files(
 
     What is `wanted` comes first, in its order. `marks` make their passages likelier, and `weights` their files.
     """
+    files = {path: readable(text) for path, text in files.items()}
     pieces = [_Piece(path, *found) for path, text in files.items() for found in _read(text)]
     order = zip(pieces, _relevance(pieces, issue, marks), strict=True)
     ranked = [piece for piece, _ in sorted(order, key=lambda pair: -pair[1] * (weights or {}).get(pair[0].path, 1))]
@@ -126,4 +128,4 @@ def _numbered(text: str, indexes: Sequence[int], *, ends: bool = True) -> str:
 
 
 def _listing(path: str, body: str) -> str:
-    return f'<file path="{path}">\n{body}</file>\n'
+    return f'<file path="{as_unicode(path)}">\n{body}</file>\n'

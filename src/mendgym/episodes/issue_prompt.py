@@ -7,6 +7,7 @@ from mendgym.errors import DataError
 from mendgym.filekinds import Kind
 from mendgym.patch.model import PatchError
 from mendgym.patch.parse import parse_diff
+from mendgym.patch.text import as_unicode
 from mendgym.task import Task
 from mendgym.trees.imports import kind_in
 
@@ -39,11 +40,12 @@ def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable
     that best match the issue: the gold patch never chooses the lines.
     """
     room = max_tokens - count_tokens(TEMPLATE)
-    files = shown_files(task)
+    statement, files = as_unicode(task.statement.strip()), shown_files(task)
     listed = 2 * count_tokens(fit_files(files, "", room, count_tokens))
     while room > 0:
-        issue = fit_text(task.statement.strip(), max(room // 2, room - listed), count_tokens)
-        prompt = TEMPLATE.format(issue=issue, files=fit_files(files, issue, room - count_tokens(issue), count_tokens))
+        issue = fit_text(statement, max(room // 2, room - listed), count_tokens)
+        listings = fit_files(files, issue, room - count_tokens(issue), count_tokens)
+        prompt = TEMPLATE.format(issue=issue, files=listings)
         excess = count_tokens(prompt) - max_tokens  # a tokenizer's counts of the parts need not add up
         if excess <= 0:
             return prompt

@@ -6,7 +6,7 @@ from mendgym.episodes.excerpts import Span, estimate_tokens, fit_files, fit_text
 from mendgym.episodes.locate import traceback_lines
 from mendgym.episodes.memory import Exchange, clean, recall
 from mendgym.episodes.problem import Problem
-from mendgym.policy.model import Message
+from mendgym.policy.model import Message, in_unicode
 
 _FRAMES_SHOWN = 4
 
@@ -42,4 +42,4 @@ def located_prompt(
     weights |= {path: 0.5 for path in paths if path not in (*chosen, *problem.pinned)}
     texts = {path: problem.tree[path] for path in paths}
     files = fit_files(texts, issue, room, estimate_tokens, wanted=wanted, marks=marks, weights=weights)
-    return [{"role": "user", "content": template.format(issue=issue, files=files) + summary}, *conversation]
+    return in_unicode([{"role": "user", "content": template.format(issue=issue, files=files) + summary}, *conversation])

@@ -18,7 +18,8 @@ from mendgym.episodes.survey import FILES_SHOWN, Survey
 from mendgym.episodes.visible import Checklist
 from mendgym.grade.grader import Grader
 from mendgym.patch.change import FileChange
-from mendgym.policy.model import Completion, Message, user_prompt
+from mendgym.patch.text import as_unicode
+from mendgym.policy.model import Completion, Message, in_unicode, user_prompt
 from mendgym.task import Task
 from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.running import as_files
@@ -48,7 +49,9 @@ class Patching:
 
     @cached_property
     def problem(self) -> Problem:
-        return from_task(self._subject) if isinstance(self._subject, Task) else self._subject
+        if isinstance(self._subject, Problem):
+            return self._subject
+        return from_task(self._grader.prepared(self._subject) if self._grader.run else self._subject)
 
     @cached_property
     def survey(self) -> Survey:
@@ -63,7 +66,7 @@ class Patching:
         self._latest = step = replace(self._latest, attempts_left=self._latest.attempts_left - 1)
         if isinstance(self._subject, Problem):
             attempt = self._try(completion)
-            told = feedback(attempt)
+            told = as_unicode(feedback(attempt))
             return replace(step, outcome=attempt.outcome, feedback=told, done=not (told and step.attempts_left))
         verdict = self._grader.grade(self._subject, completion.text, cut_off=completion.cut_off)
         step = replace(step, outcome=verdict.outcome, reward=verdict.reward, verdict=verdict)
@@ -72,9 +75,9 @@ class Patching:
         if verdict.outcome in (Outcome.RESOLVED, Outcome.SCORED) or not step.attempts_left:
             return replace(step, done=True)
         if not (self._subject.files or self._subject.clone):  # the verdict then tells only of the reply itself
-            return replace(step, feedback=verdict.detail)
+            return replace(step, feedback=as_unicode(verdict.detail))
         attempt = self._try(completion) if self._grader.run else read_attempt(self.problem, 1, completion, frozenset())
-        return replace(step, feedback=feedback(attempt) or _NOT_RESOLVED)
+        return replace(step, feedback=as_unicode(feedback(attempt)) or _NOT_RESOLVED)
 
     def close(self) -> None:
         pass
@@ -89,7 +92,7 @@ class Patching:
         """The next attempt's whole prompt, with these files of the ranking and what the earlier attempts taught."""
         memory, sources = self._settings.memory, self.survey.sources
         if self._settings.compact and self.problem.is_drift:
-            return compact_prompt(self.survey.problem, self.attempts, memory, budget)
+            return in_unicode(compact_prompt(self.survey.problem, self.attempts, memory, budget))
         earlier = patch_exchanges(self.attempts, memory)
         notes = [fit_text(reproduction(checklist), budget // 6, estimate_tokens) for checklist in self.generated]
         notes += [f"Not found: {', '.join(self._not_found)}.\n"] * bool(self._not_found)

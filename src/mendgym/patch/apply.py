@@ -19,9 +19,10 @@ from mendgym.patch.model import (
 )
 from mendgym.patch.parse import parse_reply
 from mendgym.patch.paths import FileTree, inside_tree, parents
-from mendgym.patch.resolve import find_file
+from mendgym.patch.resolve import find_file, read_text
 from mendgym.patch.rewrite import Rewrite, revised
-from mendgym.patch.text import EMPTY, Text, read_text
+from mendgym.patch.swap import swapped
+from mendgym.patch.text import EMPTY, Text
 
 _MAX_ROUNDS = 20
 
@@ -162,14 +163,9 @@ class _Worktree:
 
     def _swap(self, file: _Open, path: str, old: str, new: str) -> None:
         self._flush(file)
-        text = file.change.after.joined
-        if old and old not in text and "\r\n" in text:
-            old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-            self.repairs.append(Repair("line_endings", path, "the file has CRLF line endings"))
-        if old and (count := text.count(old)) != 1:
-            kind = Refusal.AMBIGUOUS if count else Refusal.DOES_NOT_APPLY
-            raise PatchError(kind, f"'{clip(old)}' stands {count} times in {path}, and must stand there once.")
-        file.change = replace(file.change, after=Text.split(text.replace(old, new) if old else new))
+        after, repairs = swapped(path, file.change.after, old, new)
+        file.change = replace(file.change, after=after)
+        self.repairs += repairs
 
     def _take(self, edit: FileEdit) -> str:
         """Open the existing file that an edit names, or the only one that it can mean."""

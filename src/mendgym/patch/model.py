@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from mendgym.patch.text import as_unicode
+
 MAX_REPLY_CHARS = 4_000_000
 MAX_FILE_CHARS = 20_000_000
 MAX_HUNKS = 5_000
@@ -31,7 +33,7 @@ class PatchError(Exception):
     def __init__(self, kind: Refusal, message: str) -> None:
         super().__init__(kind, message)
         self.kind = kind
-        self.message = message
+        self.message = as_unicode(message)
 
     def __str__(self) -> str:
         return self.message

@@ -1,15 +1,22 @@
-"""Work out which file an edit means when its path names none."""
+"""Read the file that an edit means, and work out which that is when its path names none."""
 
 from collections.abc import Mapping
 
 from rapidfuzz import fuzz, process
 
-from mendgym.patch.model import FileEdit, PatchError, Refusal, clip
+from mendgym.patch.model import MAX_FILE_CHARS, FileEdit, PatchError, Refusal, clip
 from mendgym.patch.paths import inside_tree
 from mendgym.patch.rewrite import Rewrite
-from mendgym.patch.text import read_text
+from mendgym.patch.text import Text, as_unicode
 
 _MAX_FILES_READ = 50
+
+
+def read_text(files: Mapping[str, str], path: str) -> Text:
+    text = files[path]
+    if len(text) > MAX_FILE_CHARS:
+        raise PatchError(Refusal.TOO_LARGE, f"{path} has {len(text):,} characters; the limit is {MAX_FILE_CHARS:,}.")
+    return Text.of(text)
 
 
 def find_file(edit: FileEdit, files: Mapping[str, str]) -> str:
@@ -17,6 +24,8 @@ def find_file(edit: FileEdit, files: Mapping[str, str]) -> str:
     written = edit.path
     name = inside_tree(written.lstrip("/"), {}) if written.strip("/") else ""
     paths = list(files)
+    if len(shown_so := [path for path in paths if not path.isascii() and as_unicode(path) == written]) == 1:
+        return shown_so[0]  # its name is not UTF-8
     base = name.rpartition("/")[2]
     namesakes = [path for path in paths if path.rpartition("/")[2] == base]
     groups = [[path for path in namesakes if f"/{name}".endswith(f"/{path}") or path.endswith(f"/{name}")]]

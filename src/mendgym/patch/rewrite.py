@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from mendgym.patch.locate import Locator
+from mendgym.patch.charset import NonUtf8File, has_raw_bytes, recoded
+from mendgym.patch.locate import Locator, Match
 from mendgym.patch.model import Hunk, PatchError, Refusal, Repair, Splice
 from mendgym.patch.nearest import not_found
 from mendgym.patch.splice import splices_for
@@ -25,6 +26,12 @@ class _Placed(NamedTuple):
     fence: int
 
 
+class _Found(NamedTuple):
+    match: Match
+    splices: Sequence[Splice]
+    repairs: list[Repair]
+
+
 class Rewrite:
     """Gathers the hunks for one text. All are located in that text, so their order does not matter."""
 
@@ -35,6 +42,7 @@ class Rewrite:
         self._prefix = _BOM if hides_bom else ""
         self._text = Text.of(text.joined[1:]) if hides_bom else text
         self._locator = Locator(path, self._text.lines)
+        self._decoded: dict[str, Locator] = {}  # for a file that is not UTF-8, by the encoding that it is read in
         self._terminated = self._text.terminated
         self._strict = strict
         self._placed: dict[Hunk, _Placed] = {}
@@ -46,19 +54,18 @@ class Rewrite:
         repairs: list[Repair] = []
         terminated, drift, previous_end = self._terminated, 0, 0
         path, lines = self._locator.path, self._locator.lines
+        non_utf8 = self._non_utf8_file(hunks)
         for hunk in hunks:
             if hunk in self._placed or hunk in new:
                 repairs.append(Repair("duplicate", path, "a hunk is given twice"))
                 continue
-            match = self._locator.find(hunk, drift, previous_end)
-            placed = match and splices_for(match, lines, strict=self._strict)
-            if not match or not placed:
-                raise not_found(hunk, self._locator)
-            new[hunk] = _Placed(placed[0], fence)
+            if non_utf8:
+                match, splices, needed = self._find_decoded(non_utf8, hunk, drift, previous_end)
+            else:
+                match, splices, needed = self._find(self._locator, hunk, drift, previous_end)
+            new[hunk] = _Placed(splices, fence)
             previous_end = match.start + len(hunk.old)
-            if self._locator.lacks_anchor(hunk):
-                repairs.append(Repair("anchor", path, "the line after '@@' is not in the file"))
-            repairs += [Repair(kind, path, _DETAILS[kind]) for kind in (*match.repairs, *placed[1])]
+            repairs += needed
             if hunk.start is not None and (drift := match.start - hunk.start):
                 detail = f"a hunk claims line {hunk.start + 1} and is at {match.start + 1}"
                 repairs.append(Repair("line_number", path, detail))
@@ -74,6 +81,37 @@ class Rewrite:
         self._placed |= new
         self._terminated = terminated
         self.repairs += repairs
+
+    def _find(self, locator: Locator, hunk: Hunk, drift: int, previous_end: int) -> _Found:
+        match = locator.find(hunk, drift, previous_end)
+        placed = match and splices_for(match, locator.lines, strict=self._strict)
+        if not match or not placed:
+            raise not_found(hunk, locator)
+        repairs = [Repair(kind, locator.path, _DETAILS[kind]) for kind in (*match.repairs, *placed[1])]
+        if locator.lacks_anchor(hunk):
+            repairs.insert(0, Repair("anchor", locator.path, "the line after '@@' is not in the file"))
+        return _Found(match, placed[0], repairs)
+
+    def _non_utf8_file(self, hunks: Sequence[Hunk]) -> NonUtf8File | None:
+        """None if the file is UTF-8, or if the hunks hold raw bytes themselves, as those that git writes do."""
+        if not has_raw_bytes(self._text.joined):
+            return None
+        edits = [line for hunk in hunks for line in hunk.lines]
+        if any(has_raw_bytes(text) for _, text in edits):
+            return None
+        return NonUtf8File(self._locator.path, self._text, edits)
+
+    def _find_decoded(self, file: NonUtf8File, hunk: Hunk, drift: int, previous_end: int) -> _Found:
+        """Find the hunk in the file as the model read it, and give its lines the file's own bytes."""
+        path, encoding = self._locator.path, file.encoding_of([*hunk.old, *hunk.anchors, hunk.heading])
+        if encoding not in self._decoded:
+            self._decoded[encoding] = Locator(path, file.read_as(encoding).lines)
+        match, written, repairs = self._find(self._decoded[encoding], hunk, drift, previous_end)
+        splices = [file.in_own_bytes(splice, encoding) for splice in written]
+        quoted = self._text.lines[match.start : match.start + len(hunk.old)]
+        if splices != written or any(map(has_raw_bytes, quoted)):
+            repairs.append(recoded(path))
+        return _Found(match, splices, repairs)
 
     def _drop_drafts(self, later: list[Splice], fence: int) -> None:
         """A hunk gives way to one in a later fenced block that changes the same lines."""

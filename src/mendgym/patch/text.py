@@ -1,10 +1,10 @@
 """A file's content as lines. Scoring never needs a patched file as one string, so joining waits until asked."""
 
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from mendgym.patch.model import MAX_FILE_CHARS, PatchError, Refusal
+_STANDS_FOR_NO_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +44,15 @@ EMPTY = Text([])
 
 
 def as_unicode(text: str) -> str:
-    """With "?" for each byte that was not UTF-8, since tokenizers, Arrow and `compile` refuse surrogates."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+    """With U+FFFD for bytes that are not UTF-8, just as a command's output has it.
+
+    Tokenizers, servers, Arrow and `compile` all refuse the surrogates that stand for such bytes.
+    """
+    if text.isascii():
+        return text
+    return without_lone_surrogates(text).encode("utf-8", "surrogateescape").decode("utf-8", "replace")
 
 
-def read_text(files: Mapping[str, str], path: str) -> Text:
-    text = files[path]
-    if len(text) > MAX_FILE_CHARS:
-        raise PatchError(Refusal.TOO_LARGE, f"{path} has {len(text):,} characters; the limit is {MAX_FILE_CHARS:,}.")
-    return Text.of(text)
+def without_lone_surrogates(text: str) -> str:
+    """With U+FFFD for each surrogate that stands for no byte, such as half of an emoji."""
+    return _STANDS_FOR_NO_BYTE.sub("\ufffd", text)
