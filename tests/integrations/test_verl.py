@@ -18,7 +18,7 @@ def in_verl(apart, tmp_path):
     """Runs a program of apart/ beside the exported tasks."""
     shell(*examples_of(PAGE, "sh"), tmp_path)
     offline = {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "RAY_USAGE_STATS_ENABLED": "0"}
-    env = os.environ | offline | {"PYTHONPATH": str(ROOT / "tests")}
+    env = os.environ | offline | {"PYTHONPATH": f"{ROOT / 'tests'}:{ROOT / 'src'}"}
 
     def run(name, job):
         program = [apart("verl"), Path(__file__).parent / "apart" / name]
@@ -29,7 +29,7 @@ def in_verl(apart, tmp_path):
     return run
 
 
-def test_the_agent_loop_trains_on_the_replies_alone(in_verl):
+def test_the_agent_loop_trains_on_the_replies_alone_and_names_their_weights(in_verl):
     overrides = examples_of("docs/integrations/agents.md", "text")[0].split()
     replies = [bash("cat stats.py"), (EXAMPLES / "reply.md").read_text(), bash("submit")]
     short = [*overrides, f"data.max_response_length={len(replies[1]) + 150}"]
@@ -37,6 +37,9 @@ def test_the_agent_loop_trains_on_the_replies_alone(in_verl):
     assert (whole["reward"], whole["trained"]) == (1, "".join(f"{reply}<|im_end|>" for reply in replies))
     assert ("You have 40 turns" in whole["prompt"], "Small statistics" in whole["masked"]) == (True, True)
     assert (full["reward"], "999" in full["masked"]) == (1, False)
+    # The trainer turns the first two into arrays of integers, in every step.
+    wanted = {"min_global_steps": 0, "max_global_steps": 2, "spec_num_draft_tokens": 15}
+    assert wanted.items() <= whole["extra_fields"].items()
 
 
 def test_the_example_in_verls_own_loader_and_reward_manager(in_verl, scored):

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
+from verl.experimental.agent_loop.tool_agent_loop import SPEC_DECODE_EXTRA_KEYS
 
 from mendgym.episodes.working import Working
 from mendgym.integrations.scoring import agent_setup, figures, read_task
@@ -27,6 +28,7 @@ class ShellLoop(AgentLoopBase):
         self._tokens: list[int] = []  # the prompt's, then the response's
         self._mask: list[int] = []  # over the response: 1 for what the model wrote
         self._logprobs: list[float] | None = None
+        self._served: dict[str, Any] = {}  # what the server says of the replies, such as the weights that made them
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
         with closing(Working(read_task(row["reward_model"]["ground_truth"]), self._grader, self._settings)) as episode:
@@ -43,7 +45,7 @@ class ShellLoop(AgentLoopBase):
             reward_score=verdict.reward or 0.0,
             num_turns=2 * episode.turns,
             metrics={},
-            extra_fields={"reward_extra_info": figures(verdict), "turn_scores": [], "tool_rewards": []},
+            extra_fields=self._served | {"reward_extra_info": figures(verdict), "turn_scores": [], "tool_rewards": []},
         )
 
     async def _converse(self, episode: Working, sampling: dict[str, Any]) -> None:
@@ -55,6 +57,7 @@ class ShellLoop(AgentLoopBase):
             reply = await self.server_manager.generate(
                 request_id=name, prompt_ids=self._tokens, sampling_params=sampling
             )
+            self._note(reply.extra_fields)
             so_far, new = (self._logprobs or [], reply.log_probs) if reply.log_probs else (None, None)
             self._keep(*await self.ct_merge_assistant_token(self._tokens, reply.token_ids, self._mask, so_far, new))
             if len(self._mask) >= self.rollout_config.response_length:
@@ -68,6 +71,15 @@ class ShellLoop(AgentLoopBase):
             if len(merged[1]) >= self.rollout_config.response_length:
                 return
             self._keep(*merged)
+
+    def _note(self, fields: dict[str, Any]) -> None:
+        """The trainer needs the oldest and the newest version of the weights, and sums of the decoding counts."""
+        earlier = self._served
+        self._served = fields | earlier
+        if fields.get("max_global_steps") is not None:
+            self._served["max_global_steps"] = fields["max_global_steps"]
+        for name in earlier.keys() & fields.keys() & set(SPEC_DECODE_EXTRA_KEYS):
+            self._served[name] = earlier[name] + fields[name]
 
     def _keep(self, merged: Any, mask: list[int], logprobs: list[float] | None) -> None:
         self._tokens, self._mask, self._logprobs = merged.token_ids, mask, logprobs
