@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,10 +22,11 @@ from support import (
     write_rows,
 )
 from swebench.harness.grading import get_eval_report
+from swebench.harness.run_evaluation import GIT_APPLY_CMDS
 from swebench.harness.utils import get_predictions_from_file, load_swebench_dataset, make_test_spec
 
 from mendgym import Runtime, load_tasks
-from mendgym.sources.taskfile import task_to_row
+from mendgym.sources.taskfile import task_from_row, task_to_row
 
 MEDIAN = next(load_tasks(EXAMPLES / "tasks.jsonl"))
 
@@ -83,15 +83,25 @@ def test_swe_bench_grades_the_exported_predictions_as_mendgym_does(out, tmp_path
         assert verdicts == [False, True]
 
 
-def test_harbor_loads_the_folders(out, apart):
-    code = "import sys; from harbor.models.task.task import Task; assert Task.is_valid_dir(sys.argv[1]); print(Task(sys.argv[1]).instruction)"
+@pytest.fixture(scope="module")
+def in_harbor(out, apart):
+    """What Harbor itself makes of an exported folder."""
     done = subprocess.run(
-        [apart("harbor"), "-c", code, out / "harbor/median"],
+        [apart("harbor"), Path(__file__).parent / "apart/harbor_task.py", out / "harbor/median"],
         capture_output=True,
         text=True,
-        env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+        env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "HARBOR_TELEMETRY": "0"},
     )
-    assert done.stdout.strip() == MEDIAN.statement, done.stderr
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_harbor_loads_the_folders(in_harbor):
+    assert in_harbor["instruction"].strip() == MEDIAN.statement
+
+
+def test_harbor_has_a_network_only_to_install_the_agent(in_harbor):
+    assert in_harbor["network"] == {"setup": "public", "agent": "no-network", "verifier": "no-network"}
 
 
 @pytest.mark.parametrize(
@@ -102,8 +112,7 @@ def test_the_harbor_verifier(out, tmp_path, bubblewrap, script, reward):
     assert read_files(out / "harbor/median/environment/repo") == MEDIAN.files
 
 
-def test_a_harbor_task_has_no_network_no_history_and_the_image_of_its_language(out, tmp_path):
-    assert tomllib.loads((out / "harbor/median/task.toml").read_text())["environment"]["network_mode"] == "no-network"
+def test_a_harbor_task_has_no_history_and_the_image_of_its_language(tmp_path):
     runtimes = {"image": Runtime(runner="pytest", image="their/image", workdir="/app"), "go": Runtime(runner="go")}
     tasks = [replace(MEDIAN, id=name, runtime=runtime) for name, runtime in runtimes.items()]
     tasks.append(replace(MEDIAN, id="package", files={**MEDIAN.files, "pyproject.toml": '[project]\nname = "stats"\n'}))
@@ -172,11 +181,46 @@ def test_hugging_face_rows_load_and_lose_nothing(out, tmp_path):
         replace(MEDIAN, id=str(n), extra=extra, runtime=Runtime(python="/home/me/python"))
         for n, extra in enumerate(extras)
     ]
-    source = write_rows(tmp_path / "tasks.jsonl", map(task_to_row, [*tasks, replace(MEDIAN, statement="caf\udce9")]))
-    assert "Left out 1" in mendgym("export", source, "--to", "hf", "-o", tmp_path / "t.parquet").stderr
+    source = write_rows(tmp_path / "tasks.jsonl", map(task_to_row, tasks))
+    mendgym("export", source, "--to", "hf", "-o", tmp_path / "t.parquet")
     table = datasets.Dataset.from_parquet(str(tmp_path / "t.parquet"), cache_dir=str(tmp_path / "cache"))
     assert [table[-1][name] for name in extras[-1]] == [0.5, '{"b": 2}', '"x"', ["t"], True]
     assert (len(table), "/home/me" in json.dumps(table[0])) == (301, False)
+
+
+@pytest.fixture
+def latin_1(tmp_path):
+    """A task with a Latin-1 line beside its bug, and its file."""
+    before = {"m.py": "# coding: latin-1\nname = 'caf\udce9'\nx = 0\n"}
+    after = {"m.py": before["m.py"].replace("x = 0", "x = 1")}
+    test = "import m\n\n\ndef test_x():\n    assert (m.name, m.x) == ('caf\\xe9', 1)\n"
+    tests = {"test_patch": diff({}, {"test_m.py": test}), "fail_to_pass": ("test_m.py::test_x",)}
+    task = task_for(before, after, statement="caf\udce9", **tests)
+    return task, write_rows(tmp_path / "tasks.jsonl", map(task_to_row, [MEDIAN, task]))
+
+
+def test_a_task_that_is_not_utf8_comes_back_from_parquet(latin_1, tmp_path):
+    task, source = latin_1
+    for target in ("hf", "verl"):
+        mendgym("export", source, "--to", target, "-o", tmp_path / f"{target}.parquet")
+    assert list(load_tasks(tmp_path / "hf.parquet")) == [MEDIAN, task]
+    row = datasets.Dataset.from_parquet(str(tmp_path / "verl.parquet"), cache_dir=str(tmp_path / "cache"))[1]
+    assert "name = 'café'" in row["prompt"][0]["content"]
+    assert task_from_row(json.loads(row["reward_model"]["ground_truth"])) == task
+
+
+def test_a_task_that_is_not_utf8_in_both_harnesses(latin_1, tmp_path, bubblewrap):
+    task, source = latin_1
+    mendgym("export", source, "--to", "harbor", "-o", tmp_path / "harbor")
+    assert harbor_reward(tmp_path / "harbor/t", tmp_path / "solved", "/solution/solve.sh") == 1
+    replies = write_rows(tmp_path / "replies.jsonl", [{"instance_id": "t", "completion": task.gold}])
+    mendgym("score", source, replies, "-o", tmp_path / "scores.jsonl")
+    mendgym("export", tmp_path / "scores.jsonl", "--to", "predictions", "-o", tmp_path / "predictions.jsonl")
+    (prediction,) = get_predictions_from_file(str(tmp_path / "predictions.jsonl"), "", "")
+    (tmp_path / "patch.diff").write_text(prediction["model_patch"], encoding="utf-8")
+    testbed = tmp_path / "harbor/t/environment/repo"
+    subprocess.run([*GIT_APPLY_CMDS[-1].split(), tmp_path / "patch.diff"], cwd=testbed, check=True)
+    assert read_files(testbed)["m.py"] == task.files["m.py"].replace("x = 0", "x = 1")
 
 
 @pytest.mark.parametrize(

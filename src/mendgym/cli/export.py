@@ -3,7 +3,6 @@
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,14 +60,10 @@ def _verl(options: argparse.Namespace) -> str:
 
 
 def _hugging_face(options: argparse.Namespace) -> str:
-    def rows() -> Iterator[parquet.Row]:
-        for task in load_tasks(options.source, clones=options.clones):
-            with suppress(UnfitError):
-                yield parquet.shared_row(task)
-
+    rows = map(parquet.shared_row, load_tasks(options.source, clones=options.clones))
     with whole(flags.output_path(options, options.source), options.if_exists) as path:
         types = parquet.column_types(_fitting(options, parquet.shared_row))
-        return f"{parquet.write_parquet(path, rows(), types):,} tasks"
+        return f"{parquet.write_parquet(path, rows, types):,} tasks"
 
 
 def _harbor(options: argparse.Namespace) -> str:

@@ -28,12 +28,15 @@ instance_id = {instance_id}
 
 [verifier]
 timeout_sec = {timeout_s}
+network_mode = "no-network"
 
 [agent]
 timeout_sec = 1800.0
-
-[environment]
 network_mode = "no-network"
+
+# Harbor installs the agent under this policy, before the agent's own applies.
+[environment]
+network_mode = "public"
 """
 # The later commits of an image's own checkout hold the fix.
 _ONE_COMMIT = (

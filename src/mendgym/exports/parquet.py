@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mendgym.errors import MissingExtraError
-from mendgym.exports.testbed import UnfitError
+from mendgym.patch.text import as_unicode
 from mendgym.sources.taskfile import task_text, task_to_row
 from mendgym.task import Task
 
@@ -24,19 +24,23 @@ def verl_row(index: int, task: Task, prompt: str) -> Row:
         "prompt": [{"role": "user", "content": prompt}],
         "ability": "code",
         "reward_model": {"style": "rule", "ground_truth": task_text(task)},
-        "extra_info": {"index": index, "instance_id": task.id},
+        "extra_info": {"index": index, "instance_id": as_unicode(task.id)},
     }
 
 
 def shared_row(task: Task) -> Row:
-    """A task row without the paths of this machine."""
+    """A task row without the paths of this machine.
+
+    Parquet holds only UTF-8. A column with other bytes shows U+FFFD for them, and `exact_text` has its real value.
+    """
     runtime = task.runtime if task.runtime.image else replace(task.runtime, python="")
     row = task_to_row(replace(task, clone="", runtime=runtime))
-    try:
-        json.dumps(row, ensure_ascii=False, default=str).encode()
-    except UnicodeEncodeError:
-        raise UnfitError("it has text that is not UTF-8") from None
-    return row
+    exact = {}
+    for name, value in row.items():
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        if (shown := as_unicode(text)) != text:
+            exact[name], row[name] = value, json.loads(shown)
+    return row | {"exact_text": json.dumps(exact, default=str)} if exact else row
 
 
 def column_types(rows: Iterable[Row]) -> dict[str, Any]:

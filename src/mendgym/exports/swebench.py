@@ -7,6 +7,8 @@ from typing import Any
 
 from mendgym.errors import DataError
 from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, slug, tested_plan, write_commands
+from mendgym.patch.charset import has_raw_bytes
+from mendgym.patch.text import as_unicode
 from mendgym.sources import columns
 from mendgym.sources.rows import Source, read_rows
 from mendgym.task import Task
@@ -23,8 +25,8 @@ def task_row(task: Task) -> dict[str, Any]:
         "instance_id": task.id,
         "repo": task.repo,
         "base_commit": task.base_commit,
-        "problem_statement": task.statement,
-        "patch": task.gold,
+        "problem_statement": as_unicode(task.statement),
+        "patch": _for_harness(task.gold),
         "test_patch": task.test_patch,
         "FAIL_TO_PASS": json.dumps(task.fail_to_pass),
         "PASS_TO_PASS": json.dumps(task.pass_to_pass),
@@ -71,5 +73,15 @@ def predictions(scores: Source) -> Iterator[dict[str, Any]]:
 
 
 def prediction(task_id: str, model: str, patch: str) -> dict[str, Any]:
-    answer = {"instance_id": task_id, "model_name_or_path": model, "model_patch": patch}
+    answer = {"instance_id": task_id, "model_name_or_path": model, "model_patch": _for_harness(patch)}
     return {"mendgym_prediction": PREDICTION_VERSION, **answer}
+
+
+def _for_harness(diff: str) -> str:
+    """The diff with U+FFFD for the bytes in its context that are not UTF-8, since the harness cannot write those.
+
+    It falls back on `patch --fuzz`, which overlooks such context. If a changed line has such bytes, no text could
+    stand for the diff, and it stays exact.
+    """
+    shown = "\n".join(as_unicode(line) if line.startswith((" ", "@@")) else line for line in diff.split("\n"))
+    return diff if has_raw_bytes(shown) else shown
