@@ -38,6 +38,7 @@ _KEYWORDS = frozenset({
 })  # fmt: skip
 _MESSAGE_WORDS, _SMALL_CHANGE_LINES, _MOST_LOOKUPS, _TELLING_CHARS = 3, 16, 40, 12
 _MOSTLY_NAMED, _MANY_NAMES = 0.5, 3
+_INTERFACE_HEADING = "\n\nThe change must provide:"
 
 
 def flagged(task: Task) -> Task:
@@ -46,36 +47,65 @@ def flagged(task: Task) -> Task:
 
 
 def with_interface(task: Task) -> Task:
-    if not (missing := missing_interface(task)):
+    """With a statement that ends with all that `missing_interface` finds."""
+    if not (missing := missing_interface(task, most_lookups=None)):
         return task
     listed = "".join(f"\n- {item}" for item in missing)
-    return replace(task, statement=f"{task.statement.rstrip()}\n\nThe change must provide:{listed}")
+    return replace(task, statement=f"{task.statement.rstrip()}{_INTERFACE_HEADING}{listed}")
 
 
-def missing_interface(task: Task) -> list[str]:
+def _without_interface(task: Task) -> str:
+    """The statement without the lines that `with_interface` writes, which tell what is needed and not how."""
+    own_words, heading, rest = task.statement.partition(_INTERFACE_HEADING)
+    if not heading:
+        return own_words
+    written = {_INTERFACE_HEADING.strip(), *(f"- {item}" for item in _interface(task).values())}
+    return "\n".join([own_words, *(line for line in rest.split("\n") if line not in written)])
+
+
+def missing_interface(task: Task, most_lookups: int | None = _MOST_LOOKUPS) -> list[str]:
     """The names and messages that the fix brings, the tests use, and neither the statement nor the base tree holds."""
+    told, candidates = " ".join(task.statement.split()), _interface(task)
+    untold = [text for text in candidates if not _as_word(" ".join(text.split())).search(told)]
+    return list(dict.fromkeys(candidates[text] for text in untold[:most_lookups] if not _is_in_base(task, text)))
+
+
+def _interface(task: Task) -> dict[str, str]:
+    """Each name and message that the fix writes and the tests use, with how a statement would tell it."""
     tests = [(path, line[1:]) for path, line in changed_lines(task.test_patch) if _IS_ADDED_CODE.match(line)]
     fix = [(path, line[1:]) for path, line in changed_lines(task.gold) if line[0] == "+" and is_source(path)]
-    told = " ".join(task.statement.split())
-    candidates = dict(_new_names(fix, "\n".join(line for _, line in tests))) | dict(_new_messages(fix, tests))
-    untold = [text for text in candidates if not re.search(rf"(?<!\w){re.escape(text)}(?!\w)", told)]
-    return list(dict.fromkeys(candidates[text] for text in untold[:_MOST_LOOKUPS] if not _is_in_base(task, text)))
+    return dict(_new_names(fix, "\n".join(line for _, line in tests))) | dict(_new_messages(fix, tests))
+
+
+def _as_word(text: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+
+
+def _signature(header: str) -> str:
+    """The line that starts a function, without any of the body that follows on it."""
+    opener = ":" if re.match(r"\s*(async )?def ", header) else r"(?<!interface)(?<!struct)\{"
+    for found in re.finditer(opener, header):
+        start = header[: found.start()]
+        if start.count("(") == start.count(")"):
+            return start.strip()
+    return header.strip()
 
 
 def _new_names(fix: list[tuple[str, str]], tests: str) -> Iterator[tuple[str, str]]:
     for path, line in fix:
         is_header = re.match(r"\s*(async |pub )?(def|fn|func|function) ", line)
+        signature = _signature(line) if is_header else ""
         for name in (name for groups in _DEFINES.findall(line) for name in groups if len(name) > 2):
             is_the_tests_own = re.search(rf"\b(def|let|const|var|func|fn|class) {name}\b|^\s*{name} :?= ", tests, re.M)
             if (
                 re.search(rf"\.{name}\b|\b{name} ?[(=:,}}]|import .*\b{name}\b|['\"]{name}['\"]", tests)
                 and not is_the_tests_own
             ):
-                shown = line.strip().rstrip("{: ") if is_header else name
+                shown = signature if _as_word(name).search(signature) else name
                 yield name, f"`{shown}`, in {path}"
-        for name in _PARAMETER.findall(line) if is_header else ():
+        for name in _PARAMETER.findall(signature):
             if re.search(rf"[(,]\s*{name}=", tests):
-                yield name, f"`{line.strip().rstrip('{: ')}`, in {path}"
+                yield name, f"`{signature}`, in {path}"
 
 
 def _new_messages(fix: list[tuple[str, str]], tests: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -106,7 +136,7 @@ def _strings(lines: list[tuple[str, str]]) -> set[str]:
 
 
 def _is_in_base(task: Task, text: str) -> bool:
-    word = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+    word = _as_word(text)
     old_lines = (
         line for diff in (task.gold, task.test_patch) for line in diff.split("\n") if line[:1] in (" ", "-", "@")
     )
@@ -121,7 +151,8 @@ def _is_in_base(task: Task, text: str) -> bool:
 
 def spells_out_fix(task: Task) -> bool:
     """It quotes a line of the fix, speaks in the names of the changed lines, or dictates most of a small change."""
-    if leaks_fix(task.statement, task.gold):
+    statement = _without_interface(task)
+    if leaks_fix(statement, task.gold):
         return True
     changed = [(path, line) for path, line in changed_lines(task.gold) if is_source(path)]
     sides: dict[str, set[str]] = {"+": set(), "-": set()}
@@ -129,9 +160,9 @@ def spells_out_fix(task: Task) -> bool:
     for sign, row in rows:
         sides[sign].update(token for token in row if token.isidentifier() and len(token) > 2)
     new = (sides["+"] - sides["-"] or sides["-"] - sides["+"]) - _KEYWORDS
-    named = new.intersection(re.findall(r"\w+", task.statement))
-    quoted = {*_CODE.findall(task.statement)} & {word for _, line in changed for word in re.findall(r"\w+", line)}
-    if len(quoted) >= (1 if _MEANS.search(task.statement) else _MANY_NAMES):
+    named = new.intersection(re.findall(r"\w+", statement))
+    quoted = {*_CODE.findall(statement)} & {word for _, line in changed for word in re.findall(r"\w+", line)}
+    if len(quoted) >= (1 if _MEANS.search(statement) else _MANY_NAMES):
         return True
-    is_directed = bool(_DIRECTS.search(task.statement))
+    is_directed = bool(_DIRECTS.search(statement))
     return is_directed and len(rows) <= _SMALL_CHANGE_LINES and bool(new) and len(named) >= _MOSTLY_NAMED * len(new)
