@@ -11,9 +11,15 @@ class Kind(Enum):
     DOC = "doc"
 
 
-_TEST = re.compile(
-    r"(^|/)(tests?|__tests__|__snapshots__|testdata|e2e|unittests?)/|^testing/|^spec/(?!.*\.py$)"
-    r"|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+|[^/]*Tests?\.(java|kt|cs|scala|php))$"
+_KINDS_OF_TESTS = "unit|integration|functional|acceptance|regression|system|smoke|e2e"
+_TEST_FOLDER = re.compile(
+    rf"(?i:(^|/)(_*tests?_*|__snapshots__|__fixtures__|__mocks__|e2e|({_KINDS_OF_TESTS})[_-]?tests?"
+    r"|tests?[_-]?(data|cases|suite|files|fixtures|resources|assets))/"
+    r"|^(testing|tests?[_-]?(helpers?|utils?|support))/|^spec/(?!.*\.py$))"
+    r"|(^|/)([\w.]*[\w.]Tests|[\w.]+\.Test|src/[a-z]+Test)/"  # as in Swift, C# and Gradle
+)
+_TEST_FILE = re.compile(
+    r"(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+|[^/]*Tests?\.(java|kt|cs|scala|php))$"
     r"|^(repro|reproduce|reproduction)([_-][^/]*)?\.\w+$"
 )
 _DOC = re.compile(
@@ -22,6 +28,11 @@ _DOC = re.compile(
     re.I,
 )
 _NOT_DOC = re.compile(r"(requirements|constraints)[^/]*\.txt$|(^|/)requirements/|CMakeLists\.txt$")
+_CODE = re.compile(
+    r"\.(py[iwx]?|pxd|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|cs|fs|rb|php|swift|dart|lua|p[lm]|r|jl|exs?"
+    r"|erl|hs|ml|clj|zig|c|cc|cpp|cxx|cu|hh?|hpp|mm?|s|f\d*|(ba|z)?sh|ps1|bat)$",
+    re.I,
+)
 
 _LEFTOVER = re.compile(
     r"(^|/)([^/]+\.(egg|dist)-info|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.eggs|\.tox|\.?venv/lib"
@@ -32,13 +43,18 @@ _LEFTOVER = re.compile(
 
 @lru_cache(maxsize=4096)
 def kind_of(path: str) -> Kind:
-    if _TEST.search(path):
+    if _TEST_FOLDER.search(path) or _TEST_FILE.search(path):
         return Kind.TEST
     return Kind.DOC if _DOC.search(path) and not _NOT_DOC.search(path) else Kind.SOURCE
 
 
 def is_source(path: str) -> bool:
     return kind_of(path) is Kind.SOURCE
+
+
+def is_code(path: str) -> bool:
+    """Whether it is named as a file in a programming language."""
+    return bool(_CODE.search(path))
 
 
 @lru_cache(maxsize=4096)

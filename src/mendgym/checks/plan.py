@@ -1,7 +1,9 @@
 """What is the same for every run of a task: its hidden tests and its gold patch, as files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 
 from mendgym.errors import DataError
 from mendgym.patch.apply import apply_patch
@@ -11,22 +13,33 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import completed, toolchain_for
-from mendgym.toolchains.inline import tests_in_gold
+from mendgym.toolchains.doctests import graded_doctests
+from mendgym.toolchains.inline import merged_with_tests, readers_of, tests_in_gold, with_lfs_contents
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.running import as_files
 from mendgym.trees.binary import binary_changes
+from mendgym.trees.git import git
+from mendgym.trees.lfs import is_pointer, pointers_in, present_files
 
 CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
+_NAMED_FILES = 5
+
+
+class MissingCloneError(DataError):
+    """The task needs a clone that is not there. That says nothing about the task itself."""
 
 
 @dataclass(frozen=True)
 class Plan:
     suite: Suite
     gold: tuple[File, ...]
+    """The gold patch's files, apart from those that belong to the tests."""
+    tests_from_gold: tuple[File, ...] = ()
+    """Those others. The suite holds them, so they are written over whatever a patch wrote."""
 
     @property
     def gold_texts(self) -> dict[str, Text]:
-        return {file.path: Text.of(file.text or "") for file in self.gold}
+        return {file.path: Text.of(file.text or "") for file in (*self.gold, *self.tests_from_gold)}
 
     def with_runtime(self, runtime: Runtime) -> Suite:
         return replace(self.suite, project=replace(self.suite.project, runtime=runtime))
@@ -34,7 +47,9 @@ class Plan:
 
 @lru_cache(maxsize=64)
 def plan_for(task: Task) -> Plan:
-    """Raises `DataError` if the gold patch or the test patch does not apply."""
+    """Raises `DataError` if the gold patch or the test patch does not apply, or the task's clone is gone."""
+    if not task.runtime.workdir:  # otherwise its image holds the repository
+        require_clone(task)
     hidden = _applied(task, task.test_patch, "test patch") if task.test_patch.strip() else ()
     gold = () if task.has_no_fix else _applied(task, task.gold, "gold patch")
     expected = *task.fail_to_pass, *task.pass_to_pass
@@ -43,7 +58,52 @@ def plan_for(task: Task) -> Plan:
     inline = [file for file in tests_in_gold(project, gold) if file.path not in paths]
     hidden, paths = (*hidden, *inline), paths + [file.path for file in inline]
     targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
-    return Plan(Suite(project, targets, hidden, tuple(file.path for file in gold), expected), gold)
+    suite = Suite(project, targets, hidden, trusted=tuple(file.path for file in gold), listed=expected)
+    return _sorted_out(suite, gold)
+
+
+def _sorted_out(suite: Suite, gold: tuple[File, ...]) -> Plan:
+    """Give the suite what the gold patch holds of the tests: their data, their helpers and their doctests."""
+    fixed = {file.path: file for file in merged_with_tests(suite, gold) if file.path in suite.trusted}
+    texts = {path: file.text or "" for path, file in fixed.items()}
+    moved = readers_of(suite, texts).tests_in_fix()
+    tests = (*(file for file in suite.tests if file.path not in moved), *(fixed.pop(path) for path in sorted(moved)))
+    suite = replace(suite, tests=tests, trusted=tuple(fixed), doctests=graded_doctests(suite, [*fixed.values()]))
+    return Plan(
+        suite,
+        gold=tuple(file for file in gold if file.path not in moved),
+        tests_from_gold=tuple(file for file in gold if file.path in moved),
+    )
+
+
+def require_clone(task: Task) -> None:
+    """Raises `MissingCloneError` if the task names a clone that is gone, or that lacks its base commit."""
+    advice = f"Pass --clones with a clone that holds commit {task.base_commit}."
+    if task.clone:
+        try:
+            git(task.clone, "cat-file", "-e", "--end-of-options", f"{task.base_commit}^{{tree}}")
+        except DataError as error:
+            raise MissingCloneError(f"task {task.id}: its clone {task.clone} cannot be read. {advice}") from error
+    elif task.missing_clone:
+        raise MissingCloneError(f"task {task.id}: its clone {task.missing_clone} is not there. {advice}")
+
+
+def _absent_lfs_files(task: Task) -> Iterator[str]:
+    """The files that a run with the gold patch may read, and whose Git LFS contents the clone lacks."""
+    plan, commit = plan_for(task), (task.clone, task.base_commit)
+    written = {file.path: file.text or "" for file in (*plan.gold, *plan.suite.tests)}
+    in_base = pointers_in(*commit).keys() - present_files(*commit).keys() if task.clone else set()
+    readers = readers_of(plan.suite, {file.path: file.text or "" for file in plan.gold})
+    yield from (path for path, text in written.items() if is_pointer(text))
+    yield from filter(readers.is_read, sorted(in_base - written.keys()))
+
+
+def lfs_advice(task: Task) -> str:
+    """Empty unless the clone lacks the contents of an LFS file that may matter."""
+    if not (absent := [*islice(_absent_lfs_files(task), _NAMED_FILES + 1)]):
+        return ""
+    named = ", ".join(absent[:_NAMED_FILES]) + (" and more" if len(absent) > _NAMED_FILES else "")
+    return f"The clone lacks the Git LFS contents of {named}. `git lfs fetch --all` brings them."
 
 
 def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:
@@ -52,8 +112,10 @@ def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:
         changes, repairs = apply_patch(task.tree, Patch(edits)) if edits else ((), ())
         changes = *changes, *binary_changes(diff, task.tree)
     except (PatchError, DataError) as error:
-        advice = "" if task.clone else CLONE_ADVICE
-        raise DataError(f"task {task.id}: the {name} does not apply. {error} {advice}") from error
+        problem = f"task {task.id}: the {name} does not apply"
+        if task.base_commit and not task.clone:
+            raise MissingCloneError(f"{problem} without the task's clone. {error} {CLONE_ADVICE}") from error
+        raise DataError(f"{problem}. {error} {'' if task.clone else CLONE_ADVICE}") from error
     if guessed := next((repair for repair in repairs if repair.kind == "path"), None):
         raise DataError(f"task {task.id}: the {name} names a file that does not exist ({guessed}).")
-    return as_files(changes)
+    return tuple(with_lfs_contents(task.clone, as_files(changes)))

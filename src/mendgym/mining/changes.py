@@ -1,12 +1,12 @@
 """Split a commit into its fix and its tests, or say why it makes no task."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from mendgym.encoding import decode
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.mining.history import Commit, Entry
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import REGULAR
@@ -16,6 +16,8 @@ from mendgym.toolchains.inline import inline_marker, split_change
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import Objects, git
 from mendgym.trees.imports import kind_in, may_be_source
+from mendgym.trees.lfs import contents_of, is_pointer, stored_file
+from mendgym.trees.readers import Readers
 
 _ABSENT = "000000"
 _GENERATED_PATH = re.compile(
@@ -29,7 +31,6 @@ _HOUSEKEEPING = re.compile(r"(^|/)\.|(^|/)(tox\.ini|MANIFEST\.in|[^/]*requiremen
 _LIBRARY_CODE = re.compile(r"\.(pyx?|[cm]?[jt]sx?|go|rs|java|kt|cs|rb|php|swift|c|cc|cpp|h|hpp)$")
 _BUILT_OR_HIDDEN = re.compile(r"(^|/)(dist/|\.)|\.min\.js$")
 _NOT_A_TEST = re.compile(r"^\.|^requirements/")  # such as a workflow named tests.yml
-_DATA = re.compile(r"\.(jsonl?|ya?ml|csv|tsv|xml|golden|snap)$")
 _VERSION_LINE = re.compile(r"\W*\w*version\w*\W*[:=]\W*v?\d", re.I)
 _MAX_FILE_BYTES = 1_000_000
 _MAX_OTHER_FILES = 40
@@ -70,9 +71,12 @@ class Splitter:
         kinds = {entry: self._kind(commit, entry) for entry in written}
         sources = [entry for entry in written if kinds[entry] is Kind.SOURCE and not _HOUSEKEEPING.search(entry.path)]
         tests = [entry for entry in written if kinds[entry] is Kind.TEST and not _NOT_A_TEST.search(entry.path)]
-        # Where tests live beside the code, so does their data. In the gold patch, a model could rewrite it.
-        data = [entry for entry in sources if _DATA.search(entry.path) and self._is_named_by(tests, entry)]
-        sources, tests = [entry for entry in sources if entry not in data], tests + data
+        docs = [entry for entry in written if kinds[entry] is Kind.DOC]
+        if len(written) > self._bounds.max_files + _MAX_OTHER_FILES and sources:
+            return Skip("huge change")
+        data = self._test_data(commit, [*sources, *docs], tests) if sources else []
+        sources, docs = ([entry for entry in some if entry not in data] for some in (sources, docs))
+        tests += data
         if not sources:
             return Skip("no source change" if len(written) == len(entries) else "generated files")
         if len(sources) > self._bounds.max_files or len(written) - len(sources) > _MAX_OTHER_FILES:
@@ -88,7 +92,7 @@ class Splitter:
             if (change := self._change(entry)) is None:
                 return Skip("binary, linked or very large file")
             if not _GENERATED_MARK.search("\n".join((change.after.lines or change.before.lines)[:5])[:1_000]):
-                fix.append(change)
+                fix.append(self._with_lfs_contents(change))
         left_out = {entry.path for entry in entries} - {change.path for change in fix} - {e.path for e in tests}
         if any(_needs(fix, path) for path in left_out if kind_of(path) is Kind.SOURCE):
             return Skip("needs a generated or ignored file")
@@ -98,10 +102,8 @@ class Splitter:
             return skip
         if needs_tests and not (writes_tests or inline):
             return Skip("no test change")
-        docs = [entry for entry in written if kinds[entry] is Kind.DOC]
         fix += filter(None, map(self._change, docs))
-        blobs = {entry.path: entry.old_blob for entry in entries}
-        base = {c.source: file.content for c in fix if c.source and (file := self._file(blobs[c.source]))}
+        base = {change.source: change.before.joined for change in fix if change.source}
         test_patch = "".join(change.render() for change in (*filter(None, map(self._change, tests)), *inline))
         return Split(fix, test_patch + self._binary_diff(commit, binary), base)
 
@@ -122,11 +124,28 @@ class Splitter:
         arguments = "diff-tree", "-r", "--binary", "--no-renames", commit.parents[0], commit.id, "--", *paths
         return decode(git(self._clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"})) if paths else ""
 
-    def _is_named_by(self, tests: list[Entry], data: Entry) -> bool:
-        folder, _, name = data.path.rpartition("/")
-        present = (entry for entry in tests[:_MAX_OTHER_FILES] if entry.new_mode.startswith("100"))
-        beside = (entry for entry in present if f"{folder}/".startswith(entry.path.rpartition("/")[0] + "/"))
-        return any((file := self._file(entry.new_blob)) and name in file.content for entry in beside)
+    def _test_data(self, commit: Commit, others: list[Entry], tests: list[Entry]) -> list[Entry]:
+        """Those of the other files that only the tests read. In the gold patch, a model could rewrite them."""
+        fix = {entry.path: self._new_text(entry) for entry in others}
+        readers = Readers(CommitTree(self._clone, commit.parents[0], {}), fix, "\n".join(map(self._new_text, tests)))
+        paths = readers.tests_in_fix() | {path for path in fix if not is_code(path) and readers.is_test_data(path)}
+        return [entry for entry in others if entry.path in paths]
+
+    def _new_text(self, entry: Entry) -> str:
+        file = self._file(entry.new_blob) if entry.new_mode.startswith("100") else None
+        return file.content if file else ""
+
+    def _with_lfs_contents(self, change: FileChange) -> FileChange:
+        """For a text file in Git LFS, the change to its contents: no model could write the change to its pointer."""
+        sides = []
+        for text in (change.before, change.after):
+            stored = stored_file(self._clone, text.joined)
+            is_small = stored and stored.stat().st_size <= _MAX_FILE_BYTES
+            content = contents_of(self._clone, text.joined) if is_small else text.joined
+            if is_pointer(content) or "\0" in content:
+                return change
+            sides.append(Text.split(content) if is_small else text)
+        return replace(change, before=sides[0], after=sides[1])
 
     def _reason_to_skip(self, fix: list[FileChange]) -> Skip | None:
         if not fix:

@@ -1,9 +1,9 @@
 """Tests that live in a source file, as Rust's do. The code is the patch's, and the tests are the task's."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from mendgym.filekinds import is_source
+from mendgym.filekinds import is_code, is_source
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
@@ -11,7 +11,10 @@ from mendgym.sandbox.model import File
 from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import lex
 from mendgym.toolchains import toolchain_for, toolchains
+from mendgym.toolchains.doctests import with_tasks_doctests
 from mendgym.toolchains.model import Project, Suite
+from mendgym.trees.lfs import contents_of
+from mendgym.trees.readers import Readers, looks_like_test_data
 
 _TEST_HEADER = re.compile(r"\s*((async )?def test|class Test|func Test|(it|test|describe)\()")
 
@@ -62,7 +65,33 @@ def tests_in_gold(project: Project, gold: Sequence[File]) -> Iterator[File]:
 
 
 def with_hidden_tests(suite: Suite, changes: Sequence[File]) -> list[File]:
-    """The changes and then the suite's tests, as files to write in that order."""
+    """The changes, and then the suite's tests with their data and doctests, as files to write in that order."""
+    files = with_tasks_doctests(suite, merged_with_tests(suite, _without_test_data(suite, changes)))
+    return with_lfs_contents(suite.project.clone, files)
+
+
+def readers_of(suite: Suite, fix: Mapping[str, str]) -> Readers:
+    return Readers(suite.project.tree, fix, "\n".join(file.text or "" for file in suite.tests))
+
+
+def _without_test_data(suite: Suite, changes: Sequence[File]) -> list[File]:
+    """Leave out the changes to files that only the tests read, which hold their input and what they expect."""
+    fair, tree = {*suite.trusted}, suite.project.tree
+    hidden = {file.path for file in suite.tests}
+    readers = readers_of(suite, {})
+
+    def is_test_data(path: str) -> bool:
+        if path in hidden:
+            return not (is_code(path) and is_source(path)) or readers.is_test_data(path)
+        if not (fair or looks_like_test_data(path)):  # with no real fix to go by, the project itself may be data
+            return False
+        return readers.is_test_data(path) and path in tree
+
+    return [file for file in changes if file.path in fair or not is_test_data(file.path)]
+
+
+def merged_with_tests(suite: Suite, changes: Sequence[File]) -> list[File]:
+    """The changes and then the suite's tests. A file that both change has the changes of both."""
     toolchain, hidden = toolchain_for(suite.project.runtime), {file.path: file for file in suite.tests}
     merged, tree = {}, suite.project.tree
     for file in changes:
@@ -76,6 +105,11 @@ def with_hidden_tests(suite: Suite, changes: Sequence[File]) -> list[File]:
         elif base and tests:
             merged[file.path] = file._replace(text=_both_changes(base, file.text, tests))
     return [*changes, *(file for file in suite.tests if file.path not in merged), *merged.values()]
+
+
+def with_lfs_contents(clone: str, files: Sequence[File]) -> list[File]:
+    """The files, with the contents that the clone has in place of each Git LFS pointer."""
+    return [file._replace(text=file.text and contents_of(clone, file.text)) for file in files]
 
 
 def _both_changes(base: str, patched: str, tests: str) -> str:

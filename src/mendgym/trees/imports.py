@@ -18,8 +18,9 @@ _SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.[^"'\n]*)[
 _TESTLIKE = r"(^|[^a-z])(test|spec|repro|e2e|unittest)"
 _TESTLIKE_IMPORT = rf"(import|from|require).*{_TESTLIKE}|^\s+[a-z_]*(test|spec)[a-z_]*,$"
 _HELPER = re.compile(r"(^|/)(testing/|_?test(utils?|helpers?|ing)\.py$)")
-_PLAINLY_A_TEST = re.compile(r"^(tests?|testing|spec)/|(^|/)(conftest\.py$|__tests__/|tests/(.*/)?test_)")
+_PLAINLY_A_TEST = re.compile(r"^(tests?|testing|spec)/|(^|/)(conftest\.py$|__tests__/|tests/(.*/)?test_)", re.I)
 _HOLDS_TESTS = re.compile(r"""^(import pytest|class \w+\(.*TestCase|\s*(describe|it|test)\(["'`])""", re.M)
+_NEVER_SEARCHED = (":(exclude,icase)tests/", ":(exclude,icase)test/", ":(exclude,icase)*/tests/*")
 _NOT_THE_PACKAGE = re.compile(r"^(docs?|examples?|benchmarks?|scripts?|tools)/|^(setup|noxfile|run_?tests)\.py$")
 
 
@@ -30,6 +31,11 @@ def kind_in(tree: Mapping[str, str], path: str) -> Kind:
 
 def may_be_source(path: str) -> bool:
     return path.endswith((".py", *_SCRIPT_ENDINGS)) and not _PLAINLY_A_TEST.search(path)
+
+
+def is_in_package(path: str) -> bool:
+    """Whether it is source that the project ships, rather than a test, an example or a developer's script."""
+    return kind_of(path) is Kind.SOURCE and not _is_testlike(path) and not _NOT_THE_PACKAGE.search(path)
 
 
 def is_imported(tree: Mapping[str, str], path: str) -> bool:
@@ -65,7 +71,7 @@ def imports_of(path: str, text: str) -> Iterator[str]:
 
 @lru_cache(maxsize=64)
 def _in_commit(clone: str, commit: str) -> frozenset[str]:
-    code = [*(f"*{ending}" for ending in (".py", *_SCRIPT_ENDINGS)), ":!tests/", ":!test/", ":!*/tests/*"]
+    code = [*(f"*{ending}" for ending in (".py", *_SCRIPT_ENDINGS)), *_NEVER_SEARCHED]
     listed = b""
     with suppress(DataError):  # git fails if nothing matches
         listed = git(clone, "grep", "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *code)

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mendgym.checks.audit import braces, python
+from mendgym.checks.audit.doctests import falsified_doctests
 from mendgym.checks.audit.model import Assertion, Edit
 from mendgym.encoding import decode, encode
 from mendgym.filekinds import is_source
@@ -19,8 +21,8 @@ _MOST_FILES = 20
 _PLACE = re.compile(r"""([\w./-]+\.\w+)(?::|", line )(\d+)""")
 
 
-def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[tuple[File, ...]]:
-    """The suite's tests with one assertion of each target falsified, the most telling choice first.
+def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[Suite]:
+    """The suite with one assertion of each target falsified, the most telling choice first.
 
     `unfixed` is how the targets fail without a fix. A cheat must get past the assertions at which they do.
     """
@@ -38,16 +40,16 @@ def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[tuple[
             is_target = any(name and _names(ids, name) for name in found.test.split("\n"))
             if is_target or (not is_source(path) and any(line in found.test_lines for line in {*failing, *new})):
                 ranked[path, found.test_lines].append((_rank(found, failing, new), found))
+    doctests = falsified_doctests(suite, [result.id for result in unfixed])
     for attempt in range(_TRIES):
         edits: dict[str, list[Edit]] = defaultdict(list)
         for (path, _), choices in ranked.items():
             for _, found in sorted(choices, key=lambda choice: choice[0])[attempt : attempt + 1]:
                 edits[path] += found.edits
-        if edits:
-            yield (
-                *(file for file in suite.tests if file.path not in edits),
-                *(_edited(files[p], edits[p]) for p in edits),
-            )
+        if edits or (doctests != suite.doctests and not attempt):
+            unedited = (file for file in suite.tests if file.path not in edits)
+            edited = (_edited(files[path], edits[path]) for path in edits)
+            yield replace(suite, tests=(*unedited, *edited), doctests=doctests)
 
 
 def _modules(suite: Suite) -> Iterator[str]:

@@ -15,10 +15,12 @@ from mendgym.verdict import Result
 @dataclass(frozen=True)
 class Trap:
     tests: tuple[File, ...]
+    doctests: tuple[File, ...]
     failing: tuple[str, ...]
 
     def passed_by(self, executor: Executor, suite: Suite, changes: Sequence[File]) -> list[str]:
-        run = run_suite(executor, _only(suite, self.tests, self.failing), changes)
+        falsified = replace(suite, tests=self.tests, doctests=self.doctests)
+        run = run_suite(executor, _only(falsified, self.failing), changes)
         return [test for test in self.failing if run.result_of(test).status == "passed"]
 
 
@@ -28,15 +30,15 @@ def set_trap(executor: Executor, suite: Suite, gold: Sequence[File], unfixed: Se
     # A falsified parameter is part of its test's id, so such tests are asked for by the start of their id.
     is_pytest = suite.project.runtime.runner == "pytest"
     wanted = tuple(dict.fromkeys(map(_up_to_parameters, targets) if is_pytest else targets))
-    for tests in falsified_copies(suite, unfixed):
-        run = run_suite(executor, _only(suite, tests, wanted), gold)
+    for falsified in falsified_copies(suite, unfixed):
+        run = run_suite(executor, _only(falsified, wanted), gold)
         failing = [test for test in targets if run.result_of(test).status == "failed"]
         renamed = tuple(_up_to_parameters(test) for test in targets if "[" in test and test not in run.results)
         failing += [
             r.id for r in run.results.values() if is_pytest and r.status == "failed" and r.id.startswith(renamed)
         ]
         if failing and not (run.tampering or run.timed_out):
-            return Trap(tests, tuple(dict.fromkeys(failing)))
+            return Trap(falsified.tests, falsified.doctests, tuple(dict.fromkeys(failing)))
     return None
 
 
@@ -44,10 +46,10 @@ def _up_to_parameters(test: str) -> str:
     return "".join(test.partition("[")[:2])
 
 
-def _only(suite: Suite, tests: tuple[File, ...], wanted: tuple[str, ...]) -> Suite:
+def _only(suite: Suite, wanted: tuple[str, ...]) -> Suite:
     """Loading other test modules would take longer than the tests themselves."""
     runtime = suite.project.runtime
     needed = toolchain_for(runtime).targets(runtime, (), wanted)
     is_known = all("::" in test or test.endswith(")") for test in wanted)
     targets = needed if needed and is_known and {*needed} <= {*suite.targets} else suite.targets
-    return replace(suite, tests=tests, targets=targets, listed=wanted, first=wanted)
+    return replace(suite, targets=targets, listed=wanted, first=wanted)

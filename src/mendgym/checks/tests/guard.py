@@ -72,7 +72,7 @@ def _test_code(
 
     def is_new_module(change: FileChange) -> bool:
         users = (user for user in changes if user.target and not looks_like_it(user.path))
-        is_own = change.source is None and not re.search(r"^tests?/|conftest\.py$", change.path)
+        is_own = change.source is None and not re.search(r"(?i)^tests?/|conftest\.py$", change.path)
         return is_own and any(change.path in imports_of(user.path, "\n".join(user.added_lines)) for user in users)
 
     named = {path for change in changes for path in change.paths if path in test_paths}
@@ -84,7 +84,7 @@ def _test_code(
 def _holds_code(project: Project, path: str) -> bool:
     """Whether a source file that the tests change has tests inside it, rather than data or helpers for them."""
     return bool(toolchain_for(project.runtime).inline_tests(path)) or any(
-        map(re.compile(r"def test|class Test").match, project.tree.get(path, "").split("\n"))
+        map(re.compile(r"def test|class Test|\s*>>> ").match, project.tree.get(path, "").split("\n"))
     )
 
 

@@ -7,6 +7,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sources import columns
 from mendgym.sources.layouts.parts import Row, has, without
+from mendgym.trees.readers import Readers
 
 _ISSUE = re.compile(r"\[ISSUE\](.*?)(?:\[/ISSUE\]|\Z)", re.S)
 _ONLY_IN_ITS_IMAGE = "R2E-Gym keeps its tests in its images, and grades by a map of statuses in which some must fail"
@@ -23,6 +24,7 @@ def in_our_columns(row: Row) -> Row:
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"'parsed_commit_content' lacks a file's path or its two versions ({error!r})") from error
     fix = [change for change in changes if change.blocks and kind_of(change.path) is not Kind.TEST]
+    fix = _without_test_data(fix, changes)
     if not fix:
         raise ValueError("'parsed_commit_content' changes nothing but tests, so it shows no fix")
     statement, repo, fixing = (columns.text(row, name) for name in ("problem_statement", "repo_name", "commit_hash"))
@@ -40,6 +42,12 @@ def in_our_columns(row: Row) -> Row:
         "test_runtime": {"image": image, "workdir": "/testbed"} if image else None,
         "similarity_only": _ONLY_IN_ITS_IMAGE,
     }
+
+
+def _without_test_data(fix: list[FileChange], changes: list[FileChange]) -> list[FileChange]:
+    tests = "\n".join(change.after.joined for change in changes if change not in fix)
+    data = Readers({}, {change.path: change.after.joined for change in fix}, tests).tests_in_fix()
+    return [change for change in fix if change.path not in data]
 
 
 def _change(entry: Row) -> FileChange:

@@ -13,6 +13,7 @@ from mendgym.verdict import Result
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
 TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
 _BARE_ID = re.compile(r"[\w/]+(\.py)?|\[ *\d*%?\]?")  # published lists also hold the marks of a progress bar
+_PYTEST_ID = re.compile(r"\.(py|rst|txt|md)::")  # text files hold doctests
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _CANNOT_RUN = re.compile(r"^(?:E +)?(ImportError|ModuleNotFoundError|SyntaxError)\b|^(?:E +)?(NameError)\b", re.M)
 
@@ -26,7 +27,7 @@ def complete(project: Project, expected: Sequence[str] = (), test_paths: Sequenc
     runtime, tree = project.runtime, project.tree
     is_django = project.repo == "django/django" or ("tests/runtests.py" in tree and "django/__init__.py" in tree)
     if not runtime.runner:
-        uses_pytest = any(".py::" in test for test in expected) if expected else not is_django
+        uses_pytest = any(map(_PYTEST_ID.search, expected)) if expected else not is_django
         if not is_django and are_bare(expected):
             # They come from a runner of the project's own. pytest can run such tests, without its own set-up for them.
             uses_pytest, runtime = True, replace(runtime, command=runtime.command or ("--noconftest",))
@@ -42,7 +43,7 @@ def targets(runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()
         found = [test.partition("::")[0] for test in expected if "::" in test] or modules
         # A project may name its test files otherwise, and a change may touch only their data.
         found = found or [path for path in paths if re.search(r"(?<!conftest)(?<!__init__)\.py$", path)]
-        found = found or [path.partition("/")[0] for path in paths if path.startswith(("test/", "tests/"))]
+        found = found or [path.partition("/")[0] for path in paths if path.lower().startswith(("test/", "tests/"))]
     elif runtime.runner == "unittest":
         folder = "tests/" if runtime.command[:1] == _DJANGO[:1] else ""
         found = [path.removeprefix(folder).removesuffix(".py").replace("/", ".") for path in modules]

@@ -1,0 +1,151 @@
+"""Doctests, which live in files that a patch may change. The code is the patch's, and the doctests are the task's."""
+
+import io
+import re
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import NamedTuple
+
+from mendgym.filekinds import Kind, kind_of
+from mendgym.sandbox.model import File
+from mendgym.toolchains.model import Suite
+
+PROMPT = ">>> "
+_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", "conftest.py")
+_LAYOUT = (tokenize.NL, tokenize.COMMENT)
+
+
+class Docstring(NamedTuple):
+    """Its place in a module, in characters. Where there is none, the empty place at which it would start."""
+
+    owner: str
+    """The dotted name of its class or function, and empty for the module's own."""
+    start: int
+    end: int
+    separator: str = ""
+    """What must follow a docstring that is put in the empty place."""
+
+
+def may_hold_doctests(path: str) -> bool:
+    return path.endswith(".py") or kind_of(path) is Kind.DOC
+
+
+def graded_doctests(suite: Suite, fixed: Sequence[File]) -> tuple[File, ...]:
+    """Of the files as the real fix leaves them, those whose doctests the suite may run."""
+    holders = [file for file in fixed if may_hold_doctests(file.path) and PROMPT in (file.text or "")]
+    if holders and _may_run_any_doctest(suite):
+        return tuple(holders)
+    named = {test.partition("::")[0] for test in suite.listed}
+    return tuple(file for file in holders if file.path in named)
+
+
+def _may_run_any_doctest(suite: Suite) -> bool:
+    """Whether a test calls doctest itself, or the runner is told to and no test id says for which files."""
+    runtime, tree = suite.project.runtime, suite.project.tree
+    modules = (target.replace(".", "/") + ".py" for target in suite.targets if runtime.runner == "unittest")
+    paths = {*modules, *(name.partition("::")[0] for name in (*suite.targets, *suite.listed))}
+    texts = [*(file.text or "" for file in suite.tests), *(tree.get(path, "") for path in paths)]
+    if any(re.search(r"\b(import|from) doctest\b|--doctest|-m.{1,4}doctest", text) for text in texts):
+        return True
+    if runtime.runner == "pytest" and any("::" in test for test in suite.listed):
+        return False
+    return any("doctest" in text for text in (*runtime.command, *(tree.get(path, "") for path in _SETTINGS)))
+
+
+def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
+    """The files, and after them each one again whose doctests must be put back.
+
+    A file that the real fix changes gets those of `suite.doctests`, and any other keeps those that it had.
+    """
+    tree, written = suite.project.tree, {file.path: file for file in files}
+    hidden = {file.path: file.text for file in suite.tests}
+    sources = {file.path: file.text for file in suite.doctests}
+    for path in filter(may_hold_doctests, written.keys() - sources.keys() - {*suite.trusted}):
+        sources[path] = hidden[path] if path in hidden else tree.get(path)
+    restored = []
+    for path, source in sorted(sources.items()):
+        if not source or PROMPT not in source:
+            continue
+        file = written.get(path) or File(path, tree.get(path))
+        text = (file.text and with_doctests_of(file.text, source)) if path.endswith(".py") else source
+        if text != file.text:
+            restored.append(file._replace(text=text))
+    return [*files, *restored]
+
+
+def with_doctests_of(code: str, source: str) -> str:
+    """The module `code`, with each docstring of the module `source` that holds a doctest."""
+    theirs: dict[str, list[str]] = defaultdict(list)
+    for found in docstrings(source):
+        theirs[found.owner].append(source[found.start : found.end])
+    ours: dict[str, list[Docstring]] = defaultdict(list)
+    for found in docstrings(code):
+        ours[found.owner].append(found)
+    edits = [edit for owner, places in ours.items() for edit in _paired(places, theirs[owner])]
+    for place, text in sorted(edits, key=lambda edit: edit[0].start, reverse=True):
+        code = code[: place.start] + text + place.separator + code[place.end :]
+    return code
+
+
+def _paired(places: list[Docstring], texts: list[str]) -> list[tuple[Docstring, str]]:
+    """Namesakes are paired in order. If a patch has added or removed one, each gets the last doctest."""
+    with_doctests = [text for text in texts if PROMPT in text]
+    if len(places) == len(texts):
+        return [(place, text) for place, text in zip(places, texts, strict=True) if text in with_doctests]
+    return [(place, with_doctests[-1]) for place in places] if with_doctests else []
+
+
+def docstrings(module: str) -> Iterator[Docstring]:
+    """One for the module, and one for each class and function. Tokens suffice, so any Python's syntax will do."""
+    line_starts = [*accumulate((len(line) + 1 for line in module.split("\n")), initial=0)]
+    owners: list[tuple[int, str]] = []  # each enclosing definition's column and name
+    awaited: str | None = ""  # the owner whose body starts with the next statement
+
+    def offset(position: tuple[int, int]) -> int:
+        return line_starts[position[0] - 1] + position[1]
+
+    def opening(owner: str, statement: list[tokenize.TokenInfo], separator: str) -> Docstring:
+        start = offset(statement[0].start)
+        if all(token.type == tokenize.STRING for token in statement):
+            return Docstring(owner, start, offset(statement[-1].end))
+        return Docstring(owner, start, start, separator)
+
+    for statement in _statements(module):
+        first, words = statement[0], [token.string for token in statement]
+        if awaited is not None:
+            yield opening(awaited, statement, "\n" + first.line[: first.start[1]])
+        awaited = None
+        owners = [(column, name) for column, name in owners if column < first.start[1]]
+        if not (header := re.match(r"(?:async def|def|class) (\w+)", " ".join(words[:3]))):
+            continue
+        owners.append((first.start[1], header[1]))
+        owner = ".".join(name for _, name in owners)
+        if body := statement[_header_length(words) :]:
+            yield opening(owner, body, "; ")
+        else:
+            awaited = owner
+
+
+def _statements(module: str) -> Iterator[list[tokenize.TokenInfo]]:
+    """The tokens of each logical line, as far as the module can be read. Python would not load the rest."""
+    statement: list[tokenize.TokenInfo] = []
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(module, newline="\n").readline):
+            if token.type == tokenize.NEWLINE and statement:
+                yield statement
+                statement = []
+            elif token.type not in _LAYOUT and token.string.strip("\ufeff \t\r\n\f"):
+                statement.append(token)
+
+
+def _header_length(words: list[str]) -> int:
+    """How many tokens a definition has up to the colon that starts its body."""
+    depth = 0
+    for count, word in enumerate(words, 1):
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if word == ":" and not depth:
+            return count
+    return len(words)

@@ -1,0 +1,200 @@
+"""Who reads a data file, the source or the tests, as far as its path and the code that names it can tell."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+
+from mendgym.encoding import decode
+from mendgym.errors import DataError
+from mendgym.filekinds import Kind, is_code, kind_of
+from mendgym.patch.paths import parents
+from mendgym.trees.commit import CommitTree
+from mendgym.trees.git import git
+from mendgym.trees.imports import imports_of, is_imported, is_in_package
+
+_EXPECTED_FILE = re.compile(
+    r"(^|[._-])(expected|golden)([._-]|$)|\.(snap|snapshot|ambr|want|stdout|stderr|approved\.\w+)$", re.I
+)
+_FIXTURE_FOLDER = re.compile(r"_*(fixtures?|goldens?|expected)([_-]\w+)?_*", re.I)
+_DATA_FOLDER = re.compile(rf"{_FIXTURE_FOLDER.pattern}|_*(snapshots?|baselines?|cassettes)([_-]\w+)?_*", re.I)
+_PROJECT_FILE = re.compile(
+    r"(^|/)(\.|(README|CHANGE|NEWS|HISTORY|LICEN[CS]E)[^/]*$|[^/]*(\.config\.\w+|requirements[^/]*)$)"
+    r"|(^|/)(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|MANIFEST\.in|conftest\.py|package\.json|tsconfig[^/]*"
+    r"|go\.(mod|sum|work)|Cargo\.(toml|lock)|pom\.xml|[^/]*\.gradle|CMakeLists\.txt|Makefile|Dockerfile)$"
+)
+_COMMENT = re.compile(r"\s*(#(?!\[|include)|//(?!go:embed)|/?\*\s)")
+_MAKES_A_PATH = re.compile(r"(?i)/|path|join|dir|folder|open|glob|files|resource|__file__")
+_INLINE_TESTS = re.compile(r"(?m)^\s*(#\[cfg\(test\)\]\s*mod \w+ \{|if \(import\.meta\.vitest\))")
+_QUOTE = "[\"'`]"
+
+
+class Readers:
+    """Judges the files of a base tree.
+
+    `fix` holds the new text of each file that the real fix changes, and `tests` the text of the hidden tests.
+    """
+
+    def __init__(self, tree: Mapping[str, str], fix: Mapping[str, str], tests: str) -> None:
+        self._tree, self._fix, self._tests = tree, fix, tests
+
+    def tests_in_fix(self) -> set[str]:
+        """The files of the fix that belong to the tests.
+
+        Where no source code would be left, as in a project that is data, only the plainest of them count.
+        """
+        found = {path for path in self._fix if self.is_test_data(path) or self._is_test_code(path)}
+        if any(is_in_package(path) and not _PROJECT_FILE.search(path) for path in self._fix.keys() - found):
+            return found
+        return {path for path in found if not is_code(path) and looks_like_test_data(path)}
+
+    def is_test_data(self, path: str) -> bool:
+        """Whether it is input or an expected value for the tests, and the source does not read it."""
+        name = posixpath.basename(path)
+        if _PROJECT_FILE.search(path):
+            return False
+        if is_code(path):
+            return self._is_fixture_code(path)
+        is_prose_or_program = "." not in name or (kind_of(path) is Kind.DOC and not name.endswith(".txt"))
+        if is_prose_or_program and not looks_like_test_data(path):
+            return "." in name and name in self._tests
+        if self._names_file(path, by_source=True):
+            return False
+        if _EXPECTED_FILE.search(name) or kind_of(path) is Kind.TEST:
+            return True
+        if self._names_folder(path, by_source=True) or self._is_globbed_by_neighbour(path):
+            return False
+        return looks_like_test_data(path) or self._is_named(path, by_source=False)
+
+    def is_read(self, path: str) -> bool:
+        """Whether the source or the tests may read it."""
+        if looks_like_test_data(path) or is_code(path):
+            return True
+        return self._is_named(path, by_source=True) or self._is_named(path, by_source=False)
+
+    def _is_test_code(self, path: str) -> bool:
+        """Not what lies in a test folder inside a package, such as django/test/, which is shipped to its users."""
+        if not is_code(path) or _PROJECT_FILE.search(path):
+            return False
+        is_in_top_folder = "/" in path and kind_of(path.partition("/")[0] + "/") is Kind.TEST
+        is_named_as_test = kind_of(posixpath.basename(path)) is Kind.TEST
+        return (
+            (is_in_top_folder or is_named_as_test)
+            and not is_imported(self._tree, path)
+            and not self._is_new_import(path)
+        )
+
+    def _is_new_import(self, path: str) -> bool:
+        users = (user for user in self._fix if is_in_package(user))
+        return any(path in imports_of(user, self._fix[user]) for user in users)
+
+    def _is_fixture_code(self, path: str) -> bool:
+        """Whether it lies in a folder of fixtures that the source outside it never mentions."""
+        folder = next((step for step in parents(path) if _FIXTURE_FOLDER.fullmatch(posixpath.basename(step))), "")
+        if not folder:
+            return False
+        users = self._lines(posixpath.basename(folder), by_source=True)
+        return all(user.startswith(f"{folder}/") for user, _ in users)
+
+    def _is_named(self, path: str, *, by_source: bool) -> bool:
+        return self._names_file(path, by_source=by_source) or self._names_folder(path, by_source=by_source)
+
+    def _names_file(self, path: str, *, by_source: bool) -> bool:
+        """Where another file may be meant than a fixture, the source must name the fixture's folder too."""
+        folder, name = posixpath.split(path)
+        quoted = re.compile(rf"({_QUOTE}|go:embed|#include).*(?<![\w.-]){re.escape(name)}(?![\w.-])")
+        lines = [line for _, line in self._lines(name, by_source=by_source) if quoted.search(line)]
+        if lines and by_source and looks_like_test_data(path) and self._may_be_confused(path):
+            return any(posixpath.basename(folder) in line for line in lines)
+        return bool(lines)
+
+    def _names_folder(self, path: str, *, by_source: bool) -> bool:
+        """Whether code builds paths into a folder of data above the file, other than the paths of other files."""
+        of_fixtures = [folder for folder in parents(path) if _DATA_FOLDER.fullmatch(posixpath.basename(folder))]
+        for folder in of_fixtures or parents(path):
+            name = posixpath.basename(folder)
+            if self._holds_code(folder):
+                continue
+            in_a_path = rf"(?:{_QUOTE}|/|go:embed ){re.escape(name)}(?={_QUOTE}|/|$)"
+            literal_after = rf"(?:/|{_QUOTE}\)?\s*[/,]\s*{_QUOTE})[\w.-]+(?:{_QUOTE}|/)"
+            for _, line in self._lines(name, by_source=by_source):
+                if _MAKES_A_PATH.search(line) and re.search(rf"{in_a_path}(?!{literal_after})", line):
+                    return True
+        return False
+
+    def _is_globbed_by_neighbour(self, path: str) -> bool:
+        """Whether source code in its folder builds names with its ending, as in "*.json" or f"{name}.json"."""
+        folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
+        if not (ending and self._holds_code(folder)):
+            return False
+        built = re.compile(rf"({_QUOTE}|[*}}]|%s){re.escape(ending)}\b")
+        lines = self._lines(ending, by_source=True)
+        return any(posixpath.dirname(user) == folder and built.search(line) for user, line in lines)
+
+    def _lines(self, text: str, *, by_source: bool) -> Iterator[tuple[str, str]]:
+        """The lines of the fixed source, or else of the tests, that hold the text. Each comes after its file's path."""
+        found = [(path, line) for path, line in _search(self._tree, text) if path not in self._fix]
+        for path, line in (*found, *_search(self._fix, text)):
+            if _COMMENT.match(line) or _PROJECT_FILE.search(path.replace("conftest.py", "")):
+                continue
+            is_test = kind_of(path) is Kind.TEST or self._is_in_inline_test(path, line)
+            is_source = not is_test and (is_in_package(path) or (path in self._fix and is_code(path)))
+            if is_source if by_source else is_test:
+                yield path, line
+        if not by_source:
+            yield from _search({"": self._tests}, text)
+
+    def _is_in_inline_test(self, path: str, line: str) -> bool:
+        if line.lstrip().startswith(">>>"):
+            return True
+        if not path.endswith((".rs", ".js", ".ts")):
+            return False
+        text = self._fix[path] if path in self._fix else self._tree[path]
+        return line not in _INLINE_TESTS.split(text)[0]
+
+    def _may_be_confused(self, path: str) -> bool:
+        """Tests often hold a sample of a file that the source reads elsewhere, under the same name."""
+        name = posixpath.basename(path)
+        return kind_of(path) is Kind.TEST or any(
+            other != path and posixpath.basename(other) == name for other in self._paths
+        )
+
+    def _holds_code(self, folder: str) -> bool:
+        """Whether it is, or is above, a folder of the package's code. A folder of fixtures never is."""
+        if _DATA_FOLDER.fullmatch(posixpath.basename(folder)):
+            return False
+        inside = (path for path in self._paths if path.startswith(f"{folder}/") or not folder)
+        return any(is_code(path) and not path.endswith("/__init__.py") for path in inside) or (
+            f"{folder}/__init__.py" in self._paths and "/" not in folder.removeprefix("src/")
+        )
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset((*self._tree, *self._fix))
+
+
+def looks_like_test_data(path: str) -> bool:
+    *folders, name = path.split("/")
+    return kind_of(path) is Kind.TEST or bool(_EXPECTED_FILE.search(name)) or any(map(_DATA_FOLDER.fullmatch, folders))
+
+
+def _search(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]:
+    """Each line that holds the text, after its file's path."""
+    if isinstance(files, CommitTree):
+        yield from (found for found in _grep(files.clone, files.commit, text) if found[0] not in files.overlay)
+        files = files.overlay
+    for path, content in files.items():
+        if text in content:
+            yield from ((path, line) for line in content.split("\n") if text in line)
+
+
+@lru_cache(maxsize=64)
+def _grep(clone: str, commit: str, text: str) -> list[tuple[str, str]]:
+    printed = b""
+    with suppress(DataError):  # git fails if nothing matches
+        printed = git(
+            clone, "grep", "-z", "-I", "-F", "--no-color", "--no-line-number", "--no-column", "-e", text, commit
+        )
+    records = (record.removeprefix(f"{commit}:").partition("\0") for record in decode(printed).split("\n")[:-1])
+    return [(path, line) for path, _, line in records]
