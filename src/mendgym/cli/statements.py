@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from mendgym.checks.plan import require_clone
 from mendgym.cli import flags
 from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
@@ -40,6 +41,7 @@ def run(options: argparse.Namespace) -> int:
     policy, settings = policy_of(options) if options.rewrite else None, flags.filled(AskingSettings, options)
 
     def reviewed(task: Task) -> Task | Skip:
+        require_clone(task)  # without it, every name of the project would look new
         try:
             task = as_a_report(task, policy, grader, settings) if policy else task
         except (DataError, PromptError) as error:

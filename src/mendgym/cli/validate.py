@@ -9,7 +9,7 @@ from mendgym.cli import display, flags
 from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
-from mendgym.sources.candidates import TRY_AGAIN, Candidate, Skip
+from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import digest_of, load_tasks
 from mendgym.sources.validate import validate
 
@@ -54,7 +54,7 @@ def sift_and_report(
     for fate in display.with_progress(fates, unit):
         counts[fate.reason if isinstance(fate, Skip) else ""] += 1
         # A broken environment fails every task, which should not take the whole run to show.
-        if isinstance(fate, Skip) and fate.detail and fate.reason == TRY_AGAIN:
+        if isinstance(fate, Skip) and fate.detail and not fate.is_final:
             display.stderr.print(display.plain(fate.detail))
         elif isinstance(fate, Skip) and fate.detail and counts[fate.reason] == _SKIPS_TO_SHOW > counts[""]:
             display.stderr.print(display.plain(f"Many are skipped as '{fate.reason}'. The last: {fate.detail.strip()}"))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, Output
 from mendgym.runs.parallel import ordered_map
-from mendgym.sources.candidates import TRY_AGAIN, Candidate, Skip
+from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 
@@ -53,7 +53,7 @@ def sift(
             source = {_SOURCE: made.digest} if made and made.digest else {}
             if isinstance(fate, Task):
                 output.write(task_to_row(fate) | source)
-            elif isinstance(fate, Skip) and made and fate.reason != TRY_AGAIN:
+            elif isinstance(fate, Skip) and made and fate.is_final:
                 skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made.id, **fate._asdict(), **source})
             yield fate
             if not isinstance(fate, Skip):

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from mendgym.task import Task
 
-TRY_AGAIN = "failed for now; --resume tries again"  # such a skip is not recorded
+TRY_AGAIN = "failed for now; --resume tries again"
+NEEDS_CLONE = "may need its clone; --resume tries again"
+NEEDS_LFS = "needs Git LFS files; --resume tries again"
 
 
 class Skip(NamedTuple):
@@ -13,6 +15,11 @@ class Skip(NamedTuple):
 
     reason: str
     detail: str = ""
+
+    @property
+    def is_final(self) -> bool:
+        """False if the cause lies outside the task. Such a skip is shown, and is not recorded."""
+        return self.reason not in (TRY_AGAIN, NEEDS_CLONE, NEEDS_LFS)
 
 
 class Candidate(NamedTuple):

@@ -7,20 +7,22 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Any
 
-from mendgym.checks.plan import plan_for
+from mendgym.checks.plan import CLONE_ADVICE, MissingCloneError, lfs_advice, plan_for, require_clone
 from mendgym.checks.tests.check import run_hidden_tests
 from mendgym.checks.tests.tally import last_error
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.patch.model import clip
-from mendgym.sandbox.model import Limits, SandboxError
-from mendgym.sources.candidates import Skip
+from mendgym.sandbox.model import SandboxError
+from mendgym.sources.bystanders import bystanders_among
+from mendgym.sources.candidates import NEEDS_CLONE, NEEDS_LFS, Skip
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import TASK_LIMITS, limits_for
+from mendgym.toolchains.running import limits_for
 from mendgym.verdict import Result
 
 _MOST_UNPASSABLE = 0.05
@@ -28,26 +30,45 @@ _HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has
 _SHOWN_FAILURES = 5
 _CLOCK_TICK_S = 1.05
 _NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
+_NOTHING_TO_RUN = "nothing to run"
 
 
 def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
     """The task with the tests that behaved the same way `repeats` times, before the gold patch and after it.
 
-    If the task already lists tests, only those are considered. Raises `SandboxError` if nothing can be run.
+    If the task already lists tests, only those are considered.
+    Raises `SandboxError` if nothing can be run, and `MissingCloneError` if the task's clone is gone.
     """
     if (reason := task.extra.get("similarity_only")) and not (task.runtime.runner or grader.settings):
         return Skip("only similarity works", str(reason))
+    try:
+        result = _best_outcome(grader.prepared(task), grader, repeats)
+    except MissingCloneError:
+        raise
+    except DataError as error:
+        result = Skip(_NOTHING_TO_RUN, str(error))
+    if isinstance(result, Task):
+        return result
+    require_clone(task)  # it may have gone while the tests ran
+    tests_ran_in_image = task.runtime.workdir and result.reason != _NOTHING_TO_RUN
+    if task.base_commit and not (task.clone or tests_ran_in_image):
+        return Skip(NEEDS_CLONE, f"{task.id}: {result.reason}. {CLONE_ADVICE}\n{result.detail}")
+    return result
+
+
+def _best_outcome(task: Task, grader: Grader, repeats: int) -> Task | Skip:
+    """Try each environment until one shows the fix, or no other could show more."""
     skips: list[Skip] = []
     try:
-        for trial in _trials(grader.prepared(task), grader):
+        for trial in _trials(task, grader):
             result = trial.outcome(repeats)
+            if isinstance(result, Skip) and trial.fails_with_the_fix and (advice := lfs_advice(task)):
+                return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
             if isinstance(result, Task) or trial.clears_the_environment:
                 return result
             skips.append(result)
     except BuildError as error:
         skips.append(Skip(_NO_BUILD, str(error)))
-    except DataError as error:
-        return Skip("nothing to run", str(error))
     # An environment in which nothing ran says least about the task.
     return next((skip for skip in reversed(skips) if skip.reason not in (_NO_BUILD, _NO_RUN)), skips[0])
 
@@ -71,6 +92,7 @@ class _Trial:
     before: list[SuiteRun] = field(default_factory=list)
     after: list[SuiteRun] = field(default_factory=list)
     _times: list[float] = field(default_factory=list)  # when each of those ended
+    _known_bystanders: set[str] | None = None
 
     def outcome(self, repeats: int) -> Task | Skip:
         try:
@@ -90,6 +112,11 @@ class _Trial:
         """Whether no other could show more, since all the tests that there are pass with the fix."""
         statuses = {result.status for run in self.after for result in run.results.values()}
         return statuses == {"passed"} and bool(self.before) and not self._listed
+
+    @property
+    def fails_with_the_fix(self) -> bool:
+        statuses = {result.status for run in self.after for result in run.results.values()}
+        return bool(statuses - {"passed"}) or any(run.fault for run in self.after)
 
     @property
     def _listed(self) -> list[str]:
@@ -138,6 +165,9 @@ class _Trial:
             elif now == {True}:
                 is_fixed = was == {False} and (test in self.task.fail_to_pass or self._was_seen_to_fail(test))
                 (fixed if is_fixed else kept).append(test)
+        bystanders = self._bystanders(fixed)
+        kept += [test for test in fixed if test in bystanders]
+        fixed = [test for test in fixed if test not in bystanders]
         if not fixed:
             return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
         extra = {**self.task.extra, "flaky_tests": flaky}
@@ -146,6 +176,20 @@ class _Trial:
         if any(run.timed_out for run in self.before):
             extra["hangs_before_fix"] = True
         return replace(self.task, fail_to_pass=(*fixed,), pass_to_pass=(*kept,), runtime=self._runtime(), extra=extra)
+
+    def _bystanders(self, fixed: list[str]) -> set[str]:
+        """Those of the tests that were kept from loading by others, and need no fix themselves."""
+        if self._known_bystanders is None:
+            unloaded = [] if self.before[0].timed_out else [*filter(self._is_new, fixed)]
+            self._known_bystanders = bystanders_among(
+                unloaded,
+                self.task,
+                self.suite,
+                self.grader.executor,
+                after=self.after[0],
+                has_other_targets=unloaded != fixed,
+            )
+        return self._known_bystanders
 
     def _is_new(self, test: str) -> bool:
         return self.before[0].result_of(test).status == "missing"
@@ -161,11 +205,8 @@ class _Trial:
 
     def _runtime(self) -> Runtime:
         """With the user's mounts and limits, so that the task needs no flag again."""
-        runtime, limits = self.suite.project.runtime, self.grader.limits
-        changed = {
-            name: getattr(limits, name) for name in TASK_LIMITS if getattr(limits, name) != getattr(Limits, name)
-        }
-        runtime = replace(runtime, **{name: math.ceil(value) for name, value in changed.items()})
+        given: dict[str, Any] = {name: math.ceil(limit) for name, limit in self.grader.limits.given.items()}
+        runtime = replace(self.suite.project.runtime, **given)
         mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, self.grader.mounts)]))
         return replace(runtime, mounts=mounts, targets=self.suite.targets, references=self.task.runtime.references)
 
