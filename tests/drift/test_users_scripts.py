@@ -196,6 +196,8 @@ def test_an_old_interpreter_shows_how_it_should_train(home, tmp_path):
         )
         wrong, right = (episode.step(Completion(patch)) for patch in patches)
     assert ("the learning rate is 0.002 instead of 0.001" in wrong.feedback, right.outcome) == (True, "solved")
+    checked = episode.attempts[-1].findings[0].result.message
+    assert ("were compared with the unpatched" in checked, "saved files were not compared" in checked) == (True, True)
 
 
 def test_drift_tasks_come_from_such_a_script(home, tmp_path):

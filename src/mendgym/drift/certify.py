@@ -9,7 +9,7 @@ from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.probe import Probe
 from mendgym.drift.corpus import REAL, Pair
 from mendgym.toolchains.building import Build, built
-from mendgym.toolchains.python.packages import run_uv
+from mendgym.toolchains.python.uv import run_uv
 
 OLD_STACK = REAL / "old-stack.txt"
 
@@ -25,7 +25,7 @@ def install_old_stack(pins: Path = OLD_STACK) -> str:
 
     def install(build: Build, folder: Path) -> None:
         # dill decides by this folder's name whether a module is a library.
-        wanted = "--no-deps", "--compile-bytecode", "--requirement", str(pins.absolute())
+        wanted = "--no-deps", "--no-build", "--compile-bytecode", "--requirement", str(pins.absolute())
         run_uv(build, "pip", "install", "--python", sys.executable, "--target", str(folder / "site-packages"), *wanted)
 
     return str(built("environments", f"stack-{_digest(pins)}", "the old libraries", install) / "site-packages")

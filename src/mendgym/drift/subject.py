@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mendgym.checks.training.blame import remedy_for
 from mendgym.checks.training.faults import Repair, gold_without
+from mendgym.checks.training.feeding import why_it_learns_nothing
 from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
@@ -49,6 +50,8 @@ class Subject:
         run = self.run(self.script)
         if run.failure or not run.steps:
             return f"{run.failure[-600:]}\n{remedy_for(run)}".strip() or "it takes no optimizer step."
+        if in_vain := why_it_learns_nothing(run):
+            return f"its model can learn nothing: {in_vain}"
         varying = next(differences(self._again, run), "")
         return varying and f"run a second time, {varying}."
 

@@ -93,6 +93,8 @@ class _Search:
             "repeats": sum(bool(attempt.repeats) for attempt in self._attempts),
             "tokens": self._asker.tokens,
         }
+        if best and reason == "solved" and self._episode.problem.script:
+            result["checked"] = best.findings[0].result.message  # what was compared, and what was not
         if reason != "out_of_tokens":
             self._record("result", 0, result)
         else:  # a larger budget can take it up again

@@ -46,6 +46,8 @@ class TrainingRun:
     """Where in the project it failed, outermost first."""
     evidence: Evidence = field(default_factory=Evidence)
     calls: Event = field(default_factory=dict, repr=False)
+    fed: Event = field(default_factory=dict, repr=False)
+    """What the model was fed, if the probe looked around."""
     wall_s: float = 0.0
     is_doubtful: bool = False
 
@@ -76,6 +78,7 @@ class TrainingRun:
             frames=tuple((path, int(line)) for path, line in _FRAME.findall(str(last.get("frames", {}).get("frames")))),
             evidence=Evidence.read(last.get("evidence", {}).get("evidence")),
             calls=last.get("calls", {}).get("calls", {}),
+            fed=last.get("fed", {}).get("fed", {}),
         )
 
     @property

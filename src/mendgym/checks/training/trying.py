@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from mendgym.checks.training.blame import Patched, SurroundingsError, remedy_for
+from mendgym.checks.training.feeding import what_was_seen, why_it_learns_nothing
 from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.probe import Probe
 from mendgym.checks.training.staging import argv_of, uses_torch
@@ -17,6 +18,7 @@ from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.imports import modules_of
+from mendgym.verdict import Result
 
 _TRAINS = re.compile(r"(?m)^[^#\n]*\.(train|fit|step|backward)\(")
 _DUTIES = {
@@ -25,6 +27,12 @@ _DUTIES = {
 }
 _ACROSS_RELEASES = 200  # times the tolerances, for other kernels and larger models
 _RAN_TO_ITS_END = (sys.maxsize,)
+_COMPARED = (
+    "Those steps were compared with the unpatched script under {python}, both without dropout and with fixed random "
+    "draws. The number of trained parameters, the learning rates, the model's main input in training mode, the losses "
+    "(within 0.002) and a summary of the weights agree. Evaluations, metrics and saved files were not compared."
+)
+_NOT_COMPARED = "Nothing was compared with a run from before the upgrade, so it may train differently than it did."
 
 
 class Trial:
@@ -47,12 +55,19 @@ class Trial:
         elif failure := _left_undone(run, project, patched.after):
             return SuiteRun.of_one(name, failure, run.tampering)
         else:
-            failure, reached = self._unlike_before(run, suite), _RAN_TO_ITS_END
-        return replace(SuiteRun.of_one(name, failure, run.tampering), evidence=run.evidence, reached=reached)
+            failure, reached = self._fault_of_the_training(run, suite), _RAN_TO_ITS_END
+        tried = replace(SuiteRun.of_one(name, failure, run.tampering), evidence=run.evidence, reached=reached)
+        return tried if failure else replace(tried, results={name: Result(name, "passed", _checked(run, suite))})
+
+    def _fault_of_the_training(self, run: TrainingRun, suite: Suite) -> str:
+        """A script that trains as it did before the upgrade is repaired, whatever it feeds its model."""
+        in_vain = why_it_learns_nothing(run)
+        if not suite.old_python:
+            return in_vain and f"The script raises no error, but its model can learn nothing: {in_vain}"
+        unlike = self._unlike_before(run, suite)
+        return f"{unlike}\nIts model can learn nothing: {in_vain}" if unlike and in_vain else unlike
 
     def _unlike_before(self, run: TrainingRun, suite: Suite) -> str:
-        if not suite.old_python:
-            return ""
         name = argv_of(suite.project)[0]
         before = self._steady(suite.old_python).run(suite.project.tree[name], suite.project)
         if before.failure:
@@ -60,6 +75,29 @@ class Trial:
             raise SurroundingsError(f"{name} fails under {suite.old_python} too: {clip(before.error, 300)}\n{advice}")
         found = "".join(f"\n- {line}" for line in differences(run, before, outputs=False, slack=_ACROSS_RELEASES))
         return found and f"The script raises no error, but does not train as it did before the upgrade:{found}"
+
+
+def _checked(run: TrainingRun, suite: Suite) -> str:
+    """Say what a passing run has shown, and what it has not."""
+    name, old = argv_of(suite.project)[0], suite.old_python
+    if not run.steps:
+        return (
+            f"{name} runs to its end without an error. It takes no optimizer step, and its results were not compared."
+        )
+    sentences = [f"{name} runs to its end, with {len(run.steps)} optimizer steps."]
+    if run.planned:
+        sentences.append("Its training was cut short there, and the later steps were not run.")
+    if in_vain := why_it_learns_nothing(run):
+        sentences.append(f"Its model can learn nothing, and it was the same before the upgrade: {in_vain}\n")
+    else:
+        sentences.append(what_was_seen(run))
+    if old:
+        sentences.append(_COMPARED.format(python=old))
+    else:
+        sentences.append(_NOT_COMPARED)
+    if not old and suite.project.runtime.command:
+        sentences.append("To compare it, name the interpreter under which it worked with --old-python.")
+    return " ".join(sentences)
 
 
 def _require_surroundings(run: TrainingRun, suite: Suite, name: str) -> None:

@@ -50,7 +50,7 @@ def _watch_training(job: Dict[str, Any], report: mendgym_report.Report) -> Any:
     except ModuleNotFoundError:
         return None
     probe = mendgym_training.Probe(report, job.pop("seed"))
-    probe.install(is_steady=job["steady"])
+    probe.install(is_steady=job["steady"], looks_around=job["looks_around"])
     if job["steps"]:
         mendgym_cutting.install(job["steps"], lambda length: report.send(planned=length))
     return probe

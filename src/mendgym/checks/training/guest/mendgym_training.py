@@ -8,12 +8,13 @@ import re
 import sys
 import weakref
 from collections.abc import Mapping
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Optional
 
 import mendgym_report
 import mendgym_steady
 import numpy
 import torch
+from mendgym_feeding import Feed
 from mendgym_saved import file_stamps, saved_files, summary, tensors_in
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -34,8 +35,12 @@ class Probe:
         self._losses: List[float] = []
         self._before = file_stamps()
         self._vectors: List[Any] = []
+        self._feed: Optional[Feed] = None
 
-    def install(self, *, is_steady: bool) -> None:
+    def install(self, *, is_steady: bool, looks_around: bool) -> None:
+        if looks_around:
+            self._feed = Feed()
+            self._feed.note_tokenizers()
         numpy.random.seed(_UNCOMMON_SEED)
         torch.default_generator.manual_seed(_UNCOMMON_SEED)
         if is_steady:
@@ -47,6 +52,8 @@ class Probe:
             if self._depth or next(module.parameters(), None) is None:
                 return call(module, *args, **kwargs)
             self._perturb(module)
+            if self._feed and torch.is_grad_enabled():
+                self._feed.note_call(module, args, kwargs)
             self._depth += 1
             try:
                 output = call(module, *args, **kwargs)
@@ -57,7 +64,8 @@ class Probe:
 
         def backward_and_record(tensors: Any, *args: Any, **kwargs: Any) -> Any:
             if not self._depth:  # activation checkpointing calls back into both hooks
-                self._losses += [float(tensor.detach().sum()) for tensor in tensors_in(tensors)]
+                for loss in tensors_in(tensors):
+                    self._note_loss(loss)
             self._depth += 1
             try:
                 return backward(tensors, *args, **kwargs)
@@ -74,6 +82,13 @@ class Probe:
         is_touched = not all(map(torch.equal, self._vectors, now))  # `summary` leaves them out
         files = dict(saved_files(self._before))
         self._report.send(final_weights=[*summary(self._trained), is_touched], files=files)
+        if self._feed:
+            self._report.send(fed=self._feed.described())
+
+    def _note_loss(self, loss: Any) -> None:
+        self._losses.append(float(loss.detach().sum()))
+        if self._feed:
+            self._feed.note_loss(loss)
 
     def _perturb(self, module: Any) -> None:
         """Secret noise makes a recorded run useless. Adding it keeps the script's own initialisation in play."""
