@@ -26,6 +26,7 @@ from swebench.harness.run_evaluation import GIT_APPLY_CMDS
 from swebench.harness.utils import get_predictions_from_file, load_swebench_dataset, make_test_spec
 
 from mendgym import Runtime, load_tasks
+from mendgym.exports.harbor import write_task
 from mendgym.sources.taskfile import task_from_row, task_to_row
 
 MEDIAN = next(load_tasks(EXAMPLES / "tasks.jsonl"))
@@ -120,6 +121,14 @@ def test_a_harbor_task_has_no_history_and_the_image_of_its_language(tmp_path):
     image, go, package = ((tmp_path / "h" / task.id / "environment/Dockerfile").read_text() for task in tasks)
     assert image.startswith("FROM their/image\nWORKDIR /app\nRUN rm -rf .git && git init")
     assert (go.startswith("FROM golang:"), "pip" in go, "--editable ." in package) == (True, False, True)
+
+
+@pytest.mark.parametrize("runner", ["go", "cargo", "mocha"])
+def test_a_harbor_verifier_has_the_modules_of_its_runner(tmp_path, runner):
+    write_task(replace(MEDIAN, runtime=Runtime(runner=runner)), tmp_path)
+    program = Path(json.loads((tmp_path / "tests/task.json").read_text())["program"])
+    subprocess.run([sys.executable, "-Esc", f"import {program.stem}"], cwd=tmp_path / "tests", check=True)
+    assert (tmp_path / "tests/mendgym_mocha.cjs").exists() is (runner == "mocha")
 
 
 def test_a_unittest_task_from_a_clone_with_awkward_names(tmp_path, bubblewrap):

@@ -52,7 +52,7 @@ _IMAGES = {
     "go": ("golang:1", "go mod download"),
     "rust": ("rust:1", "cargo fetch"),
 }
-_VERIFIER = ("mendgym_harbor.py", "mendgym_launch.py", "mendgym_report.py", "mendgym_modules.py", "mendgym_external.py")
+_GUEST_NAME = re.compile(r"\bmendgym_\w+")
 
 
 def write_task(task: Task, folder: Path) -> None:
@@ -79,10 +79,20 @@ def write_task(task: Task, folder: Path) -> None:
         "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
         "tests/task.json": json.dumps(checks),
     }
-    for name in (*_VERIFIER, program, *(path.name for path in guest_folder().glob("*js"))):
-        files[f"tests/{name}"] = (guest_folder() / name).read_text()
+    files |= {f"tests/{name}": text for name, text in _guest_files("mendgym_harbor.py", program).items()}
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
+
+
+def _guest_files(*programs: str) -> dict[str, str]:
+    """The text of these guest programs, and of every guest file that they name, directly or through others."""
+    folder, found, waiting = guest_folder(), {}, [*programs]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found[name] = (folder / name).read_text(encoding="utf-8")
+            for stem in _GUEST_NAME.findall(found[name]):
+                waiting += [path.name for path in folder.glob(f"{stem}.*")]
+    return found
 
 
 def _environment(project: Project, repo: Path) -> str:
