@@ -9,6 +9,7 @@ import threading
 import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 PASSWORD = "open-sesame-4711"
 LOGIN = base64.b64encode(f"user:{PASSWORD}".encode()).decode()
@@ -17,7 +18,7 @@ LOGIN = base64.b64encode(f"user:{PASSWORD}".encode()).decode()
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
-        body = self.server.files.get(self.path)
+        body = self.server.files.get(unquote(self.path))
         if self.server.private and self.headers["Authorization"] not in (f"Basic {LOGIN}", f"Bearer {PASSWORD}"):
             self.send_response(401)
             body = None
@@ -84,6 +85,25 @@ def python_index(archives):
 
     pages = {f"/simple/{name}/": page(name) for name in (file.partition("-")[0] for file in archives)}
     return lambda url: pages | {f"/files/{file}": data for file, data in archives.items()}
+
+
+def npm_registry(*packages):
+    """Each package is its manifest and its other files."""
+
+    def make_files(url):
+        files, pages = {}, {}
+        for manifest, others in packages:
+            name, version = manifest["name"], manifest["version"]
+            path = f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
+            files[path] = tarball("package", {"package.json": json.dumps(manifest)} | others)
+            dist = {"tarball": url + path, "shasum": hashlib.sha1(files[path]).hexdigest()}
+            page = pages.setdefault(f"/{name}", {"name": name, "versions": {}, "time": {}})
+            page["versions"][version] = manifest | {"dist": dist}
+            page["time"][version] = manifest.get("published", "2020-01-01T00:00:00Z")
+            page["dist-tags"] = {"latest": version}
+        return files | {path: json.dumps(page).encode() for path, page in pages.items()}
+
+    return make_files
 
 
 def go_proxy(url):

@@ -15,7 +15,6 @@ from mendgym.encoding import decode, encode
 from mendgym.sandbox.cache import cache_folder, entry, hand_over
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter, Limits, RunResult
-from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BuildError, Project
 
@@ -35,8 +34,8 @@ _REMEDIES = {
 _OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
 _REGISTRY_TROUBLE = re.compile(
     r"(?i)connection (refused|reset)|timed out|dns error|resolve host|no such host|certificate|unauthori[sz]ed"
-    r"|forbidden|failed to fetch|bad gateway|service unavailable"
-    r"|\bE(40[13]|5\d\d|CONN\w+|NOTFOUND|AI_AGAIN)\b|_FETCH_(40[13]|5)"
+    r"|forbidden|failed to fetch|bad gateway|service unavailable|failed dependency"
+    r"|\bE(40[13]|424|5\d\d|CONN\w+|NOTFOUND|AI_AGAIN)\b|_FETCH_(40[13]|424|5)"
 )
 _LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 
@@ -93,7 +92,7 @@ class Build:
             )
         except subprocess.TimeoutExpired as error:
             raise self.failure(f"{argv[0]} took more than {_FETCH_TIMEOUT_S} seconds.") from error
-        self._record(argv, printed := decode(done.stdout + done.stderr))
+        self.record(argv, printed := decode(done.stdout + done.stderr))
         if done.returncode:
             failure = FetchError(*self.failure(printed, fetch_remedy(printed)).args)
             failure.printed = printed
@@ -113,7 +112,7 @@ class Build:
         hand_over(output)
         interpreter = environment.interpreter._replace(output=str(output))
         done = executor.run(replace(environment, interpreter=interpreter, reserves_memory=True), argv, stdin, _LIMITS)
-        self._record(argv, done.output)
+        self.record(argv, done.output)
         if done.exit_code:
             raise self.failure("It ran out of time." if done.timed_out else done.output, remedy_for(done.output))
         return done
@@ -123,7 +122,7 @@ class Build:
         advice = f"{remedy} (see --settings). The whole log is {self.log}."
         return BuildError(f"Building {self.label} failed:\n{ending}\n{advice}")
 
-    def _record(self, argv: Sequence[str], printed: str) -> None:
+    def record(self, argv: Sequence[str], printed: str) -> None:
         with self.log.open("ab") as file:
             file.write(encode(without_logins(f"$ {shlex.join(argv)}\n{printed}\n")))
 
@@ -181,7 +180,7 @@ def in_image(project: Project, settings: SandboxSettings) -> Environment:
     workdir = "" if settings.image else runtime.workdir
     return Environment(
         interpreter=Interpreter(python, image=settings.image or runtime.image, workdir=workdir),
-        snapshot=snapshot_of(project.clone, project.commit) if project.clone and not workdir else "",
+        snapshot="" if workdir else project.snapshot,
         # Its commands lie beside its interpreter, as if its environment were active.
         search_paths={"PATH": [os.path.dirname(python)] if "/" in python else []},
     )

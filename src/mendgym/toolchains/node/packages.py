@@ -1,107 +1,128 @@
-"""Install a project's packages with its own package manager, which is shown its manifests and runs no script."""
+"""Install a project's packages with its own package manager, in the sandbox. A relay on the host fetches for it."""
 
 import json
-import os
 import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from functools import lru_cache
 from pathlib import Path
 
-from mendgym.sandbox.cache import entry, key_of
+from mendgym.encoding import decode
+from mendgym.sandbox.cache import key_of, remove
 from mendgym.sandbox.executor import Executor
-from mendgym.toolchains.building import Build, built, hand_over_all
-from mendgym.toolchains.external import Tools, files_like, write_tree
+from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.toolchains.building import Build, built, fetch_remedy, hand_over_all
+from mendgym.toolchains.external import Tools
 from mendgym.toolchains.model import BuildError, Project
-from mendgym.toolchains.node.scripts import read_manifest
+from mendgym.toolchains.node.manifests import LOCKS, manifests_of
+from mendgym.toolchains.node.relay import find_npm, relaying
+from mendgym.toolchains.node.releases import Release, is_older, own_folder_serves
+from mendgym.trees.git import git
 
-_LOCKS = ("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
-_READ = re.compile(
-    rf"{'|'.join(map(re.escape, _LOCKS))}|pnpm-workspace\.yaml|\.npmrc|(\.yarn/)?patches/[^/]*\.patch"
-    r"|(?!(.*/)?(node_modules|_*fixtures?_*)/)(.*/)?package\.json"
-)
-_KEYS = re.compile(r"name|version|private|bin|workspaces|overrides|resolutions|pnpm|\w*[dD]ependencies(Meta)?")
-# A project's other settings could name a program to run, or a host to send the user's token to.
-_SAFE_SETTING = re.compile(r"(?m)^[\w-]*(hoist|peer|node-linker|workspace)[\w\[\]-]*\s*=[^$\n]*$")
 _PNPM_BY_LOCK = {"5": "7", "6": "8", "9": "10"}
+_OURS = ".mendgym"  # in the layer: the relay's sockets while it is made, and then the list of releases
+_VARIABLES = {
+    "CI": "1",
+    "npm_config_ignore_scripts": "true",
+    "npm_config_update_notifier": "false",
+    "npm_config_audit": "false",
+    "npm_config_fund": "false",
+}
 
 
 def dates(project: Project) -> list[str]:
     """Without a lock file, the commits of a quarter first try to share the packages of its last day."""
     as_of = project.runtime.as_of
-    if not (as_of and project.runtime.build) or any(name in project.tree for name in _LOCKS):
+    if not (as_of and project.runtime.build) or any(name in project.tree for name in LOCKS):
         return [as_of]
     day = date.fromisoformat(as_of)
     end = (date(day.year, (day.month + 2) // 3 * 3, 28) + timedelta(4)).replace(day=1) - timedelta(1)
     return [*dict.fromkeys([str(end), as_of])] if end < date.today() else [as_of]
 
 
-def installed(project: Project, tools: Tools, executor: Executor | None = None) -> Path | None:
-    """A layer with `node_modules`, unless the project needs none."""
-    files = _manifests(project)
-    if not any("ependencies" in text for path, text in files.items() if path.endswith("package.json")):
+def installed(project: Project, tools: Tools, executor: Executor) -> Path | None:
+    """A layer with `node_modules`, unless the project needs none. It holds no release that may have the fix."""
+    manifests = manifests_of(project)
+    if not any("ependencies" in text for path, text in manifests.files.items() if path.endswith("package.json")):
         return None
-    as_of = "" if files.keys() & {*_LOCKS} else project.runtime.as_of
+    as_of = project.runtime.as_of
+    linked = _layer(project, tools, executor, f"{as_of}T23:59:59Z" if as_of and not manifests.lock else "")
+    needed = sorted({release.name for release in _releases(linked) if not own_folder_serves(project, release)})
+    # If a bug was laid over the commit, even an old release has the right code.
+    if not needed or not project.clone or project.laid_files:
+        return linked
+    with suppress(BuildError):  # a dependency may not have been published yet
+        kept = _layer(project, tools, executor, "" if manifests.lock else _time_of(project), needed)
+        if all(is_older(project, release) for release in _releases(kept) if release.name in needed):
+            return kept
+    return linked
+
+
+def _layer(project: Project, tools: Tools, executor: Executor, before: str, keep: Sequence[str] = ()) -> Path:
+    """With packages from `before` a time. Releases of the project become links, but for those named in `keep`."""
+    manifests = manifests_of(project)
+    command, variables = _command(manifests.files, before)
+    job = {"command": command, "folders": manifests.folders, "own": manifests.own, "repo": project.repo, "keep": keep}
+
+    def remedy_for(printed: str) -> str:
+        if absent := ", ".join(path for path in manifests.absent if Path(path).name in printed):
+            return f"The project depends on {absent}, which its commit lacks. Name another source in `packages`"
+        return fetch_remedy(printed)
 
     def install(build: Build, layer: Path) -> None:
-        env = {"PATH": f"{tools.programs}{os.pathsep}{os.environ.get('PATH', os.defpath)}", "CI": "1"}
-        env |= {"npm_config_cache": str(entry("downloads", "npm")), "npm_config_ignore_scripts": "true"}
-        registry = build.fetch(["npm", "config", "get", "registry"], env=env).strip().rstrip("/")
-        write_tree(layer, files)
-        if "yarn.lock" in files:  # which, unlike the others, does not follow the user to another registry
-            write_tree(
-                layer, {"yarn.lock": re.sub(r'(?<=resolved ")https?://registry\.[^/]+', registry, files["yarn.lock"])}
-            )
-        command, settings = _command(files, as_of, registry)
-        build.fetch(command, layer, env | settings)
-        for path in (*files, *_LOCKS):
-            (layer / path).unlink(missing_ok=True)
-        hand_over_all(layer)
+        mounts = *tools.folders, find_npm(tools).parent.parent
+        interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, mounts),))
+        files = [
+            File(path, _for_yarn(text) if "yarn.lock" in manifests.files else text)
+            for path, text in manifests.files.items()
+        ]
+        environment = Environment(interpreter=interpreter, files=files, env=_VARIABLES | variables)
+        ours = layer / _OURS
+        ours.mkdir()
+        ours.chmod(0o755)
+        with relaying(build, tools, ours, manifests.files.values()) as registries:
+            stdin = json.dumps(job | {"registries": registries, "sockets": _OURS})
+            done = build.in_sandbox(executor, environment, ["python", "mendgym_install.py"], layer, stdin, remedy_for)
+        if ours.is_symlink():
+            raise build.failure("It left a link where a folder belongs.")
+        remove(ours)
+        ours.mkdir()
+        (ours / "releases.json").write_text(done.report)
+        hand_over_all(ours)
 
-    name = key_of(tools.version, as_of, files)
+    name = key_of(tools.version, job, manifests.files, executor.settings.sandbox)
     return built("layers", name, f"the packages of {project.repo or 'the project'}", install)
 
 
+def _for_yarn(text: str) -> str:
+    """Yarn reads a local git repository without git's help, so it is given the relay's address for it."""
+    return text.replace("git+file://", "git+ssh://relay/file://")
+
+
+def _releases(layer: Path) -> list[Release]:
+    """The published copies of the project that the package manager installed."""
+    return [Release(**release) for release in json.loads((layer / _OURS / "releases.json").read_bytes())]
+
+
 @lru_cache(maxsize=64)
-def _manifests(project: Project) -> dict[str, str]:
-    files = dict(files_like(project, _READ))
-    if (root := read_manifest(files.get("package.json", ""))) is None:
-        raise BuildError("The project's package.json is not a JSON object.")
-    has_members = "workspaces" in root or "pnpm-workspace.yaml" in files
-    for path in [path for path in files if path.endswith("/package.json")]:
-        if has_members:
-            files[path] = _cut_down(read_manifest(files[path]) or {})
-        else:
-            del files[path]
-    for wanted in project.runtime.packages:
-        name, _, version = wanted[1:].partition("@")
-        root.setdefault("devDependencies", {})[wanted[0] + name] = version or "*"
-    files["package.json"] = _cut_down(root if has_members else root | {"version": "0.0.0"})
-    files[".npmrc"] = "".join(f"{line[0]}\n" for line in _SAFE_SETTING.finditer(files.get(".npmrc", "")))
-    if "pnpm-workspace.yaml" in files:
-        files["pnpm-workspace.yaml"] = re.sub(r"(?m)^.*\$\{.*", "", files["pnpm-workspace.yaml"])
-    return files
+def _time_of(project: Project) -> str:
+    return decode(git(project.clone, "show", "--no-patch", "--format=%cI", "--end-of-options", project.commit)).strip()
 
 
-def _cut_down(manifest: dict[str, object]) -> str:
-    return json.dumps({key: value for key, value in manifest.items() if _KEYS.fullmatch(key) and value})
-
-
-def _command(files: dict[str, str], as_of: str, registry: str) -> tuple[list[str], dict[str, str]]:
+def _command(files: Mapping[str, str], before: str) -> tuple[list[str], dict[str, str]]:
     """With the variables that it needs. pnpm and Yarn come from the registry, in a version that reads the lock."""
-    run = ["npm", "exec", "--yes", f"--prefix={entry('downloads', 'npm')}"]
+    run = ["sh", "-c", 'npm install --global --prefix ~/manager "$0" && PATH=~/manager/bin:$PATH "$@"']
     if lock := files.get("pnpm-lock.yaml"):
         written = re.search(r"lockfileVersion: '?(\d+)", lock)
         version = _PNPM_BY_LOCK.get(written[1] if written else "", "latest")
         options = "--ignore-scripts", "--ignore-pnpmfile", "--no-frozen-lockfile", "--config.engine-strict=false"
-        store = f"--store-dir={entry('downloads', 'pnpm')}"
-        return [*run, f"--package=pnpm@{version}", "--", "pnpm", "install", *options, store], {}
+        return [*run, f"pnpm@{version}", "pnpm", "install", *options, "--store-dir=~/store"], {}
     if "__metadata:" in files.get("yarn.lock", ""):
-        env = {"YARN_NODE_LINKER": "node-modules", "YARN_NPM_REGISTRY_SERVER": registry, "YARN_ENABLE_TELEMETRY": "0"}
-        env |= {"YARN_ENABLE_IMMUTABLE_INSTALLS": "0", "YARN_GLOBAL_FOLDER": str(entry("downloads", "yarn"))}
-        return [*run, "--package=@yarnpkg/cli-dist@4", "--", "yarn", "install", "--mode=skip-build"], env
+        env = {"YARN_NODE_LINKER": "node-modules", "YARN_ENABLE_TELEMETRY": "0", "YARN_ENABLE_IMMUTABLE_INSTALLS": "0"}
+        return [*run, "@yarnpkg/cli-dist@4", "yarn", "install", "--mode=skip-build"], env
     if "yarn.lock" in files:
-        options = "--ignore-scripts", "--ignore-engines", "--pure-lockfile", f"--registry={registry}"
-        env = {"YARN_CACHE_FOLDER": str(entry("downloads", "yarn")), "YARN_DISABLE_SELF_UPDATE_CHECK": "true"}
-        return [*run, "--package=yarn@1", "--", "yarn", "install", *options], env
-    dated = [f"--before={as_of}T23:59:59Z"] if as_of else []
-    return ["npm", "install", "--ignore-scripts", "--include=dev", "--force", "--no-audit", "--no-fund", *dated], {}
+        command = [*run, "yarn@1", "yarn", "install", "--ignore-scripts", "--ignore-engines", "--pure-lockfile"]
+        return command, {"YARN_DISABLE_SELF_UPDATE_CHECK": "true"}
+    dated = [f"--before={before}"] if before else []
+    return ["npm", "install", "--ignore-scripts", "--include=dev", "--force", *dated], {}
