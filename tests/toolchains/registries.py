@@ -106,30 +106,43 @@ def npm_registry(*packages):
     return make_files
 
 
-def go_proxy(url):
-    manifest, packed = "module example.test/helper\n", io.BytesIO()
+def go_module(path, version, files):
+    manifest, packed = files.get("go.mod", f"module {path}\n"), io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr("example.test/helper@v1.0.0/go.mod", manifest)
-        archive.writestr("example.test/helper@v1.0.0/helper.go", "package helper\n\nconst Two = 2\n")
-    files = {"info": b'{"Version": "v1.0.0"}', "mod": manifest.encode(), "zip": packed.getvalue()}
-    return {f"/example.test/helper/@v/v1.0.0.{kind}": body for kind, body in files.items()}
+        for name, text in (files | {"go.mod": manifest}).items():
+            archive.writestr(f"{path}@{version}/{name}", text)
+    served = {"info": json.dumps({"Version": version}).encode(), "mod": manifest.encode(), "zip": packed.getvalue()}
+    return {f"/{path}/@v/{version}.{kind}": body for kind, body in served.items()}
+
+
+def go_proxy(url):
+    return go_module("example.test/helper", "v1.0.0", {"helper.go": "package helper\n\nconst Two = 2\n"})
+
+
+def crates(*releases):
+    """Each release is a name of four letters or more, a version, its files, and the versions that it needs by name."""
+    files = {}
+    for name, version, sources, needs in releases:
+        manifest = f'[package]\nname = "{name}"\nversion = "{version}"\n[dependencies]\n'
+        manifest += "".join(f'{other} = "{wanted}"\n' for other, wanted in needs.items())
+        packed = files[f"/crates/{name}/{version}/download"] = tarball(
+            f"{name}-{version}", {"Cargo.toml": manifest} | sources
+        )
+        deps = [
+            {"name": other, "req": wanted, "features": [], "optional": False, "default_features": True}
+            for other, wanted in needs.items()
+        ]
+        about = {
+            "name": name,
+            "vers": version,
+            "deps": deps,
+            "features": {},
+            "cksum": hashlib.sha256(packed).hexdigest(),
+        }
+        page = f"/{name[:2]}/{name[2:4]}/{name}"
+        files[page] = files.get(page, b"") + json.dumps(about).encode() + b"\n"
+    return lambda url: files | {"/config.json": json.dumps({"dl": f"{url}/crates"}).encode()}
 
 
 def cargo_registry(build_script):
-    sources = {
-        "Cargo.toml": '[package]\nname = "helper"\nversion = "1.0.0"\n',
-        "src/lib.rs": "pub const TWO: i32 = 2;\n",
-        "build.rs": build_script,
-    }
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for path, text in sources.items():
-            member = tarfile.TarInfo(f"helper-1.0.0/{path}")
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    about = {"name": "helper", "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
-    return lambda url: {
-        "/config.json": json.dumps({"dl": f"{url}/crates"}).encode(),
-        "/he/lp/helper": json.dumps(about | {"cksum": hashlib.sha256(packed.getvalue()).hexdigest()}).encode(),
-        "/crates/helper/1.0.0/download": packed.getvalue(),
-    }
+    return crates(("helper", "1.0.0", {"src/lib.rs": "pub const TWO: i32 = 2;\n", "build.rs": build_script}, {}))

@@ -6,13 +6,15 @@ from datetime import date
 import pytest
 from canaries import Canary
 from registries import PASSWORD, python_index, serving, tarball, wheel
-from support import commit
+from support import commit, git, write_files
 
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
+from mendgym.task import Runtime
 from mendgym.toolchains.building import built
-from mendgym.toolchains.model import BuildError
+from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.python import packages
+from mendgym.toolchains.python.environment import in_checkout
 from mendgym.toolchains.python.packages import Installer
 
 FOR_UV = (
@@ -159,6 +161,15 @@ def test_a_packages_commands_start_the_environments_interpreter(executor, resolv
     }
     _, python = resolve(wheel("tool", files), "tool")
     assert printed(executor, python, "import os; os.system('tool')") == "here\n"
+
+
+def test_an_interpreter_that_a_repository_brings_is_not_used(tmp_path):
+    write_files(tmp_path, {".venv/bin/python": "#!/bin/sh\n"})
+    project = Project(Runtime())
+    git(tmp_path, "init", "-q")
+    assert in_checkout(project, tmp_path).runtime.python
+    commit(tmp_path, {})
+    assert not in_checkout(project, tmp_path).runtime.python
 
 
 def test_a_real_package_without_a_wheel_is_built(executor):

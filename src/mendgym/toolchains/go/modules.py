@@ -1,15 +1,33 @@
-"""Download the modules that a Go project requires."""
+"""Download the modules that a Go project requires. `go mod download` runs none of their code."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from mendgym.sandbox.cache import key_of, staging
+from mendgym.encoding import decode
+from mendgym.sandbox.cache import key_of, remove, staging
 from mendgym.toolchains.building import Build, built, hand_over_all
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import Project
+from mendgym.toolchains.releases import changed_layer, package_files
 
 MANIFESTS = re.compile(r"(.*/)?go\.(mod|sum|work|work\.sum)|vendor/modules\.txt")
+_MODULES = ".mendgym/go/modules"
+_MODULE_LINE = re.compile(r'(?m)^\s*module\s+"?([^\s"]+)')
+_MAJOR_VERSION = re.compile(r"[/.]v\d+$")
+
+
+class _Release(NamedTuple):
+    """A published version of one of the project's own modules."""
+
+    archive: Path
+    unpacked: Path
+    module: str
+    own_module: str  # which differs if the major versions do
+    own_folder: str
 
 
 def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> Path | None:
@@ -20,11 +38,56 @@ def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> Path |
         return None
 
     def download(build: Build, layer: Path) -> None:
-        env = {"GOMODCACHE": str(layer / ".mendgym/go/modules"), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
+        env = {"GOMODCACHE": str(layer / _MODULES), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
         with staging() as scratch:
             write_tree(scratch, manifests)
             for folder in needy:
                 build.fetch([str(tools.programs / "go"), "mod", "download"], scratch / folder, env)
+        remove(layer / _MODULES / "cache/vcs")  # whole clones, with their later commits and their remotes' addresses
         hand_over_all(layer)
 
-    return built("layers", key_of(needy, manifests), f"the modules of {project.repo or 'the project'}", download)
+    name = key_of(_MODULES, needy, manifests)
+    return _without_releases(
+        project, built("layers", name, f"the modules of {project.repo or 'the project'}", download)
+    )
+
+
+def _without_releases(project: Project, layer: Path) -> Path:
+    """A commit can require only what was published before it. Such a release has the fix only if a bug is laid on."""
+
+    def replace_releases(copy: Path) -> None:
+        for release in _releases(project, layer):
+            own = package_files(project, release.own_folder, "go.mod")
+            imports = re.compile(rf'"{re.escape(release.own_module)}(?=["/])')
+            files = {path: imports.sub(f'"{release.module}', text) for path, text in own.items()}
+            files["go.mod"] = decode((copy / release.archive).with_suffix(".mod").read_bytes())
+            (copy / release.archive).unlink()  # Go checks only the hash that it has noted beside the archive
+            remove(copy / release.unpacked)
+            write_tree(copy / release.unpacked, files)
+
+    is_as_committed = project.clone and not project.laid_files
+    if is_as_committed or not _releases(project, layer):
+        return layer
+    return changed_layer(layer, project, replace_releases)
+
+
+@lru_cache(maxsize=64)
+def _releases(project: Project, layer: Path) -> list[_Release]:
+    """With paths inside the layer."""
+    own = dict(_own_modules(files_like(project, MANIFESTS)))
+    by_family = {_MAJOR_VERSION.sub("", module).lower(): module for module in own}
+    downloads, found = layer / _MODULES / "cache/download", []
+    for archive in sorted(downloads.rglob("@v/*.zip")):
+        escaped = archive.parent.parent.relative_to(downloads).as_posix()
+        module = re.sub(r"!(.)", lambda letter: letter[1].upper(), escaped)
+        if own_module := module if module in own else by_family.get(_MAJOR_VERSION.sub("", module).lower()):
+            unpacked = Path(_MODULES, f"{escaped}@{archive.stem}")
+            found.append(_Release(archive.relative_to(layer), unpacked, module, own_module, own[own_module]))
+    return found
+
+
+def _own_modules(manifests: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each one's path and folder. Those in `testdata` only pose as modules."""
+    for path, text in manifests.items():
+        if path.endswith("go.mod") and "testdata/" not in path and (line := _MODULE_LINE.search(text)):
+            yield line[1], posixpath.dirname(path)

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from mendgym.sandbox.cache import key_of, staging
-from mendgym.sandbox.executor import Executor, SandboxSettings
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.pythons import find_python
 from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.model import BuildError
@@ -29,9 +29,8 @@ _MOST_LIFTS = 4
 _RECIPE = 2  # in each environment's key, so that none is used whose interpreter was not checked
 
 
-def environment_of(python: str, lock: Sequence[str], as_of: str, executor: Executor | None = None) -> str:
+def environment_of(python: str, lock: Sequence[str], as_of: str, executor: Executor) -> str:
     """The interpreter of an environment that has exactly these packages. `as_of` dates the tools that build them."""
-    executor = executor or Executor(SandboxSettings())
 
     def install(build: Build, folder: Path) -> None:
         installer = Installer(build, executor, folder, python, date.fromisoformat(as_of) if as_of else date.today())

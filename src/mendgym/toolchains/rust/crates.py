@@ -1,13 +1,19 @@
-"""Vendor the crates that a Rust project depends on."""
+"""Vendor the crates that a Rust project depends on. `cargo vendor` runs none of their code."""
 
+import json
+import os
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from mendgym.sandbox.cache import key_of, staging
-from mendgym.toolchains.building import Build, built, hand_over_all
+from mendgym.toolchains.building import Build, built, hand_over_all, without_logins
 from mendgym.toolchains.external import Tools, files_like, write_tree
-from mendgym.toolchains.model import Project
+from mendgym.toolchains.model import BuildError, Project
+from mendgym.toolchains.rust.releases import VENDOR, releases_in, without_releases
 
 MANIFESTS = re.compile(r"(.*/)?Cargo\.toml|Cargo\.lock")
 _HAS_DEPENDENCIES = re.compile(r"(?m)^\s*\[.*dependencies(\.|\]\s*(#.*\s+)*[^\s\[#])")
@@ -22,17 +28,46 @@ def vendored(project: Project, tools: Tools) -> Path | None:
         manifests = manifests | {"Cargo.lock": "\n".join(project.runtime.lock) + "\n"}
 
     def vendor(build: Build, layer: Path) -> None:
-        env = {"RUSTC": str(tools.programs / "rustc"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
+        def cargo(*arguments: str) -> str:
+            env = {"RUSTC": str(tools.programs / "rustc"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
+            command = [str(tools.programs / "cargo"), *arguments, f"--manifest-path={scratch}/Cargo.toml"]
+            return build.fetch(command, layer / ".mendgym", env)
+
+        def lock() -> str:
+            return (scratch / "Cargo.lock").read_text(encoding="utf-8")
+
         (layer / ".mendgym/cargo").mkdir(parents=True)
         with staging() as scratch:  # without the project's .cargo folder, which can name programs to run
             write_tree(scratch, dict.fromkeys(_source_paths(project), "") | manifests)
-            command = "vendor", "--respect-source-config", f"--manifest-path={scratch}/Cargo.toml"
-            settings = build.fetch([str(tools.programs / "cargo"), *command], layer / ".mendgym", env)
-            (scratch / "Cargo.lock").rename(layer / "Cargo.lock")
-        (layer / ".mendgym/cargo/config.toml").write_text(settings)
+            settings = cargo("vendor", "--respect-source-config")
+            # Today's release of the project itself may have the fix, so ask for the commit's own version.
+            for release in releases_in(layer, lock()) if "Cargo.lock" not in manifests else ():
+                with suppress(BuildError):
+                    cargo(
+                        "update",
+                        f"--precise={release.own_version}",
+                        f"{release.source}#{release.name}@{release.version}",
+                    )
+                    settings = cargo("vendor", "--respect-source-config")
+            if 'source = "git+' in lock():
+                _refuse_outward_links(build, json.loads(cargo("metadata", "--format-version=1", "--all-features")))
+            write_tree(layer, {"Cargo.lock": without_logins(lock())})
+        write_tree(layer, {".mendgym/cargo/config.toml": without_logins(settings)})
         hand_over_all(layer)
 
-    return built("layers", key_of(manifests), f"the crates of {project.repo or 'the project'}", vendor)
+    layer = built("layers", key_of(VENDOR, manifests), f"the crates of {project.repo or 'the project'}", vendor)
+    return without_releases(project, layer)
+
+
+def _refuse_outward_links(build: Build, metadata: Mapping[str, Any]) -> None:
+    """Cargo vendors whatever a link in a git dependency leads to, which could be the user's credentials."""
+    for crate in metadata["packages"]:
+        if (crate["source"] or "").startswith("git+"):
+            folder = Path(crate["manifest_path"]).parent
+            checkout = next(above for above in folder.parents if above.parent.name == "checkouts").resolve()
+            for link in filter(Path.is_symlink, checkout.rglob("*")):
+                if os.path.exists(link) and not link.resolve().is_relative_to(checkout):
+                    raise build.failure(f"{link.name} in the crate {crate['name']} is a link out of its repository.")
 
 
 @lru_cache(maxsize=8)

@@ -1,0 +1,102 @@
+"""Find the releases of a project's own crates among its dependencies, and replace any that may have the fix."""
+
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mendgym.errors import DataError
+from mendgym.sandbox.cache import remove
+from mendgym.toolchains.external import files_like, write_tree
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.releases import changed_layer, package_files
+from mendgym.trees.git import git
+
+VENDOR = ".mendgym/vendor"
+_MANIFEST = re.compile(r"(.*/)?Cargo\.toml")
+_CHECKSUMS = ".cargo-checksum.json"
+
+
+class Release(NamedTuple):
+    name: str
+    version: str
+    source: str
+    place: str
+    """In the layer."""
+    own_version: str
+
+
+def releases_in(layer: Path, lock: str) -> list[Release]:
+    """The vendored crates that are named like one of the project's, which the lock file lists without a source."""
+    own = {crate["name"]: crate["version"] for crate in _locked(lock) if "source" not in crate}
+    found = []
+    for crate in _locked(lock):
+        name, version = crate["name"], crate["version"]
+        if "source" in crate and name in own:
+            place = f"{VENDOR}/{name}-{version}"
+            place = place if (layer / place).exists() else f"{VENDOR}/{name}"
+            found.append(Release(name, version, crate["source"], place, own[name]))
+    return found
+
+
+def without_releases(project: Project, layer: Path) -> Path:
+    """The layer, or a copy in which each release that may have the fix has the project's own sources."""
+
+    def replace_releases(copy: Path) -> None:
+        for release in _unsafe_releases(project, layer):
+            _replace(project, release, copy / release.place)
+
+    return changed_layer(layer, project, replace_releases) if _unsafe_releases(project, layer) else layer
+
+
+@lru_cache(maxsize=64)
+def _unsafe_releases(project: Project, layer: Path) -> list[Release]:
+    releases = releases_in(layer, (layer / "Cargo.lock").read_text(encoding="utf-8"))
+    if not project.clone or project.laid_files:  # beneath a bug that was laid over the commit, any release is right
+        return releases
+    return [release for release in releases if not _is_older(project, release, layer)]
+
+
+def _is_older(project: Project, release: Release, layer: Path) -> bool:
+    """Whether the commit's own lock file has it, or it was published from the commit or from one before."""
+    pinned = (crate for crate in _locked(project.tree.get("Cargo.lock", "")) if "source" in crate)
+    if (release.name, release.version) in {(crate["name"], crate["version"]) for crate in pinned}:
+        return True
+    with suppress(OSError, ValueError, LookupError, TypeError, DataError):
+        origin = json.loads((layer / release.place / ".cargo_vcs_info.json").read_bytes())["git"]
+        git(project.clone, "merge-base", "--is-ancestor", "--end-of-options", origin["sha1"], project.commit)
+        return not origin.get("dirty")
+    return False
+
+
+def _replace(project: Project, release: Release, place: Path) -> None:
+    """The release's manifest stays, since the lock file goes by it."""
+    manifests = {path: _table(text) for path, text in files_like(project, _MANIFEST).items()}
+    named = (path for path, table in manifests.items() if table.get("package", {}).get("name") == release.name)
+    if not (path := min(named, key=len, default="")):  # a crate that is named by a path outside the project
+        return
+    files = dict(package_files(project, posixpath.dirname(path), "Cargo.toml"))
+    manifest = (place / "Cargo.toml").read_text(encoding="utf-8")
+    if isinstance(edition := manifests[path]["package"].get("edition", "2015"), str):
+        manifest = re.sub(r"(?m)^edition = .*\n", "", manifest)
+        manifest = manifest.replace("[package]\n", f'[package]\nedition = "{edition}"\n', 1)
+    if "build.rs" not in files:
+        manifest = manifest.replace('\nbuild = "build.rs"\n', "\n")
+    checksums = json.loads((place / _CHECKSUMS).read_bytes()) | {"files": {}}
+    remove(place)
+    write_tree(place, files | {"Cargo.toml": manifest, _CHECKSUMS: json.dumps(checksums)})
+
+
+def _locked(lock: str) -> list[Mapping[str, str]]:
+    return list(_table(lock).get("package", ()))
+
+
+def _table(text: str) -> dict[str, Any]:
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(text)
+    return {}
