@@ -4,13 +4,21 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from mendgym.policy.answers import NO_ATTEMPT_ENDINGS, why_no_attempt
+from mendgym.policy.endings import ending_of, is_cut_off
 from mendgym.sources import columns
 from mendgym.sources.completions import reply_text
 from mendgym.sources.layouts import multi_swe
 from mendgym.sources.rows import Row, Source, read_rows
+from mendgym.sources.spelling import respelled
 
 _TEXT_COLUMNS = ("completion", "model_patch")
 _REQUEST_IDS = ("custom_id", "request_id")
+_OTHER_ENDINGS = ("stop_reason", "done_reason")  # Anthropic's and Ollama's. Others put a stop token or a verdict there
+_COLUMNS = (
+    *columns.ID_COLUMNS, *_REQUEST_IDS, *_TEXT_COLUMNS, *_OTHER_ENDINGS, "model_name_or_path", "finish_reason",
+    "prompt", "messages", "response", "choices", "outputs", "error",
+)  # fmt: skip
+_CHOICE_KEYS = ("text", "message", "finish_reason", *_OTHER_ENDINGS)
 
 
 class Reply(NamedTuple):
@@ -28,10 +36,11 @@ def read_replies(source: Source) -> Iterator[Reply]:
 
 def replies_in(row: Row) -> list[Reply]:
     """One for each of its choices, and at least one."""
-    values, task_id = row.values, ""
+    task_id = ""
     try:
         if row.problem:
             raise ValueError(row.problem)
+        values = respelled(row.values, _COLUMNS)
         if not (task_id := _task_id(values)):
             raise ValueError("the row has no 'instance_id'")
         if multi_swe.fits(values):
@@ -56,19 +65,8 @@ def _choices(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     body = body["body"] if body and isinstance(body.get("body"), dict) else body or {}
     choices = body.get("choices") or body.get("outputs")
     if isinstance(choices, list) and all(isinstance(choice, dict) for choice in choices):
-        return [
-            {
-                "completion": choice.get("text") or "",
-                "finish_reason": why_no_attempt(choice) or choice.get("finish_reason"),
-            }
-            | (
-                {"completion": {"role": "assistant"} | choice["message"]}
-                if isinstance(choice.get("message"), dict)
-                else {}
-            )
-            | {"model_name_or_path": values.get("model_name_or_path") or body.get("model")}
-            for choice in choices
-        ]
+        model = {"model_name_or_path": values.get("model_name_or_path") or body.get("model")}
+        return [_in_our_columns(respelled(choice, _CHOICE_KEYS)) | model for choice in choices]
     if "messages" in values:
         return [{}]
     if failure := values.get("error") or body.get("error"):
@@ -76,8 +74,20 @@ def _choices(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     raise ValueError(f"the row has neither 'completion' nor 'model_patch'; its columns are {', '.join(values)}")
 
 
+def _in_our_columns(choice: dict[str, Any]) -> dict[str, Any]:
+    message = choice.get("message")
+    completion = {"role": "assistant"} | message if isinstance(message, dict) else choice.get("text") or ""
+    return {"completion": completion, "finish_reason": why_no_attempt(choice) or _ending(choice)}
+
+
+def _ending(values: Mapping[str, Any]) -> str:
+    if values.get("finish_reason") is None and any(is_cut_off(values.get(name)) for name in _OTHER_ENDINGS):
+        return "length"
+    return ending_of(values.get("finish_reason"))
+
+
 def _reply(place: str, task_id: str, values: Mapping[str, Any]) -> Reply:
-    ending, model = values.get("finish_reason"), str(values.get("model_name_or_path") or "")
+    ending, model = _ending(values), str(values.get("model_name_or_path") or "")
     if ending in NO_ATTEMPT_ENDINGS:
         return Reply(place, task_id, model=model, problem=f"{place}: it ended with {ending}, so it is not the model's.")
     # SWE-bench writes a null patch where a model gave none.

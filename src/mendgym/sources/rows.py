@@ -21,6 +21,7 @@ from typing import IO, Any, NamedTuple
 from mendgym.encoding import saved_text
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.sources.opening import open_rows
+from mendgym.sources.spelling import letters_of
 
 Source = str | os.PathLike[str]
 
@@ -28,10 +29,6 @@ _HUB_NAME = re.compile(r"(?:hf:(?://datasets/)?)?([\w.-]+/[\w.-]+)(?::([\w.-]+))
 _FILE_SUFFIX = re.compile(r"\.(jsonl?|ndjson|parquet|gz|bz2|xz|zst|csv|tsv|txt)$", re.I)
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _CSV_HEADER = re.compile(r'(?i)(^|[,;\t])[" ]*(\w*[ -]?id|patch|completion|model_patch)[" ]*([,;\t\r]|$)')
-_OUR_COLUMNS = frozenset({
-    "id", "instance_id", "problem_statement", "patch", "test_patch", "repo", "base_commit", "files", "completion",
-    "model_patch", "model_name_or_path", "finish_reason", "prompt", "messages",
-})  # fmt: skip
 _SPLIT = re.compile(r"(?:^|/)(train|test|validation|dev)\b")
 _PARQUET_BATCH_ROWS, _SNIFFED_BYTES = 64, 2_048
 
@@ -92,7 +89,7 @@ def _csv_rows(name: str, text: IO[str], first_line: str) -> Iterator[Row]:
     delimiter, number = max(",;\t", key=first_line.count), 1
     lines = csv.reader(text, delimiter=delimiter, skipinitialspace=f"{delimiter} " in first_line, strict=True)
     try:
-        header = [*map(_column_name, next(filter(None, lines)))]
+        header = [cell.strip() for cell in next(filter(None, lines))]
         for cells in lines:
             place, number = f"{name}, line {number + 1}", lines.line_num
             if not "".join(cells).strip():
@@ -102,14 +99,19 @@ def _csv_rows(name: str, text: IO[str], first_line: str) -> Iterator[Row]:
             elif any(map(_NOT_UTF8.search, cells)):
                 yield Row(place, {}, "the row is not UTF-8. Save the file as UTF-8")
             else:
-                yield Row(place, {column: cell or None for column, cell in zip(header, cells, strict=True) if column})
+                yield _csv_row(place, header, cells)
     except csv.Error as error:
         raise DataError(f"{name}, line {lines.line_num}: not valid CSV: {error}.") from error
 
 
-def _column_name(cell: str) -> str:
-    plain = re.sub(r"[ -]", "_", cell.strip()).lower()
-    return plain if plain in _OUR_COLUMNS else cell.strip()
+def _csv_row(place: str, header: list[str], cells: list[str]) -> Row:
+    values: dict[str, Any] = dict.fromkeys(filter(None, header))
+    for column, cell in zip(header, cells, strict=True):
+        if column and cell:
+            if values[column] not in (None, cell):
+                return Row(place, {}, f"two columns are named {column!r}, and they differ. Remove one")
+            values[column] = cell
+    return Row(place, values)
 
 
 def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
@@ -185,7 +187,9 @@ def _document_rows(name: str, text: str) -> Iterator[Row]:
 
 
 def _keyed_row(place: str, key: str, row: object) -> Row:
-    return row_of(place, {"instance_id": key} | row if isinstance(row, dict) else row)
+    if isinstance(row, dict) and letters_of("instance_id") not in map(letters_of, row):
+        row = {"instance_id": key} | row
+    return row_of(place, row)
 
 
 def _parquet_rows(name: str, file: IO[bytes]) -> Iterator[Row]:

@@ -14,6 +14,7 @@ from mendgym.sources import columns
 from mendgym.sources.clones import Clones
 from mendgym.sources.layouts import LAYOUTS, in_our_columns
 from mendgym.sources.rows import Source, read_rows
+from mendgym.sources.spelling import respelled
 from mendgym.task import Runtime, Task
 
 FORMAT_VERSION = 1
@@ -34,6 +35,11 @@ _KNOWN = frozenset({
     "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
     "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from", "exact_text",
 })  # fmt: skip
+# Those, and the columns by which a row of another project gives the same things.
+_COLUMNS = (
+    *sorted(_KNOWN), *columns.ID_COLUMNS, "image", "prompt", "golden_diff", "verification_info", "golden_patch",
+    "gold_patch", "fix_patch", "docker_image", "image_name", "dockerhub_tag", "install_config", "test_cmds",
+)  # fmt: skip
 
 
 class BadTask(NamedTuple):
@@ -61,17 +67,15 @@ def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | B
         try:
             if row.problem:
                 raise ValueError(row.problem)
-            task_id = columns.identifier(row.values)
-            task = task_from_row(row.values)
+            task_id = columns.identifier(respelled(row.values, columns.ID_COLUMNS))
+            values = respelled(row.values, _COLUMNS)
+            task = task_from_row(values)
             task_id = task.id
             if task_id in first_seen:
                 raise ValueError(f"the id {task_id!r} is already used at {first_seen[task_id]}")
             first_seen[task_id] = row.place
-            _announce(path, task, row.values)
-            if known_clones and (layout := LAYOUTS.get(str(task.extra.get("layout")))):
-                task = layout.at_its_base(task, known_clones)
-            if known_clones and task.base_commit:
-                task = _with_clone(task, known_clones)
+            _announce(path, task, values)
+            task = with_clone(task, known_clones)
             if task.missing_clone and not task.clone:
                 gone = f"the clone {task.missing_clone} is not there"
                 _say_once(f"{os.fspath(path)}: {gone}. Pass --clones with its new place.")
@@ -96,7 +100,12 @@ def _say_once(message: str) -> None:
     logging.getLogger("mendgym.notices").info(message)
 
 
-def _with_clone(task: Task, clones: Clones) -> Task:
+def with_clone(task: Task, clones: Clones) -> Task:
+    """With the clone that holds its base, if any are given. Raises `ValueError` if it needs one that is not there."""
+    if clones and (layout := LAYOUTS.get(str(task.extra.get("layout")))):
+        task = layout.at_its_base(task, clones)
+    if not (clones and task.base_commit):
+        return task
     try:
         return replace(task, clone=clones.holding(task.repo, task.base_commit))
     except ValueError:
@@ -107,12 +116,12 @@ def _with_clone(task: Task, clones: Clones) -> Task:
 
 def task_from_row(row: Mapping[str, Any]) -> Task:
     """Raises `ValueError` with the cause."""
-    row = _with_exact_text(row)
+    row = _with_exact_text(respelled(row, _COLUMNS))
     version = row.get("mendgym_task") or FORMAT_VERSION
     if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
         raise ValueError(f"the row has task format {version!r}; this mendgym reads up to {FORMAT_VERSION}. Upgrade it")
     names = ", ".join(row)
-    row = in_our_columns(row)
+    row = respelled(in_our_columns(row), _COLUMNS)  # again, for a row that another one wrapped
     statement, gold = columns.text(row, "problem_statement"), columns.text(row, "patch")
     if not (gold.strip() or _runtime(row).release):
         raise ValueError(f"no gold patch in 'patch', and the row fits no layout that is known; the columns are {names}")
@@ -194,6 +203,7 @@ def _runtime(row: Mapping[str, Any]) -> Runtime:
     if not isinstance(settings, dict):
         raise ValueError("'test_runtime' must be an object")
     defaults = asdict(Runtime())
+    settings = respelled(settings, tuple(defaults))
     values: dict[str, Any] = {}
     for name, value in settings.items():
         if name not in defaults:

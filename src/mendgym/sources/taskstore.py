@@ -38,6 +38,9 @@ class TaskStore:
     def __len__(self) -> int:
         return len(self._spans)
 
+    def values(self) -> Iterator[Task]:
+        return (unpack(self.packed(task_id)) for task_id in self._spans)
+
     def fault(self, task_id: str) -> str | None:
         """Why replies to this id cannot be scored. A repeated id is a fault: either task could be meant."""
         return self._faults.get(task_id) or (None if task_id in self._spans else f"no task has the id {task_id!r}.")
