@@ -9,7 +9,7 @@ from minisweagent.exceptions import Submitted
 from pydantic import BaseModel
 
 from mendgym.episodes.tools import ROOT
-from mendgym.integrations.scoring import shared_grader
+from mendgym.integrations.scoring import refuse_misplaced, shared_grader
 from mendgym.task import Task
 from mendgym.verdict import Verdict
 from mendgym.workspace.model import COMMAND_TIMEOUT_S
@@ -30,6 +30,7 @@ class Config(BaseModel):
 class Environment:
     def __init__(self, task: Task, settings: Mapping[str, Any] | None = None, **config: Any) -> None:
         """`settings` are the flags of `mendgym score`. The tests are run unless they say otherwise."""
+        refuse_misplaced(config.keys() - {"timeout", "image"}, "in the second argument, as a dict")
         self.config = Config(**config)
         self._workspace = shared_grader({"run": True, **(settings or {})}).workspace(task)
 

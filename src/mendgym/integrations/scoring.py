@@ -1,14 +1,16 @@
 """What the adapters share: the reward's settings, tasks as text, and verdicts as numbers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
 from mendgym.episodes.model import AgentSettings
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.sources.taskfile import task_from_row
+from mendgym.grade.settings import OPTIONS
+from mendgym.sources.clones import Clones
+from mendgym.sources.taskfile import task_from_row, with_clone
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict, was_applied
 
@@ -28,20 +30,31 @@ def agent_setup(options: Mapping[str, Any]) -> tuple[Grader, AgentSettings]:
     return shared_grader({"run": True} | {name: options[name] for name in options.keys() - own}), AgentSettings(**own)
 
 
+def refuse_misplaced(keywords: Iterable[str], place: str) -> None:
+    """Raises `DataError` at a setting of ours among the keywords of a framework, which would ignore it."""
+    ours = {*OPTIONS, *vars(AgentSettings()), "clones", "run_tests"}
+    if misplaced := sorted(ours.intersection(keywords)):
+        raise DataError(f"{misplaced[0]} has no effect there. mendgym's settings go {place}.")
+
+
 @cache
 def _grader(options: tuple[tuple[str, Any], ...]) -> Grader:
     return Grader.from_options(dict(options))
 
 
 @lru_cache(maxsize=64)
-def read_task(text: str) -> Task:
+def read_task(text: str, clones: Clones | None = None) -> Task:
     """From a task row in JSON, or from a bare gold diff. Raises `DataError`."""
     if not text.lstrip().startswith("{"):
         return Task(id="ground truth", gold=text)
     try:
-        return task_from_row(json.loads(text))
+        task = task_from_row(json.loads(text))
     except ValueError as error:
         raise DataError(f"not a task row: {error}.") from error
+    try:
+        return with_clone(task, clones) if clones else task
+    except ValueError as error:
+        raise DataError(f"task {task.id}, and {error}.") from error
 
 
 def figures(verdict: Verdict) -> dict[str, float]:

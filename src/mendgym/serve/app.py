@@ -110,7 +110,7 @@ class MendEnvironment(Environment):
         return TurnObservation(**shown | {"prompt": as_unicode(prompt), "feedback": as_unicode(step.feedback)})
 
 
-class Batch(BaseModel):
+class Batch(BaseModel, extra="forbid"):
     replies: list[dict[str, Any]] = Field(max_length=MAX_BATCH)
     """Rows as a file of replies has them."""
 
