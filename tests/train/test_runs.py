@@ -19,6 +19,7 @@ from mendgym.train.config import load_config
 from mendgym.train.log import TrainingLog
 from mendgym.train.metrics import warnings
 from mendgym.train.run import train
+from mendgym.verdict import REWARD_VERSION
 
 ADAPTER = "adapters/repair/adapter_model.safetensors"
 
@@ -251,3 +252,16 @@ def test_a_version_1_checkpoint_resumes(model, tmp_path, monkeypatch):
         int(state["step"])
         for state in torch.load(folder / "checkpoints/round-00002/optimizer.pt")["optimizer"]["state"].values()
     } == {2}
+
+
+def test_a_run_of_an_earlier_reward_goes_on_and_its_log_tells_the_versions_apart(configure, tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("mendgym.train.log.REWARD_VERSION", 2)
+        train(load_config(configure(rounds=1, evaluation__tasks=[])), tmp_path / "run", 1, lambda event: None)
+    for rounds in (2, 3):
+        train(load_config(configure(rounds=rounds, evaluation__tasks=[])), tmp_path / "run", 1, lambda event: None)
+    events = [event for event in read_rows(tmp_path / "run/log.jsonl") if event["kind"] in ("round", "warning")]
+    assert [(event["kind"], event["reward_version"]) for event in events] == [
+        ("round", 2),
+        *((kind, REWARD_VERSION) for kind in ("warning", "round", "round")),
+    ]

@@ -12,6 +12,14 @@ Prompt = Sequence[Message]
 _SIGNAL = 1e-6
 
 
+class ToolPrompt(list[Message]):
+    """A prompt that offers tools, which the chat template writes out."""
+
+    def __init__(self, messages: Sequence[Message], tools: list[Any]) -> None:
+        super().__init__(messages)
+        self.tools = tools
+
+
 @dataclass(frozen=True)
 class Rollout(Completion):
     tokens: tuple[int, ...] = ()

@@ -33,7 +33,8 @@ from mendgym.policy.model import user_prompt
 from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
-from mendgym.train.groups import Group, Prompt, Rollout, Update
+from mendgym.train.groups import Group, Prompt, Rollout, ToolPrompt, Update
+from mendgym.train.transcripts import Template
 from mendgym.train.treeattention import attend_by_tree
 
 _OPTIMIZER = "optimizer.pt"
@@ -220,7 +221,12 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
 
     def _tokenize_prompts(self, prompts: list[Prompt]) -> Any:
         clean = [[{**m, "content": as_unicode(m["content"])} for m in p] for p in prompts]
-        return super()._tokenize_prompts(clean)
+        tokens, *others = super()._tokenize_prompts(clean)
+        template = Template(self.processing_class, self.chat_template_kwargs)
+        for at, prompt in enumerate(prompts):
+            if isinstance(prompt, ToolPrompt):
+                tokens[at] = template.tokens(prompt, prompt.tools, asks=True)
+        return tokens, *others
 
     def _generate_single_turn(self, *_: object, **__: object) -> Any:
         # A gold patch was not sampled. For NaN, TRL leaves out its correction for vLLM's probabilities.

@@ -13,6 +13,7 @@ from mendgym.runs.output import LOG_NAME, Event, Output, written_rows
 from mendgym.train.config import Config, DriftSettings
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics
+from mendgym.verdict import REWARD_VERSION
 
 FORMAT_VERSION = 1
 # A run may go on with other values for these. Paths may move too: the digest stands for what they held.
@@ -29,6 +30,7 @@ class TrainingLog:
     def __init__(self, folder: Path, on_event: Callable[[Event], None]) -> None:
         self.path, self._on_event = folder / LOG_NAME, on_event
         self.history: list[Metrics] = []
+        self.reward_version = REWARD_VERSION  # of the last event that `rewind` kept
         folder.mkdir(parents=True, exist_ok=True)
         self._lock = os.open(folder, os.O_RDONLY)
         try:
@@ -59,10 +61,22 @@ class TrainingLog:
         if self.path.stat().st_size < size:
             raise DataError(f"{self.path} is shorter than when the last checkpoint was made.")
         os.truncate(self.path, size)
-        self.history = [event["metrics"] for event in read_log(self.path) if event["kind"] == "round"]
+        self.history, self.reward_version = [], 1
+        for event in read_log(self.path):
+            self.reward_version = event.get("reward_version", self.reward_version)
+            if event["kind"] == "round" and self.reward_version == REWARD_VERSION:
+                self.history.append(event["metrics"])
+
+    def note_new_reward(self, round_number: int) -> None:
+        message = (
+            f"Up to round {round_number}, the figures come from version {self.reward_version} of the reward. Later "
+            f"ones come from version {REWARD_VERSION}, so the two cannot be compared."
+        )
+        self.write("warning", round_number, message=message)
 
     def write(self, kind: str, round_number: int, **fields: Any) -> None:
         event = {"mendgym_train": FORMAT_VERSION, "kind": kind, "round": round_number, **fields}
+        event["reward_version"] = REWARD_VERSION
         self._output.write(event)
         if kind == "round":
             self.history.append(fields["metrics"])

@@ -13,7 +13,8 @@ from mendgym.train.groups import Group, Update
 from mendgym.train.log import TrainingLog
 from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics, warnings
 from mendgym.train.selfplay import Game, shuffled
-from mendgym.train.warmstart import Example, warm_up
+from mendgym.train.transcripts import Example
+from mendgym.train.warmstart import warm_up
 
 if TYPE_CHECKING:
     from mendgym.train.learner import Learner

@@ -28,8 +28,9 @@ from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
 from mendgym.train.prompters import DriftPrompter, RepairPrompter
 from mendgym.train.selfplay import Game, State
+from mendgym.train.transcripts import Template
 from mendgym.train.warmstart import examples
-from mendgym.verdict import REWARD_VERSION, mixed_rewards
+from mendgym.verdict import REWARD_VERSION
 
 
 class _TestsAlone(Shaping):
@@ -100,7 +101,8 @@ def _lead(
         repair_prompter = RepairPrompter(rules, lab.grader)
         drift_prompter = DriftPrompter(data.scripts, lab, compact=config.model.compact)
         repair_prompter.prompt((data.tasks or data.real)[0])
-        shown = examples(config, data, repair_prompter, drift_prompter)
+        template = Template(tokenizer, options.chat_template_kwargs or {})
+        shown = examples(config, data, repair_prompter, drift_prompter, template)
         digest = _digest(data)
         if checkpoint and log.started["data"] != digest:
             raise DataError(f"{folder} was started with other tasks or scripts. Use another folder.")
@@ -112,10 +114,10 @@ def _lead(
         log.rewind(checkpoint.log_bytes if checkpoint else 0)
         if checkpoint:
             publish(folder, checkpoint.folder, config.roles, config.keep_checkpoints)
-            if warning := mixed_rewards(log.started.get("reward_version", 1)):
-                log.write("warning", checkpoint.state.round, message=warning)
+            if log.reward_version != REWARD_VERSION and checkpoint.state.round < config.rounds:
+                log.note_new_reward(checkpoint.state.round)
         else:
-            log.write("settings", 0, version=__version__, reward_version=REWARD_VERSION, settings=settings, data=digest)
+            log.write("settings", 0, version=__version__, settings=settings, data=digest)
         learner = Learner(config, options, tokenizer)
         state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
         arena = Arena(learner.sample, payer, lab, workers, examiner)
