@@ -16,6 +16,7 @@ from mendgym import Verdict, drift, load_tasks, score
 from mendgym.drift.corpus import real_index, real_pairs, scripts
 from mendgym.episodes.problem import from_script
 from mendgym.integrations import trl, verl
+from mendgym.verdict import REWARD_VERSION
 
 FORMATS = DATA / "formats"
 PUBLIC = {
@@ -197,7 +198,8 @@ def test_version_1_scores_resume(tmp_path, bubblewrap):
     stored = shutil.copy(FORMATS / "score-1.jsonl", tmp_path)
     replies = write_rows(tmp_path / "replies.jsonl", read_rows(EXAMPLES / "replies.jsonl")[:4])
     mendgym("score", FORMATS / "task-1.jsonl", replies, "--run", "--resume", "-o", stored)
-    assert read_rows(tmp_path / "score-1.jsonl")[:-1] == read_rows(FORMATS / "score-1.jsonl")
+    assert (tmp_path / "score-1.jsonl.reward-1").read_bytes() == (FORMATS / "score-1.jsonl").read_bytes()
+    assert [row["reward_version"] for row in read_rows(tmp_path / "score-1.jsonl")] == [REWARD_VERSION] * 4
 
 
 def test_the_bundled_training_data_is_what_stored_runs_were_started_with():

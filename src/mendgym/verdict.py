@@ -95,16 +95,6 @@ class Verdict:
         return cls(**values)
 
 
-def mixed_rewards(stored_version: int) -> str:
-    """The warning for going on with scores that this version of the reward made, if one is due."""
-    if stored_version == REWARD_VERSION:
-        return ""
-    return (
-        f"the earlier scores come from version {stored_version} of the reward, and the new ones from version "
-        f"{REWARD_VERSION}, so they cannot be compared"
-    )
-
-
 def unscored(outcome: Outcome, cause: object) -> Verdict:
     return Verdict(outcome=outcome, similarity=0.0, reward=None, detail=str(cause))
 

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from mendgym.cli import flags
 from mendgym.errors import DataError
@@ -11,6 +11,10 @@ from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS,
 from mendgym.sandbox.executor import CONTAINERS
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
+from mendgym.sources.taskfile import load_tasks
+from mendgym.sources.taskstore import TaskStore
+from mendgym.task import Task
+from mendgym.toolchains.matching import check_tables
 
 
 def add_sandbox(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +53,16 @@ def grader_of(options: argparse.Namespace) -> Grader:
         return Grader.from_options(given | {"python": _python_of(options)})
     except ValueError as error:
         raise DataError(f"{error}.") from error
+
+
+def checked_tasks(options: argparse.Namespace) -> Iterator[Task]:
+    """The tasks. With --settings they are all read first, to check its tables against them."""
+    tasks = load_tasks(options.tasks, clones=options.clones)
+    if not options.settings:
+        return tasks
+    stored = TaskStore(tasks)
+    check_tables(options.settings, stored.values())
+    return stored.values()
 
 
 def _python_of(options: argparse.Namespace) -> str:

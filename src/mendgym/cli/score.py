@@ -11,7 +11,8 @@ from mendgym.runs.scoring import score_replies
 from mendgym.sources.replies import Reply, read_replies
 from mendgym.sources.taskfile import read_tasks
 from mendgym.sources.taskstore import TaskStore
-from mendgym.verdict import Outcome, Verdict, mixed_rewards
+from mendgym.toolchains.matching import check_tables
+from mendgym.verdict import Outcome, Verdict
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,10 +43,9 @@ def run(options: argparse.Namespace) -> int:
             problems.report(message)
         if not len(tasks):
             raise DataError(f"{options.tasks}: no usable task.")
+        check_tables(grader.settings, tasks.values())
         rows = score_replies(tasks, _replies(options, tasks), grader, output, options.workers, cluster)
         for row in display.with_progress(stack.enter_context(closing(rows)), "scored"):
-            if not summary.counts and (warning := mixed_rewards(row.get("reward_version", 1))):
-                display.stderr.print(f"warning: {warning}. Pass --overwrite to score every reply again.")
             summary.add(row)
             if row["reward"] is None:
                 problems.report(row["detail"])

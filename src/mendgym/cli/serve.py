@@ -19,6 +19,7 @@ from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.serve.gate import Gate, is_loopback
 from mendgym.sources.taskstore import TaskStore
+from mendgym.toolchains.matching import check_tables
 
 TOKEN_VARIABLE = "MENDGYM_TOKEN"
 _LAST_PORT = 65_535
@@ -66,6 +67,10 @@ def run(options: argparse.Namespace) -> int:
         grader,
         _listen(options.host, options.port) as listener,
     ):
+        if len(tasks):
+            check_tables(grader.settings, tasks.values())
+        if grader.run:
+            grader.executor.require_working()
         app = Gate(create_app(dealer, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
         config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)

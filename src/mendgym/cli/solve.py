@@ -35,6 +35,7 @@ from mendgym.solve.solver import SUCCESSES, Solver
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.toolchains.choices import read_settings
+from mendgym.toolchains.matching import check_tables
 from mendgym.trees.folder import FolderTree
 
 _ADJUSTABLE = ("task_tokens", "run_tokens")  # a resumed run may raise these
@@ -85,6 +86,8 @@ def run(options: argparse.Namespace) -> int:
 
     tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
+    check_tables(grader.settings, tasks.values())
+
     def stream() -> Iterable[Problem]:
         return [single] if single else (problems.from_task(grader.prepared(tasks[name])) for name in tasks)
 
@@ -118,6 +121,9 @@ def run(options: argparse.Namespace) -> int:
         ),
     ):
         log.require_unchanged(digests)
+        is_finished = all(log.earlier(name, "result", 0) for name in digests)
+        if (agent or settings.test_attempts) and not (is_finished or cluster):
+            grader.executor.require_working()  # before a token is spent
 
         def result_of(problem: Problem) -> tuple[str, Event]:
             problem = problems.with_files(problem, options.file)
@@ -128,6 +134,8 @@ def run(options: argparse.Namespace) -> int:
             except MendgymError as error:
                 if single or (isinstance(error, PolicyError) and not isinstance(error, PromptError)):
                     raise
+                if isinstance(error, SandboxError) and not cluster:
+                    grader.executor.require_working()  # or every task would fail in the same way
                 display.stderr.print(display.plain(f"{problem.id}: {error}"))
                 return problem.id, {"reason": "error", "patch": ""}
 

@@ -4,9 +4,11 @@ import errno
 import fcntl
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -57,6 +59,18 @@ class Output:
             size = end
             yield row
         os.truncate(self.path, size)
+
+    def set_aside(self, label: str) -> Path:
+        """Move the rows so far to a new file beside the output, whose path it returns."""
+        names = (f"{self.path.name}.{label}{f'-{number}' if number else ''}" for number in count())
+        aside = next(path for path in map(self.path.with_name, names) if not os.path.lexists(path))
+        descriptor = self._open()
+        with whole(aside, "refuse") as new, new.open("wb") as copy, self.path.open("rb") as rows:
+            shutil.copyfileobj(rows, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        os.ftruncate(descriptor, 0)
+        return aside
 
     def write(self, row: Mapping[str, Any]) -> None:
         data = memoryview(_line(row))

@@ -1,10 +1,13 @@
 """Score a stream of replies: one row for each, in order, whatever is wrong with any of them."""
 
 import hashlib
+import logging
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import Any, NamedTuple, TypeVar
 
 from mendgym.errors import DataError
@@ -14,15 +17,20 @@ from mendgym.runs.output import Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply
 from mendgym.sources.rows import Source, read_rows
+from mendgym.sources.spelling import respelled
 from mendgym.sources.taskfile import digest_of
 from mendgym.sources.taskstore import TaskStore, unpack
 from mendgym.task import Task
-from mendgym.verdict import Outcome, Verdict, unscored
+from mendgym.verdict import REWARD_VERSION, Outcome, Verdict, unscored
 
 FORMAT_VERSION = 1
 _BATCH_REPLIES = 64
 _BATCH_BYTES = 4_000_000
 _KEPT_CHARS = 20_000  # of the gold and of a refused reply, which a row holds for the report
+_KEYS_TELL_GIVEN_DEFAULTS = 3  # from this version of the reward on
+_COLUMNS = ("mendgym_score", "instance_id", "model_name_or_path", *unscored(Outcome.ERROR, "").to_row())
+
+_log = logging.getLogger("mendgym.notices")
 
 ScoreRow = dict[str, Any]
 Read = TypeVar("Read")
@@ -51,10 +59,11 @@ def read_scores(source: Source) -> Iterator[Score]:
 def read_score_rows(source: Source, read: Callable[[ScoreRow], Read]) -> Iterator[Read]:
     """What `score_replies` wrote. Raises `DataError` at any other row, and at one that `read` fails on."""
     for row in read_rows(source):
-        if row.problem or row.values.get("mendgym_score") != FORMAT_VERSION:
-            raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
         try:
-            yield read(row.values)
+            values = respelled(row.values, _COLUMNS)
+            if row.problem or values.get("mendgym_score") != FORMAT_VERSION:
+                raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
+            yield read(values)
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
 
@@ -67,26 +76,55 @@ def score_replies(
     workers: int,
     cluster: Cluster | None = None,
 ) -> Generator[ScoreRow, None, None]:
-    """Yield every row: first those that `output` already has, then each new one once it is written."""
-    stream, runs_tests = iter(replies), grader.run
-    if output:
+    """Yield every row: first those that `output` already has, then each new one once it is written.
+
+    An output never holds two versions of the reward. Rather than add to another version's rows, it sets them aside,
+    and scores every reply again. Raises `SandboxError` before any new row if the tests cannot be run at all.
+    """
+    stream, outdated = iter(replies), ""
+    versions = {row.get("reward_version", 1) for row in output.finished_rows()} if output else set()
+    if output and versions <= {REWARD_VERSION}:
         yield from _finished(output, tasks, stream, grader.resume_key())
+    elif output:
+        checked, stream = tee(stream)
+        deque(_finished(output, tasks, checked, grader.resume_key()), maxlen=0)
+        is_complete = next(checked, None) is None
+        del checked  # or it would keep every later reply in memory
+        if is_complete and len(versions) == 1:
+            _log.info(
+                "%s is complete, with version %s of the reward. --overwrite scores it again.", output.path, *versions
+            )
+            yield from output.finished_rows()
+            return
+        outdated = "-".join(sorted(map(str, versions)))
+    with closing(_scored(tasks, stream, grader, workers, cluster)) as rows:
+        for row in rows:
+            if output and outdated:
+                aside, outdated = output.set_aside(f"reward-{outdated}"), ""
+                _log.info("The reward's version has changed, so all is scored again. %s has the earlier scores.", aside)
+            if output:
+                output.write(row)
+            yield row
+
+
+def _scored(
+    tasks: TaskStore, stream: Iterator[Reply], grader: Grader, workers: int, cluster: Cluster | None
+) -> Generator[ScoreRow, None, None]:
+    runs_tests = grader.run
     batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
     if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
         workers = 1
     with spread(partial(_score_batch, grader), workers, cluster) as (score_batch, workers):
         for rows in ordered_map(score_batch, chain(head, batches), workers, threads=runs_tests or bool(cluster)):
-            for row in rows:
-                if output:
-                    output.write(row)
-                yield row
+            yield from rows
 
 
 def _finished(output: Output, tasks: TaskStore, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
     for number, row in enumerate(output.finished_rows(), 1):
         reply = next(replies, None)
-        if reply is None or row.get("key") != _key(reply, settings):
+        is_older = row.get("reward_version", 1) < _KEYS_TELL_GIVEN_DEFAULTS
+        if reply is None or row.get("key") != _key(reply, settings.partition(" given=")[0] if is_older else settings):
             raise DataError(f"{output.path}, line {number}: it has other replies or settings. Use another output.")
         if row.get("gold"):
             task = None if tasks.fault(reply.task_id) else tasks[reply.task_id]
@@ -136,6 +174,8 @@ def _batches(tasks: TaskStore, replies: Iterator[Reply], size: int) -> Iterator[
 
 def _score_batch(grader: Grader, batch: _Batch) -> list[ScoreRow]:
     settings, rows = grader.resume_key(), []
+    if grader.run:
+        grader.executor.require_working()
     for reply in batch.replies:
         task = None if reply.problem else unpack(batch.tasks[reply.task_id])
         verdict = unscored(Outcome.BAD_INPUT, reply.problem)

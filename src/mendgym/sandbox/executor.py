@@ -1,17 +1,19 @@
 """Run commands in the sandbox that the user chose. There is no falling back from one to another."""
 
 import os
+import subprocess
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 
+from mendgym.encoding import decode
 from mendgym.sandbox.bubblewrap import Bubblewrap
 from mendgym.sandbox.cache import cache_folder, entry_holding, guest_folder, identity
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.container import Container
-from mendgym.sandbox.model import Environment, Limits, OutageError, Run, RunResult, SandboxError
+from mendgym.sandbox.model import Environment, Interpreter, Limits, OutageError, Run, RunResult, SandboxError
 from mendgym.sandbox.shell import Shell
 from mendgym.sandbox.unisolated import Unisolated
 
@@ -23,6 +25,7 @@ SANDBOXES: dict[str, Callable[[Sequence[str]], Sandbox]] = {
     "unisolated": lambda mounts: Unisolated(),
 }
 CONTAINERS = ("docker", "podman")
+_REMEDY = "`mendgym doctor` checks a sandbox, and --sandbox chooses another."
 
 
 def usable_cores() -> int:
@@ -52,6 +55,7 @@ class Executor:
         self.settings = SandboxSettings(**{key.name: getattr(settings, key.name) for key in fields(SandboxSettings)})
         self._sandbox: Sandbox | None = None
         self._opening, self._is_closed = threading.Lock(), False
+        self._works = False
         self.slots: AbstractContextManager[object] = nullcontext()
         """Held for each run. A semaphore here caps the runs at a time."""
 
@@ -80,6 +84,26 @@ class Executor:
             except SandboxError:
                 self.sandbox.retire_idle()
             return self._while_stored(run)
+
+    def require_working(self) -> None:
+        """Raises `SandboxError`, with the remedy, if nothing at all can be run. Once it has passed, it is free."""
+        if self._works:
+            return
+        settings = self.settings
+        try:
+            if settings.sandbox in CONTAINERS and not settings.image:  # each task names its own
+                self._require_engine()
+            else:
+                self.run(Environment(interpreter=Interpreter(settings.python, image=settings.image)), ["true"])
+        except SandboxError as error:
+            raise SandboxError(f"No test can be run, since the sandbox does not work. {error}\n{_REMEDY}") from error
+        self._works = True
+
+    def _require_engine(self) -> None:
+        _ = self.sandbox  # opening it checks that the engine is installed
+        done = subprocess.run([self.settings.sandbox, "version"], stdin=subprocess.DEVNULL, capture_output=True)
+        if done.returncode:
+            raise SandboxError(decode(done.stderr).strip())
 
     def _while_stored(self, run: Run) -> RunResult:
         layers = *run.layers, *run.overlays.values()

@@ -42,6 +42,8 @@ class Sieve:
 
     def measure(self, task: Task) -> Task | Skip:
         samples = self.settings.samples
+        if self.grader.run or self.agent:
+            self.grader.executor.require_working()
         try:
             if self.grader.run:  # before any token is spent
                 self.grader.check_for(task.runtime).require_fit(self.grader.prepared(task))

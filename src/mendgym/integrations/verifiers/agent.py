@@ -45,7 +45,7 @@ class AgentTaskset(vf.Taskset[AgentTask, AgentTasksetConfig]):
         config = self.config
         if not config.tasks:
             raise DataError("name the task file with --env.taskset.tasks.")
-        single.grader_of(config.task)  # a bad value is found before training starts
+        single.check_settings(config)
         for task, prompt in prompted_tasks(config.tasks, config.clones, 0, agent=config.task.agent()):
             yield AgentTask(
                 single.RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones), config.task

@@ -18,9 +18,10 @@ from mendgym.integrations.scoring import figures, shared_grader
 from mendgym.policy.model import Completion
 from mendgym.sandbox.defaults import is_given
 from mendgym.sources.completions import reply_text
-from mendgym.sources.taskfile import read_tasks
+from mendgym.sources.taskfile import load_tasks, read_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
+from mendgym.toolchains.matching import check_tables
 from mendgym.verdict import Verdict
 
 # verifiers' default is a cloud sandbox. The agent here only chats, and patches run in mendgym's own sandbox.
@@ -43,6 +44,11 @@ _loading = threading.Lock()
 
 def grader_of(config: Any) -> Grader:
     return shared_grader({name: value for name in OPTIONS if (value := getattr(config, name)) is not None})
+
+
+def check_settings(taskset: Any) -> None:
+    """Find a bad value, or a table that matches no task, before training starts."""
+    check_tables(grader_of(taskset.task).settings, load_tasks(taskset.tasks, clones=taskset.clones))
 
 
 def completion_of(trace: Any) -> Completion:
@@ -109,7 +115,7 @@ class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
         config = self.config
         if not config.tasks:
             raise DataError("name the task file with --env.taskset.tasks.")
-        grader_of(config.task)  # a bad value is found before training starts
+        check_settings(config)
         for task, prompt in prompted_tasks(
             config.tasks, config.clones, config.max_tokens, compact=config.compact, evidence=config.evidence
         ):
