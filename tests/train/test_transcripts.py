@@ -100,5 +100,7 @@ def test_only_the_assistants_turns_bear_a_loss(
 def test_a_conversation_that_teaches_nothing_is_refused(tmp_path, messages, cause):
     with pytest.raises(DataError, match=f"line 1: .*{cause}"):
         next(
-            read_examples(write_rows(tmp_path / "sft.jsonl", [{"Messages": messages}]), ["repair"], Template(None, {}))
+            read_examples(
+                write_rows(tmp_path / "sft.jsonl", [{"Messages": messages}] * 2), ["repair"], Template(None, {})
+            )
         )
