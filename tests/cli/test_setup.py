@@ -77,7 +77,7 @@ def test_score_says_once_that_there_is_no_sandbox(tmp_path, broken, how):
         "score", TASKS, REPLIES, *flags, status=1, env={"PATH": str(tmp_path)} if how == "absent" else broken
     )
     assert done.stderr.count("apt-get install" if how == "absent" else "Permission denied here") == 1
-    assert ("mendgym doctor" in done.stderr, done.stdout, read_rows(out)) == (True, "", [{"old": 1}])
+    assert ("--sandbox" in done.stderr, done.stdout, read_rows(out)) == (True, "", [{"old": 1}])
 
 
 @pytest.mark.parametrize("command", [["solve", "--agent"], ["filter", "--run"], ["validate"]], ids=lambda c: c[0])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from support import diff, mendgym, read_rows, task_for, write_rows
 
-from mendgym import Grader, Limits, Runtime
+from mendgym import DataError, Grader, Limits, Runtime
 from mendgym.integrations.scoring import shared_grader
 from mendgym.sources.taskfile import task_to_row
 from mendgym.toolchains.running import limits_for
@@ -80,3 +80,12 @@ def test_the_rules_as_a_flag_and_on_resuming(tmp_path, bubblewrap):
         assert (
             "other replies or settings" in mendgym(*score, tmp_path / "own.jsonl", "--resume", *flag, status=2).stderr
         )
+
+
+def test_shaping_beside_a_published_formula(tmp_path):
+    assert shared_grader({"baseline": "swe-rl"}).baseline == "swe-rl"
+    with pytest.raises(ValueError, match="takes no other reward option"):
+        shared_grader({"baseline": "swe-rl", "format_penalty": 0.1})
+    (tmp_path / "run.toml").write_text('[repair]\ntasks = ["t"]\nreward = "swe-rl"\n[shaping]\nformat_penalty = 0.1\n')
+    with pytest.raises(DataError, match="is a published formula"):
+        load_config(tmp_path / "run.toml")

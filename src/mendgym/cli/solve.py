@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from mendgym.checks.plan import require_clone
 from mendgym.checks.training.users import STEPS
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
@@ -87,6 +88,8 @@ def run(options: argparse.Namespace) -> int:
     tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
     check_tables(grader.settings, tasks.values())
+    for task in tasks.values():
+        require_clone(task)
 
     def stream() -> Iterable[Problem]:
         return [single] if single else (problems.from_task(grader.prepared(tasks[name])) for name in tasks)

@@ -81,7 +81,7 @@ class Settings(SandboxSettings):
         for name, choices in (("rules", RULES), ("baseline", BASELINES)):
             if getattr(self, name) not in (*choices, getattr(Settings, name)):
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
-        if self.baseline and (self.shaping != Shaping() or self.strict or self.run):
+        if self.baseline and (self.shaping.is_chosen or self.strict or self.run):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
         if self.build and (self.python or self.sandbox in CONTAINERS):
             raise ValueError("--build makes environments on this machine, so it takes neither --python nor a container")
@@ -117,7 +117,7 @@ class Settings(SandboxSettings):
             f"strict={self.strict})"
         )
         chosen = read_settings(self.settings) if self.settings else None
-        newer = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
+        newer: dict[str, object] = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
         if self.run:
             newer["given"] = self._given_as_the_default()
         added = "".join(f" {name}={value}" for name, value in newer.items() if value)

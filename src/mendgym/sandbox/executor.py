@@ -25,7 +25,7 @@ SANDBOXES: dict[str, Callable[[Sequence[str]], Sandbox]] = {
     "unisolated": lambda mounts: Unisolated(),
 }
 CONTAINERS = ("docker", "podman")
-_REMEDY = "`mendgym doctor` checks a sandbox, and --sandbox chooses another."
+_REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
 
 
 def usable_cores() -> int:

@@ -9,8 +9,7 @@ from dataclasses import replace
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE
 from mendgym.sandbox.executor import CONTAINERS, Executor
-from mendgym.sandbox.model import TASK_LIMITS as TASK_LIMITS
-from mendgym.sandbox.model import Environment, File, Limits, RunResult
+from mendgym.sandbox.model import TASK_LIMITS, Environment, File, Limits, RunResult
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.building import with_settings

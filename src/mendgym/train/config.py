@@ -122,7 +122,7 @@ class Config:
             raise ValueError('self-play pays the generator by solve rates, so repair.reward must be "tests" or "both"')
         if self.repair.gold_when_stuck and not self.repair.runs_tests:
             raise ValueError('repair.gold_when_stuck goes by the tests, so repair.reward must be "tests" or "both"')
-        if self.repair.reward in BASELINES and self.shaping != Shaping():
+        if self.repair.reward in BASELINES and self.shaping.is_chosen:
             raise ValueError(f"repair.reward {self.repair.reward!r} is a published formula, and takes no [shaping]")
         if drift and not 0 < drift.seeded_share + drift.real_share < 1 - self.repair.retry_share:
             raise ValueError(

@@ -63,7 +63,7 @@ class TrainingLog:
         os.truncate(self.path, size)
         self.history, self.reward_version = [], 1
         for event in read_log(self.path):
-            self.reward_version = event.get("reward_version", self.reward_version)
+            self.reward_version = event.get("reward_version") or self.reward_version
             if event["kind"] == "round" and self.reward_version == REWARD_VERSION:
                 self.history.append(event["metrics"])
 

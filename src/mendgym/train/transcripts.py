@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
 from mendgym.patch.text import as_unicode
-from mendgym.policy.model import user_prompt
+from mendgym.policy.model import Message, user_prompt
 from mendgym.sources import columns
 from mendgym.sources.rows import read_rows
 from mendgym.sources.spelling import respelled
@@ -16,8 +16,6 @@ from mendgym.train.groups import Prompt, ToolPrompt
 
 _COLUMNS = ("role", "prompt", "completion", "messages", "tools")
 _NO_REPLY = "(no reply)"  # what an export has in place of an empty turn
-
-Turn = dict[str, Any]
 
 
 class Example(NamedTuple):
@@ -35,12 +33,12 @@ class Template(NamedTuple):
     tokenizer: Any
     options: Mapping[str, Any]
 
-    def tokens(self, messages: Sequence[Turn], tools: list[Any], *, asks: bool = False) -> list[int]:
+    def tokens(self, messages: Sequence[Mapping[str, Any]], tools: list[Any], *, asks: bool = False) -> list[int]:
         options = {"tools": tools or None, "add_generation_prompt": asks, "tokenize": False, **self.options}
         text = as_unicode(self.tokenizer.apply_chat_template(list(messages), **options))
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    def shows_calls(self, messages: Sequence[Turn], tools: list[Any]) -> bool:
+    def shows_calls(self, messages: Sequence[Message], tools: list[Any]) -> bool:
         """Many templates leave tool calls out, and some refuse them."""
         from jinja2 import TemplateError
 
@@ -50,7 +48,7 @@ class Template(NamedTuple):
         except (TemplateError, TypeError):
             return False
 
-    def answer(self, prompt: Sequence[Turn], turn: Turn, tools: list[Any]) -> tuple[int, ...]:
+    def answer(self, prompt: Sequence[Message], turn: Message, tools: list[Any]) -> tuple[int, ...]:
         """The tokens that a turn adds to its prompt, up to the one that ends it."""
         asked, answered = self.tokens(prompt, tools, asks=True), self.tokens([*prompt, turn], tools)
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(asked, answered, strict=False)))
@@ -92,11 +90,11 @@ def _examples_in(row: Mapping[str, Any], template: Template) -> Iterator[Example
             yield Example(prompt, turn["content"])
 
 
-def _is_an_answer(message: Turn) -> bool:
+def _is_an_answer(message: Message) -> bool:
     return message["role"] == "assistant" and ("tool_calls" in message or message["content"] not in ("", _NO_REPLY))
 
 
-def _messages(row: Mapping[str, Any], column: str, most: int | None = None) -> list[Turn]:
+def _messages(row: Mapping[str, Any], column: str, most: int | None = None) -> list[Message]:
     value = columns.messages_in(row.get(column))
     value = user_prompt(value) if isinstance(value, str) else value
     if not isinstance(value, list) or not 0 < len(value) <= (most or len(value)) or not all(map(_is_message, value)):
@@ -110,9 +108,9 @@ def _is_message(value: object) -> bool:
     return isinstance(value.get("content"), str) or bool(value.get("tool_calls") and value.get("content") is None)
 
 
-def _for_templates(message: Turn) -> Turn:
+def _for_templates(message: Mapping[str, Any]) -> Message:
     """Without the nulls that a table fills in."""
-    kept = {"role": message["role"], "content": message.get("content") or ""}
+    kept: Message = {"role": message["role"], "content": message.get("content") or ""}
     if message.get("tool_call_id"):
         kept["tool_call_id"] = message["tool_call_id"]
     if message.get("tool_calls"):
@@ -129,7 +127,7 @@ def _call(call: Any) -> dict[str, Any]:
     return {"id": call.get("id") or "", "type": "function", "function": {"name": name, "arguments": given}}
 
 
-def _in_plain_text(messages: Sequence[Turn], tools: list[Any]) -> list[Turn]:
+def _in_plain_text(messages: Sequence[Message], tools: list[Any]) -> list[Message]:
     """With the tools and their calls written out in tags, and their results as the user's turns."""
     texts = [message["content"] for message in messages]
     if tools:

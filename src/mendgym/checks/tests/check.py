@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mendgym.checks.audit.suspects import special_cases
 from mendgym.checks.audit.trap import Trap, set_trap
 from mendgym.checks.model import REMEMBERED_RUNS, CheckResult, CheckSettings, GoldFailsError, cheated
-from mendgym.checks.plan import CLONE_ADVICE, plan_for
+from mendgym.checks.plan import CLONE_ADVICE, lfs_advice, plan_for
 from mendgym.checks.tests.guard import screen
 from mendgym.checks.tests.tally import tally
 from mendgym.checks.timing import LEAST_S, limit_after, require_calm
@@ -314,5 +314,6 @@ def _gold_fails(task: Task, gold: CheckResult) -> GoldFailsError:
         advice = "`mendgym validate` leaves out the tests that cannot pass here."
     elif task.clone:
         advice += " --build makes the task's own environment."
+    advice = f"{lfs_advice(task)} {advice}".lstrip()
     message = f"the gold patch does not pass here either. {gold.detail} {advice}\n{gold.output[-600:]}"
     return GoldFailsError(message.strip(), gold.results)
