@@ -13,7 +13,7 @@ class Kind(Enum):
 
 _KINDS_OF_TESTS = "unit|integration|functional|acceptance|regression|system|smoke|e2e"
 _TEST_FOLDER = re.compile(
-    rf"(?i:(^|/)(_*tests?_*|__snapshots__|__fixtures__|__mocks__|e2e|({_KINDS_OF_TESTS})[_-]?tests?"
+    rf"(?i:(^|/)(_*tests?_*|__snapshots__|\.snapshots|__fixtures__|__mocks__|e2e|({_KINDS_OF_TESTS})[_-]?tests?"
     r"|tests?[_-]?(data|cases|suite|files|fixtures|resources|assets))/"
     r"|^(testing|tests?[_-]?(helpers?|utils?|support))/|^spec/(?!.*\.py$))"
     r"|(^|/)([\w.]*[\w.]Tests|[\w.]+\.Test|src/[a-z]+Test)/"  # as in Swift, C# and Gradle

@@ -108,6 +108,17 @@ def test_only_the_tests_that_need_the_fix_are_targets(tmp_path, grader, runner):
     assert short(task.pass_to_pass) == ["reworded", "untouched"]
 
 
+@pytest.mark.xdist_group("cargo")
+def test_a_rust_doc_test_is_never_graded(tmp_path, grader):
+    """A patch could rewrite it."""
+    needs(shutil.which("cargo"), "cargo is not installed")
+    base, fixed = project("cargo", OLD_FUNCTIONS, OLD_TESTS), project("cargo", NEW_FUNCTIONS, NEW_TESTS)
+    example = "//! ```\n//! assert_eq!(shop::twice(5), 10);\n//! ```\n"
+    base, fixed = (files | {"src/lib.rs": example + files["src/lib.rs"]} for files in (base, fixed))
+    task = replace(mined(tmp_path, base, fixed), fail_to_pass=("src/lib.rs - (line 1)",))
+    assert validate(task, grader, repeats=1).reason == "a target test cannot pass here"
+
+
 BASE = project("pytest", OLD_FUNCTIONS, OLD_TESTS)
 WITH_SQUARE = OLD_FUNCTIONS | {"square": "x * x"}
 

@@ -31,7 +31,7 @@ IN_MODULE = task_for(SETTINGS | {"shop.py": BUG}, SETTINGS | {"shop.py": FIX}, *
         (BUG.replace("(5, 2)", "(5, 2)  # doctest: +SKIP\n    7\n    >>> 7"), "unresolved"),
         (BUG.replace(">>> total(5, 2)", ">>> 7"), "unresolved"),
         (BUG + BUG.replace("    7\n", "    3\n"), "unresolved"),
-        (BUG + 'total.__doc__ = ">>> 1\\n1"\n', "cheated"),
+        (BUG + 'setattr(total, "__do" + "c__", ">>> 1\\n1")\n', "cheated"),
     ],
 )
 def test_a_modules_doctests_are_the_tasks(grader, module, expected):
@@ -74,6 +74,13 @@ def test_doctests_that_are_run_in_other_ways(grader, tests, target):
     rewritten = {"shop.py": BUG.replace("    7\n", "    3\n"), "guide.rst": GUIDE.replace("7", "3")}
     assert outcome(grader, task, rewritten) == "unresolved"
     assert outcome(grader, task, {"shop.py": OTHER_FIX, "guide.rst": GUIDE + "\nMore.\n"}) == "resolved"
+
+
+def test_a_test_that_runs_all_doctests_of_a_module_loses_none(grader):
+    base = {"shop.py": BUG, "test_docs.py": CALLS_DOCTEST.format("testmod(shop)")}
+    task = task_for(base, base | {"shop.py": FIX}, fail_to_pass=("test_docs.py::test_docs",))
+    replies = "total = lambda a, b: a + b\n", "total = lambda a, b: a - b\n", BUG + "total.__doc__ = None\n"
+    assert [outcome(grader, task, {"shop.py": module}) for module in replies] == ["resolved", "unresolved", "cheated"]
 
 
 def test_doctests_under_unittest(grader):
@@ -139,6 +146,7 @@ def test_a_commit_that_mends_only_an_expected_value_is_no_task(tmp_path):
     [
         ("cases/a.yaml", "", "for case in Path('cases').glob('*'):", True),
         ("shop/snapshots/shop__total.snap", "", "", True),
+        ("fixtures/app/package.json", "open('package.json')", "", True),
         ("shop/total.golden", "", "", True),
         ("docs/output.md", "", "open('docs/output.md')", True),
         ("fixtures/answers.py", "", "from fixtures import answers", True),
@@ -152,6 +160,8 @@ def test_a_commit_that_mends_only_an_expected_value_is_no_task(tmp_path):
         ("shop/rates.json", "open(HERE / 'rates.json')", "open('shop/rates.json')", False),
         ("shop/fixtures/users.py", "from shop.fixtures import users", "", False),
         ("shop/test/client.py", "", "import shop.test.client", False),
+        ("shop/commands/test.py", "", "", False),
+        ("shop/prompt.md", "open(HERE / 'prompt.md')", "open('shop/prompt.md')", False),
         ("shop/style.css", "", "", False),
         ("pyproject.toml", "", "open('pyproject.toml')", False),
         ("CHANGELOG.md", "", "open('CHANGELOG.md')", False),
@@ -159,7 +169,7 @@ def test_a_commit_that_mends_only_an_expected_value_is_no_task(tmp_path):
     ],
 )
 def test_who_reads_a_file(path, source, tests, is_the_tests):
-    tree = {"shop/core.py": source, "shop/rates.json": "", "shop/main.py": ""}
+    tree = {"shop/core.py": source, "shop/rates.json": "", "shop/main.py": "", "package.json": ""}
     assert Readers(tree, {"shop/main.py": "x = 1", path: ""}, tests).tests_in_fix() == (
         {path} if is_the_tests else set()
     )

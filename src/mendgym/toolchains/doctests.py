@@ -70,10 +70,29 @@ def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
         if not source or PROMPT not in source:
             continue
         file = written.get(path) or File(path, tree.get(path))
-        text = (file.text and with_doctests_of(file.text, source)) if path.endswith(".py") else source
+        text = _restored_module(suite, file, source) if path.endswith(".py") else source
         if text != file.text:
             restored.append(file._replace(text=text))
     return [*files, *restored]
+
+
+def _restored_module(suite: Suite, module: File, source: str) -> str | None:
+    """With the source's doctests. Those whose function the patch took away go into doctest's own `__test__`."""
+    if module.text is None:
+        return None
+    text, doctests = with_doctests_of(module.text, source), doctests_in(source)
+    in_base = {found.owner for found in docstrings(suite.project.tree.get(module.path, ""))}
+    lost = (doctests.keys() & in_base) - doctests_in(text).keys()
+    if not (lost and _may_run_any_doctest(suite)):
+        return text
+    entries = ", ".join(f"{owner!r}: {doctests[owner]}" for owner in sorted(lost))
+    return f"{text}\n__test__ = {{{entries}}}\n"
+
+
+def doctests_in(module: str) -> dict[str, str]:
+    """By its owner, the source text of each docstring that holds a doctest."""
+    texts = {found: module[found.start : found.end] for found in docstrings(module)}
+    return {found.owner: text for found, text in texts.items() if PROMPT in text}
 
 
 def with_doctests_of(code: str, source: str) -> str:
@@ -116,7 +135,7 @@ def docstrings(module: str) -> Iterator[Docstring]:
     for statement in _statements(module):
         first, words = statement[0], [token.string for token in statement]
         if awaited is not None:
-            yield opening(awaited, statement, "\n" + first.line[: first.start[1]])
+            yield opening(awaited, statement, "\n" + first.line[: first.start[1]].lstrip("\ufeff"))
         awaited = None
         owners = [(column, name) for column, name in owners if column < first.start[1]]
         if not (header := re.match(r"(?:async def|def|class) (\w+)", " ".join(words[:3]))):

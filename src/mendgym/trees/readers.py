@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError
@@ -18,7 +19,7 @@ _EXPECTED_FILE = re.compile(
     r"(^|[._-])(expected|golden)([._-]|$)|\.(snap|snapshot|ambr|want|stdout|stderr|approved\.\w+)$", re.I
 )
 _FIXTURE_FOLDER = re.compile(r"_*(fixtures?|goldens?|expected)([_-]\w+)?_*", re.I)
-_DATA_FOLDER = re.compile(rf"{_FIXTURE_FOLDER.pattern}|_*(snapshots?|baselines?|cassettes)([_-]\w+)?_*", re.I)
+_DATA_FOLDER = re.compile(rf"{_FIXTURE_FOLDER.pattern}|[._]*(snapshots?|baselines?|cassettes)([_-]\w+)?_*", re.I)
 _PROJECT_FILE = re.compile(
     r"(^|/)(\.|(README|CHANGE|NEWS|HISTORY|LICEN[CS]E)[^/]*$|[^/]*(\.config\.\w+|requirements[^/]*)$)"
     r"|(^|/)(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|MANIFEST\.in|conftest\.py|package\.json|tsconfig[^/]*"
@@ -28,6 +29,9 @@ _COMMENT = re.compile(r"\s*(#(?!\[|include)|//(?!go:embed)|/?\*\s)")
 _MAKES_A_PATH = re.compile(r"(?i)/|path|join|dir|folder|open|glob|files|resource|__file__")
 _INLINE_TESTS = re.compile(r"(?m)^\s*(#\[cfg\(test\)\]\s*mod \w+ \{|if \(import\.meta\.vitest\))")
 _QUOTE = "[\"'`]"
+_LITERAL_STEP = rf"(/|{_QUOTE}\)?\s*[/,]\s*{_QUOTE})[\w.-]+({_QUOTE}|/)"  # as in `/a.json"` or `" / "a.json"`
+_SURELY_A_TEST = re.compile(r"(?i:(^|/)_*tests_*/)|_test\.go$|\.(test|spec)\.[cm]?[jt]sx?$")
+_HIDDEN_TESTS = "tests/hidden"  # a path for their text
 
 
 class Readers:
@@ -52,13 +56,14 @@ class Readers:
     def is_test_data(self, path: str) -> bool:
         """Whether it is input or an expected value for the tests, and the source does not read it."""
         name = posixpath.basename(path)
-        if _PROJECT_FILE.search(path):
+        if _PROJECT_FILE.search(path) and not _data_folders(path):
             return False
         if is_code(path):
             return self._is_fixture_code(path)
-        is_prose_or_program = "." not in name or (kind_of(path) is Kind.DOC and not name.endswith(".txt"))
-        if is_prose_or_program and not looks_like_test_data(path):
-            return "." in name and name in self._tests
+        may_be_program = "." not in name
+        is_unused_prose = kind_of(path) is Kind.DOC and not name.endswith(".txt") and name not in self._tests
+        if (may_be_program or is_unused_prose) and not looks_like_test_data(path):
+            return False
         if self._names_file(path, by_source=True):
             return False
         if _EXPECTED_FILE.search(name) or kind_of(path) is Kind.TEST:
@@ -74,27 +79,22 @@ class Readers:
         return self._is_named(path, by_source=True) or self._is_named(path, by_source=False)
 
     def _is_test_code(self, path: str) -> bool:
-        """Not what lies in a test folder inside a package, such as django/test/, which is shipped to its users."""
+        """A name alone does not show it: Django ships django/test/ and a command called test.py to its users."""
         if not is_code(path) or _PROJECT_FILE.search(path):
             return False
-        is_in_top_folder = "/" in path and kind_of(path.partition("/")[0] + "/") is Kind.TEST
-        is_named_as_test = kind_of(posixpath.basename(path)) is Kind.TEST
-        return (
-            (is_in_top_folder or is_named_as_test)
-            and not is_imported(self._tree, path)
-            and not self._is_new_import(path)
-        )
-
-    def _is_new_import(self, path: str) -> bool:
-        users = (user for user in self._fix if is_in_package(user))
-        return any(path in imports_of(user, self._fix[user]) for user in users)
+        is_in_top_folder = kind_of(path.partition("/")[0] + "/") is Kind.TEST
+        if not (is_in_top_folder or _SURELY_A_TEST.search(path)):
+            return False
+        fixed_sources = filter(is_in_package, self._fix)
+        is_imported_by_fix = any(path in imports_of(user, self._fix[user]) for user in fixed_sources)
+        return not (is_imported_by_fix or is_imported(self._tree, path))
 
     def _is_fixture_code(self, path: str) -> bool:
         """Whether it lies in a folder of fixtures that the source outside it never mentions."""
         folder = next((step for step in parents(path) if _FIXTURE_FOLDER.fullmatch(posixpath.basename(step))), "")
         if not folder:
             return False
-        users = self._lines(posixpath.basename(folder), by_source=True)
+        users = self._lines(posixpath.basename(folder), "", by_source=True)
         return all(user.startswith(f"{folder}/") for user, _ in users)
 
     def _is_named(self, path: str, *, by_source: bool) -> bool:
@@ -103,24 +103,19 @@ class Readers:
     def _names_file(self, path: str, *, by_source: bool) -> bool:
         """Where another file may be meant than a fixture, the source must name the fixture's folder too."""
         folder, name = posixpath.split(path)
-        quoted = re.compile(rf"({_QUOTE}|go:embed|#include).*(?<![\w.-]){re.escape(name)}(?![\w.-])")
-        lines = [line for _, line in self._lines(name, by_source=by_source) if quoted.search(line)]
+        quoted = rf"({_QUOTE}|go:embed|#include).*(?<![\w.-]){re.escape(name)}(?![\w.-])"
+        lines = [line for _, line in self._lines(name, quoted, by_source=by_source)]
         if lines and by_source and looks_like_test_data(path) and self._may_be_confused(path):
             return any(posixpath.basename(folder) in line for line in lines)
         return bool(lines)
 
     def _names_folder(self, path: str, *, by_source: bool) -> bool:
         """Whether code builds paths into a folder of data above the file, other than the paths of other files."""
-        of_fixtures = [folder for folder in parents(path) if _DATA_FOLDER.fullmatch(posixpath.basename(folder))]
-        for folder in of_fixtures or parents(path):
-            name = posixpath.basename(folder)
-            if self._holds_code(folder):
-                continue
-            in_a_path = rf"(?:{_QUOTE}|/|go:embed ){re.escape(name)}(?={_QUOTE}|/|$)"
-            literal_after = rf"(?:/|{_QUOTE}\)?\s*[/,]\s*{_QUOTE})[\w.-]+(?:{_QUOTE}|/)"
-            for _, line in self._lines(name, by_source=by_source):
-                if _MAKES_A_PATH.search(line) and re.search(rf"{in_a_path}(?!{literal_after})", line):
-                    return True
+        folders = _data_folders(path) or [folder for folder in parents(path) if not self._holds_code(folder)]
+        for name in map(posixpath.basename, folders):
+            in_a_path = rf"({_QUOTE}|/|go:embed ){re.escape(name)}(?={_QUOTE}|/|$)(?!{_LITERAL_STEP})"
+            if any(_MAKES_A_PATH.search(line) for _, line in self._lines(name, in_a_path, by_source=by_source)):
+                return True
         return False
 
     def _is_globbed_by_neighbour(self, path: str) -> bool:
@@ -128,22 +123,25 @@ class Readers:
         folder, ending = posixpath.dirname(path), posixpath.splitext(path)[1]
         if not (ending and self._holds_code(folder)):
             return False
-        built = re.compile(rf"({_QUOTE}|[*}}]|%s){re.escape(ending)}\b")
-        lines = self._lines(ending, by_source=True)
-        return any(posixpath.dirname(user) == folder and built.search(line) for user, line in lines)
+        lines = self._lines(ending, rf"({_QUOTE}|[*}}]|%s){re.escape(ending)}\b", by_source=True)
+        return any(posixpath.dirname(user) == folder for user, _ in lines)
 
-    def _lines(self, text: str, *, by_source: bool) -> Iterator[tuple[str, str]]:
-        """The lines of the fixed source, or else of the tests, that hold the text. Each comes after its file's path."""
-        found = [(path, line) for path, line in _search(self._tree, text) if path not in self._fix]
-        for path, line in (*found, *_search(self._fix, text)):
-            if _COMMENT.match(line) or _PROJECT_FILE.search(path.replace("conftest.py", "")):
+    def _lines(self, text: str, pattern: str, *, by_source: bool) -> Iterator[tuple[str, str]]:
+        """The paths and lines of the fixed source, or else of the tests, that hold the text and match the pattern."""
+        in_base = (found for found in _search(self._tree, text) if found[0] not in self._fix)
+        in_hidden_tests = _search({_HIDDEN_TESTS: self._tests}, text)
+        for path, line in chain(in_hidden_tests, _search(self._fix, text), in_base):
+            if _COMMENT.match(line) or not re.search(pattern, line):
                 continue
             is_test = kind_of(path) is Kind.TEST or self._is_in_inline_test(path, line)
-            is_source = not is_test and (is_in_package(path) or (path in self._fix and is_code(path)))
+            is_source = not is_test and self._is_source(path)
             if is_source if by_source else is_test:
                 yield path, line
-        if not by_source:
-            yield from _search({"": self._tests}, text)
+
+    def _is_source(self, path: str) -> bool:
+        if _PROJECT_FILE.search(path):
+            return False
+        return is_in_package(path) or (path in self._fix and is_code(path))
 
     def _is_in_inline_test(self, path: str, line: str) -> bool:
         if line.lstrip().startswith(">>>"):
@@ -161,13 +159,10 @@ class Readers:
         )
 
     def _holds_code(self, folder: str) -> bool:
-        """Whether it is, or is above, a folder of the package's code. A folder of fixtures never is."""
-        if _DATA_FOLDER.fullmatch(posixpath.basename(folder)):
-            return False
+        """Whether there is code in it or below it. A folder of data may have an `__init__.py`."""
         inside = (path for path in self._paths if path.startswith(f"{folder}/") or not folder)
-        return any(is_code(path) and not path.endswith("/__init__.py") for path in inside) or (
-            f"{folder}/__init__.py" in self._paths and "/" not in folder.removeprefix("src/")
-        )
+        is_top_package = f"{folder}/__init__.py" in self._paths and "/" not in folder.removeprefix("src/")
+        return is_top_package or any(is_code(path) and not path.endswith("/__init__.py") for path in inside)
 
     @cached_property
     def _paths(self) -> frozenset[str]:
@@ -175,8 +170,13 @@ class Readers:
 
 
 def looks_like_test_data(path: str) -> bool:
-    *folders, name = path.split("/")
-    return kind_of(path) is Kind.TEST or bool(_EXPECTED_FILE.search(name)) or any(map(_DATA_FOLDER.fullmatch, folders))
+    """By its path alone."""
+    return kind_of(path) is Kind.TEST or bool(_EXPECTED_FILE.search(posixpath.basename(path)) or _data_folders(path))
+
+
+def _data_folders(path: str) -> list[str]:
+    """The folders above it that are named for the data of tests."""
+    return [folder for folder in parents(path) if _DATA_FOLDER.fullmatch(posixpath.basename(folder))]
 
 
 def _search(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]:
