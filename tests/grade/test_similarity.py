@@ -288,3 +288,9 @@ def test_baselines_follow_their_formulas():
     assert score_baseline("swe-rl", task, diff(task.files, {"a.py": "x = 2\n", "b.py": "y = 2\n"})).reward == 0.5
     assert score_baseline("prime-rl", task, f"```diff\n{reply}```").reward == pytest.approx(1 - 1 / len(reply))
     assert [score_baseline(name, task, "Words.").reward for name in ("swe-rl", "prime-rl")] == [-1, -1]
+
+
+def test_the_tests_data_in_a_gold_is_no_part_of_the_fix():
+    base, data = FILES | {"fixtures/total.json": "5\n"}, {"fixtures/total.json": "7\n"}
+    task = task_for(base, base | with_code(NEW) | data)
+    assert [similarity(base | part, task) for part in (with_code(NEW), data)] == [1, 0]

@@ -12,11 +12,12 @@ from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.similarity.compare import Target
 from mendgym.similarity.harm import harms
-from mendgym.similarity.notebooks import by_cells
+from mendgym.similarity.notebooks import by_cells, is_notebook
 from mendgym.similarity.reading import Guide, PathFilter, Reading
 from mendgym.similarity.surroundings import Surroundings
 from mendgym.task import Task
 from mendgym.trees.imports import kind_in
+from mendgym.trees.readers import Readers
 
 _HARMLESS_REPAIRS = frozenset({"line_number", "line_endings", "bom", "encoding"})
 # Such a folder inside a package, as django/test/ is, holds tools that are shipped to its users.
@@ -98,10 +99,14 @@ def _prepare(task: Task, whole: Reading, unseen: PathFilter) -> Gold:
     cells = by_cells(whole)
     reading = cells if cells.paths else whole
     paths, tree = whole.paths | reading.paths, task.tree
-    tests = {path for path in paths if kind_of(path) is Kind.TEST}
+    fixed = {file.path: file.after.joined for file in whole.files}
+    of_tests = {path for path in Readers(tree, fixed, task.test_patch).tests_in_fix() if not is_notebook(path)}
+    tests = of_tests | {path for path in paths if kind_of(path) is Kind.TEST}
 
     @lru_cache(maxsize=256)
     def is_source(path: str) -> bool:
+        if path in of_tests:
+            return False
         return bool(_TOOLS_FOR_TESTS.fullmatch(path) and path in tree) or kind_in(tree, path) is Kind.SOURCE
 
     def is_source_or_gold_test(path: str) -> bool:
