@@ -33,7 +33,9 @@ def test_the_agent_loop_trains_on_the_replies_alone_and_names_their_weights(in_v
     overrides = examples_of("docs/integrations/agents.md", "text")[0].split()
     replies = [bash("cat stats.py"), (EXAMPLES / "reply.md").read_text(), bash("submit")]
     short = [*overrides, f"data.max_response_length={len(replies[1]) + 150}"]
-    whole, full = in_verl("verl_agents.py", [(overrides, replies), (short, [replies[1], bash("seq 1000")])])
+    jobs = (overrides, replies, {}), (short, [replies[1], bash("seq 1000")], {}), (overrides, [], {"turns": 5})
+    whole, full, misplaced = in_verl("verl_agents.py", jobs)
+    assert "turns has no effect there" in misplaced
     assert (whole["reward"], whole["trained"]) == (1, "".join(f"{reply}<|im_end|>" for reply in replies))
     assert ("You have 40 turns" in whole["prompt"], "Small statistics" in whole["masked"]) == (True, True)
     assert (full["reward"], "999" in full["masked"]) == (1, False)

@@ -43,8 +43,6 @@ def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> 
         job = f"`python {problem.script}` fails. Repair that script, so that it still does all that it was meant to."
     if problem.project.runtime.steps:
         job += " The command `short-run` runs it with its arguments, and ends its training after a few steps."
-    if problem.project.runtime.release:
-        job += " Ask the libraries themselves, with `dir` and `help`: their files on disk are out of date."
     notes = "\n".join([*problem.notes, notes])
     limits = {"timeout": settings.command_timeout, "turns": settings.turns}
     told = {"issue": problem.statement.strip(), "notes": notes.strip() and f"\n{notes.strip()}\n"}

@@ -29,8 +29,12 @@ class Survey:
         if not problem.script:
             self.related = rank_tests(problem.tree, statement, self.sources[:2], toolchain)[:_RELATED_TEST_FILES]
         self._can_reproduce = toolchain.reproduces and not problem.script
-        if toolchain.picks_tests and self.related and not self.checklists:
-            passing = passing_checklist(problem.project, self.related, grader)
+        tested = [*self.related]
+        for path in self.sources[:2]:  # a source file may hold its own tests, as Rust's do
+            if (marker := toolchain.inline_tests(path)) and marker.search(problem.tree[path]):
+                tested.append(path)
+        if toolchain.picks_tests and tested and not self.checklists:
+            passing = passing_checklist(problem.project, tested, grader)
             self.checklists = [passing] if passing.expected else []
 
     @property

@@ -10,7 +10,7 @@ from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutp
 from verl.experimental.agent_loop.tool_agent_loop import SPEC_DECODE_EXTRA_KEYS
 
 from mendgym.episodes.working import Working
-from mendgym.integrations.scoring import agent_setup, figures, read_task
+from mendgym.integrations.scoring import agent_setup, figures, read_task, refuse_misplaced
 from mendgym.patch.extract import continuing
 from mendgym.policy.model import Completion
 
@@ -23,6 +23,7 @@ class ShellLoop(AgentLoopBase):
     """verl makes one for each rollout. `settings` are the reward's and the agent's."""
 
     def __init__(self, *arguments: Any, settings: Any = None, **others: Any) -> None:
+        refuse_misplaced(others, "under `settings`")
         super().__init__(*arguments, **others)
         self._grader, self._settings = agent_setup({**(settings or {}), "protocol": "text"})
         self._tokens: list[int] = []  # the prompt's, then the response's

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 from hydra import compose, initialize_config_module
+from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 from tiny import byte_tokenizer
@@ -37,14 +38,18 @@ class Client(LLMServerClient):
         return TokenOutput(token_ids=tokens, log_probs=[-1.0] * len(tokens), extra_fields=about)
 
 
-async def play(overrides, replies):
+async def play(overrides, replies, beside_settings):
     with initialize_config_module("verl.trainer.config", version_base=None):
         config = compose("ppo_trainer", [*overrides, "actor_rollout_ref.rollout.name=vllm"])
     agent = config.actor_rollout_ref.rollout.agent
     (entry,) = [e for e in OmegaConf.load(agent.agent_loop_config_path) if e.name == agent.default_agent_loop]
     wrapped = {"trainer_config": DictConfigWrap(config), "data_config": DictConfigWrap(config.data)}
     unused = {"processor": None, "hf_model_type": None, "tools": ToolListWrap([]), "dataset_cls": RLHFDataset}
-    loop = instantiate(entry, server_manager=Client(config, replies), tokenizer=tokenizer, **wrapped, **unused)
+    given = {"server_manager": Client(config, replies), "tokenizer": tokenizer, **wrapped, **unused}
+    try:
+        loop = instantiate(entry, **given, **beside_settings)
+    except InstantiationException as error:
+        return str(error.__cause__)
     output = await loop.run({}, **RLHFDataset(config.data.train_files, tokenizer, config.data)[0])
     marked = list(zip(output.response_ids, output.response_mask, output.response_logprobs, strict=True))
     return {
