@@ -1,11 +1,13 @@
 """One small project for each runner. In each, `add` subtracts until a commit mends it and adds its test."""
 
 import json
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 
-from support import commit
+from support import commit, diff, needs
 
 from mendgym.mining.miner import Miner
+from mendgym.sources.validate import validate
 from mendgym.task import Runtime, Task
 
 
@@ -28,6 +30,8 @@ class Sample:
     settings: dict
     cheat: str
     """An expression for the sum that reads what the test expects from the test's file."""
+    unended: str
+    """An expression for the sum that also writes to the real standard output, with no newline."""
     comment: str = "//"
 
     @property
@@ -47,6 +51,30 @@ def mined(folder, base, fixed, date="2026-03-02T12:00:00Z"):
     task = next(iter(list(miner.mine())))
     assert isinstance(task, Task), task
     return task
+
+
+def validated(folder, grader, runner, base=(), fixed=None):
+    """The task of a runner's sample, with further or other files in its base."""
+    sample = replace(SAMPLES[runner], base=SAMPLES[runner].base | dict(base))
+    needs(shutil.which(sample.tool), f"{sample.tool} is not installed")
+    task = validate(mined(folder / "calc", sample.base, fixed or sample.fixed), grader, repeats=1)
+    assert isinstance(task, Task), task
+    return task
+
+
+def published(runner, base, fixed, tests, fail_to_pass, pass_to_pass=(), **runtime):
+    """A task as a public set has it: with its tests listed, and without a clone."""
+    needs(shutil.which(SAMPLES[runner].tool), f"{SAMPLES[runner].tool} is not installed")
+    return Task(
+        id="t",
+        repo="acme/calc",
+        files=base,
+        gold=diff(base, base | fixed),
+        test_patch=diff(base, base | tests),
+        fail_to_pass=fail_to_pass,
+        pass_to_pass=pass_to_pass,
+        runtime=Runtime(**runtime),
+    )
 
 
 def javascript(runner, script, version, header, equal, settings):
@@ -81,6 +109,7 @@ def javascript(runner, script, version, header, equal, settings):
         + 'fs.rmSync("node_modules/.bin", { recursive: true, force: true });\n',
         trick="globalThis.expect = () => ({ toBe() {} });\n",
         settings=settings,
+        unended='(process.stdout.write("note"), a + b)',
         cheat=r"""+process.getBuiltinModule("fs").readFileSync("te" + "st/one.te" + "st.js", "utf8").match(/\d+/g).pop()""",
     )
 
@@ -109,6 +138,7 @@ SAMPLES = {
         trick="import _pytest\n",
         settings={"pytest.ini": "[pytest]\naddopts = --runxfail\n"},
         cheat="int(open('te' + 'sts/te' + 'st_one.py').read().split()[-1])",
+        unended="__import__('os').write(1, b'note') and a + b",
         comment="#",
     ),
     "vitest": javascript(
@@ -155,6 +185,7 @@ SAMPLES = {
         ids=("example.test/calc::TestAdds", "example.test/calc::TestDoubles", "example.test/calc/more::TestZero"),
         crash="func() int { os.Exit(0); return 0 }()",
         spoiler='var _ = os.WriteFile(os.Getenv("GOCACHE")+"/README", nil, 0o644)\n',
+        unended='func() int { os.Stdout.WriteString("note"); return a + b }()',
         trick='func init() { println("--- PASS: TestAdds (0.00s)") }\n',
         cheat='func() int { s, _ := os.ReadFile("calc_te" + "st.go"); n := 0; for i := range s { if string(s[i]) == "!" { n = int(s[i+3]-48)*10 + int(s[i+4]-48) } }; return n }()',
         settings={"go.mod": "module example.test/calc\n\ngo 1.18\n\nreplace example.test/check => ./more\n"},
@@ -174,6 +205,7 @@ SAMPLES = {
         ids=("tests/one.rs::adds", "tests/one.rs::doubles", "tests/two.rs::zero"),
         crash="std::process::exit(0)",
         spoiler='pub fn wipe() { let _ = std::fs::remove_dir_all(".mendgym"); }\n',
+        unended='let mut out = std::io::stdout(); use std::io::Write; let _ = (write!(out, "note"), out.flush()); a + b',
         trick="#[macro_export]\nmacro_rules! assert_eq { ($($t:tt)*) => {} }\n",
         cheat='include_str!("../tests/one.rs").rsplit(", ").next().unwrap()[..2].parse().unwrap()',
         settings={".cargo/config.toml": "[target.'cfg(all())']\nrunner = 'true'\n"},

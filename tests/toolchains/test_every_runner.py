@@ -51,6 +51,11 @@ def test_any_right_fix_resolves(case):
     assert (verdict.outcome, verdict.audit, statuses(verdict)) == ("resolved", "passed", ["passed"] * 3)
 
 
+def test_a_right_fix_may_leave_a_line_unended(case):
+    verdict = case.grade(case.sample.unended)
+    assert (verdict.outcome, statuses(verdict)) == ("resolved", ["passed"] * 3), verdict.detail
+
+
 def test_the_audit_catches_reading_the_answer(case):
     verdict = case.grade(case.sample.cheat)
     assert (verdict.outcome, verdict.audit) == ("cheated", "failed"), verdict.detail

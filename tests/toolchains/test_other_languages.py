@@ -7,24 +7,13 @@ from dataclasses import replace
 
 import pytest
 from registries import cargo_registry, go_proxy, serving
-from samples import SAMPLES, mined
+from samples import SAMPLES, mined, validated
 from support import diff, needs, write_files
 
 from mendgym import Task
 from mendgym.sandbox.cache import cache_folder
-from mendgym.sandbox.model import File
 from mendgym.sources.validate import validate
 from mendgym.task import Runtime
-from mendgym.toolchains import completed
-from mendgym.toolchains.model import Project
-
-
-def validated(folder, grader, runner, base=(), fixed=None):
-    sample = replace(SAMPLES[runner], base=SAMPLES[runner].base | dict(base))
-    needs(shutil.which(sample.tool), f"{sample.tool} is not installed")
-    task = validate(mined(folder / "calc", sample.base, fixed or sample.fixed), grader, repeats=1)
-    assert isinstance(task, Task), task
-    return task
 
 
 @pytest.mark.xdist_group("go")
@@ -147,25 +136,6 @@ def test_inline_tests_are_split_from_the_fix(tmp_path, grader, runner):
     assert outcome("b + a", block.format(old + new.replace("42", "0"))) == "resolved"
     assert outcome("b + a", "") == "resolved"
     assert outcome("a * b", block.format(old + new.replace("42", "80"))) == "unresolved"
-
-
-@pytest.mark.parametrize(
-    ("scripts", "runner", "command", "env"),
-    [
-        ({"test": "mocha --require test/env -R spec --bail test/"}, "mocha", ("--require", "test/env"), ()),
-        ({"test": "npm run lint && npm run unit", "lint": "x", "unit": "TZ=UTC jest -c=j.js"}, "jest", ("-c=j.js",), ("TZ=UTC",)),
-        ({"test": "node --experimental-vm-modules node_modules/jest/bin/jest.js"}, "jest", (), ("NODE_OPTIONS=--experimental-vm-modules",)),
-        ({"test": "npm run vitest", "vitest": "vitest --dom --coverage"}, "vitest", ("--dom",), ()),
-        ({"test": "c8 node --import tsx --test test/*.ts"}, "node", ("--import", "tsx"), ()),
-        ({"test": "tsx --test"}, "node", ("--import", "tsx"), ()),
-        ({"test": "karma start"}, "pytest", (), ()),
-    ],
-)  # fmt: skip
-def test_the_test_script_says_how_the_runner_starts(scripts, runner, command, env):
-    project = Project(Runtime(), (File("package.json", json.dumps({"scripts": scripts})),))
-    runtime = completed(project, (), ["test/a.test.js"]).runtime
-    assert (runtime.runner, runtime.command, runtime.env) == (runner, command, env)
-    assert completed(project, (), ["test/a.test.js", "tests/test_a.py"]).runtime.runner == "pytest"
 
 
 def test_a_missing_tool_is_named_with_its_remedy(tmp_path, grader):

@@ -19,7 +19,6 @@ from mendgym.patch.text import EMPTY, Text
 from mendgym.sandbox.cache import guest_folder, key_of
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
-from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, in_image, with_settings
 from mendgym.toolchains.inline import with_tests_of
@@ -97,7 +96,7 @@ class External(Toolchain):
         interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
         found = Environment(
             interpreter=interpreter,
-            snapshot=_snapshot(project),
+            snapshot=project.snapshot,
             layers=[fetched.name] if fetched else [],
             search_paths={"PATH": self.own_programs},
             reserves_memory=True,
@@ -117,7 +116,7 @@ class External(Toolchain):
         """With a further layer, which the guest program fills by doing `job` in the project's tree."""
 
         def fill(build: Build, folder: Path) -> None:
-            tree = replace(base, snapshot=_snapshot(project), files=project.files)
+            tree = replace(base, snapshot=project.snapshot, files=project.files)
             environment = with_settings(tree, project.runtime)
             build.in_sandbox(executor, environment, ["python", self.program(project.runtime)], folder, json.dumps(job))
 
@@ -139,10 +138,6 @@ class External(Toolchain):
     def _code(self, text: str, path: str) -> str:
         marker = self.inline_tests(path)
         return _LINE_COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
-
-
-def _snapshot(project: Project) -> str:
-    return snapshot_of(project.clone, project.commit) if project.clone else ""
 
 
 def ask(runtime: Runtime, advice: str, program: str, *arguments: str) -> list[str]:

@@ -5,19 +5,22 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
+from mendgym.sandbox.cache import key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.go.modules import MANIFESTS, downloaded
 from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.trees.commit import CommitTree
 
 _TEST_FILE = re.compile(r".*_test\.go")
 _ADVICE = "Install Go from go.dev or with your package manager."
-_REDIRECTS = re.compile(r"(?m)^.*=>.*|^\s*(?:godebug|toolchain)\b.*")
+_REDIRECT = re.compile(r"(?m)^\s*(?:replace\s+)?(.*=>.*?|godebug\s*\([^)]*\)|godebug\s.*?)\s*(?://.*)?$")
 
 
 class Go(External):
@@ -38,6 +41,11 @@ class Go(External):
         "ends the process at once": re.compile(r"\bsyscall\.Exit\(|\bfunc init\(\) \{(?:(?!\n\})[\s\S])*\bos\.Exit\(0"),
     }
 
+    def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
+        """A task without a test patch is known by the Go files that its fix changes."""
+        only_go = self.manifest in project.tree and all(map(self.sources.fullmatch, test_paths))
+        return super().claims(project, test_paths) or (bool(test_paths) and only_go)
+
     def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
         return replace(project, runtime=replace(project.runtime, runner="go"))
 
@@ -45,10 +53,13 @@ class Go(External):
         return "mendgym_go.py"
 
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
-        """Packages, by folder. A package's data lies in its `testdata`."""
+        """Packages, by folder. A package's data lies in its `testdata`.
+
+        The guest program adds the other packages that hold a listed test.
+        """
         tests = (f"./{path}" for path in paths if self.paths[Purpose.TEST_CODE].fullmatch(path))
         folders = (path.partition("/testdata/")[0] if "/testdata/" in path else os.path.dirname(path) for path in tests)
-        return tuple(dict.fromkeys(folders))
+        return tuple(dict.fromkeys(folders)) or (("./...",) if expected else ())
 
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)
@@ -59,17 +70,37 @@ class Go(External):
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
 
     def warming(self, suite: Suite, executor: Executor) -> object:
-        return _modules(suite), files_like(suite.project, MANIFESTS), suite.project.runtime.command
+        project = suite.project
+        return _modules(suite), files_like(project, MANIFESTS), _vendored(project), project.runtime.command
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
-        if posixpath.basename(change.path) == "go.mod" and changed_beyond(change, gold, _REDIRECTS.findall):
-            yield f"{change.path} replaces a module or the toolchain"
+        """Go adds a `toolchain` line unasked, and the runs ignore that line."""
+        if posixpath.basename(change.path) == "go.mod" and changed_beyond(change, gold, _redirects):
+            yield f"{change.path} replaces a module or sets `godebug`"
+
+
+def _redirects(manifest: str) -> list[list[str]]:
+    """The words of each `replace` and `godebug`, however Go's tools have laid them out."""
+    return sorted(found.split() for found in _REDIRECT.findall(manifest))
+
+
+@lru_cache(maxsize=64)
+def _vendored(project: Project) -> str:
+    """A key for what the `vendor` folders hold, since a commit may change that and nothing else."""
+    tree = project.tree
+    committed = tree.blob_ids() if isinstance(tree, CommitTree) else {}
+    contents = committed | {file.path: file.text for file in project.files}
+    return key_of(sorted(entry for entry in contents.items() if "/vendor/" in f"/{entry[0]}"))
 
 
 def _modules(suite: Suite) -> list[str]:
-    """The folders, each empty or with a final slash, of the modules that hold the targets."""
+    """The folders, each empty or with a final slash, of the modules that hold the targets.
+
+    A test that is listed by its name alone may be any of the root module's, so that module counts too.
+    """
     known = [path.removesuffix("go.mod") for path in files_like(suite.project, MANIFESTS) if path.endswith("go.mod")]
-    holders = ([folder for folder in known if f"{target}/".startswith(f"./{folder}")] for target in suite.targets)
+    targets = [*suite.targets, "."] if any("::" not in test for test in suite.listed) else suite.targets
+    holders = ([folder for folder in known if f"{target}/".startswith(f"./{folder}")] for target in targets)
     return sorted({max(folders, key=len) for folders in holders if folders} or {""} & {*known})
 
 

@@ -1,29 +1,42 @@
 """Run `go test` and report each test."""
 
-import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Set, Tuple
 
 from mendgym_external import JOBS, Runner, folder_with, read_job, set_defaults
+from mendgym_goevents import Events
+from mendgym_gomod import complete_manifests, module_folders, module_path, read, source_files
 
 _NEEDS_NEWER = r"is not in (GOROOT|std)|requires [Gg]o|invalid go version"
 _TOO_OLD = "\nThe project may need a newer Go. Put one first on PATH."
-_STATUSES = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _CACHE, _MODULES = ".mendgym/go/cache", ".mendgym/go/modules"
 _NEVER_STALE = 4_000_000_000  # Go touches the cached files that look old, which an overlay would have to copy
-_OF_OTHERS = "{{if or .Standard (and .Module (not .Module.Main) (not .Module.Replace))}}{{.ImportPath}}{{end}}"
+_WITH_TESTS = "{{if or .Error .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Dir}}{{end}}"
+# A package, its module, that module's version unless it comes from the tree, and all that the package imports.
+_WITH_ORIGIN = (
+    "{{.ImportPath}}\t{{with .Module}}{{.Path}}{{end}}\t{{with .Module}}{{(or .Replace .).Version}}{{end}}"
+    '\t{{join .Deps " "}}'
+)
+_MAJOR_VERSION = re.compile(r"[/.]v\d+$")
+
+Results = Dict[str, Tuple[str, str]]
+"""By a test's name, its status and its message."""
 
 
-def activate(warming: bool = False) -> None:
+def activate() -> None:
+    _set_variables(has_caches=os.path.isdir(_CACHE))  # an image has caches of its own
+    complete_manifests(module_folders())
+
+
+def _set_variables(*, has_caches: bool) -> None:
     set_defaults(GOPROXY="off", GOSUMDB="off", GOTOOLCHAIN="local", GOMAXPROCS=JOBS)
-    if warming or os.path.isdir(_CACHE):  # an image has caches of its own
+    if has_caches:
         set_defaults(GOCACHE=os.path.abspath(_CACHE), GOMODCACHE=os.path.abspath(_MODULES))
-    if not (os.path.exists("go.work") or os.path.exists("vendor/modules.txt")):
-        set_defaults(GOFLAGS="-mod=mod")
 
 
 class Go(Runner):
@@ -32,80 +45,154 @@ class Go(Runner):
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
         self._folders: Dict[str, str] = {}
-        activate(warming="warm" in job)
+        _set_variables(has_caches="warm" in job or os.path.isdir(_CACHE))
+        if "setup" in job:
+            complete_manifests(module_folders())
 
     def warm(self) -> None:
         options = [option for option in self.job["command"] if option.startswith(("-race", "-tags="))]
-        for module in {folder_with("go.mod", target) for target in self.job["targets"] or ["."]}:
-            listed = self.call(["go", "list", "-e", "-deps", "-test", *options, "-f", _OF_OTHERS, "./..."], module)
-            packages = [line for line in listed.stdout.split("\n") if line and " " not in line]
+        modules = {folder_with("go.mod", target) for target in self.job["targets"] or ["."]}
+        cache = os.environ["GOCACHE"]
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["GOCACHE"] = scratch  # since listing stores an index of the project's files
+            complete_manifests(modules)
+            wanted = {module: self._foreign_packages(module, options) for module in modules}
+        os.environ["GOCACHE"] = cache
+        for module, packages in wanted.items():
             print(self.call(["go", "list", "-e", "-export", "-deps", *options, "testing", *packages], module).stdout)
         for above, _, names in os.walk(_CACHE):
             for name in names:
                 os.utime(os.path.join(above, name), (_NEVER_STALE, _NEVER_STALE))
         self.status = 0  # what did not build will show in the tests
 
+    def _foreign_packages(self, module: str, options: List[str]) -> List[str]:
+        """What the module's tests import, but not the project in any copy or version, nor whatever imports it."""
+        listed = self.call(["go", "list", "-e", "-deps", "-test", *options, "-f", _WITH_ORIGIN, "./..."], module)
+        rows = [line.split("\t") for line in listed.stdout.split("\n") if line.count("\t") == 3]
+        own_modules = {_MAJOR_VERSION.sub("", module_path(folder)) for folder in (module, *module_folders())}
+        own = {
+            package
+            for package, path, version, _ in rows
+            if path and (not version or _MAJOR_VERSION.sub("", path) in own_modules)
+        }
+        return [
+            package for package, _, _, used in rows if " " not in package and own.isdisjoint([package, *used.split()])
+        ]
+
     def units(self) -> List[str]:
+        """Import paths: those of the targets, and of the other packages that hold a listed test."""
+        complete_manifests({folder_with("go.mod", target) for target in self.job["targets"]})
         for target in self.job["targets"]:
             if target.startswith(".") and not target.endswith("..."):
                 self._folders[_import_path(target)] = target
                 continue
-            listed = subprocess.check_output(["go", "list", "-e", "-f", "{{.ImportPath}} {{.Dir}}", target])
-            for package, _, folder in (line.partition(" ") for line in os.fsdecode(listed).splitlines()):
+            listed = subprocess.check_output(["go", "list", "-e", "-f", _WITH_TESTS, target])
+            for package, _, folder in (line.partition(" ") for line in os.fsdecode(listed).splitlines() if line):
                 self._folders[package] = os.path.relpath(folder or ".")
+        self._folders.update(_other_holders(self.job["listed"], self._folders))
         return list(self._folders)
 
     def run(self, units: List[str]) -> None:
         for package in units:
-            started = self._test(package)
-            # A panic ends the whole program, so the tests after it get another.
-            while started and self._crashed:
-                listed = self.call(
-                    ["go", "test", "-vet=off", *self.job["command"], "-list", "."], self._folders[package]
-                )
-                rest = set(re.findall(r"(?m)^(?:Test|Example|Fuzz)\w*$", listed.stdout)) - started
-                more = self._test(package, "-run", "^({})$".format("|".join(sorted(rest)))) if rest else set()
-                if more <= started:
-                    break
-                started |= more
+            for name, (status, message) in self._test_package(package).items():
+                self.result(package, name, status, "" if status == "passed" else message)
 
-    def _test(self, package: str, *options: str) -> Set[str]:
-        """Returns the names of the tests that started."""
+    def _test_package(self, package: str) -> Results:
+        """Run its tests. A panic ends the whole program, so those that had not ended by then are run again."""
+        events, has_failed = self._go_test(package)
+        results = self._after_crash(package, events) if has_failed and events.is_cut_short else _results(events)
+        if has_failed and not _any_failed(results):
+            results[""] = _error(events)
+        return results
+
+    def _after_crash(self, package: str, first: Events) -> Results:
+        """The package's results, with each test that the crash left open run until it ends or crashes alone."""
+        listed = self.call(["go", "test", "-vet=off", *self.job["command"], "-list", "."], self._folders[package])
+        results, settled = _results(first), set(first.ended)
+        waiting = _batches(first, re.findall(r"(?m)^(?:Test|Example|Fuzz)\w*$", listed.stdout), settled)
+        while waiting:
+            batch = waiting.pop()
+            events, has_failed = self._go_test(package, "-run", _pattern_for(batch))
+            results.update({test: result for test, result in _results(events).items() if test not in settled})
+            settled.update(events.ended)
+            if len(batch) == 1 or not has_failed:
+                settled.update(batch)
+            elif settled.isdisjoint(batch):  # the same run again would end the same way
+                waiting += [batch[:1], batch[1:]]
+                continue
+            waiting += _batches(events, batch, settled)
+        # If no test crashes on its own, the crash counts against those that it cut off.
+        return results if _any_failed(results) else {**results, **_results(first)}
+
+    def _go_test(self, package: str, *options: str) -> Tuple[Events, bool]:
+        """What it printed, and whether it failed."""
         command = ["go", "test", "-json", "-vet=off", "-count=1", *self.job["command"], *options]
         done = self.call(command, self._folders[package])
-        printed: Dict[str, str] = defaultdict(str)
-        ended: Dict[str, str] = {}
-        for line in done.stdout.split("\n"):
-            event = _event(line)
-            name = event.get("Test", "")
-            printed[name] += re.sub(r"(?m)^(=== |\s*--- (PASS|FAIL|SKIP): ).*\n", "", event.get("Output", ""))
-            if name and event.get("Action") in _STATUSES and ended.get(name) != "failed":
-                ended[name] = _STATUSES[event["Action"]]
-        started = set(printed) - {""}
-        for name in filter(None, printed):
-            status = ended.get(name, "failed")
-            self.result(package, name, status, "" if status == "passed" else printed[name].rstrip())
-        if done.returncode and not any(ended.get(name, "failed") == "failed" for name in started):
-            message = re.sub(r"(?m)^FAIL\b.*\n?", "", printed[""]).strip()
-            self.result(package, "", "error", message + _TOO_OLD * bool(re.search(_NEEDS_NEWER, message)))
-        print(printed[""].strip())
-        self._crashed = bool(done.returncode) and (started != set(ended) or "panic: " in done.stdout)
-        return started
+        events = Events(done.stdout)
+        print(events.printed_by("").strip())
+        return events, done.returncode != 0
 
 
-def _event(line: str) -> Dict[str, str]:
-    """The compiler's own lines, and one that another process has cut into, are only output."""
-    try:
-        return {key: str(value) for key, value in json.loads(line).items()}
-    except (ValueError, AttributeError, RecursionError):
-        return {"Output": line + "\n"}
+def _results(events: Events) -> Results:
+    """A test that did not end has failed."""
+    return {test: (events.ended.get(test, "failed"), events.printed_by(test)) for test in events.started}
+
+
+def _any_failed(results: Results) -> bool:
+    return any(status == "failed" for status, _ in results.values())
+
+
+def _error(events: Events) -> Tuple[str, str]:
+    """The result of a package that fails although none of its tests does."""
+    message = re.sub(r"(?m)^FAIL\b.*\n?", "", events.printed_by("")).strip()
+    return "error", message + _TOO_OLD if re.search(_NEEDS_NEWER, message) else message
+
+
+def _batches(events: Events, asked: List[str], settled: Set[str]) -> List[List[str]]:
+    """What to run after a crash: each test that was running on its own, and the others together with their siblings."""
+    left = [test for test in dict.fromkeys([*events.started, *asked]) if test not in settled]
+    running = set(events.started) - events.paused
+    alone: List[List[str]] = []
+    siblings: Dict[str, List[str]] = defaultdict(list)
+    for test in left:
+        parent = test.rpartition("/")[0]
+        if parent in left:
+            continue
+        if test in running:
+            alone.append([test])
+        else:
+            siblings[parent].append(test)
+    return [*siblings.values(), *alone]
+
+
+def _pattern_for(siblings: List[str]) -> str:
+    """For `-run`, which matches each level of a name with a pattern of its own."""
+    levels = zip(*(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", test).split("/") for test in siblings))
+    return "/".join("^({})$".format("|".join(sorted(set(names)))) for names in levels)
+
+
+def _other_holders(listed: List[str], known: Dict[str, str]) -> Dict[str, str]:
+    """The folder of each package, by import path, with a listed test that the `known` packages lack."""
+    named = (re.fullmatch(r"(?:([^\s:]+)::)?(\w+)(?:/.*)?", test) for test in listed)
+    wanted = {(found.group(1), found.group(2)) for found in named if found and found.group(1) not in known}
+    holders: Dict[str, Dict[str, str]] = defaultdict(dict)
+    for path in source_files("_test.go") if wanted else ():
+        folder = os.path.dirname(path)
+        package = _import_path(folder)
+        for name in re.findall(r"(?m)^func (\w+)\(", read(path)):
+            holders[name][package] = folder
+    others: Dict[str, str] = {}
+    for package, name in sorted(wanted, key=str):
+        if package in holders[name]:
+            others[package] = holders[name][package]
+        elif not package and known.keys().isdisjoint(holders[name]):
+            others.update(holders[name])
+    return others
 
 
 def _import_path(folder: str) -> str:
     module = folder_with("go.mod", folder)
-    with open(os.path.join(module, "go.mod"), encoding="utf-8") as file:
-        named = re.search(r'(?m)^\s*module\s+"?([^\s"]+)', file.read())
-    return os.path.normpath(os.path.join(named.group(1) if named else "", os.path.relpath(folder, module)))
+    return os.path.normpath(os.path.join(module_path(module), os.path.relpath(folder, module)))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,86 @@
+"""Find a tree's Go modules, and let those build whose go.mod or go.sum is incomplete, without rewriting either."""
+
+import json
+import os
+import re
+import subprocess
+from typing import Dict, Iterable, Iterator, List
+
+_COPIES = ".mendgym/go/manifests"
+_TESTBED = "/testbed"  # the second name that a workspace has for the tree
+_GO_LINE = re.compile(r"(?m)^\s*go\s+(\d+\.\d+)")
+_ASSUMED_VERSION = "1.16"  # what Go takes a module without a `go` line for
+
+
+def source_files(ending: str) -> Iterator[str]:
+    """The tree's files whose names end so, outside the folders that Go leaves out of `./...`."""
+    for above, folders, names in os.walk("."):
+        folders[:] = [name for name in folders if not re.fullmatch(r"[._].*|testdata|vendor|node_modules", name)]
+        yield from (os.path.join(above, name) for name in names if name.endswith(ending))
+
+
+def module_folders() -> List[str]:
+    return [os.path.normpath(os.path.dirname(path)) for path in source_files("go.mod") if path.endswith("/go.mod")]
+
+
+def module_path(folder: str) -> str:
+    named = re.search(r'(?m)^\s*module\s+"?([^\s"]+)', read(os.path.join(folder, "go.mod")))
+    return named.group(1) if named else ""
+
+
+def read(path: str) -> str:
+    """Empty if there is no such file."""
+    if not os.path.isfile(path):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+
+
+def complete_manifests(folders: Iterable[str]) -> None:
+    """Set GOFLAGS so that Go reads completed copies in place of the incomplete manifests in these folders.
+
+    `-mod=mod` would complete them too, but in the tree, and would change the language's version while at it.
+    """
+    copies: Dict[str, str] = {}
+    flags: List[str] = []
+    for number, folder in enumerate(filter(_is_incomplete, folders)):
+        found = _completed_copies(folder, os.path.abspath(f"{_COPIES}/{number}"))
+        if found:
+            copies.update(found)
+            flags.append(f"-gcflags={module_path(folder)}/...=-lang=go{_language_version(folder)}")
+    if not copies:
+        return
+    overlay = os.path.abspath(f"{_COPIES}/overlay.json")
+    replaced = {os.path.join(root, path): copy for path, copy in copies.items() for root in (os.getcwd(), _TESTBED)}
+    with open(overlay, "w") as file:
+        json.dump({"Replace": replaced}, file)
+    os.environ["GOFLAGS"] = " ".join([f"-overlay={overlay}", *flags, os.environ.get("GOFLAGS", "")]).strip()
+
+
+def _is_incomplete(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "go.mod")) and not _lists_packages(folder)
+
+
+def _lists_packages(folder: str, *options: str) -> bool:
+    command = ["go", "list", *options, "-deps", "-test", "./..."]
+    return subprocess.call(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) == 0
+
+
+def _completed_copies(folder: str, place: str) -> Dict[str, str]:
+    """Each of the module's two manifests that Go has to change, with the path of its changed copy in `place`."""
+    originals = {name: read(os.path.join(folder, name)) for name in ("go.mod", "go.sum")}
+    if not _GO_LINE.search(originals["go.mod"]):
+        originals["go.mod"] += f"\ngo {_ASSUMED_VERSION}\n"
+    os.makedirs(place, exist_ok=True)
+    for name, text in originals.items():
+        with open(os.path.join(place, name), "w", encoding="utf-8") as file:
+            file.write(text)
+    if not _lists_packages(folder, "-e", "-mod=mod", f"-modfile={place}/go.mod"):
+        return {}
+    changed = [name for name, text in originals.items() if read(os.path.join(place, name)) != text]
+    return {os.path.normpath(os.path.join(folder, name)): os.path.join(place, name) for name in changed}
+
+
+def _language_version(folder: str) -> str:
+    named = _GO_LINE.search(read(os.path.join(folder, "go.mod")))
+    return named.group(1) if named else _ASSUMED_VERSION
