@@ -17,6 +17,7 @@ from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
 _INLINE_TESTS = re.compile(r"^[ \t]*#\[(cfg\((all\()?test\b|(\w+::)?test\b)", re.M)
 _TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
+_SETTINGS = re.compile(r"(.*/)?\.cargo/config(\.toml)?")
 _ADVICE = "Install Rust with rustup or with your package manager."
 
 
@@ -27,7 +28,7 @@ class Rust(External):
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: _TEST_FILE,
         Purpose.RUNNABLE: _TEST_FILE,
-        Purpose.RUNNER_SETTING: re.compile(r"(.*/)?\.cargo/config(\.toml)?"),
+        Purpose.RUNNER_SETTING: _SETTINGS,
     }
     trick_signs = {  # noqa: RUF012
         "redefines an assertion": re.compile(r"(macro_rules!|\bas)\s+((debug_)?assert(_eq|_ne)?|panic)\b"),
@@ -44,22 +45,29 @@ class Rust(External):
         return "mendgym_cargo.py"
 
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
-        """Files. The guest program asks Cargo which of its targets they belong to."""
+        """Files. The guest program asks Cargo which of its targets they belong to, and which hold the listed tests."""
         named = (test.partition("::")[0] for test in expected)
-        return tuple(dict.fromkeys(p for p in (*paths, *named) if p.endswith(".rs") or "/tests/" in f"/{p}"))
+        files = (path for path in (*paths, *named) if path.endswith(".rs") or "/tests/" in f"/{path}")
+        return tuple(dict.fromkeys(files)) or ((self.manifest,) if expected else ())
 
     def inline_tests(self, path: str) -> re.Pattern[str] | None:
         return _INLINE_TESTS if path.endswith(".rs") else None
 
     def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
-        """With all features, and then with the default ones. If the project has no lock file, the task gets one."""
+        """With all features, and then with the default ones. If the project has no lock file, the task gets one.
+
+        The project's own `rustflags` may need a linker or a compiler that is not here, so they are dropped last.
+        """
         runtime, manifests = project.runtime, files_like(project, MANIFESTS)
         fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
         if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project), executor)):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
+        variants = [runtime]
         if not runtime.command and any("[features]" in text for text in manifests.values()):
-            yield replace(runtime, command=("--all-features",))
-        yield runtime
+            variants.insert(0, replace(runtime, command=("--all-features",)))
+        yield from variants
+        if any("rustflags" in text for text in files_like(project, _SETTINGS).values()):
+            yield from (replace(variant, env=("RUSTFLAGS=", *variant.env)) for variant in variants)
 
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
@@ -69,8 +77,8 @@ class Rust(External):
         return vendored(suite.project, self.tools(suite.project.runtime))
 
     def warming(self, suite: Suite, executor: Executor) -> object:
-        runtime = suite.project.runtime
-        return runtime.build and self.fetched(suite, executor) and ("dependencies", runtime.command)
+        project, runtime = suite.project, suite.project.runtime
+        return runtime.build and self.fetched(suite, executor) and (runtime.command, files_like(project, _SETTINGS))
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):

@@ -1,18 +1,20 @@
 """Run `cargo test` and report each test. Doctests are left out, since a patch can rewrite them."""
 
-import json
 import os
 import re
 import subprocess
 import sys
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Optional, Set
 
-from mendgym_external import JOBS, Runner, folder_with, read_job, set_defaults
+from mendgym_crates import Target, blank_own_code, files_declaring, holders_of, tested_targets
+from mendgym_external import JOBS, Runner, read_job, set_defaults
 
-_HOME, _TARGET = ".mendgym/cargo", ".mendgym/target"
-_RESULT = re.compile(r"^test (\S+)(?: - should panic)? \.\.\. (ok|FAILED|ignored)", re.M)
+_HOME, _TARGET, _WRAPPER = ".mendgym/cargo", ".mendgym/target", ".mendgym/rustc"
+# A test that writes to the real standard output may leave its line unended, so a result need not start a line.
+_RESULT = re.compile(r"test (\S+)( - should panic)? \.\.\. (ok|FAILED|ignored)(?:, .*| \(.*| <.*>)?$", re.M)
 _MESSAGE = re.compile(r"^---- (\S+) stdout ----\n(.*?)(?=^---- \S+ stdout ----$|^failures:$)", re.M | re.S)
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+_BARE_NAME = re.compile(r"([\w:#]+)(?: - should panic)?")
 
 
 def activate() -> None:
@@ -20,7 +22,16 @@ def activate() -> None:
     if os.path.isdir(_HOME) or not (os.path.isdir("target") or "CARGO_HOME" in os.environ):  # not in an image
         set_defaults(CARGO_HOME=os.path.abspath(_HOME), CARGO_TARGET_DIR=os.path.abspath(_TARGET))
         set_defaults(CARGO_INCREMENTAL="0", CARGO_PROFILE_DEV_DEBUG="0", CARGO_PROFILE_TEST_DEBUG="0")
-        set_defaults(RUSTFLAGS="--cap-lints=allow")  # old code denies the warnings that newer compilers added
+        _allow_all_lints()
+
+
+def _allow_all_lints() -> None:
+    """Old code denies the warnings that newer compilers added. RUSTFLAGS would displace the project's own flags."""
+    os.makedirs(os.path.dirname(_WRAPPER), exist_ok=True)
+    with open(_WRAPPER, "w") as file:
+        file.write('#!/bin/sh\nexec "$@" --cap-lints=allow\n')
+    os.chmod(_WRAPPER, 0o755)
+    set_defaults(RUSTC_WRAPPER=os.path.abspath(_WRAPPER))
 
 
 class Cargo(Runner):
@@ -28,69 +39,107 @@ class Cargo(Runner):
 
     def __init__(self, job: Dict[str, Any]) -> None:
         super().__init__(job)
-        self._options: Dict[str, List[str]] = {}
+        command = job.get("command", [])
+        split = command.index("--") if "--" in command else len(command)
+        self._options: List[str] = command[:split]
+        self._test_options: List[str] = command[split + 1 :]
+        self._choices: Dict[str, List[str]] = {}
         activate()
 
     def warm(self) -> None:
-        print(self.call(["cargo", "test", "--no-run", "--workspace", *self.job["command"]]).stdout)
-        own = [package["name"] for package in _metadata()["packages"] if not package["source"]]
-        subprocess.check_call(["cargo", "clean", *(f"--package={name}" for name in own)])
+        own = blank_own_code()
+        everything = [] if self._given("--package", "-p") else ["--workspace"]
+        print(self.call(["cargo", "test", "--no-run", *everything, *self._options]).stdout)
+        place = self._given("--profile", "--target") + [word for word in self._options if word in ("--release", "-r")]
+        subprocess.check_call(["cargo", "clean", *place, *(f"--package={name}" for name in sorted(own))])
         self.status = 0  # what did not build will show in the tests
 
     def units(self) -> List[str]:
         """Each target's root file."""
-        packages = {os.path.relpath(one["manifest_path"]): one for one in _metadata("--no-deps")["packages"]}
-        for path in self.job["targets"]:
-            manifest = os.path.normpath(os.path.join(folder_with("Cargo.toml", path), "Cargo.toml"))
-            targets = {os.path.relpath(one["src_path"]): one for one in packages.get(manifest, {}).get("targets", ())}
-            tested = {root: target for root, target in targets.items() if target["test"]}
-            for root in _holders(path, list(tested)):
-                kind, name = tested[root]["kind"][0], tested[root]["name"]
-                choice = f"--{kind}={name}" if kind in ("test", "bin", "example", "bench") else "--lib"
-                self._options[root] = [f"--package={packages[manifest]['name']}", choice]
-        return list(self._options)
+        targets, chosen = tested_targets(), self._given("--test")
+        named = [target for target in targets if [target.choice] == chosen]
+        if named:  # which packages the command selects can decide their features, so it is left to select alone
+            self._choices[named[0].root] = []
+            return list(self._choices)
+        holders = [holder for path in self.job["targets"] for holder in holders_of(path, targets)]
+        for target in (*holders, *self._other_holders(holders, targets)):
+            self._choices[target.root] = [target.package, target.choice]
+        return list(self._choices)
+
+    def _other_holders(self, holders: List[Target], targets: List[Target]) -> List[Target]:
+        """The further targets that have the tests which are listed by their names alone."""
+        missing = {found.group(1) for found in map(_BARE_NAME.fullmatch, self.job["listed"]) if found}
+        if not missing:
+            return []
+        known = [self._tests_in([holder.package, holder.choice]) for holder in dict.fromkeys(holders)]
+        missing = missing.difference(*filter(None, known))
+        files = files_declaring({name.rpartition("::")[2] for name in missing}) if missing else ()
+        likely = [holder for path in files for holder in holders_of(path, targets)]
+        # Macros make tests that no file declares. But where a holder does not build, the rest are probably its own.
+        unlikely = [] if None in known else targets
+        others = []
+        for target in dict.fromkeys([*likely, *unlikely]):
+            if not missing or target in holders:
+                continue
+            tests = self._tests_in([target.package, target.choice])
+            if tests is None and target in likely:
+                others.append(target)
+            elif tests and not tests.isdisjoint(missing):
+                others.append(target)
+                missing -= tests
+        return others
 
     def run(self, units: List[str]) -> None:
         for root in units:
-            reported = self._test(root)
-            if self._crashed:  # an abort ends the whole program, so each of the other tests gets its own
-                listed = re.findall(r"(?m)^(\S+): test$", self._cargo(root, "--list").stdout)
-                for name in sorted(set(listed) - reported):
-                    self._test(root, name)
+            for name in sorted(self._test_together(root)):
+                self._test_alone(root, name)
 
-    def _test(self, root: str, only: str = "") -> Set[str]:
-        # On one thread, a test's own output could come between its name and its result.
-        done = self._cargo(root, "--test-threads=2", *(["--exact", only] if only else []))
-        results, messages = _RESULT.findall(done.stdout), dict(_MESSAGE.findall(done.stdout))
-        for name, word in results:
-            self.result(
-                root, name, _STATUSES[word], re.sub(r"(?m)^note: run with .*", "", messages.get(name, "")).strip()
-            )
-        started = bool(re.search(r"(?m)^running \d+ tests?$", done.stdout))
-        self._crashed = started and not re.search(r"(?m)^test result: ", done.stdout)
-        if only and not results:
-            self.result(root, only, "failed", done.stdout.strip())
-        elif done.returncode and not started:
+    def _test_together(self, root: str) -> Set[str]:
+        """Run a target's tests. Returns those with no result, since an abort ended the run or output cut into it."""
+        # On one thread, a test's own output would come between its name and its result.
+        threads = [] if any(word.startswith("--test-threads") for word in self._test_options) else ["--test-threads=2"]
+        done = self._cargo(root, *threads, *self._test_options)
+        results, messages = _RESULT.findall(done.stdout), _messages(done.stdout)
+        for name, suffix, word in results:
+            self.result(root, name, _STATUSES[word], messages.get(name, ""), [name + suffix] if suffix else [])
+        started = re.search(r"(?m)running (\d+) tests?$", done.stdout)
+        if not started and done.returncode:
             self.result(root, "", "error", done.stdout.strip())
-        print(done.stdout)
-        return {name for name, _ in results}
+        reported = {name for name, _, _ in results}
+        if not started or len(reported) >= int(started.group(1)):
+            return set()
+        return (self._tests_in(self._choices[root]) or set()) - reported
+
+    def _test_alone(self, root: str, name: str) -> None:
+        done = self._cargo(root, "--test-threads=2", "--exact", name)
+        counts = re.findall(r"test result: ok\. (\d+) passed", done.stdout)
+        if done.returncode or not counts:
+            status, message = "failed", _messages(done.stdout).get(name) or done.stdout.strip()
+        else:
+            status, message = "passed" if int(counts[-1]) else "skipped", ""
+        self.result(root, name, status, message, [f"{name} - should panic"])
+
+    def _tests_in(self, choice: List[str]) -> Optional[Set[str]]:
+        """The names of a target's tests, or None if it does not build."""
+        status = self.status
+        done = self.call(["cargo", "test", *choice, *self._options, "--", "--list", *self._test_options])
+        self.status = status
+        return None if done.returncode else set(re.findall(r"(?m)^(\S+): test$", done.stdout))
 
     def _cargo(self, root: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
-        return self.call(["cargo", "test", *self._options[root], *self.job["command"], "--", *arguments])
+        done = self.call(["cargo", "test", *self._choices[root], *self._options, "--", *arguments])
+        print(done.stdout)
+        return done
+
+    def _given(self, *names: str) -> List[str]:
+        """Those of Cargo's options in the command that have one of these names, each as NAME=VALUE."""
+        spaced = [f"{name}={value}" for name, value in zip(self._options, self._options[1:]) if name in names]
+        return spaced + [word for word in self._options if "=" in word and word.partition("=")[0] in names]
 
 
-def _holders(path: str, roots: List[str]) -> List[str]:
-    """The targets that a file is, or may be part of: those whose folders hold it most closely."""
-    if path in roots:
-        return [path]
-    around = [root for root in roots if path.startswith(os.path.join(os.path.dirname(root), ""))]
-    deepest = max((os.path.dirname(root) for root in around), key=len, default=None)
-    return [root for root in around if os.path.dirname(root) == deepest] or roots
-
-
-def _metadata(*options: str) -> Any:
-    done = subprocess.run(["cargo", "metadata", "--format-version=1", *options], stdout=subprocess.PIPE)
-    return json.loads(done.stdout) if done.returncode == 0 else sys.exit("Cargo cannot read the project.")
+def _messages(output: str) -> Dict[str, str]:
+    """What each failed test printed."""
+    return {name: re.sub(r"(?m)^note: run with .*", "", text).strip() for name, text in _MESSAGE.findall(output)}
 
 
 if __name__ == "__main__":
