@@ -1,7 +1,15 @@
 // A reporter for Mocha that writes Jest's JSON format.
 const { writeFileSync } = require("fs");
 
-module.exports = function (runner, { reporterOptions }) {
+// Not a reporter option, since the project's settings can set those too.
+const output = process.env.MENDGYM_REPORT;
+
+function neverBail(suite) {
+  suite.bail(false);
+  suite.suites.forEach(neverBail);
+}
+
+module.exports = function (runner) {
   const files = new Map();
 
   const record = (status) => (test, error) => {
@@ -16,8 +24,9 @@ module.exports = function (runner, { reporterOptions }) {
     files.get(name).assertionResults.push({ ancestorTitles, title: test.title, status, failureMessages });
   };
 
+  runner.on("start", () => neverBail(runner.suite));
   runner.on("pass", record("passed"));
   runner.on("fail", record("failed"));
   runner.on("pending", record("pending"));
-  runner.on("end", () => writeFileSync(reporterOptions.output, JSON.stringify({ testResults: [...files.values()] })));
+  runner.on("end", () => writeFileSync(output, JSON.stringify({ testResults: [...files.values()] })));
 };

@@ -6,11 +6,12 @@ import re
 import shutil
 import sys
 import tempfile
-from typing import Any, Dict, List, Set
+from typing import Any, Dict, List, Set, Tuple
 
 from mendgym_external import JOBS, Runner, read_job, set_defaults
 
 _GUEST = os.path.dirname(os.path.abspath(__file__))
+_FIRST_WITH_MOCHARC, _FIRST_WITH_PARALLEL = 6, 8
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RUNNERS_FRAME = re.compile(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*\n?")
 
@@ -18,6 +19,7 @@ _RUNNERS_FRAME = re.compile(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*
 def activate() -> None:
     set_defaults(CI="true", NO_COLOR="1", npm_config_update_notifier="false")  # in CI, no snapshot is written
     set_defaults(VITEST_MAX_THREADS=JOBS, VITEST_MAX_FORKS=JOBS, VITEST_MIN_THREADS="1", VITEST_MIN_FORKS="1")
+    set_defaults(VITEST_MAX_WORKERS="1")  # vitest 4 reads only this, and puts it above `fileParallelism: false`
     os.environ["PATH"] = os.path.abspath("node_modules/.bin") + os.pathsep + os.environ["PATH"]
 
 
@@ -30,6 +32,7 @@ class Node(Runner):
 
     def warm(self) -> None:
         """Run the packages' install scripts. Those that only download something fail, and are seldom missed."""
+        os.environ.pop("NODE_OPTIONS", None)  # it may load a file of the project, which is not here
         headers = os.path.dirname(os.path.dirname(os.path.realpath(shutil.which("node") or "")))
         for name in sorted(_with_install_scripts()):
             print(self.call(["npm", "rebuild", "--offline", f"--nodedir={headers}", name]).stdout)
@@ -48,7 +51,8 @@ class Node(Runner):
         """Returns whether every file has been accounted for."""
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "report.json")
-            done = self.call([*self._command(path), *("./" + file for file in files)])
+            os.environ["MENDGYM_REPORT"] = path  # for our own reporters
+            done = self.call(self._command(path, files))
             print(done.stdout)
             suites = _read_report(path)
         if not suites and len(files) > 1:
@@ -73,18 +77,53 @@ class Node(Runner):
         if suite.get("status") == "failed" and not any(case["status"] == "failed" for case in cases):
             self.result(file, "", "error", _tidy(suite.get("message") or printed))
 
-    def _command(self, report: str) -> List[str]:
-        runner, options = self.job["runner"], self.job["command"]
+    def _command(self, report: str, files: List[str]) -> List[str]:
+        """With the options that undo a project's settings for coverage, and for stopping at the first failure."""
+        runner, paths = self.job["runner"], ["./" + file for file in files]
+        if runner == "node":
+            return ["node", *self.job["command"], "--test", f"--test-reporter={_GUEST}/mendgym_node_test.mjs", *paths]
+        program, options = _program_and_options(runner, self.job["command"])
         if runner == "vitest":
-            return ["vitest", "run", *options, "--coverage.enabled=false", "--reporter=json", "--outputFile=" + report]
+            plain = ["--coverage.enabled=false", *(["--bail=0"] if _major_version(runner) >= 1 else [])]
+            return [*program, "run", *options, *plain, "--reporter=json", "--outputFile=" + report, *paths]
         if runner == "jest":
-            quiet = ["--coverage=false", "--watchman=false", "--runInBand", "--forceExit"]
-            return ["jest", *options, *quiet, "--json", "--outputFile=" + report, "--runTestsByPath"]
-        if runner == "mocha":
-            reporter = ["--reporter", _GUEST + "/mendgym_mocha.cjs", "--reporter-options", "output=" + report]
-            return ["mocha", *options, "--exit", *reporter]
-        reporter = [f"--test-reporter={_GUEST}/mendgym_node_test.mjs", "--test-reporter-destination=" + report]
-        return ["node", *options, "--test", *reporter]
+            plain = ["--coverage=false", "--bail=0", "--watchman=false", "--runInBand", "--forceExit"]
+            return [*program, *options, *plain, "--json", "--outputFile=" + report, "--runTestsByPath", *paths]
+        reporter = ["--reporter", _GUEST + "/mendgym_mocha.cjs"]
+        return [*program, *options, *self._against_mocharc(files), "--exit", *reporter, *paths]
+
+    def _against_mocharc(self, files: List[str]) -> List[str]:
+        """Mocha's options to run once, in one process, and without the other units that a `spec` setting adds."""
+        version = _major_version("mocha")
+        if version < _FIRST_WITH_MOCHARC:
+            return []
+        ignored = [f"--ignore={start}{unit}" for unit in self.units() if unit not in files for start in ("", "./")]
+        return ["--no-watch", *(["--no-parallel"] if version >= _FIRST_WITH_PARALLEL else []), *ignored]
+
+
+def _program_and_options(runner: str, command: List[str]) -> Tuple[List[str], List[str]]:
+    """A command may start with "node", Node's options and the runner's name, as a test script does."""
+    if command[:1] != ["node"] or runner not in command:
+        return [runner], command
+    at = command.index(runner)
+    programs = _manifest_of(runner).get("bin")
+    script = programs.get(runner) if isinstance(programs, dict) else programs
+    # What pnpm puts on PATH is a shell script, which Node cannot run.
+    path = f"node_modules/{runner}/{script}" if script else shutil.which(runner) or runner
+    return [*command[:at], path], command[at + 1 :]
+
+
+def _manifest_of(package: str) -> Dict[str, Any]:
+    try:
+        with open(f"node_modules/{package}/package.json", encoding="utf-8") as file:
+            return dict(json.load(file))
+    except FileNotFoundError:
+        return {}
+
+
+def _major_version(package: str) -> int:
+    """0 if it is not among the project's own packages."""
+    return int(_manifest_of(package).get("version", "0").partition(".")[0])
 
 
 def _read_report(path: str) -> List[Dict[str, Any]]:

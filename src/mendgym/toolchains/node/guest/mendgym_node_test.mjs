@@ -1,9 +1,12 @@
 // A reporter for Node's test runner that writes Jest's JSON format, for a run of one file.
+import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 
 export default async function* report(events) {
   const file = { name: "", message: "", assertionResults: [] };
   const titles = [];
+  // Under --test-force-exit, the process ends before the events do.
+  process.on("exit", () => writeFileSync(process.env.MENDGYM_REPORT, JSON.stringify({ testResults: [file] })));
   for await (const { type, data } of events) {
     if (type === "test:stderr") file.message += data.message;
     if (type === "test:start") titles[data.nesting] = data.name;
@@ -22,5 +25,4 @@ export default async function* report(events) {
       });
     }
   }
-  yield JSON.stringify({ testResults: [file] });
 }
