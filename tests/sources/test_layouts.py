@@ -60,6 +60,38 @@ def test_what_each_set_adds_is_carried_over():
 
 
 @pytest.mark.parametrize(
+    ("command", "parser", "expected"),
+    [
+        ('RUSTFLAGS="--cfg unstable" cargo test --features full --test io', "cargo", {"env": ("RUSTFLAGS=--cfg unstable",), "command": ("--features=full", "--test=io")}),
+        ("cargo test -p geo --lib areas -- round --exact", "cargo", {"runner": "cargo", "command": ("--", "areas", "round", "--exact")}),
+        ('go test -v ./a ./b/... -run "^Test(A|B)"', "gotest", {"runner": "go", "targets": ("./a", "./b/..."), "command": ("-run=^Test(A|B)",)}),
+        ("TZ=UTC npx jest a.js", "jest", {"env": ("TZ=UTC",), "targets": ("a.js",)}),
+    ],
+)  # fmt: skip
+def test_multilinguals_commands_keep_their_options(command, parser, expected):
+    script = f": '>>>>> Start Test Output'\n({command}) | cat\n: '>>>>> End Test Output'\n"
+    row = ROWS["SWE-bench Multilingual"] | {"eval_script": script, "log_parser": f"parse_log_{parser}"}
+    assert expected.items() <= vars(task_from_row(row).runtime).items()
+
+
+@pytest.mark.parametrize(
+    ("path", "test", "runner", "runs"),
+    [
+        ("geo.py", TEST, "", True),
+        ("geo.go", "TestArea/small", "go", True),
+        ("geo.go", "example.test/geo::TestArea", "go", True),
+        ("src/lib.rs", "tests::area - should panic", "cargo", True),
+        ("src/lib.rs", "src/lib.rs - area (line 3)", "", False),
+        ("Geo.java", "TestArea", "", False),
+    ],
+)
+def test_smiths_rows_get_their_own_languages_runner(path, test, runner, runs):
+    task = task_from_row(SMITH | {"patch": BREAK.replace("geo.py", path), "FAIL_TO_PASS": [test]})
+    assert (task.runtime.runner, "similarity_only" not in task.extra, task.fail_to_pass) == (runner, runs, (test,))
+    assert ("conda" in task.runtime.python) == (path == "geo.py")
+
+
+@pytest.mark.parametrize(
     ("row", "cause"),
     [
         ({"input": {"files to be modified": []}, "output": {}, "id": 1}, "fits no layout"),

@@ -16,7 +16,7 @@ from mendgym.sources.layouts import (
     swe_smith,
     timemachine,
 )
-from mendgym.sources.layouts.parts import Row
+from mendgym.sources.layouts.parts import Row, without_doctests
 from mendgym.task import Task
 
 
@@ -51,5 +51,5 @@ def in_our_columns(row: Row) -> Row:
         row = nemo_gym.unwrapped(row)
     name = next((name for name, layout in LAYOUTS.items() if layout.fits(row)), "")
     if name:
-        return {**LAYOUTS[name].in_our_columns(row), "layout": name}
+        return {**without_doctests(LAYOUTS[name].in_our_columns(row)), "layout": name}
     return {**row, "layout": "NeMo Gym"} if is_wrapped else prime_rl.in_our_columns(row)

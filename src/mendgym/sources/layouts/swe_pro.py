@@ -8,10 +8,8 @@ from mendgym.sources.layouts.parts import Row, has, unless_runnable, with_sectio
 
 
 def fits(row: Row) -> bool:
-    own = columns.first_present(
-        row, "dockerhub_tag", "before_repo_set_cmd", "selected_test_files_to_run", "requirements"
-    )
-    return bool(own) and has(row, "patch") and not has(row, "install_config")
+    own = columns.first_present(row, "dockerhub_tag", "before_repo_set_cmd", "selected_test_files_to_run")
+    return (bool(own) or has(row, "requirements", "interface")) and has(row, "patch") and not has(row, "install_config")
 
 
 def in_our_columns(row: Row) -> Row:

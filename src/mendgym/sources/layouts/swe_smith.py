@@ -7,7 +7,7 @@ from mendgym.encoding import decode
 from mendgym.patch.reverse import reversed_diff
 from mendgym.sources import columns
 from mendgym.sources.clones import Clones
-from mendgym.sources.layouts.parts import Row, has, unless_runnable
+from mendgym.sources.layouts.parts import PYTHON_FILE, Row, changes_files, has, runner_for, unless_runnable
 from mendgym.task import Task
 from mendgym.trees.git import git
 
@@ -28,12 +28,15 @@ def was_stored_backwards(row: Row) -> bool:
 def in_our_columns(row: Row) -> Row:
     if columns.text(row, "test_patch").strip():
         raise ValueError("it looks like SWE-smith's, yet has a test patch, so 'patch' may be the bug or the fix")
-    runtime = {"image": columns.text(row, "image_name"), "workdir": "/testbed", "python": _PYTHON}
-    found = {
-        "patch": reversed_diff(columns.text(row, "patch")),
-        "test_runtime": {"rules": "swe-smith", **(runtime if runtime["image"] else {})},
-    }
-    return {**row, **found, **unless_runnable(row, columns.strings(row, "FAIL_TO_PASS"))}
+    to_fix, runtime = columns.strings(row, "FAIL_TO_PASS"), {"rules": "swe-smith"}
+    if (runner := runner_for(row, to_fix)) in ("go", "cargo"):
+        runtime["runner"] = runner
+    if image := columns.text(row, "image_name"):
+        runtime |= {"image": image, "workdir": "/testbed"}
+        if changes_files(row, PYTHON_FILE):  # the images of other languages have no conda
+            runtime["python"] = _PYTHON
+    found = {"patch": reversed_diff(columns.text(row, "patch")), "test_runtime": runtime}
+    return {**row, **found, **unless_runnable(row, to_fix)}
 
 
 def at_its_branch(task: Task, clones: Clones) -> Task:
