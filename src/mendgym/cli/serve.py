@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+from collections.abc import Iterable
 from contextlib import closing
 from importlib.util import find_spec
 
@@ -19,6 +20,7 @@ from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.serve.gate import Gate, is_loopback
 from mendgym.sources.taskstore import TaskStore
+from mendgym.task import Task
 from mendgym.toolchains.matching import check_tables
 
 TOKEN_VARIABLE = "MENDGYM_TOKEN"
@@ -60,7 +62,9 @@ def run(options: argparse.Namespace) -> int:
     settings = EpisodeSettings(
         attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence
     )
-    checked = prompted_tasks(options.tasks, options.clones, options.max_tokens) if options.tasks else ()
+    checked: Iterable[tuple[Task, str]] = ()
+    if options.tasks:
+        checked = prompted_tasks(options.tasks, options.clones, options.max_tokens, attempts=options.attempts)
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
         (dealer := Dealer(tasks, grader, settings, agent_of(options), options.side, options.changes)).lab.grader,
