@@ -8,7 +8,10 @@ from commits import mined, names, outcome, validated
 from support import needs
 
 from mendgym import Runtime
+from mendgym.sandbox.model import File
+from mendgym.sources.isolating import IsolatedTests
 from mendgym.sources.validate import validate
+from mendgym.toolchains.model import Project, Suite
 
 
 def python_test(name, check):
@@ -154,6 +157,25 @@ def test_an_expectation_outside_a_tests_body_counts_as_its_own(tmp_path, grader)
     }
     task = validated(tmp_path, base, changed, grader)
     assert (names(task.fail_to_pass), names(task.pass_to_pass)) == (["test_file", "test_table"], ["test_untouched"])
+
+
+def test_a_fixture_that_every_test_gets_makes_no_target_of_an_old_one(tmp_path, grader):
+    fixture = "import pytest\n@pytest.fixture(autouse=True)\ndef fresh():\n    from box import square\n"
+    changed = project("pytest", WITH_SQUARE, {}) | {"test_box.py": BASE["test_box.py"], "conftest.py": fixture}
+    changed["test_new.py"] = "import box\n" + python_test("added", "box.square(4) == 16")
+    task = mined(tmp_path, BASE, changed)
+    task = validate(replace(task, runtime=Runtime(targets=("test_box.py", "test_new.py"))), grader, repeats=1)
+    assert names(task.fail_to_pass) == ["test_added"]
+
+
+def test_a_java_test_is_isolated_with_its_helper():
+    old = "package box;\n\nimport org.junit.Test;\n\npublic class BoxTest {\n    private int one() {\n        return 1;\n    }\n"
+    old += "\n    @Test\n    public void same() {\n        assertEquals(one(), Box.same(1));\n    }\n}\n"
+    changed = old.replace("return 1", "return 2 - 1")
+    new = changed[:-2] + "\n    @Test\n    public void square() {\n        assertEquals(4, Box.square(2));\n    }\n}\n"
+    path = "src/test/java/box/BoxTest.java"
+    isolated = IsolatedTests(Suite(Project(Runtime(), (File(path, old),)), tests=(File(path, new),)))
+    assert isolated.files_with(isolated.changes_for("box.BoxTest::same")) == (File(path, changed),)
 
 
 def test_an_old_test_of_code_that_has_moved_is_a_target(tmp_path, grader):

@@ -8,7 +8,6 @@ import pytest
 from commits import mined, outcome
 from support import commit, diff, mendgym, read_rows, write_rows
 
-from mendgym import Grader, Limits, Runtime
 from mendgym.sources.taskfile import task_to_row
 from mendgym.sources.validate import validate
 
@@ -56,12 +55,6 @@ def test_a_row_that_names_no_clone_is_tried_again_with_one(moved, tmp_path):
     assert "--clones" in mendgym(*command).stderr
     mendgym(*command, "--resume", "--clones", tmp_path / "new")
     assert len(read_rows(tmp_path / "kept.jsonl")) == 1
-
-
-def test_a_limit_that_equals_its_default_is_stored(tmp_path, bubblewrap):
-    task = replace(mined(tmp_path, BASE, FIX | TESTS), runtime=Runtime(timeout_s=7))
-    with Grader(limits=Limits(timeout_s=300)) as grader:
-        assert validate(task, grader, repeats=1).runtime.timeout_s == 300
 
 
 def pointer(contents):

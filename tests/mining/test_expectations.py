@@ -175,6 +175,10 @@ def test_who_reads_a_file(path, source, tests, is_the_tests):
     )
 
 
+def test_a_project_that_is_called_fixtures_is_source():
+    assert not Readers({"setup.py": "", "fixtures/clock.py": ""}, {}, "").is_test_data("fixtures/clock.py")
+
+
 def test_a_file_that_only_inline_tests_read_is_theirs():
     code = (
         'fn f() { include_str!("a.csv") }\n#[cfg(test)]\nmod tests {\n    const B: &str = include_str!("b.csv");\n}\n'

@@ -4,11 +4,13 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
-from support import command, commit, git, mendgym, read_rows, write_rows
+from support import EXAMPLES, command, commit, git, mendgym, read_rows, write_rows
 
-from mendgym import load_tasks, score
+from mendgym import Grader, Limits, Runtime, load_tasks, score
+from mendgym.sources.validate import validate
 
 LIBRARY = "".join(f"def f{n}(x):\n    return x - {n}\n\n\n" for n in range(1, 9))
 
@@ -218,6 +220,24 @@ def test_an_interrupted_run_resumes_to_the_same_result(project, tmp_path, how):
     resumed = mine(project, *flags, "--resume")
     assert len(read_rows(tmp_path / "tasks.skipped.jsonl")) == 1
     assert resumed == mine(project, *flags, "--overwrite")
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_limit_that_equals_its_default_is_stored(project):
+    project.fix(1, "Mend f1")
+    (task,), _ = mine(project)
+    with Grader(limits=Limits(timeout_s=300)) as grader:
+        assert validate(replace(task, runtime=Runtime(timeout_s=7)), grader, repeats=1).runtime.timeout_s == 300
+
+
+def test_a_misspelled_table_of_settings_is_refused(project, tmp_path):
+    settings = tmp_path / "settings.toml"
+    flags = "--settings", settings, "-o", tmp_path / "out.jsonl", "--overwrite"
+    settings.write_text("[tasks.medain]\ntimeout_s = 9\n")
+    for name in ("validate", "statements"):
+        assert '[tasks."medain"]' in mendgym(name, EXAMPLES / "tasks.jsonl", *flags, status=2).stderr
+    settings.write_text("[repos.Lib]\ntimeout_s = 9\n")
+    assert '[repos."Lib"]' in mendgym("mine", project.folder, *flags, status=2).stderr
 
 
 def test_the_number_of_candidates_can_be_bounded(project):

@@ -25,6 +25,7 @@ from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.validate import validate
 from mendgym.task import RUNNERS, Runtime, Task
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.matching import check_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,11 +62,14 @@ def run(options: argparse.Namespace) -> int:
         runtime=_runtime(options, grader.python),
         needs_tests=options.validate,
     )
+    check_names(grader.settings, "repos", [miner.repo])
+    tried: set[str] = set()
     github, one_at_a_time = _github(options.github), threading.Lock()
     with ExitStack() as stack:
         stack.enter_context(grader)
 
         def check(task: Task) -> Task | Skip:
+            tried.add(task.id)
             checked = validate(task, grader, options.repeats) if options.validate else grader.prepared(task)
             if github and isinstance(checked, Task):
                 with one_at_a_time:
@@ -81,6 +85,8 @@ def run(options: argparse.Namespace) -> int:
             options.workers if options.validate else 1,
             options.limit,
         )
+    if options.if_exists != "resume":
+        check_names(grader.settings, "tasks", tried)
     return 0
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from mendgym.checks.plan import require_clone
 from mendgym.cli import flags
-from mendgym.cli.grading import add_environments, add_sandbox, grader_of
+from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
 from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
 from mendgym.cli.validate import sift_and_report
 from mendgym.errors import DataError
@@ -16,7 +16,7 @@ from mendgym.policy.model import PromptError
 from mendgym.solve.reporting import as_a_report
 from mendgym.solve.settings import AskingSettings
 from mendgym.sources.candidates import Candidate, Skip
-from mendgym.sources.taskfile import digest_of, load_tasks
+from mendgym.sources.taskfile import digest_of
 from mendgym.task import Task
 
 _ASKING = AskingSettings(temperature=0.7, reply_tokens=2_048)
@@ -53,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
 
     counts: Counter[str] = Counter()
     with grader_of(options) as grader:
-        tasks = load_tasks(options.tasks, clones=options.clones)
+        tasks = checked_tasks(options)
         candidates = (Candidate(task.id, partial(reviewed, task), digest_of(task)) for task in tasks)
         sift_and_report(candidates, "tasks", options, tasks_at_a_time(options, grader))
     print(f"Flagged in this run: {', '.join(f'{counts[flag]:,} {flag}' for flag in _FLAGS)}.")

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from functools import partial
 
 from mendgym.cli import display, flags
-from mendgym.cli.grading import add_environments, add_sandbox, grader_of
+from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
 from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
 from mendgym.sources.candidates import Candidate, Skip
-from mendgym.sources.taskfile import digest_of, load_tasks
+from mendgym.sources.taskfile import digest_of
 from mendgym.sources.validate import validate
 
 _SKIPS_TO_SHOW = 5
@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
     grader, cluster = grader_of(options), flags.cluster_of(options)
     check = partial(validate, grader=grader, repeats=options.repeats)
     with grader, spread(check, options.workers, cluster) as (anywhere, workers):
-        tasks = load_tasks(options.tasks, clones=options.clones)
+        tasks = checked_tasks(options)
         candidates = (Candidate(task.id, partial(anywhere, task), digest_of(task)) for task in tasks)
         sift_and_report(candidates, "tasks", options, workers, options.limit)
     return 0

@@ -180,7 +180,7 @@ class _Trial:
     def _bystanders(self, fixed: list[str]) -> set[str]:
         """Those of the tests that were kept from loading by others, and need no fix themselves."""
         if self._known_bystanders is None:
-            unloaded = [] if self.before[0].timed_out else [*filter(self._is_new, fixed)]
+            unloaded = [] if self.before[0].timed_out else [*filter(self._never_started, fixed)]
             self._known_bystanders = bystanders_among(
                 unloaded,
                 self.task,
@@ -190,6 +190,11 @@ class _Trial:
                 has_other_targets=unloaded != fixed,
             )
         return self._known_bystanders
+
+    def _never_started(self, test: str) -> bool:
+        """Before the fix. pytest, unlike unittest, says "error" only where a test's set-up fails."""
+        is_pytest = self.suite.project.runtime.runner == "pytest"
+        return self._is_new(test) or (is_pytest and self.before[0].result_of(test).status == "error")
 
     def _is_new(self, test: str) -> bool:
         return self.before[0].result_of(test).status == "missing"

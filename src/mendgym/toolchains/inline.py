@@ -85,7 +85,7 @@ def _without_test_data(suite: Suite, changes: Sequence[File]) -> list[File]:
             return not (is_code(path) and is_source(path)) or readers.is_test_data(path)
         if not (fair or looks_like_test_data(path)):  # with no real fix to go by, the project itself may be data
             return False
-        return readers.is_test_data(path) and path in tree
+        return path in tree and readers.is_test_data(path)
 
     return [file for file in changes if file.path in fair or not is_test_data(file.path)]
 

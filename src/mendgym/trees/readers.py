@@ -94,6 +94,9 @@ class Readers:
         folder = next((step for step in parents(path) if _FIXTURE_FOLDER.fullmatch(posixpath.basename(step))), "")
         if not folder:
             return False
+        outside = (other for other in self._paths if not other.startswith(f"{folder}/"))
+        if not any(is_code(other) and is_in_package(other) for other in outside):  # the project itself has that name
+            return False
         users = self._lines(posixpath.basename(folder), "", by_source=True)
         return all(user.startswith(f"{folder}/") for user, _ in users)
 
