@@ -71,7 +71,8 @@ class Go(External):
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project = suite.project
-        return _modules(suite), files_like(project, MANIFESTS), _vendored(project), project.runtime.command
+        options = [option for option in project.runtime.command if not option.startswith(("-run=", "-skip="))]
+        return _modules(suite), files_like(project, MANIFESTS), _vendored(project), options
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """Go adds a `toolchain` line unasked, and the runs ignore that line."""

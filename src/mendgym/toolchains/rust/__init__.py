@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from mendgym.patch.change import FileChange
@@ -78,7 +79,8 @@ class Rust(External):
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project, runtime = suite.project, suite.project.runtime
-        return runtime.build and self.fetched(suite, executor) and (runtime.command, files_like(project, _SETTINGS))
+        options = [*takewhile(lambda word: word != "--", runtime.command)]  # the rest is for the tests
+        return runtime.build and self.fetched(suite, executor) and (options, files_like(project, _SETTINGS))
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):

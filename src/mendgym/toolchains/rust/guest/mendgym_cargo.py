@@ -57,11 +57,11 @@ class Cargo(Runner):
     def units(self) -> List[str]:
         """Each target's root file."""
         targets, chosen = tested_targets(), self._given("--test")
-        named = [target for target in targets if [target.choice] == chosen]
+        holders = [holder for path in self.job["targets"] for holder in holders_of(path, targets)]
+        named = [target for target in (*holders, *targets) if [target.choice] == chosen]
         if named:  # which packages the command selects can decide their features, so it is left to select alone
             self._choices[named[0].root] = []
             return list(self._choices)
-        holders = [holder for path in self.job["targets"] for holder in holders_of(path, targets)]
         for target in (*holders, *self._other_holders(holders, targets)):
             self._choices[target.root] = [target.package, target.choice]
         return list(self._choices)
