@@ -13,6 +13,7 @@ from mendgym.checks.training.feeding import why_it_learns_nothing
 from mendgym.checks.training.fingerprint import TrainingRun, differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
+from mendgym.checks.training.releasing import UnfitReleaseError
 from mendgym.drift.library import Release, UnfitError, Usage, release_for
 from mendgym.drift.proposal import NO_MATCH, NOT_PYTHON, Invalid, Proposal
 from mendgym.drift.recovery import undecidable
@@ -92,7 +93,10 @@ class Subject:
             return invalid
         release = Release.joined([part for part in parts if isinstance(part, Release)])
         fixed, before = self.usage.script.edited(release.edits), self.run(self.script)
-        run = self.run(self.script, release.texts)
+        try:
+            run = self.run(self.script, release.texts)
+        except UnfitReleaseError as error:
+            return Invalid("implausible", str(error))
         if not run.raised and (run.failure or not any(differences(run, before, outputs=False, slack=_CLEARLY))):
             return Invalid("does_not_break", run.failure or "The script trains as it did.")
         if script_violations(fixed, [self.script]):

@@ -121,6 +121,7 @@ def request_for(run: Run) -> dict[str, Any]:
         "argv": list(run.argv),
         "snapshot": run.snapshot,
         "layers": list(run.layers),
+        "overlays": dict(run.overlays),
         "files": [(path, text and encode(text).decode("latin-1"), executable) for path, text, executable in run.files],
         "search_paths": dict(run.search_paths),
         "covered": list(run.covered),

@@ -54,6 +54,9 @@ class Container(Sandbox):
             shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
         for kind, name in (("snapshots", run.snapshot), *(("layers", layer) for layer in run.layers)):
             shown |= {f"/mendgym/{kind}/{name}": cache_folder(kind) / name} if name else {}
+        for folder, layer in run.overlays.items():
+            source = cache_folder("layers") / layer
+            shown |= {f"{folder}/{path.relative_to(source)}": path for path in source.rglob("*") if path.is_file()}
         shown |= _covers([path for path in run.covered if not (root and path.startswith(f"{root}/"))])
         command += [f"--volume={source}:{target}:ro" for target, source in shown.items()]
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)

@@ -10,7 +10,8 @@ from mendgym.checks.training.fingerprint import differences
 from mendgym.checks.training.guard import script_violations
 from mendgym.checks.training.probe import Probe
 from mendgym.checks.training.progress import Progress, progress_of
-from mendgym.checks.training.staging import BARE, SCRIPT, workspace_of
+from mendgym.checks.training.releasing import release_of
+from mendgym.checks.training.staging import BARE, SCRIPT, environment_of, workspace_of
 from mendgym.checks.training.swaps import swaps
 from mendgym.checks.training.trying import Trial
 from mendgym.errors import DataError
@@ -79,7 +80,10 @@ class SameTraining:
         return not (run.tampering or unpatched.failure or any(differences(run, unpatched)))
 
     def environment(self, project: Project) -> Environment:
-        return workspace_of(project, self._executor.settings)
+        installed = environment_of(project, self._executor.settings)
+        release = release_of(project.runtime.release, installed, self._executor)
+        found = workspace_of(project, self._executor.settings)
+        return release.shown_in(found) if self._executor.settings.sandbox != "unisolated" else release.ahead_in(found)
 
     def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         return self._trial.run(suite, changes)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from mendgym.checks.model import REMEMBERED_RUNS
 from mendgym.checks.training.blame import remedy_for
 from mendgym.checks.training.fingerprint import TrainingRun
+from mendgym.checks.training.releasing import release_of
 from mendgym.checks.training.staging import BARE, argv_of, environment_of, uses_torch
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File, RunResult, SandboxError
+from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import limits_for
 
@@ -50,15 +51,22 @@ class Probe:
         self, script: str, project: Project = BARE, timeout_s: float = 0, *, lists_calls: bool = False
     ) -> TrainingRun:
         secret, argv, runtime = secrets.token_hex(16), argv_of(project), project.runtime
+        found = self._environment(project)
+        release = release_of(runtime.release, found, self.executor)
         job = {"secret": secret, "seed": self.seed, "changed": argv[:1], "argv": argv, "steps": runtime.steps}
-        job |= {"uses_torch": uses_torch(runtime), "release": [*map(json.loads, runtime.release)]}
+        job |= {"uses_torch": uses_torch(runtime), "release": release.places}
         job |= {"looks_around": self.looks_around, "steady": self.is_steady, "lists_calls": lists_calls}
+        found = replace(release.shown_in(found), files=[*found.files, File(argv[0], script)])
+        limits = limits_for(self.executor, runtime, timeout_s)
         return TrainingRun.read(
-            self._run(project, "mendgym_script.py", File(argv[0], script), json.dumps(job), timeout_s), secret
+            self.executor.run(found, ["python", "mendgym_script.py"], json.dumps(job), limits), secret
         )
 
     def versions(self, project: Project = BARE) -> dict[str, str]:
-        printed = self._run(project, ".versions.py", File(".versions.py", _PRINT_VERSIONS)).report
+        found = replace(self._environment(project), files=[*project.files, File(".versions.py", _PRINT_VERSIONS)])
+        printed = self.executor.run(
+            found, ["python", ".versions.py"], "", limits_for(self.executor, project.runtime)
+        ).report
         return dict(line.split() for line in printed.splitlines())
 
     def reference(self, script: str, project: Project = BARE) -> TrainingRun:
@@ -71,15 +79,12 @@ class Probe:
             raise SandboxError(f"the working script does not train here. {remedy}\n{cause}")
         return run
 
-    def _run(self, project: Project, program: str, file: File, stdin: str = "", timeout_s: float = 0) -> RunResult:
+    def _environment(self, project: Project) -> Environment:
         found = environment_of(project, self.executor.settings)
         interpreter = found.interpreter._replace(libraries=self.libraries)
         if self.python:
             interpreter = interpreter._replace(python=self.python)
-        found = replace(found, interpreter=interpreter, files=[*found.files, file])
-        return self.executor.run(
-            found, ["python", program], stdin, limits_for(self.executor, project.runtime, timeout_s)
-        )
+        return replace(found, interpreter=interpreter)
 
 
 def _around(project: Project) -> Project:

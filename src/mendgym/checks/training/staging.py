@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mendgym.sandbox.cache import entry, guest_folder, key_of
+from mendgym.sandbox.cache import entry, key_of
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.sandbox.snapshots import snapshot_of
@@ -29,7 +29,7 @@ _PRELOAD = (
     *(f"transformers:{name}" for name in ("AutoModel", "AutoTokenizer")),
     *(f"transformers.models.{family}.modeling_{family}" for family in _FAMILIES),
     *(f"trl:{name}" for name in ("SFTTrainer", "SFTConfig", "DPOTrainer", "RewardTrainer")),
-    *("mendgym_script", "mendgym_training", "mendgym_warmup"),
+    *("mendgym_script", "mendgym_training", "mendgym_publishing", "mendgym_warmup"),
 )
 _ENV = {
     "HF_HUB_OFFLINE": "1",
@@ -45,7 +45,6 @@ _ENV = {
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
 }
 _COPIED_BYTES = 1 << 30  # anything larger is mounted, and so cannot be written to
-_RELEASE_MODULES = ("mendgym_release.py", "mendgym_gates.py", "mendgym_shapes.py")
 
 
 def argv_of(project: Project) -> tuple[str, ...]:
@@ -80,27 +79,20 @@ def environment_of(project: Project, settings: SandboxSettings) -> Environment:
 
 
 def workspace_of(project: Project, settings: SandboxSettings) -> Environment:
-    """There every Python process finds the changed libraries, and `short-run` runs the script as a check would."""
+    """There `short-run` runs a user's script as a check would."""
     runtime, found = project.runtime, environment_of(project, settings)
-    if not (runtime.release or runtime.steps):
+    if not runtime.steps:
         return found
 
     def fill(folder: Path) -> None:
         (tools := folder / ".mendgym/script").mkdir(parents=True)
-        for name in _RELEASE_MODULES:
-            shutil.copyfile(guest_folder() / name, tools / name)
-        changes = [*map(json.loads, runtime.release)]
-        (tools / "sitecustomize.py").write_text(f"import mendgym_release\nmendgym_release.install({changes!a})\n")
         command = f'eval "$MENDGYM_SCRIPT" {runtime.steps} {shlex.quote(shlex.join(argv_of(project)))}'
-        if runtime.steps:
-            (tools / "short-run").write_text(f"#!/bin/sh\n{command}\n")
-            (tools / "short-run").chmod(0o755)
+        (tools / "short-run").write_text(f"#!/bin/sh\n{command}\n")
+        (tools / "short-run").chmod(0o755)
         hand_over_all(folder)
 
-    layer = entry(
-        "layers", f"script-{key_of(guest_folder().name, runtime.release, runtime.steps, runtime.command)}", fill
-    )
-    paths = {"PYTHONPATH": (*found.search_paths["PYTHONPATH"], ".mendgym/script"), "PATH": (".mendgym/script",)}
+    layer = entry("layers", f"short-run-{key_of(runtime.steps, runtime.command)}", fill)
+    paths = {**found.search_paths, "PATH": (".mendgym/script",)}
     return replace(found, layers=[*found.layers, layer.name], search_paths=paths, activate="mendgym_hub")
 
 

@@ -54,6 +54,8 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
         _mount(copy_folders(lower, scratch + "/copy"), WORKSPACE, "", _BIND)
     if not request["argv"]:
         _mount(WORKSPACE, TESTBED, "", _BIND)
+    for folder, layer in request["overlays"].items():
+        _lay_over(os.path.join(_STORES["layers"], layer), folder)
     for path in config["visible"]:
         if path.startswith("/tmp/"):  # an interpreter there must stay in view
             _bind_at(path, scratch + path)
@@ -104,6 +106,16 @@ def _overlay(lower: str, scratch: str) -> bool:
     except OSError:  # before Linux 5.11
         return False
     return True
+
+
+def _lay_over(layer: str, folder: str) -> None:
+    """Show the layer's files in the place of the folder's own."""
+    try:
+        _mount("overlay", folder, "overlay", _READ_ONLY, f"lowerdir={layer}:{folder},userxattr")
+    except OSError:  # before Linux 5.11, where only files that exist can be replaced
+        for path in (os.path.join(above, name) for above, _, names in os.walk(layer) for name in names):
+            if os.path.exists(folder + path[len(layer) :]):
+                _mount(path, folder + path[len(layer) :], "", _BIND)
 
 
 def _bind_at(source: str, target: str) -> None:

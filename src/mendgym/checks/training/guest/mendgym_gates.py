@@ -1,17 +1,21 @@
-"""Let a class or a module show one attribute to the libraries, and another to everyone else."""
+"""Let a class or a module show one attribute to the libraries, and another to everyone else.
+
+Each changed module of a library carries its own copy of this code, so it keeps no state and knows a gate by its shape.
+"""
 
 import builtins
+import contextlib
+import functools
 import os
 import sys
-from types import ModuleType
-from typing import Any, Callable, Dict, Iterator, Set
+from types import BuiltinFunctionType, ModuleType, TracebackType
+from typing import Any, Callable, List, Set
 
-ABSENT: Any = object()
+ABSENT: Any = NotImplemented
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _SEE_AS_USERS = ("mendgym_evidence", "mendgym_lookups", "mendgym_ranking")
 _PASSED_THROUGH = ("mendgym_gates", "mendgym_shapes")
-_hidden: Set[str] = set()
-_plain_dir = dir
+_LEFT_OUT_OF_TRACES = (*_PASSED_THROUGH, "mendgym_release")
 
 
 def is_library_file(path: str) -> bool:
@@ -32,78 +36,122 @@ def is_user() -> bool:
     return False
 
 
-class _Gate:
+def frameless(function: Any) -> Any:
+    """The function, whose errors come with no frame of ours in their tracebacks."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = _without_our_frames(error.__traceback__)
+            raise  # which adds no frame
+
+    return call
+
+
+def _without_our_frames(trace: Any) -> Any:
+    entries = []
+    while trace:
+        entries.append(trace)
+        trace = trace.tb_next
+    for entry in reversed(entries):
+        if entry.tb_frame.f_globals.get("__name__") not in _LEFT_OUT_OF_TRACES:
+            trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return trace
+
+
+class _ClassGate:
     """Each side is a descriptor, a plain value or ABSENT."""
 
     def __init__(self, name: str, inside: Any, outside: Any) -> None:
         self._name, self._sides = name, (inside, outside)
 
+    @frameless
     def __get__(self, instance: Any, owner: type) -> Any:
         value = self._sides[is_user()]
         if value is ABSENT:
-            what = f"type object '{owner.__name__}'" if instance is None else f"'{owner.__name__}' object"
+            what = f"type object '{owner.__qualname__}'" if instance is None else f"'{owner.__qualname__}' object"
             error: Any = AttributeError(f"{what} has no attribute '{self._name}'")
             error.name, error.obj = self._name, owner if instance is None else instance
             raise error
         return value.__get__(instance, owner) if hasattr(value, "__get__") else value
 
 
+class _ModuleGate:
+    """The libraries find what the module itself holds. What users find is made when one first asks."""
+
+    def __init__(self, name: str, make: Callable[[], Any]) -> None:
+        self._name, self._outside = name, functools.lru_cache(maxsize=1)(make)
+
+    def __get__(self, module: Any, owner: type) -> Any:
+        if module is None:
+            return self
+        value = self._outside() if is_user() else vars(module).get(self._name, ABSENT)
+        if value is ABSENT:
+            raise AttributeError(self._name)  # which leads to __getattr__
+        return value
+
+    def __set__(self, module: Any, value: Any) -> None:
+        vars(module)[self._name] = value
+
+
+def _is_gate(value: Any) -> bool:
+    return type(value).__name__ in (_ClassGate.__name__, _ModuleGate.__name__)
+
+
+def gated_names(holder: Any) -> Set[str]:
+    """Of a class itself, or of a module."""
+    kind = holder if isinstance(holder, type) else type(holder)
+    return {name for name, value in vars(kind).items() if _is_gate(value)}
+
+
 def real_attribute(owner: type, name: str) -> Any:
     found = next((vars(base)[name] for base in owner.__mro__ if name in vars(base)), ABSENT)
-    return found._sides[0] if isinstance(found, _Gate) else found
+    return found._sides[0] if _is_gate(found) else found
 
 
 def show_on_class(owner: type, name: str, shown: Any) -> None:
-    type.__setattr__(owner, name, _Gate(name, real_attribute(owner, name), shown))
-    _note(name)
+    type.__setattr__(owner, name, _ClassGate(name, real_attribute(owner, name), shown))
+    _keep_dir_true()
 
 
-def show_on_module(module: ModuleType, name: str, shown: Any) -> None:
-    if "_shown" not in vars(type(module)):
+def show_on_module(module: ModuleType, name: str, make: Callable[[], Any] = lambda: ABSENT) -> None:
+    if not gated_names(module):
         module.__class__ = _gated(type(module))
-    kind: Any = type(module)
-    kind._shown[name] = shown
-
-    def get(self: ModuleType) -> Any:
-        value = shown if is_user() else vars(self).get(name, ABSENT)
-        if value is ABSENT:
-            raise AttributeError(name)  # which leads to __getattr__
-        return value
-
-    setattr(kind, name, property(get, lambda self, value: vars(self).update({name: value})))
-    _note(name)
+    setattr(type(module), name, _ModuleGate(name, make))
+    _keep_dir_true()
 
 
 def _gated(base: Any) -> type:
-    shown: Dict[str, Any] = {}
-
-    def __getattr__(self: ModuleType, name: str) -> Any:  # noqa: N807
-        if not (name in shown and is_user()):
+    def find(self: ModuleType, name: str) -> Any:
+        if not (name in gated_names(self) and is_user()):
             if hasattr(base, "__getattr__"):
                 return base.__getattr__(self, name)
             if "__getattr__" in vars(self):
                 return vars(self)["__getattr__"](name)
         raise AttributeError(f"module '{self.__name__}' has no attribute '{name}'")
 
-    def __dir__(self: ModuleType) -> Any:  # noqa: N807
-        return {*base.__dir__(self), *(name for name, value in shown.items() if value is not ABSENT and is_user())}
+    def list_names(self: ModuleType) -> Any:
+        return {*base.__dir__(self), *(name for name in gated_names(self) if is_user() and hasattr(self, name))}
 
-    return type(base.__name__, (base,), {"_shown": shown, "__getattr__": __getattr__, "__dir__": __dir__})
-
-
-def modules_holding(value: Any, name: str, package: str) -> Iterator[ModuleType]:
-    for path, module in list(sys.modules.items()):
-        if path.partition(".")[0] == package and isinstance(module, ModuleType) and vars(module).get(name) is value:
-            yield module
+    members = {"__module__": base.__module__, "__getattr__": frameless(find), "__dir__": list_names}
+    return type(base.__name__, (base,), members)
 
 
-def _note(name: str) -> None:
-    _hidden.add(name)
-    listing: Callable[..., Any] = _dir
-    builtins.dir = listing
+def _keep_dir_true() -> None:
+    """`dir` would list a gate whether or not it lets the caller through."""
+    plain = builtins.dir
+    if not isinstance(plain, BuiltinFunctionType):
+        return
 
+    def listing(*value: Any) -> List[str]:
+        if not value:
+            return sorted(sys._getframe(1).f_locals)
+        kind = value[0] if isinstance(value[0], type) else type(value[0])
+        gated: Set[str] = set().union(*map(gated_names, kind.__mro__))
+        return [name for name in plain(*value) if name not in gated or hasattr(value[0], name)]
 
-def _dir(*value: Any) -> Any:
-    if not value:
-        return sorted(sys._getframe(1).f_locals)
-    return [name for name in _plain_dir(*value) if name not in _hidden or hasattr(value[0], name)]
+    for attribute in functools.WRAPPER_ASSIGNMENTS:
+        with contextlib.suppress(AttributeError):
+            setattr(listing, attribute, getattr(plain, attribute))
+    builtins.dir = listing  # type: ignore[assignment]

@@ -1,74 +1,77 @@
-"""Change the installed libraries as a new release would. Their own code still finds all that it had.
+"""Change a module of a library as a new release would. The libraries' own code still finds all that it had.
 
-The changes are made in memory, once the library in question has been imported.
+A warm process, which has imported the libraries already, is given the places to change. In any other, each changed
+module runs this code for its own places when it is imported.
 """
 
 import ast
-import builtins
 import functools
 import importlib
 import inspect
 import re
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Callable, Dict, List, Tuple
 
 import mendgym_gates as gates
 from mendgym_shapes import reshaped
 
 Change = Dict[str, Any]
+Place = Dict[str, Any]
+"""The attribute `name` of a `module`, or of its `class`. Users find it `shown_as` this, unless that is empty.
+
+A module takes it from the module `origin`. Its calls are subject to the `changes`.
+"""
 
 
-def install(changes: List[Change]) -> None:
-    waiting, plain_import, plain_module = list(changes), builtins.__import__, importlib.import_module
-
-    def catch_up() -> None:
-        due = [change for change in waiting if re.split("[.:]", change["owner"])[0] in sys.modules]
-        waiting[:] = [change for change in waiting if change not in due]
-        for owner, name in dict.fromkeys((change["owner"], change["name"]) for change in due):
-            _change(owner, name, [change for change in due if (change["owner"], change["name"]) == (owner, name)])
-
-    def after_package(load: Any) -> Any:
-        def importing(name: str, *args: Any, **kwargs: Any) -> Any:
-            caller = sys._getframe(1).f_globals
-            is_users = not gates.is_library_file(str(caller.get("__file__"))) and caller.get("__name__") != __name__
-            package = name.partition(".")[0]
-            if is_users and any(re.split("[.:]", change["owner"])[0] == package for change in waiting):
-                plain_module(package)
-                catch_up()
-            return load(name, *args, **kwargs)
-
-        return importing
-
-    catch_up()
-    if waiting:
-        builtins.__import__, importlib.import_module = after_package(plain_import), after_package(plain_module)
+def install(places_by_module: Dict[str, List[Place]]) -> None:
+    for places in places_by_module.values():
+        change(places)
 
 
-def _change(owner: str, name: str, changes: List[Change]) -> None:
-    """All that happens to one attribute of a module, or of a class if `owner` is "MODULE:CLASS"."""
-    path, _, qualified = owner.partition(":")
-    module = importlib.import_module(path)
-    by_kind = {change["do"]: change for change in changes}
-    new_name = by_kind["rename"]["to"] if "rename" in by_kind else name
-    to_calls = [change for change in changes if change["do"] not in ("rename", "move")]
-    holder: Any = functools.reduce(getattr, filter(None, qualified.split(".")), module)
-    real = gates.real_attribute(holder, name) if qualified else getattr(module, name)
-    title = f"{holder.__name__}.{new_name}" if qualified else new_name
-    shown = _as_method(real, title, to_calls) if to_calls or inspect.isfunction(real) else real
-    if qualified:
-        gates.show_on_class(holder, name, _not_callable if name == "__call__" else gates.ABSENT)
-        if new_name:
-            gates.show_on_class(holder, new_name, shown)
-    else:
-        homes = [module, *gates.modules_holding(real, name, path.partition(".")[0])]
-        for home in homes:
-            gates.show_on_module(home, name, gates.ABSENT)
-        for home in [_module(by_kind["move"]["to"])] if "move" in by_kind else homes if new_name else ():
-            gates.show_on_module(home, new_name, shown)
-    if qualified and (name == "__init__" or not new_name):
-        holder.__doc__ = _documented(holder.__doc__, changes)
+def change(places: List[Place]) -> None:
+    """Unless importing their module has already done so."""
+    holders = [holder_of(place) for place in places]
+    if any(place["name"] in gates.gated_names(holder) for place, holder in zip(places, holders)):
+        return
+    for place, holder in zip(places, holders):
+        (_change_class if place["class"] else _change_module)(holder, place)
+
+
+def holder_of(place: Place) -> Any:
+    return functools.reduce(getattr, filter(None, place["class"].split(".")), _module(place["module"]))
+
+
+def definition_of(value: Any) -> Any:
+    """Without its decorators."""
+    return inspect.unwrap(getattr(value, "__func__", value))
+
+
+def _change_class(holder: Any, place: Place) -> None:
+    name, new_name = place["name"], place["shown_as"]
+    shown = _shown(gates.real_attribute(holder, name), f"{holder.__name__}.{new_name}", place["changes"])
+    gates.show_on_class(holder, name, gates.frameless(_not_callable) if name == "__call__" else gates.ABSENT)
+    if new_name:
+        gates.show_on_class(holder, new_name, shown)
+    if name == "__init__" or not new_name:
+        holder.__doc__ = _documented(holder.__doc__, place["changes"])
+
+
+def _change_module(module: ModuleType, place: Place) -> None:
+    name, new_name = place["name"], place["shown_as"]
+    held = vars(module).get(name)
+    if new_name and inspect.isclass(held) and held.__module__ == module.__name__:
+        held.__qualname__ = new_name  # by which `inspect` and pickle look for it
+        vars(module).setdefault(new_name, held)
+
+    def make() -> Any:
+        """Not before it is asked for, since a library may load its parts lazily to avoid circular imports."""
+        return _shown(getattr(importlib.import_module(place["origin"]), name), new_name, place["changes"])
+
+    gates.show_on_module(module, name)
+    if new_name:
+        gates.show_on_module(module, new_name, make)
 
 
 def _not_callable(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -87,14 +90,16 @@ def _module(path: str) -> ModuleType:
         return made
 
 
-def _as_method(real: Any, title: str, changes: List[Change]) -> Any:
+def _shown(real: Any, title: str, changes: List[Change]) -> Any:
+    """What users find in the place of a function, a method or anything else."""
+    to_calls = [change for change in changes if change["do"] not in ("rename", "move")]
     if isinstance(real, (classmethod, staticmethod)):
-        return type(real)(_changed(real.__func__, title, changes))
-    return _changed(real, title, changes)
+        return type(real)(_changed(real.__func__, title, to_calls))
+    return _changed(real, title, to_calls) if to_calls or inspect.isfunction(real) else real
 
 
 def _changed(function: Callable[..., Any], title: str, changes: List[Change]) -> Any:
-    def changed(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **_as_it_was(kwargs, title, changes))
         for change in changes:
             if change["do"] == "result":
@@ -103,13 +108,34 @@ def _changed(function: Callable[..., Any], title: str, changes: List[Change]) ->
                 result = _with_column(result, change["old"], change["new"])
         return result
 
-    changed.__name__, changed.__qualname__ = title.rpartition(".")[2], title
+    changed = _in_the_place_of(definition_of(function), title.rpartition(".")[2], gates.frameless(call))
+    changed.__qualname__ = title
     changed.__module__, changed.__doc__ = getattr(function, "__module__", ""), _documented(function.__doc__, changes)
     try:
-        changed.__signature__ = _signature(inspect.signature(function), changes)  # type: ignore[attr-defined]
+        changed.__signature__ = _signature(inspect.signature(function), changes)
     except ValueError:
         return changed  # a function written in C may have none
     return changed
+
+
+def _in_the_place_of(defined: Any, name: str, call: Callable[..., Any]) -> Any:
+    """A plain function that makes the call. `inspect` and tracebacks take it for the library's own definition."""
+    path, line, scope = "<string>", 1, {"__name__": __name__, "__builtins__": __builtins__}
+    if inspect.isfunction(defined) and gates.is_library_file(defined.__code__.co_filename):
+        path, line, scope = defined.__code__.co_filename, defined.__code__.co_firstlineno, defined.__globals__
+        defined.__code__ = defined.__code__.replace(co_name=name or defined.__name__)
+    constants = tuple(call if value == "CALL" else value for value in _entry.__code__.co_consts)
+    code = _entry.__code__.replace(co_consts=constants, co_filename=path, co_firstlineno=line, co_name=name)
+    return FunctionType(code, scope, name)
+
+
+def _entry(*args: Any, **kwargs: Any) -> Any:
+    call: Any = "CALL"
+    try:
+        return call(*args, **kwargs)
+    except BaseException as error:
+        error.__traceback__ = getattr(error.__traceback__, "tb_next", None)
+        raise
 
 
 def _as_it_was(given: Dict[str, Any], title: str, changes: List[Change]) -> Dict[str, Any]:

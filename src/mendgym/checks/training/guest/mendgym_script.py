@@ -68,7 +68,7 @@ def report_a_run() -> int:
     random.seed(0)  # a script without a seed of its own must still do the same thing twice
     probe = _watch_training(job, report) if job["uses_torch"] else None
     calls = mendgym_calls.install(job["argv"][0]) if job["lists_calls"] else None
-    mendgym_release.install(job["release"])
+    mendgym_release.install(job.pop("release"))  # the script could read it in this frame
     mendgym_rewriting.install()
     for library, names in _WATCHED.items():
         loaded = vars(sys.modules[library]) if library in sys.modules else {}

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any, Iterator, List
 
-from mendgym_gates import is_user
+from mendgym_gates import frameless, is_user
 
 Path = List[List[Any]]  # each step is ["attribute", name] or ["item", key]
 
@@ -26,7 +26,7 @@ def _follow(value: Any, path: Path) -> Any:
 def _nested(path: Path, value: Any, name: str) -> Any:
     for kind, key in reversed(path):
         if kind == "attribute":
-            value = type(name, (SimpleNamespace,), {})(**{key: value})
+            value = type(name, (SimpleNamespace,), {"__module__": SimpleNamespace.__module__})(**{key: value})
         else:
             value = {key: value} if isinstance(key, str) else (None,) * max(0, key) + (value,)
     return value
@@ -44,6 +44,7 @@ def _with_step(result: Any, gone: List[Any], come: List[Any], value: Any) -> Any
         return [come[1] if key == gone[1] and is_user() else key for key in keys]
 
     class Result:
+        @frameless
         def __getattr__(self, name: str) -> Any:
             if ["attribute", name] == come:
                 return value
@@ -51,6 +52,7 @@ def _with_step(result: Any, gone: List[Any], come: List[Any], value: Any) -> Any
                 raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
             return fields if name == "keys" and hasattr(result, "keys") else getattr(result, name)
 
+        @frameless
         def __getitem__(self, key: Any) -> Any:
             if ["item", key] == come or (is_renamed and key == come[1]):
                 return value
@@ -61,6 +63,7 @@ def _with_step(result: Any, gone: List[Any], come: List[Any], value: Any) -> Any
         def __iter__(self) -> Iterator[Any]:
             return iter(fields() if hasattr(result, "keys") else result)
 
+        @frameless
         def __len__(self) -> int:
             return len(result)
 
@@ -72,4 +75,5 @@ def _with_step(result: Any, gone: List[Any], come: List[Any], value: Any) -> Any
             return f"{type(self).__name__}({', '.join(map(str, fields()))})"
 
     Result.__name__ = Result.__qualname__ = type(result).__name__
+    Result.__module__ = type(result).__module__
     return Result()
