@@ -17,8 +17,7 @@ from mendgym.sandbox.pythons import find_python
 from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python.declared import from_registry, name_of
-from mendgym.toolchains.python.uv import NeedsWheelError, mend_commands, run_uv_pip
-from mendgym.toolchains.python.uv import run_uv as run_uv
+from mendgym.toolchains.python.uv import NeedsWheelError, mend_commands, run_uv, run_uv_pip
 from mendgym.toolchains.python.wheels import build_wheel
 
 # uv cannot build with an older setuptools, nor our runner report from an older pytest.
