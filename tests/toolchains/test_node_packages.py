@@ -8,10 +8,13 @@ from dataclasses import replace
 import pytest
 from canaries import Canary, holders
 from registries import PASSWORD, npm_registry, serving, tarball
+from samples import SAMPLES, mined
 from support import commit, git, needs
 
+from mendgym import Grader, Task
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File
+from mendgym.sources.validate import validate
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.node import TOOLCHAIN
@@ -165,6 +168,36 @@ def test_a_wrong_token_is_blamed_on_the_registry(machine, monkeypatch):
     monkeypatch.setenv("A_SECRET", "wrong")
     with pytest.raises(BuildError, match="registry can be reached with your credentials"):
         machine.layer(machine.project({"package.json": manifest(dependencies={"@acme/small": "1"})}))
+
+
+def test_a_locked_release_from_a_private_registry_is_in_no_workspace(machine):
+    sample, url = SAMPLES["node"], machine.registry.url
+    uses = {"index.js": "export * from 'calc';"}
+    machine.publish(
+        package("calc", "1.0.1", {"index.js": sample.fixed["calc.js"]}),
+        package("user", files=uses, type="module", main="index.js", dependencies={"calc": "1"}),
+    )
+    (machine.folder / "npmrc").write_text(f"registry={url.replace('//', f'//user:{PASSWORD}@')}/\n")
+    own = json.loads(sample.base["package.json"]) | {
+        "version": "1.0.0",
+        "main": "calc.js",
+        "dependencies": {"user": "1"},
+    }
+    locked = {
+        "node_modules/user": {"version": "1.0.0", "resolved": f"{url}/user/-/user-1.0.0.tgz", "dependencies": {"calc": "1"}},
+        "node_modules/calc": {"version": "1.0.1"},
+    }  # fmt: skip
+    files = {
+        "package.json": json.dumps(own),
+        "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": locked}),
+    }
+    with Grader() as grader:
+        task = validate(mined(machine.folder / "calc", sample.base | files, sample.fixed), grader, repeats=1)
+        assert isinstance(task, Task), task
+        with grader.workspace(task) as workspace:
+            search = "grep -rlF 'a + b' .; node -e 'import(`user`).then((user) => console.log(user.add(40, 2)))'"
+            assert workspace.run(search).output == "38\n"
+    machine.canary.assert_unharmed()
 
 
 def test_a_release_of_a_member_becomes_a_link_but_a_strangers_namesake_stays(machine):

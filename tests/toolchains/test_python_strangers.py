@@ -8,6 +8,7 @@ from canaries import Canary
 from registries import PASSWORD, python_index, serving, tarball, wheel
 from support import commit, git, write_files
 
+from mendgym.sandbox.cache import cache_folder
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.task import Runtime
@@ -88,6 +89,7 @@ def test_sources_are_built_in_the_sandbox_and_so_are_their_tools(canary, executo
     archives |= sdist(canary, "old", requires=["needed"], tools=["tool"], more=["late"]) | sdist(canary, "tool")
     lock, python = resolve(archives, "old")
     assert lock == ["needed==1.0", "old==1.0"]  # and not the older release that has a wheel
+    assert len([*cache_folder("downloads").glob("wheel-*/old-*.whl")]) == 1
     assert "MENDGYM_OUTPUT" in printed(executor, python, "import old, needed, seen_by_old; print(seen_by_old.SEEN)")
     canary.assert_unharmed()
 

@@ -76,8 +76,15 @@ class Relay {
     }
   }
 
+  withMadeUpNames(text) {
+    const longestFirst = [...this.registries].sort(([, a], [, b]) => b.length - a.length);
+    let renamed = withoutLogins(text);
+    for (const [madeUp, real] of longestFirst) renamed = renamed.split(withoutLogins(real)).join(madeUp);
+    return renamed;
+  }
+
   async download(address, headers) {
-    const url = new URL(address.replace(PUBLIC_REGISTRY, this.settings.registry));
+    const url = new URL(this.withMadeUpNames(address).replace(PUBLIC_REGISTRY, this.settings.registry));
     const registry = this.registries.get(`${url.origin}/`);
     if (!registry) this.requireAllowed(url.href);
     const written = this.named.get(placeOf(url.href)); // which may have a login of the project's own
@@ -89,10 +96,8 @@ class Relay {
     const isPublic = CODE_HOST.test(url.host) && !(token || auth || cert);
     if (isPublic || isArchive(body)) return body;
     if (!(registry && isMetadata(body.toString()))) throw new Refusal("the answer is not a package");
-    let text = withoutLogins(body.toString());
-    const longestFirst = [...this.registries].sort(([, a], [, b]) => b.length - a.length);
-    for (const [madeUp, base] of longestFirst) text = text.split(withoutLogins(base)).join(madeUp);
-    this.noteAddresses(text.split(url.origin).join(""));
+    const text = this.withMadeUpNames(body.toString());
+    this.noteAddresses(text.split(url.origin).join("")); // but not the registry's own, which are many
     return Buffer.from(text);
   }
 

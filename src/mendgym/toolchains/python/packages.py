@@ -18,7 +18,7 @@ from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python.declared import from_registry, name_of
 from mendgym.toolchains.python.uv import NeedsWheelError, mend_commands, run_uv, run_uv_pip
-from mendgym.toolchains.python.wheels import build_wheel
+from mendgym.toolchains.python.wheels import build_wheel, digest_of
 
 # uv cannot build with an older setuptools, nor our runner report from an older pytest.
 _TOOLS = ("setuptools", "wheel", "pytest", "pluggy", "py", "attrs", "more-itertools", "six")
@@ -159,7 +159,7 @@ class Installer:
                 build_wheel(build, self.executor, name, source, python_with, folder)
 
         # With `needed_by` in the key, two builds that need each other cannot wait for each other.
-        key = key_of(self.python, requirement, source, self.needed_by)
+        key = key_of(self.python, requirement, digest_of(source), self.needed_by)
         return next(built("downloads", f"wheel-{key}", f"a wheel of {without_logins(requirement)}", fill).iterdir())
 
     def _overrides(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Build a wheel from a dependency's source, in the sandbox."""
 
+import hashlib
 import json
 import shutil
 import tomllib
@@ -11,7 +12,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from mendgym.sandbox.cache import staging
+from mendgym.sandbox.cache import key_of, staging
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.toolchains.building import Build, hand_over_all
@@ -43,6 +44,13 @@ def build_wheel(
         call_backend(python, builds=True)
         wheel = _wheel_of(build, name, scratch)
         shutil.copyfile(wheel, folder / wheel.name)
+
+
+def digest_of(source: Path) -> str:
+    """A hash of its files. uv unpacks one source in a new folder each time that it downloads it."""
+    paths = sorted(path for path in source.rglob("*") if ".git" not in path.relative_to(source).parts)
+    files = (path for path in paths if path.is_file() and not path.is_symlink())
+    return key_of(*((str(path.relative_to(source)), hashlib.sha256(path.read_bytes()).digest()) for path in files))
 
 
 def _build_system(build: Build, source: Path) -> dict[str, Any]:

@@ -23,10 +23,10 @@ def link_copies(job: Json) -> List[Json]:
         if "/node_modules/" in above:
             _remove_archives(above, names, job["own"])
         for name, manifest in _packages(above, list(folders)):
-            folder = manifest.get("mendgymFolder")
+            folder = manifest.get("mendgymFolder", "")
             if folder not in job["folders"] and _is_published_copy(manifest, job):
                 published.append({"name": manifest["name"], "version": str(manifest.get("version"))})
-                folder = None if manifest["name"] in job["keep"] else job["own"][manifest["name"]]["folder"]
+                folder = "" if manifest["name"] in job["keep"] else job["own"][manifest["name"]]["folder"]
             if folder in job["folders"]:
                 rest = _replace_by_link(os.path.join(above, name), folder)
                 folders.append(os.path.basename(rest))
