@@ -45,6 +45,15 @@ def test_its_own_tests_catch_a_patch_that_breaks_them(tmp_path, bubblewrap, samp
     assert "Python" not in prompts[0]
 
 
+def test_tests_inside_a_source_file_count_too(tmp_path, bubblewrap):
+    (tmp_path / "issue.md").write_text("add subtracts")
+    files = {path: text for path, text in RUST.base.items() if not path.startswith("tests/")}
+    files["src/lib.rs"] += "#[test]\nfn doubles() { assert_eq!(double(2), 4) }\n"
+    replies = changed(RUST, "a * 2", "a * 3", files), changed(RUST, "a - b", "a + b", files)
+    reason, checks, prompts = solve(tmp_path, RUST, files, replies, "--issue", tmp_path / "issue.md")
+    assert (reason, checks, len(prompts)) == ("unverified", 1, 2)
+
+
 @pytest.mark.parametrize(
     ("sample", "command", "checks"),
     [

@@ -60,6 +60,11 @@ class Output:
             yield row
         os.truncate(self.path, size)
 
+    def earlier_values(self, column: str, absent: object) -> set[object]:
+        """Those that the rows of an earlier run have in a column. The file is left as it is."""
+        rows = (row for _, row, _ in written_rows(self.path) if row) if self._resuming else ()
+        return {row.get(column, absent) for row in rows}
+
     def set_aside(self, label: str) -> Path:
         """Move the rows so far to a new file beside the output, whose path it returns."""
         names = (f"{self.path.name}.{label}{f'-{number}' if number else ''}" for number in count())

@@ -81,30 +81,36 @@ def score_replies(
     An output never holds two versions of the reward. Rather than add to another version's rows, it sets them aside,
     and scores every reply again. Raises `SandboxError` before any new row if the tests cannot be run at all.
     """
-    stream, outdated = iter(replies), ""
-    versions = {row.get("reward_version", 1) for row in output.finished_rows()} if output else set()
-    if output and versions <= {REWARD_VERSION}:
-        yield from _finished(output, tasks, stream, grader.resume_key())
-    elif output:
-        checked, stream = tee(stream)
-        deque(_finished(output, tasks, checked, grader.resume_key()), maxlen=0)
-        is_complete = next(checked, None) is None
-        del checked  # or it would keep every later reply in memory
-        if is_complete and len(versions) == 1:
-            _log.info(
-                "%s is complete, with version %s of the reward. --overwrite scores it again.", output.path, *versions
-            )
-            yield from output.finished_rows()
-            return
-        outdated = "-".join(sorted(map(str, versions)))
+    stream, settings = iter(replies), grader.resume_key()
+    if not output:
+        yield from _scored(tasks, stream, grader, workers, cluster)
+        return
+    versions = output.earlier_values("reward_version", absent=1)
+    must_start_again = False
+    if versions - {REWARD_VERSION}:
+        is_complete, stream = _has_every_reply(output, tasks, stream, settings)
+        must_start_again = len(versions) > 1 or not is_complete
+    named = "-".join(sorted(map(str, versions)))
+    if not must_start_again:
+        yield from _finished(output, tasks, stream, settings)
+        if versions - {REWARD_VERSION}:
+            _log.info("%s is complete, with version %s of the reward. --overwrite scores it again.", output.path, named)
     with closing(_scored(tasks, stream, grader, workers, cluster)) as rows:
-        for row in rows:
-            if output and outdated:
-                aside, outdated = output.set_aside(f"reward-{outdated}"), ""
+        for number, row in enumerate(rows):
+            if must_start_again and number == 0:  # not before scoring is seen to work
+                aside = output.set_aside(f"reward-{named}")
                 _log.info("The reward's version has changed, so all is scored again. %s has the earlier scores.", aside)
-            if output:
-                output.write(row)
+            output.write(row)
             yield row
+
+
+def _has_every_reply(
+    output: Output, tasks: TaskStore, replies: Iterator[Reply], settings: str
+) -> tuple[bool, Iterator[Reply]]:
+    """Whether the output is complete, and the replies again from the first, since they may come from a pipe."""
+    checked, again = tee(replies)
+    deque(_finished(output, tasks, checked, settings), maxlen=0)
+    return next(checked, None) is None, again
 
 
 def _scored(
