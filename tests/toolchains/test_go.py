@@ -78,6 +78,13 @@ def test_running_go_in_a_workspace_changes_no_file(untidy, grader):
         assert workspace.grade().outcome == "resolved"
 
 
+def test_a_binary_that_go_build_leaves_stays_out_of_the_patch(grader):
+    base = BASE | {"cmd/calc/main.go": "package main\n\nfunc main() {}\n"}
+    with grader.workspace(published("go", base, FIX, NEW_TEST, ("TestAdds",))) as workspace:
+        done = workspace.run("go build ./cmd/calc && go test -c && ls calc calc.test", 200)
+        assert (done.exit_code, workspace.diff()) == (0, ""), done.output
+
+
 def test_the_build_cache_holds_dependencies_and_nothing_of_the_project(untidy, grader):
     with grader.workspace(untidy) as workspace:
         search = "grep -rqF 'only in the {}' .mendgym/go/cache"

@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from typing import Dict, Iterable, Iterator, List
 
 _COPIES = ".mendgym/go/manifests"
+_MANIFESTS = ("go.mod", "go.sum")
+_BEFORE_OVERLAYS = re.compile(r"go1\.1[456]\b")
 _TESTBED = "/testbed"  # the second name that a workspace has for the tree
 _GO_LINE = re.compile(r"(?m)^\s*go\s+(\d+\.\d+)")
 _ASSUMED_VERSION = "1.16"  # what Go takes a module without a `go` line for
@@ -41,24 +44,41 @@ def complete_manifests(folders: Iterable[str]) -> None:
 
     `-mod=mod` would complete them too, but in the tree, and would change the language's version while at it.
     """
+    folders = [folder for folder in folders if os.path.isfile(os.path.join(folder, "go.mod"))]
+    if not shutil.which("go"):  # which the command that needs it will say
+        return
+    version = subprocess.check_output(["go", "version"], encoding="utf-8")
+    flags = _modfile_flags(folders) if _BEFORE_OVERLAYS.search(version) else _overlay_flags(folders)
+    if flags:
+        os.environ["GOFLAGS"] = " ".join([*flags, os.environ.get("GOFLAGS", "")]).strip()
+
+
+def _overlay_flags(folders: List[str]) -> List[str]:
     copies: Dict[str, str] = {}
-    flags: List[str] = []
-    for number, folder in enumerate(filter(_is_incomplete, folders)):
-        found = _completed_copies(folder, os.path.abspath(f"{_COPIES}/{number}"))
+    flags = []
+    for number, folder in enumerate(folders):
+        found = {} if _lists_packages(folder) else _completed_copies(folder, os.path.abspath(f"{_COPIES}/{number}"))
         if found:
             copies.update(found)
             flags.append(f"-gcflags={module_path(folder)}/...=-lang=go{_language_version(folder)}")
     if not copies:
-        return
+        return []
     overlay = os.path.abspath(f"{_COPIES}/overlay.json")
     replaced = {os.path.join(root, path): copy for path, copy in copies.items() for root in (os.getcwd(), _TESTBED)}
     with open(overlay, "w") as file:
         json.dump({"Replace": replaced}, file)
-    os.environ["GOFLAGS"] = " ".join([f"-overlay={overlay}", *flags, os.environ.get("GOFLAGS", "")]).strip()
+    return [f"-overlay={overlay}", *flags]
 
 
-def _is_incomplete(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, "go.mod")) and not _lists_packages(folder)
+def _modfile_flags(folders: List[str]) -> List[str]:
+    """An older Go can be given the copies of only one module. With several, it completes the originals."""
+    if os.path.exists("vendor/modules.txt"):
+        return []
+    if len(folders) != 1:
+        return ["-mod=mod"]
+    place = os.path.abspath(_COPIES)
+    _write_copies({name: read(os.path.join(folders[0], name)) for name in _MANIFESTS}, place)
+    return ["-mod=mod", f"-modfile={place}/go.mod"]
 
 
 def _lists_packages(folder: str, *options: str) -> bool:
@@ -68,17 +88,21 @@ def _lists_packages(folder: str, *options: str) -> bool:
 
 def _completed_copies(folder: str, place: str) -> Dict[str, str]:
     """Each of the module's two manifests that Go has to change, with the path of its changed copy in `place`."""
-    originals = {name: read(os.path.join(folder, name)) for name in ("go.mod", "go.sum")}
+    originals = {name: read(os.path.join(folder, name)) for name in _MANIFESTS}
     if not _GO_LINE.search(originals["go.mod"]):
         originals["go.mod"] += f"\ngo {_ASSUMED_VERSION}\n"
-    os.makedirs(place, exist_ok=True)
-    for name, text in originals.items():
-        with open(os.path.join(place, name), "w", encoding="utf-8") as file:
-            file.write(text)
+    _write_copies(originals, place)
     if not _lists_packages(folder, "-e", "-mod=mod", f"-modfile={place}/go.mod"):
         return {}
     changed = [name for name, text in originals.items() if read(os.path.join(place, name)) != text]
     return {os.path.normpath(os.path.join(folder, name)): os.path.join(place, name) for name in changed}
+
+
+def _write_copies(texts: Dict[str, str], place: str) -> None:
+    os.makedirs(place, exist_ok=True)
+    for name, text in texts.items():
+        with open(os.path.join(place, name), "w", encoding="utf-8") as file:
+            file.write(text)
 
 
 def _language_version(folder: str) -> str:
