@@ -7,6 +7,7 @@ from support import diff, mendgym, write_files
 from mendgym import DataError
 from mendgym.checks.training.trying import Trial
 from mendgym.checks.training.users import project_of
+from mendgym.drift import scripts
 from mendgym.toolchains.model import Suite
 
 WORDS = ["the", "film", "was", "good", "bad", "dull", "very", "not"]
@@ -34,7 +35,12 @@ for _ in range(3):
     optimizer.step()
 """
 OWN_IDS = PLAIN.replace("Linear(3, 2)", "EmbeddingBag(9, 2)")
+SFT = scripts()["sft_text"]
+MASK_ALL = """collate = trainer.data_collator
+trainer.data_collator = lambda rows: {**collate(rows), "labels": collate(rows)["labels"] * 0 - 100}
+trainer.train()"""
 IN_VAIN = {
+    "no labels for a trainer's own loss": (SFT, "trainer.train()", MASK_ALL, "every label is masked"),
     "all unknown": (TEXT, 'vocab="', 'vocab_file="', "100% of the words"),
     "mostly unknown": (TEXT, "def encode", "texts = [text + ' zz' * 9 for text in texts]\ndef encode", "are the unknown token"),
     "no words": (TEXT, "(texts,", "([''] * 8,", "nothing but padding and special tokens"),

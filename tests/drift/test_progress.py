@@ -121,7 +121,9 @@ def test_the_row_the_prompts_and_the_command_say_that_it_takes_several_turns(lab
         assert ("need several turns" in done.stderr) == (one is task)
 
 
-@pytest.mark.parametrize(("name", "several"), [("sft_kwargs", True), ("adamw_import", False)])
+@pytest.mark.parametrize(
+    ("name", "several"), [("sft_kwargs", True), ("set_caching_enabled", False), ("load_metric", False)]
+)
 def test_a_real_upgrade_may_take_several_turns_too(lab, name, several):
     task = lab.from_pair(next(pair for pair in real_pairs() if pair.name == name))
     assert task.extra["needs_several_turns"] == several

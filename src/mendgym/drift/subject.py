@@ -60,12 +60,16 @@ class Subject:
         return self._probe.run(script, replace(self.project, runtime=replace(self.project.runtime, release=release)))
 
     def hides_a_failure(self, broken: str) -> bool:
-        """Whether the first error of `broken` stands in the way of another, which mending it brings to light."""
+        """Whether the first error of `broken` stands in the way of another, about another name that the fix drops."""
         first, faults = self.run(broken).error, Repair(broken, self.script, broken).faults
         if not first or len(faults) < 2:
             return False
-        errors = {self.run(gold_without(broken, self.script, fault)).error for fault in faults} - {"", first}
-        return any(not error.startswith(_OF_HALF_AN_EDIT) for error in errors)
+        dropped = _words(broken) - _words(self.script) - _words(first)
+        for fault in faults:
+            error = self.run(gold_without(broken, self.script, fault)).error
+            if _words(error) & dropped and not error.startswith(_OF_HALF_AN_EDIT):
+                return True
+        return False
 
     def edited(self, broken: str, proposal: Proposal | None) -> Breakage | Invalid:
         """The script's side. Several changes come without a proposal, each having been checked alone."""
@@ -151,4 +155,8 @@ def _without_line(script: str, run: TrainingRun) -> str:
 
 
 def _words_needed(script: str, fixed: str) -> set[str]:
-    return {*re.findall(r"[A-Za-z_]\w*", fixed)} - {*re.findall(r"[A-Za-z_]\w*", script)}
+    return _words(fixed) - _words(script)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[A-Za-z_]\w*", text))

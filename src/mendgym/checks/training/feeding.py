@@ -18,7 +18,7 @@ def why_it_learns_nothing(run: TrainingRun) -> str:
         return "every label is masked, so that the loss ignores it. Look at how the labels are made and truncated."
     if fed.get("same_inputs") and fed.get("labels_differ"):
         return "it is fed the same input for every example, although their labels differ."
-    losses = [loss for step in run.steps for loss in step.get("losses", ())]
+    losses = _losses(run)
     if losses and not any(map(math.isfinite, losses)):
         return f"its loss is {losses[0]} at every step."
     if run.steps and not all(map(math.isfinite, run.steps[-1].get("weights", ()))):
@@ -32,11 +32,15 @@ def what_was_seen(run: TrainingRun) -> str:
         "its inputs are not all the same": run.fed.get("saw_inputs") and not run.fed.get("same_inputs"),
         "most of its tokens are known words": "known" in run.fed,
         "its labels are not all masked": run.fed.get("saw_labels"),
-        "its loss is finite": True,
+        "its loss is finite": all(map(math.isfinite, _losses(run))),
     }
     seen = "; ".join(part for part, holds in parts.items() if holds)
     unseen = " Its labels could not be read." if not run.fed.get("saw_labels") else ""
     return f"Of the model, this was checked: {seen}.{unseen}"
+
+
+def _losses(run: TrainingRun) -> list[float]:
+    return [loss for step in run.steps for loss in step.get("losses", ())]
 
 
 def _fault_of_the_tokens(fed: Mapping[str, Any]) -> str:

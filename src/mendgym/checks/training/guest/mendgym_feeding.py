@@ -54,6 +54,8 @@ class Feed:
         with suppress(RuntimeError, TypeError):
             self._inputs.setdefault(id(module), set()).update(_digests(given))
             self._rows = next((len(value) for value in given if isinstance(value, torch.Tensor) and value.dim()), 0)
+            if isinstance(kwargs.get("labels"), torch.Tensor):
+                self._note_targets(kwargs["labels"].detach(), None)
             if _are_ids(kwargs.get("input_ids")):
                 self._named_ids += _attended(kwargs["input_ids"], kwargs.get("attention_mask"))
             elif args and _are_ids(args[0]):
