@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sysconfig
 
 import pytest
 from proposals import reply
@@ -111,10 +113,21 @@ def test_a_change_that_the_installed_libraries_cannot_take_is_no_fault_of_the_re
     assert (verdict.reward, "transformers.absent" in verdict.detail) == (None, True)
 
 
-def test_a_workspace_without_mounts_finds_the_release_too():
-    task = stored({"do": "move", "owner": "tokenizers", "name": "Tokenizer", "to": "tokenizers.core"})
-    asked = (
-        "import tokenizers.core as core, tokenizers; print(core.Tokenizer.__name__, hasattr(tokenizers, 'Tokenizer'))"
+def with_pluggy_installed(image, folder):
+    """The tests' image has it in the standard library's folder."""
+    library = sysconfig.get_path("stdlib")
+    (folder / "Containerfile").write_text(
+        f"FROM {image}\nCOPY --from={image} {library}/pluggy /opt/site-packages/pluggy\nCOPY own.pth {library}/site-packages/\n"
     )
-    with Grader(sandbox="unisolated") as grader, grader.workspace(task) as workspace:
-        assert workspace.run(f"python -c {shlex.quote(asked)}").output == "Tokenizer False\n"
+    (folder / "own.pth").write_text("import sys; sys.path.insert(0, '/opt/site-packages')\n")
+    subprocess.run(["podman", "build", "--pull=never", "-q", "-t", f"{image}-pluggy", folder], check=True)
+    return f"{image}-pluggy"
+
+
+@pytest.mark.parametrize("sandbox", ["unisolated", "podman"])
+def test_the_other_sandboxes_show_the_release_too(request, sandbox, tmp_path):
+    image = with_pluggy_installed(request.getfixturevalue("image"), tmp_path) if sandbox == "podman" else ""
+    task = stored({"do": "move", "owner": "pluggy", "name": "PluginManager", "to": "pluggy.core"})
+    asked = "import pluggy.core; print(pluggy.core.PluginManager.__name__, hasattr(pluggy, 'PluginManager'))"
+    with Grader(sandbox=sandbox, image=image) as grader, grader.workspace(task) as workspace:
+        assert workspace.run(f"python -c {shlex.quote(asked)}").output == "PluginManager False\n"

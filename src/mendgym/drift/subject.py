@@ -22,7 +22,7 @@ from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project
 
 _CLEARLY = 20  # times the tolerances, so that no secret seed lets a silent change pass
-_OF_HALF_AN_EDIT = ("SyntaxError", "IndentationError", "NameError")
+_REJECTED_NAME = re.compile(r"(?:argument|attribute|import name|module named|KeyError:) '(\w+)'")
 
 
 class Breakage(NamedTuple):
@@ -67,7 +67,7 @@ class Subject:
         dropped = _words(broken) - _words(self.script) - _words(first)
         for fault in faults:
             error = self.run(gold_without(broken, self.script, fault)).error
-            if _words(error) & dropped and not error.startswith(_OF_HALF_AN_EDIT):
+            if dropped.intersection(_REJECTED_NAME.findall(error)):
                 return True
         return False
 

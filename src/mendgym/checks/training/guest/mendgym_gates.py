@@ -154,4 +154,4 @@ def _keep_dir_true() -> None:
     for attribute in functools.WRAPPER_ASSIGNMENTS:
         with contextlib.suppress(AttributeError):
             setattr(listing, attribute, getattr(plain, attribute))
-    builtins.dir = listing  # type: ignore[assignment]
+    builtins.dir = listing

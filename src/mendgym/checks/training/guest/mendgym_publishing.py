@@ -90,7 +90,9 @@ class Release:
     def _put(self, place: Place) -> str:
         """Have the place changed when its module is imported or, if that has no source, the nearest package."""
         modules = [*_with_packages(place["module"]), *_with_packages(place["origin"])]
-        path = self._new_module(place["module"], place["origin"]) or next(filter(None, map(_file_of, modules)))
+        path = self._new_module(place["module"], place["origin"]) or next(filter(None, map(_file_of, modules)), "")
+        if not path:
+            raise ImportError("it has no source in a folder of installed packages")
         self.places.setdefault(path, []).append(place)
         return path
 
@@ -226,7 +228,7 @@ def publish(changes: List[Change]) -> Dict[str, Any]:
             release.add(
                 owner, name, [change for change in changes if (change["owner"], change["name"]) == (owner, name)]
             )
-        except (ImportError, AttributeError, StopIteration) as error:
+        except (ImportError, AttributeError) as error:
             return {"unfit": f"{owner}.{name}: {error}"}
     folders: Dict[str, Dict[str, bytes]] = {}
     for path, data in sorted(release.files().items()):
