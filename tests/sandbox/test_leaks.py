@@ -6,6 +6,7 @@ a later commit that has the fix, have been through every cache.
 
 import io
 import json
+import re
 import secrets
 import shutil
 import subprocess
@@ -20,7 +21,9 @@ import pytest
 from support import ROOT, diff, git, needs, task_for, write_files
 
 from mendgym import Grader, Runtime, Task
+from mendgym.drift import Lab, scripts
 from mendgym.sources.validate import validate
+from mendgym.toolchains import toolchain_for
 
 sys.path.append(str(ROOT / "tests/toolchains"))
 from samples import SAMPLES, mined
@@ -162,6 +165,44 @@ def test_every_back_end(sandbox, tmp_path, request):
     with Grader(sandbox=sandbox, image=image) as grader:
         without_a_clone = task_for({"calc.py": BUG}, {"calc.py": FIX}, **HIDDEN)
         for task in (*of_sample("pytest", tmp_path / "calc", grader, build=False), without_a_clone):
+            assert_sealed(grader, task)
+
+
+def breaking(lab, side, new_name):
+    script = scripts()["sentiment_bert"].replace("trainer.train()", f"trainer.train()  # {TEST_WORD}")
+    proposal = {"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": new_name}}
+    task = Lab(lab.grader, side=side).inject(script, json.dumps(proposal))
+    assert isinstance(task, Task), task
+    return task
+
+
+def test_a_broken_script(lab):
+    task, right_line = breaking(lab, "script", "fit"), f"trainer.train()  # {TEST_WORD}"
+    assert right_line in task.gold
+    assert_sealed(lab.grader, task, [right_line])
+
+
+def test_a_changed_library_tells_its_new_name_only_in_its_own_source(lab):
+    new_name = f"train_{FIX_WORD}"
+    task = breaking(lab, "library", new_name)
+    assert lab.grader.grade(task, task.gold).outcome == "resolved"
+    with lab.grader.workspace(task) as workspace:
+        assert leaks(workspace, [f"{new_name}()  # {TEST_WORD}"]) == []
+        found = leaks(workspace, [new_name])
+    assert found
+    assert [path for path in found if not re.search(r"/site-packages/[\w/]+\.py$", path)] == []
+
+
+@pytest.mark.parametrize("runner", ["node", "cargo", pytest.param("go", marks=pytest.mark.long)])
+def test_other_toolchains_in_a_container(runner, image, tmp_path):
+    """The image has only Python, so this machine's tools are mounted into it."""
+    needs(shutil.which(SAMPLES[runner].tool), f"{SAMPLES[runner].tool} is not installed")
+    tools = toolchain_for(Runtime(runner=runner)).tools(Runtime())
+    system = ("/usr/bin", "/usr/lib", "/usr/libexec", "/usr/share/nodejs", "/lib", "/lib64", "/etc/alternatives")
+    mounts = [str(path) for path in (*system, *tools.folders) if Path(path).exists()]
+    with Grader(sandbox="podman", image=image, mounts=mounts) as grader:
+        path = f"PATH={tools.programs}:$PATH:/usr/bin"
+        for task in of_sample(runner, tmp_path / "calc", grader, build=False, env=(path,)):
             assert_sealed(grader, task)
 
 

@@ -61,7 +61,8 @@ class Container(Sandbox):
         command += [f"--volume={source}:{target}:ro" for target, source in shown.items()]
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
         command += [f"--env={name}={value}" for name, value in env.items() if name != "PATH"]
-        config = server_config(interpreter, once=True, workdir=interpreter.workdir, root=root, **_STORES)
+        path = env.get("PATH", "$PATH")  # the server fills in the image's own
+        config = server_config(interpreter, once=True, workdir=interpreter.workdir, root=root, path=path, **_STORES)
         command += [f"--entrypoint={interpreter.python or 'python3'}", "--", interpreter.image]
         return Server([*command, "/mendgym/guest/mendgym_server.py", config], None)
 

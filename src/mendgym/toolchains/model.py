@@ -62,6 +62,14 @@ class Project:
         return differing(snapshot_of(self.clone, self.commit), self.files) if self.clone else ()
 
     @property
+    def may_have_a_written_bug(self) -> bool:
+        """Whether the bug may have been written into working code, so that even an old release has the fix.
+
+        SWE-smith commits its bugs to branches, and of a task without a clone nothing is known.
+        """
+        return not self.clone or bool(self.laid_files) or self.runtime.rules == "swe-smith"
+
+    @property
     def snapshot(self) -> str:
         """The snapshot that `files` are written over in a run, which has no trace of what they replace."""
         if not self.clone:

@@ -63,7 +63,8 @@ def mount_workspace(config: Dict[str, Any], request: Dict[str, Any], scratch: st
     _mount(scratch + "/shm", "/dev/shm", "", _BIND)
     _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEVICES | _NO_EXEC)
     _write("/proc/sys/user/max_user_namespaces", "0")  # in one of its own, a run could mount more space
-    for path in filter(os.path.exists, [*_STORES.values(), *request["covered"]]):  # the stores hold later commits
+    # The stores hold later commits, and what is covered under /tmp would still show in the folder behind /tmp.
+    for path in filter(os.path.exists, [*_STORES.values(), scratch + "/tmp", *request["covered"]]):
         if os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _READ_ONLY)
         else:

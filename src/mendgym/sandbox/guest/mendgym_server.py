@@ -33,6 +33,8 @@ def main() -> None:
     programs, path = os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)
     if programs not in path.split(os.pathsep):  # an image may leave it to a script to activate its environment
         os.environ["PATH"] = programs + os.pathsep + path
+    if "path" in config:
+        os.environ["PATH"] = config["path"].replace("$PATH", os.environ.get("PATH", os.defpath))
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

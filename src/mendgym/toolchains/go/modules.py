@@ -65,10 +65,9 @@ def _without_releases(project: Project, layer: Path) -> Path:
             remove(copy / release.unpacked)
             write_tree(copy / release.unpacked, files)
 
-    is_as_committed = project.clone and not project.laid_files
-    if is_as_committed or not _releases(project, layer):
-        return layer
-    return changed_layer(layer, project, replace_releases)
+    if project.may_have_a_written_bug and _releases(project, layer):
+        return changed_layer(layer, project, replace_releases)
+    return layer
 
 
 @lru_cache(maxsize=64)

@@ -49,8 +49,7 @@ def installed(project: Project, tools: Tools, executor: Executor) -> Path | None
     as_of = project.runtime.as_of
     linked = _layer(project, tools, executor, f"{as_of}T23:59:59Z" if as_of and not manifests.lock else "")
     needed = sorted({release.name for release in _releases(linked) if not own_folder_serves(project, release)})
-    # If a bug was laid over the commit, even an old release has the right code.
-    if not needed or not project.clone or project.laid_files:
+    if not needed or project.may_have_a_written_bug:
         return linked
     with suppress(BuildError):  # a dependency may not have been published yet
         kept = _layer(project, tools, executor, "" if manifests.lock else _time_of(project), needed)

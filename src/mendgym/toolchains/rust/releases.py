@@ -57,7 +57,7 @@ def without_releases(project: Project, layer: Path) -> Path:
 @lru_cache(maxsize=64)
 def _unsafe_releases(project: Project, layer: Path) -> list[Release]:
     releases = releases_in(layer, (layer / "Cargo.lock").read_text(encoding="utf-8"))
-    if not project.clone or project.laid_files:  # beneath a bug that was laid over the commit, any release is right
+    if project.may_have_a_written_bug:
         return releases
     return [release for release in releases if not _is_older(project, release, layer)]
 
