@@ -18,7 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ROOT, diff, git, needs, task_for, write_files
+from support import ROOT, commit, diff, git, needs, task_for, write_files
 
 from mendgym import Grader, Runtime, Task
 from mendgym.drift import Lab, scripts
@@ -258,6 +258,15 @@ def test_published_copies_on_this_machine(tmp_path, bubblewrap):
         assert leaks(workspace) == []
         assert workspace.run(f"node {env}/lib/node_modules/tool").output == "from the tree\n"
         assert workspace.diff() == ""
+
+
+def test_a_mounted_checkout_is_hidden_but_not_the_environment_inside_it(tmp_path, bubblewrap):
+    commit(tmp_path / "app", {"calc.py": FIX})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "app/env"], check=True)
+    task = task_for({"calc.py": BUG}, {"calc.py": FIX}, runtime=Runtime(mounts=(str(tmp_path / "app"),)))
+    with Grader(python=str(tmp_path / "app/env/bin/python")) as grader, grader.workspace(task) as workspace:
+        assert leaks(workspace) == []
+        assert workspace.run("python -c 'import sys; print(sys.prefix)'").output == f"{tmp_path}/app/env\n"
 
 
 @pytest.fixture(scope="module")

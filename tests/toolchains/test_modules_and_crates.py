@@ -69,14 +69,16 @@ def test_go_fetches_no_toolchain_that_a_project_asks_for(tmp_path, executor, mon
     assert not [path for path in proxy.asked if "toolchain" in path]
 
 
-@pytest.mark.parametrize("case", ["an older one is there", "only a newer one is there", "a bug is laid on"])
+@pytest.mark.parametrize(
+    "case", ["an older one is there", "only a newer one is there", "a bug is laid on", "a bug is committed"]
+)
 def test_no_vendored_release_of_a_crate_has_the_fix(tmp_path, executor, monkeypatch, case):
     needs(shutil.which("cargo"), "cargo is not installed")
     monkeypatch.setenv("MENDGYM_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("CARGO_HOME", str(tmp_path / "home"))
     code = "pub fn add(a: i32, b: i32) -> i32 {{ a {} b }}".format
     files = {"Cargo.toml": CRATE + 'user = "1"\n', "examples/show.rs": 'fn main() { println!("{}", user::add(40, 2)) }'}
-    old = "+" if case == "a bug is laid on" else "*"
+    old = "+" if case.startswith("a bug") else "*"
     origin = json.dumps({"git": {"sha1": commit(tmp_path / "calc", files | {"src/lib.rs": code(old)})}})
     releases = [USER, ("calc", "1.0.1", {"src/lib.rs": code("+")}, {})]
     if case != "only a newer one is there":
@@ -85,6 +87,8 @@ def test_no_vendored_release_of_a_crate_has_the_fix(tmp_path, executor, monkeypa
         project = project_of(tmp_path / "calc", {}, File("src/lib.rs", code("-")))
     else:
         project = project_of(tmp_path / "calc", {"src/lib.rs": code("-")})
+    if case == "a bug is committed":
+        project = replace(project, runtime=Runtime(build=True, rules="swe-smith"))
     with serving(crates(*releases)) as registry:
         mirror = f'[source.crates-io]\nreplace-with = "near"\n[source.near]\nregistry = "sparse+{registry.url}/"\n'
         write_files(tmp_path, {"home/config.toml": mirror})

@@ -18,12 +18,18 @@ class Package(NamedTuple):
     path: str
 
 
+class Checkout(NamedTuple):
+    naming_files: dict[str, str]
+    """Those that show what its project is called."""
+    parts: list[str]
+    """What to cover in order to hide it, which spares the interpreter."""
+
+
 class Survey(NamedTuple):
     """The paths of folders end in a slash."""
 
     packages: list[Package]
-    checkouts: dict[str, dict[str, str]]
-    """For each, the files that show what its project is called."""
+    checkouts: dict[str, Checkout]
     records: list[str]
     """Caches that cannot be searched by name, and loose patches and tests."""
 
@@ -51,6 +57,7 @@ def _search(executor: Executor, interpreter: Interpreter, folders: tuple[str, ..
         if done.exit_code:
             raise SandboxError(f"The search for other copies of the project failed: {done.output[-600:]}")
         found = json.loads(done.report)
-        return Survey([Package(*package) for package in found["packages"]], found["checkouts"], found["records"])
+        checkouts = {folder: Checkout(*checkout) for folder, checkout in found["checkouts"].items()}
+        return Survey([Package(*package) for package in found["packages"]], checkouts, found["records"])
 
     return _surveys.get((executor.settings.sandbox, *executor.settings.mounts, interpreter), search)

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Interpreter
-from mendgym.sandbox.survey import Package, Survey, survey
+from mendgym.sandbox.survey import Package, survey
 from mendgym.toolchains.model import Project
 
 _MODULE = re.compile(r"(?:(?:src|lib|python)/)?(\w+)(?:/__init__)?\.py")
@@ -52,7 +52,9 @@ def other_copies(project: Project, interpreter: Interpreter, executor: Executor)
     """Raises `SandboxError` if the search cannot be made."""
     found = survey(executor, interpreter)
     workdir = f"{interpreter.workdir.rstrip('/')}/" if interpreter.workdir else ""
-    names = _names_in(found.checkouts.get(workdir, {})) | _names_of(project)
+    names = _names_of(project)
+    if workdir:  # the task may know only a few of the image's files
+        names = _names_in(found.checkouts[workdir].naming_files) | names
     plain_names = {_plain(name.name) for name in names} | {_plain(project.repo)}
 
     def is_copy(package: Package) -> bool:
@@ -65,19 +67,17 @@ def other_copies(project: Project, interpreter: Interpreter, executor: Executor)
 
     packages = [package for package in found.packages if is_copy(package)]
     packages = [package for package in packages if is_outside(package.path) or _is_installed(package, workdir)]
-    checkouts = [
-        folder for folder in _checkouts_of(names, found) if is_outside(folder) and not workdir.startswith(folder)
-    ]
+    checkouts = []
+    for folder, checkout in found.checkouts.items():
+        is_elsewhere = is_outside(folder) and not workdir.startswith(folder)
+        if is_elsewhere and _names_in(checkout.naming_files).keys() & names.keys():
+            checkouts += checkout.parts
     return Copies(packages, checkouts, [*filter(is_outside, found.records)], names)
 
 
 def _is_installed(package: Package, workdir: str) -> bool:
     """Whether something inside the image's checkout was put there by a package manager or a build."""
     return bool(re.search(r"(^|/)(node_modules|site-packages|dist)/", package.path.removeprefix(workdir)))
-
-
-def _checkouts_of(names: Mapping[Name, str], found: Survey) -> Iterator[str]:
-    return (folder for folder, files in found.checkouts.items() if _names_in(files).keys() & names.keys())
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ from mendgym.sandbox.model import TASK_LIMITS, Environment, File, Limits, RunRes
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.building import with_settings
+from mendgym.toolchains.copies import other_copies
 from mendgym.toolchains.external import External
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
@@ -75,6 +76,9 @@ def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -
     if _is_foreign_junit(project.runtime):  # its words are no options for building
         suite = replace(suite, project=replace(project, runtime=replace(project.runtime, command=())))
     environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
+    if environment.interpreter.image:
+        copies = other_copies(project, environment.interpreter, executor)
+        environment = replace(environment, covered=copies.unneeded_by_tests)
     return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])
 
 

@@ -4,7 +4,7 @@ The arguments are the folder in which an image holds the repository, or "", and 
 The report is JSON:
 
 - `packages`: a language, a name and a path, for each installed, vendored or packed package.
-- `checkouts`: for each folder that git tracks, the files that show what the project there is called.
+- `checkouts`: for each folder that git tracks, the files that show what its project is called, and what to cover.
 - `records`: caches that cannot be searched by name, and patches and tests that lie loose.
 
 The paths of folders end in a slash.
@@ -91,6 +91,15 @@ def naming_files(folder: str) -> Dict[str, str]:
     return files
 
 
+def parts_to_cover(checkout: str) -> List[str]:
+    """All of it, except for this interpreter's environment."""
+    environment = os.path.join(sys.prefix, "")
+    if not environment.startswith(checkout):
+        return [checkout]
+    parts = (entry.path + "/" * entry.is_dir() for entry in _entries(checkout) if not entry.is_symlink())
+    return [part for part in parts if not environment.startswith(part)]
+
+
 def main() -> None:
     workdir = os.path.join(sys.argv[1], "") if sys.argv[1] else ""
     packages: List[Tuple[str, str, str]] = []
@@ -102,9 +111,9 @@ def main() -> None:
             records.append(path)
         else:
             packages += packages_at(path)
-    named = {folder: naming_files(folder) for folder in checkouts}
+    described = {folder: [naming_files(folder), parts_to_cover(folder)] for folder in checkouts}
     with open(3, "w") as report:
-        json.dump({"packages": packages, "checkouts": named, "records": records}, report)
+        json.dump({"packages": packages, "checkouts": described, "records": records}, report)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.toolchains.building import in_image
-from mendgym.toolchains.copies import other_copies
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
@@ -49,7 +48,7 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
     found = replace(found, search_paths={**found.search_paths, "PYTHONPATH": roots}, unloaded=modules)
     if is_in_image:
-        return replace(found, covered=other_copies(project, found.interpreter, executor).unneeded_by_tests)
+        return found
     preload = *_PRELOAD.get(runtime.runner, ()), *suite.preload
     python = settings.python or ("" if runtime.image else runtime.python)
     if builds(project, settings):
