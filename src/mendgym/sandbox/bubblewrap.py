@@ -42,6 +42,7 @@ class Bubblewrap(Sandbox):
         python = find_python(run.interpreter.python)
         paths = dict.fromkeys([*python.reads, *run.interpreter.libraries, *run.interpreter.mounts, *self._mounts])
         visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
+        visible = [path for path in visible if not _is_link_inside(path, visible)]
         is_root = os.geteuid() == 0
         config = server_config(run.interpreter, isolate=True, visible=visible)
         command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible, run.interpreter.output)]
@@ -50,6 +51,11 @@ class Bubblewrap(Sandbox):
         command += [python.command, "/mendgym/guest/mendgym_server.py", config]
         output = {"MENDGYM_OUTPUT": _OUTPUT} if run.interpreter.output else {}
         return Server(command, server_env(run.interpreter, python.command) | output, _ADVICE)
+
+
+def _is_link_inside(path: str, folders: Sequence[str]) -> bool:
+    """Such as a venv's lib64 in a mounted checkout. It shows as a link already, and nothing can be mounted on one."""
+    return os.path.islink(path) and any(str(above) in folders for above in Path(path).parents)
 
 
 def _namespaces(*, is_root: bool) -> list[str]:
