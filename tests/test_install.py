@@ -36,7 +36,7 @@ def test_the_main_job_runs(tmp_path, bubblewrap, install):
     commit(tmp_path / "source", {})
     script = f'"$UV" venv -q -p "$TEST_PYTHON" env; {install}; rm -rf source\n{USE}'
     printed = shell(script, tmp_path, {"UV": str(UV), "TEST_PYTHON": sys.executable}).stdout
-    assert "resolved (95%" in printed
+    assert "50.0% (9% to 91%)" in printed
     assert "26 ['mendgym_repair']" in printed
     assert 'needs the "train" extra' in printed
     assert (tmp_path / "work/report.html").stat().st_size > 10_000

@@ -72,7 +72,7 @@ def test_a_test_command(tmp_path, bubblewrap, sample, command, checks):
 
 
 def test_an_agent_and_a_plain_command_have_the_dependencies(tmp_path, bubblewrap):
-    files = failing(GO) | {"go.mod": GO.base["go.mod"] + "\nrequire example.test/helper v1.0.0\n"}
+    files = failing(GO) | {"go.mod": GO.base["go.mod"] + "\nrequire example.test/helper v1.0.0 // of a checkout\n"}
     files["calc.go"] = files["calc.go"].replace('"os"', '"os"\nimport "example.test/helper"').replace("2", "helper.Two")
     replies = bash("go test ./..."), bash("sed -i 's/a - b/a + b/' calc.go"), bash("submit")
     flags = "--agent", "--protocol", "text", "--test-command", "go vet . && go test ./..."

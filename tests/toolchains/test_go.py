@@ -50,7 +50,7 @@ def untidy(tmp_path_factory, grader):
         "back/back.go": 'package back\n\nimport "example.test/calc"\n\nfunc Twice(n int) int { return calc.Double(n) }\n',
     }
     base = {
-        "go.mod": BASE["go.mod"] + "\nrequire example.test/helper v1.0.0\n",
+        "go.mod": BASE["go.mod"] + "\nrequire example.test/helper v1.0.0 // for a newer Go\n",
         "calc.go": "// Package calc is only in the project.\n"
         + BASE["calc.go"]
         .replace('"os"', '("os"; "example.test/helper")')
