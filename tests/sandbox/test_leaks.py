@@ -134,7 +134,8 @@ def test_the_runners_that_a_task_names(runtime, tmp_path, bubblewrap):
             assert_sealed(grader, task)
 
 
-def test_a_compiled_extension_and_generated_files(tmp_path, bubblewrap):
+@pytest.mark.parametrize("generated", [["conversions.json"], ["table.c", "table.abi3.so", "0__mypyc.abi3.so"]])
+def test_a_compiled_extension_and_generated_files(tmp_path, bubblewrap, generated):
     native = """#include <Python.h>
 static PyObject *add(PyObject *self, PyObject *args) {
     long a, b;
@@ -145,8 +146,9 @@ static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_fast", NULL, -1, me
 PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
 """
     base = {
-        "setup.py": "import shutil\nfrom setuptools import *\nshutil.copy('calc/table.py', 'calc/table.dat')\n"
-        "setup(name='calc', packages=['calc'], package_data={'calc': ['*.dat']}, ext_modules=[Extension('calc._fast', ['calc/fast.c'])])\n",
+        "setup.py": "import shutil\nfrom setuptools import *\n"
+        f"for made in {generated}: shutil.copy('calc/table.py', 'calc/' + made)\n"
+        "setup(name='calc', packages=['calc'], package_data={'calc': ['*.json', '*.c', '*.so']}, ext_modules=[Extension('calc._fast', ['calc/fast.c'])])\n",
         "calc/__init__.py": "from ._fast import add\n",
         "calc/fast.c": native,
         "calc/table.py": "MARK = ''\n",
@@ -260,11 +262,16 @@ def test_published_copies_on_this_machine(tmp_path, bubblewrap):
         assert workspace.diff() == ""
 
 
-def test_a_mounted_checkout_is_hidden_but_not_the_environment_inside_it(tmp_path, bubblewrap):
+@pytest.mark.parametrize("mounted_by", ["task", "user"])
+def test_a_mounted_checkout_is_hidden_but_not_the_environment_inside_it(tmp_path, bubblewrap, mounted_by):
     commit(tmp_path / "app", {"calc.py": FIX})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "app/env"], check=True)
-    task = task_for({"calc.py": BUG}, {"calc.py": FIX}, runtime=Runtime(mounts=(str(tmp_path / "app"),)))
-    with Grader(python=str(tmp_path / "app/env/bin/python")) as grader, grader.workspace(task) as workspace:
+    mounts = {"task": (), "user": (), mounted_by: (str(tmp_path / "app"),)}
+    task = task_for({"calc.py": BUG}, {"calc.py": FIX}, runtime=Runtime(mounts=mounts["task"]))
+    with (
+        Grader(python=str(tmp_path / "app/env/bin/python"), mounts=mounts["user"]) as grader,
+        grader.workspace(task) as workspace,
+    ):
         assert leaks(workspace) == []
         assert workspace.run("python -c 'import sys; print(sys.prefix)'").output == f"{tmp_path}/app/env\n"
 
@@ -279,6 +286,7 @@ def leaky_image(image, tmp_path_factory):
         "__pycache__/calc.cpython-311.pyc",
         "build/lib/calc.py",
         "dist/all.js",
+        "dist/calc-1.0.tar.gz",
         "calc.o",
         "node_modules/calc/index.js",
     )

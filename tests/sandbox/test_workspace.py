@@ -3,6 +3,8 @@
 import os
 import re
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,7 +12,7 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from support import commit, diff, git, read_files, task_for, write_files
+from support import EXAMPLES, commit, diff, git, read_files, task_for, write_files
 from test_conformance import processes_with, wait_until
 
 from mendgym import Grader, Limits, MendgymError, Runtime, Task
@@ -243,3 +245,24 @@ def test_a_file_in_a_crowd_is_kept_if_the_patch_uses_it(task):
         workspace.run(f"{make}; echo 'import out.m7; open(\"out/m9.py\")' >> calc.py")
         kept = re.findall(r"(?m)^diff --git a/(\S+)", workspace.diff())
     assert kept == ["calc.py", "out/m7.py", "out/m8.py", "out/m9.py"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_child_that_is_forked_during_the_first_search_opens_its_own_workspace():
+    script = f"""
+import os, signal, threading, mendgym
+from mendgym.sandbox.executor import Executor
+task = next(mendgym.load_tasks("{EXAMPLES}/tasks.jsonl"))
+run, searching, forked = Executor.run, threading.Event(), threading.Event()
+Executor.run = lambda *arguments, **options: (searching.set(), forked.wait(), run(*arguments, **options))[-1]
+threading.Thread(target=mendgym.Grader().workspace, args=[task]).start()
+searching.wait()
+child = os.fork()
+Executor.run = run
+if not child:
+    signal.alarm(100)
+    os._exit(mendgym.Grader().workspace(task).run("exit 7").exit_code)
+forked.set()
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "7\n"

@@ -199,3 +199,13 @@ def test_pruning_spares_what_is_in_use_and_the_rest_is_built_again(tmp_path, bub
         assert grader.grade(task, task.gold).outcome == "resolved"
         assert "The rest is in use" in mendgym("cache", "--prune").stdout
         assert grader.grade(task, task.gold.replace("a + b", "b + a")).outcome == "resolved"
+
+
+def test_a_build_cannot_pass_a_requirement_off_as_its_name(tmp_path, grader):
+    back_end = (
+        "import os\ndef prepare_metadata_for_build_wheel(folder):\n    os.mkdir(folder + '/x.dist-info')\n"
+        "    open(folder + '/x.dist-info/METADATA', 'w').write('Name: pytest @ file:///absent/${HOME}.whl #\\n')\n"
+    )
+    settings = 'build-system = { requires = [], build-backend = "own", backend-path = ["."] }\n'
+    skip = validate(candidate(tmp_path, {"pyproject.toml": settings, "own.py": back_end}), grader, repeats=1)
+    assert "which no package can have" in skip.detail

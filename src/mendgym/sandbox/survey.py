@@ -1,6 +1,8 @@
 """What is installed in view of an interpreter: on this machine, or in its image."""
 
 import json
+import os
+from functools import cache
 from typing import NamedTuple
 
 from mendgym.once import Once
@@ -34,7 +36,10 @@ class Survey(NamedTuple):
     """Caches that cannot be searched by name, and loose patches and tests."""
 
 
-_surveys: Once[Survey] = Once(256)
+@cache
+def _surveys(pid: int) -> Once[Survey]:
+    """A forked child gets its own, or it could wait for a search that a thread of its parent had begun."""
+    return Once(256)
 
 
 def survey(executor: Executor, interpreter: Interpreter) -> Survey:
@@ -42,7 +47,9 @@ def survey(executor: Executor, interpreter: Interpreter) -> Survey:
     if interpreter.image:
         return _search(executor, interpreter._replace(preload=(), env=(), libraries=()), ("/",))
     common = _search(executor, Interpreter(), ("/",))
-    in_view = *find_python(interpreter.python).reads, *interpreter.mounts
+    # The user's mounts are searched again, since the interpreter may lie in a checkout there.
+    users_mounts = map(os.path.abspath, executor.settings.mounts if interpreter.python else ())
+    in_view = *find_python(interpreter.python).reads, *interpreter.mounts, *users_mounts
     further = tuple(path for path in in_view if path not in find_python("").reads and not path.startswith("/usr/lib"))
     if not further:
         return common
@@ -60,4 +67,4 @@ def _search(executor: Executor, interpreter: Interpreter, folders: tuple[str, ..
         checkouts = {folder: Checkout(*checkout) for folder, checkout in found["checkouts"].items()}
         return Survey([Package(*package) for package in found["packages"]], checkouts, found["records"])
 
-    return _surveys.get((executor.settings.sandbox, *executor.settings.mounts, interpreter), search)
+    return _surveys(os.getpid()).get((executor.settings.sandbox, *executor.settings.mounts, interpreter), search)

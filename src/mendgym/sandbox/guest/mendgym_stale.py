@@ -1,9 +1,9 @@
 """Remove what an image has built from files that a run replaces. A task's bug may be written over the right code."""
 
+import errno
 import glob
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 from typing import Any, Dict, List, Set
@@ -24,10 +24,21 @@ def remove_stale(root: str, request: Dict[str, Any]) -> None:
     if replaced and not request["argv"]:
         stale += [os.path.join(root, path) for path in (*_build_output(root, replaced), *_SCRIPT_CACHES)]
     for path in filter(os.path.lexists, stale):
-        if os.path.isdir(path) and not os.path.islink(path.rstrip("/")):
-            shutil.rmtree(path)
+        _remove(path.rstrip("/"))
+
+
+def _remove(path: str) -> None:
+    """A copy of the project inside it may be covered by a mount. That stays, and so do the folders above it."""
+    try:
+        if os.path.isdir(path) and not os.path.islink(path):
+            for name in os.listdir(path):
+                _remove(os.path.join(path, name))
+            os.rmdir(path)
         else:
-            os.unlink(path.rstrip("/"))
+            os.unlink(path)
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.ENOTEMPTY):
+            raise
 
 
 def _is_replaced(path: str, text: str) -> bool:

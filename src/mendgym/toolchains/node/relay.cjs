@@ -17,7 +17,7 @@ const readline = require("readline");
 const { promisify } = require("util");
 
 const CODE_HOST = /^((codeload\.)?github\.com|gitlab\.com|bitbucket\.org|(classic|repo)\.yarnpkg\.com)$/;
-const PUBLIC_REGISTRY = /^https?:\/\/registry\.(npmjs|yarnpkg)\.\w+\//;
+const SOME_REGISTRY = /^https?:\/\/registry\.[^/@]+\//;
 const ADDRESS = /(?:[a-z+]{3,12}:\/\/|git@)[^\s"'#,}\\]+/g;
 const GIT_ADDRESS = /^((https?|(git\+)?ssh|git|file):\/\/|git@)/;
 const MANIFESTS = ["package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"];
@@ -63,6 +63,7 @@ class Relay {
       this.registries.set(this.settings[key], options[key].replace(/\/?$/, "/"));
     }
     job.manifests.forEach((text) => this.noteAddresses(text));
+    this.namedByProject = new Set(this.named.keys());
   }
 
   noteAddresses(text) {
@@ -83,8 +84,15 @@ class Relay {
     return renamed;
   }
 
+  hasLogin(address) {
+    const { token, auth, cert } = this.fetch.getAuth(address, this.options);
+    return Boolean(token || auth || cert);
+  }
+
   async download(address, headers) {
-    const url = new URL(this.withMadeUpNames(address).replace(PUBLIC_REGISTRY, this.settings.registry));
+    // A lock file names its author's registry. Unless the user has credentials for that one, their own stands in.
+    const renamed = this.withMadeUpNames(address);
+    const url = new URL(this.hasLogin(renamed) ? renamed : renamed.replace(SOME_REGISTRY, this.settings.registry));
     const registry = this.registries.get(`${url.origin}/`);
     if (!registry) this.requireAllowed(url.href);
     const written = this.named.get(placeOf(url.href)); // which may have a login of the project's own
@@ -92,8 +100,7 @@ class Relay {
     const real = registry ? registry + url.pathname.slice(1) + url.search : elsewhere;
     const answer = await this.fetch(real, { ...this.options, headers: { accept: headers.accept || "*/*" } });
     const body = await answer.buffer();
-    const { token, auth, cert } = this.fetch.getAuth(real, this.options);
-    const isPublic = CODE_HOST.test(url.host) && !(token || auth || cert);
+    const isPublic = CODE_HOST.test(url.host) && !this.hasLogin(real);
     if (isPublic || isArchive(body)) return body;
     if (!(registry && isMetadata(body.toString()))) throw new Refusal("the answer is not a package");
     const text = this.withMadeUpNames(body.toString());
@@ -118,6 +125,9 @@ class Relay {
   // A bare copy, in which nothing is checked out or run.
   async mirror(address) {
     if (!GIT_ADDRESS.test(address)) throw new Refusal("this is no address of a repository");
+    if (address.startsWith("file:") && !this.namedByProject.has(placeOf(address))) {
+      throw new Refusal("only the project itself may name a repository on this machine");
+    }
     this.requireAllowed(address);
     const folder = path.join(this.job.scratch, String(this.mirrors.size));
     await git("clone", "--quiet", "--bare", "--", address, folder);

@@ -40,6 +40,7 @@ _VERSION_VARIABLES = (
     *("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS", "PBR_VERSION"),
     "UV_DYNAMIC_VERSIONING_BYPASS",
 )
+_PROJECT_NAME = re.compile(r"([A-Za-z0-9][A-Za-z0-9._ -]*)?")
 _UNOPTIMISED = "-O0 -g0 -w"  # compiles several times as fast
 
 
@@ -140,8 +141,11 @@ def _built(project: Project, executor: Executor, inputs: str, changes: Sequence[
         )
         if any((folder / part).is_symlink() for part in ("native", "generated")):
             raise build.failure("It left a link where a folder belongs.")
+        about = json.loads(done.report)
+        if not _PROJECT_NAME.fullmatch(str(about["name"])):  # uv is told it on the host
+            raise build.failure(f"It gives the project the name {about['name']!r}, which no package can have.")
         (folder / "about.json").unlink(missing_ok=True)
-        (folder / "about.json").write_text(json.dumps(json.loads(done.report) | {"tree": _tree_key(project)}))
+        (folder / "about.json").write_text(json.dumps(about | {"tree": _tree_key(project)}))
 
     decisive = runtime.python, runtime.build_lock, runtime.version, runtime.setup, runtime.env, inputs, tuple(changes)
     what = f"{project.repo or 'the project'} at {project.commit[:10]}"

@@ -19,7 +19,7 @@ from mendgym_launch import take_report_pipe, take_stdin
 _SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}.{function}())\n"
 _COMPILED = re.compile(r"\.(so(\.\d+)*|dylib)$")
 # What follows from the project's version and its native code, in which the commits that share a build agree.
-_SHAREABLE = re.compile(r"(?i)\.dist-info/|version[^/]*$|\.(so(\.\d+)*|dylib|a|c|cpp|h|hpp|pyx|pxd|pxi)$")
+_SHAREABLE = re.compile(r"(?i)\.dist-info/|(^|[/_.-])version[^/]*$|\.(so(\.\d+)*|dylib|a|c|cpp|h|hpp|pyx|pxd|pxi)$")
 _DESCRIPTION = re.compile(r"(?m)^Description:.*\n([ \t].*\n)*")
 _LEFTOVER = re.compile(r"^(build|dist|\.eggs)/|\.egg-info/|__pycache__/")
 
@@ -55,10 +55,13 @@ def root_of(top: str, tracked: Set[str]) -> str:
 
 
 def is_compiled_python(path: str, tracked: Set[str]) -> bool:
-    """Whether an extension was made from a Python module, as by mypyc. It would be imported in place of a patch."""
+    """Whether Cython or mypyc made it from a Python module. It holds that code, and would run in place of a patch."""
+    if "__mypyc" in path:
+        return True
     stem = re.sub(r"\.[^/]*$", "", path)
     has_native_source = any(stem + suffix in tracked for suffix in (".pyx", ".c", ".cpp"))
-    return bool(_COMPILED.search(path)) and stem + ".py" in tracked and not has_native_source
+    is_compiled = bool(_COMPILED.search(path)) or path.endswith((".c", ".cpp"))
+    return is_compiled and stem + ".py" in tracked and not has_native_source
 
 
 def keep(source: str, path: str) -> None:
