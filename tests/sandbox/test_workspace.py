@@ -227,6 +227,9 @@ PLUGIN = "echo 'SEP = 9' > docs/tsv.py; echo '{}' > docs/tsv.json"
         "for i in $(seq 600); do mkdir run$i; echo $i > run$i/made.py; done",
         "mkdir out; for name in {a..z}{a..z}; do echo 1 > out/$name.py; done",
         "for name in {a..z}{a..z}; do mkdir $name; echo 1 > $name/$name.csv; done",
+        "for i in $(seq 600); do echo 1 > $(mktemp docs/tmpXXXXXXXX.json); done",
+        "for folder in {a..j}; do mkdir $folder; for name in {a..f}{a..j}; do echo 1 > $folder/$name.json; done; done",
+        "for suffix in {g..z}; do for name in {g..l}{g..p}; do echo 1 > docs/$name.$suffix; done; done",
         "python -m venv env",
         "python -m venv --without-pip .",
         "mkdir local_copy; cp -r $(python -c 'import pytest, _pytest; print(*pytest.__path__, *_pytest.__path__)') local_copy; for i in {a..z}{a..e}; do echo 'import _pytest' > local_copy/$i.py; done",
@@ -236,6 +239,14 @@ def test_what_tools_write_neither_enters_the_patch_nor_pushes_new_files_out(task
     with Grader() as grader, grader.workspace(task) as workspace:
         assert workspace.run(f"{MEND}; echo 'BRANCH = \"main\"' >> calc.py; {PLUGIN}; {output}").exit_code == 0
         assert re.findall(r"(?m)^diff --git a/(\S+)", workspace.diff()) == ["calc.py", "docs/tsv.json", "docs/tsv.py"]
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_new_command_beside_a_venv_and_a_templates_lock_file_are_the_agents_own():
+    files = {"template/package-lock.json": "{}\n"}
+    with Grader() as grader, grader.workspace(task_for(files, {})) as workspace:
+        workspace.run("python -m venv --without-pip .; echo run > bin/tool; echo 1 > template/package-lock.json")
+        assert re.findall(r"(?m)^diff --git a/(\S+)", workspace.diff()) == ["bin/tool", *files]
 
 
 @pytest.mark.usefixtures("bubblewrap")

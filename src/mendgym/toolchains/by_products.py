@@ -24,13 +24,16 @@ _COVERAGE_REPORT = re.compile(
 
 
 def without_by_products(changes: Sequence[FileChange]) -> list[FileChange]:
-    """Leave out new reports and caches, and any lock file whose manifest did not change with it."""
+    """Leave out new reports and caches, and the project's lock files where no manifest changed with them."""
     changed_names = {posixpath.basename(change.path) for change in changes}
     reports = tuple({found[1] for change in changes if (found := _COVERAGE_REPORT.fullmatch(change.path))})
 
     def is_by_product(change: FileChange) -> bool:
         if manifest := _DERIVED_FROM.get(posixpath.basename(change.path)):
-            return manifest not in changed_names
+            is_the_tools = (
+                change.source is None or "/" not in change.path
+            )  # a deeper one may be a template or a fixture
+            return is_the_tools and manifest not in changed_names
         is_output = bool(_OUTPUT.fullmatch(change.path)) or change.path.startswith(reports)
         return is_output and change.source is None
 

@@ -9,10 +9,13 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.paths import parents
 from mendgym.trees.imports import imports_of
 
-CROWD = 100
+CROWD, _SMALL_CROWD = 100, 10
 # The file that venv, conda and tools with a cache leave in the folder that they make.
 _MARKER = re.compile(r"(.*/|)(pyvenv\.cfg|conda-meta/history|CACHEDIR\.TAG)")
-_ENVIRONMENT_PARTS = re.compile(r"pyvenv\.cfg|(bin|include|share|etc|conda-meta|lib(64)?/python[\d.]+t?)/.*")
+# What an environment puts into a folder that the project has too, as after `python -m venv .`.
+_ENVIRONMENT_PARTS = re.compile(
+    r"pyvenv\.cfg|bin/([Aa]ctivate|python|pip)[\w.]*|(conda-meta|lib(64)?/python[\d.]+t?)/.*"
+)
 _PATH = re.compile(r"[\w.@/-]+")
 
 
@@ -28,8 +31,7 @@ def in_environments(new: Collection[str], base: Iterable[str]) -> set[str]:
             return False
         if root.rstrip("/") not in own_folders:
             return True
-        is_beside_own_files = posixpath.dirname(path) in own_folders and not _MARKER.fullmatch(path)
-        return bool(_ENVIRONMENT_PARTS.fullmatch(path.removeprefix(root))) and not is_beside_own_files
+        return bool(_ENVIRONMENT_PARTS.fullmatch(path.removeprefix(root)))
 
     return {path for path in new if any(belongs_to(root, path) for root in roots)}
 
@@ -50,6 +52,10 @@ def in_bulk(new: Collection[str], base: Iterable[str], most_left: int) -> set[st
     def name_but_for_numbers(path: str) -> Hashable:  # such as run-1/log.txt and run-2/log.txt
         return re.sub(r"[0-9a-f]*\d[0-9a-f]*", "0", path)
 
+    def start_and_length(path: str) -> Hashable:  # such as tmpk3_xq9ab.json and tmpw0zzlm1c.json
+        folder, name = posixpath.split(path)
+        return folder, name[:3], len(name)
+
     def suffix_and_folder(path: str) -> Hashable:
         return posixpath.splitext(path)[1], new_folder(path) or posixpath.dirname(path)
 
@@ -57,9 +63,15 @@ def in_bulk(new: Collection[str], base: Iterable[str], most_left: int) -> set[st
         return posixpath.splitext(path)[1], bool(new_folder(path))
 
     left = set(new)
-    for group_of in (name_but_for_numbers, suffix_and_folder, suffix):
+    for group_of, least in (
+        (name_but_for_numbers, CROWD),
+        (start_and_length, CROWD),
+        (suffix_and_folder, CROWD),
+        (suffix_and_folder, _SMALL_CROWD),
+        (suffix, CROWD),
+    ):
         if len(left) > most_left:
-            left -= _crowds(left, group_of)
+            left -= _crowds(left, group_of, least)
     return set(new) - left
 
 
@@ -74,11 +86,11 @@ def named_by(changes: Sequence[FileChange], paths: set[str]) -> set[str]:
     return named & paths
 
 
-def _crowds(paths: Iterable[str], group_of: Callable[[str], Hashable]) -> set[str]:
+def _crowds(paths: Iterable[str], group_of: Callable[[str], Hashable], least: int) -> set[str]:
     groups = defaultdict(list)
     for path in paths:
         groups[group_of(path)].append(path)
-    return {path for group in groups.values() if len(group) >= CROWD for path in group}
+    return {path for group in groups.values() if len(group) >= least for path in group}
 
 
 def _folders_of(paths: Iterable[str]) -> set[str]:
