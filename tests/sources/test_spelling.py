@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 from support import EXAMPLES, read_rows, write_rows
@@ -101,3 +102,32 @@ def test_an_ending(tmp_path, ending, cut_off, is_an_attempt):
     rows = {"id": "a", "completion": "x"} | ending, {"custom_id": "a", "choices": [{"text": "x"} | ending]}
     replies = read_replies(write_rows(tmp_path / "r.jsonl", rows))
     assert [(reply.cut_off, not reply.problem) for reply in replies] == [(cut_off, is_an_attempt)] * 2
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"test_path": "tests/test_a.py"},
+        {"test_runtime_ms": 120, "test_runtime_s": 1.2, "test_run_time": 1.2},
+        {"Files": 3, "Patch": "v2", "Repo": 4, "pass_to_pass": 12},
+        {"ID": 7, "id": "q"},
+        {"Image": "shot.png"},
+    ],
+    ids=lambda extra: next(iter(extra)),
+)
+def test_a_column_of_another_shape_or_an_unused_id_is_extra(tmp_path, extra):
+    row = {name: OURS[name] for name in ("instance_id", "problem_statement", "files", "patch")}
+    for path in files_of(tmp_path, row | extra):
+        (task,) = load_tasks(path)
+        assert (replace(task, extra={}), task.extra.keys()) == (task_from_row(row), extra.keys())
+
+
+def test_a_slip_that_holds_a_diff_is_named():
+    with pytest.raises(ValueError, match="'test_path' .* 'test_patch'"):
+        task_from_row({"patch": OURS["patch"], "test_path": OURS["patch"]})
+
+
+@pytest.mark.parametrize(("ids", "is_read"), [({"instance_id": "a"}, True), ({"custom_id": "a"}, True), ({}, False)])
+def test_ids_of_a_reply_clash_only_if_they_are_used(tmp_path, ids, is_read):
+    (reply,) = read_replies(write_rows(tmp_path / "r.jsonl", [ids | {"completion": "x", "ID": 1, "id": 2}]))
+    assert (reply.task_id == "a", "both stand for 'id'" not in reply.problem) == (is_read, is_read)
