@@ -123,7 +123,7 @@ def test_a_column_of_another_shape_or_an_unused_id_is_extra(tmp_path, extra):
 
 
 def test_a_slip_that_holds_a_diff_is_named():
-    with pytest.raises(ValueError, match="'test_path' .* 'test_patch'"):
+    with pytest.raises(ValueError, match=r"'test_path' .* 'test_patch'"):
         task_from_row({"patch": OURS["patch"], "test_path": OURS["patch"]})
 
 

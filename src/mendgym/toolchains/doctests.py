@@ -1,5 +1,6 @@
 """Doctests, which live in files that a patch may change. The code is the patch's, and the doctests are the task's."""
 
+import ast
 import io
 import re
 import tokenize
@@ -62,9 +63,9 @@ def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
     """
     tree, written = suite.project.tree, {file.path: file for file in files}
     hidden = {file.path: file.text for file in suite.tests}
-    sources = {file.path: file.text for file in suite.doctests}
-    for path in filter(may_hold_doctests, written.keys() - sources.keys() - {*suite.trusted}):
-        sources[path] = hidden[path] if path in hidden else tree.get(path)
+    others = filter(may_hold_doctests, written.keys() - {file.path for file in suite.doctests} - {*suite.trusted})
+    before = [File(path, hidden[path] if path in hidden else tree.get(path)) for path in others]
+    sources = {file.path: file.text for file in (*graded_doctests(suite, before), *suite.doctests)}
     restored = []
     for path, source in sorted(sources.items()):
         if not source or PROMPT not in source:
@@ -77,16 +78,63 @@ def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
 
 
 def _restored_module(suite: Suite, module: File, source: str) -> str | None:
-    """With the source's doctests. Those whose function the patch took away go into doctest's own `__test__`."""
-    if module.text is None:
-        return None
-    text, doctests = with_doctests_of(module.text, source), doctests_in(source)
+    """With the source's doctests. Those whose public function the patch took away go into doctest's own `__test__`."""
+    if module.text in (None, source):
+        return module.text
+    text, doctests = with_doctests_of(module.text or "", source), doctests_in(source)
     in_base = {found.owner for found in docstrings(suite.project.tree.get(module.path, ""))}
     lost = (doctests.keys() & in_base) - doctests_in(text).keys()
-    if not (lost and _may_run_any_doctest(suite)):
+    needed = [owner for owner in sorted(lost) if _is_public(owner) or _is_named(module.path, owner, suite.listed)]
+    table = {owner: doctests[owner] for owner in needed if _may_run_any_doctest(suite)} | _test_table(source)
+    if not table:
         return text
-    entries = ", ".join(f"{owner!r}: {doctests[owner]}" for owner in sorted(lost))
-    return f"{text}\n__test__ = {{{entries}}}\n"
+    entries = ", ".join(f"{name!r}: {literal}" for name, literal in table.items())
+    return f"{text}\n__test__ = dict(globals().get('__test__') or {{}}, **{{{entries}}})\n"
+
+
+def _is_public(owner: str) -> bool:
+    return not any(name.startswith("_") and not name.endswith("__") for name in owner.split("."))
+
+
+def _is_named(path: str, owner: str, tests: Sequence[str]) -> bool:
+    """Whether one of the tests is this doctest. Runners name it by its module and its owner."""
+    module = path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
+    name = re.escape(f"{module}.{owner}".rstrip("."))
+    return any(re.search(rf"(^|[.: ]){name}$", test) for test in tests)
+
+
+def _test_table(module: str) -> dict[str, str]:
+    """By its key, a literal of each doctest that the module writes out for `__test__`, there or in a constant."""
+    if "__test__" not in module:
+        return {}
+    try:
+        statements = ast.parse(module.lstrip("\ufeff")).body
+    except (SyntaxError, ValueError):
+        return {}
+    constants: dict[str, ast.expr] = {}
+    table: dict[str, str] = {}
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                constants[name] = value
+        for key, value in _test_entries(statement):
+            match constants.get(value.id) if isinstance(value, ast.Name) else value:
+                case ast.Constant(str(text)) if PROMPT in text:
+                    table[key] = ascii(text)
+    return table
+
+
+def _test_entries(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
+    """What a statement puts into `__test__`, by assigning to it, to one of its keys, or by `update`."""
+    if not re.match(r"__test__\b", ast.unparse(statement)):
+        return
+    for node in ast.walk(statement):
+        match node:
+            case ast.Dict(keys, values):
+                pairs = zip(keys, values, strict=True)
+                yield from ((str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant))
+            case ast.keyword(str(name), value) | ast.Assign([ast.Subscript(_, ast.Constant(str(name)))], value):
+                yield name, value
 
 
 def doctests_in(module: str) -> dict[str, str]:
