@@ -14,10 +14,13 @@ class Kind(Enum):
 _KINDS_OF_TESTS = "unit|integration|functional|acceptance|regression|system|smoke|e2e"
 _TEST_FOLDER = re.compile(
     rf"(?i:(^|/)(_*tests?_*|__snapshots__|\.snapshots|__fixtures__|__mocks__|e2e|({_KINDS_OF_TESTS})[_-]?tests?"
-    r"|tests?[_-]?(data|cases|suite|files|fixtures|resources|assets))/"
-    r"|^(testing|tests?[_-]?(helpers?|utils?|support))/|^spec/(?!.*\.py$))"
-    r"|(^|/)([\w.]*[\w.]Tests|[\w.]+\.Test|src/[a-z]+Test)/"  # as in Swift, C# and Gradle
+    r"|tests?[_-]?(data|files|fixtures|resources|assets))/"
+    r"|^(testing|tests?[_-]?(helpers?|utils?|support|cases|suite))/|^spec/(?!.*\.py$))"
+    r"|^\w+Tests/|(^|/)([\w.]+\.Tests?|src/[a-z]+Test)/"  # as in Swift, C# and Gradle
+    r"|^(?!Sources/).*\wTests/.*\.(swift|mm?|cs|fs)$"
 )
+_CASES_FOLDER = re.compile(r"/tests?[_-]?(cases|suite)/", re.I)  # code in it may be a product that handles tests
+_JVM_PACKAGES = re.compile(r"(^|(?<=/))src/main/(java|kotlin|scala|groovy|resources)/.*")
 _TEST_FILE = re.compile(
     r"(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+|[^/]*Tests?\.(java|kt|cs|scala|php))$"
     r"|^(repro|reproduce|reproduction)([_-][^/]*)?\.\w+$"
@@ -43,9 +46,15 @@ _LEFTOVER = re.compile(
 
 @lru_cache(maxsize=4096)
 def kind_of(path: str) -> Kind:
-    if _TEST_FOLDER.search(path) or _TEST_FILE.search(path):
+    if _is_in_test_folder(path) or _TEST_FILE.search(path):
         return Kind.TEST
     return Kind.DOC if _DOC.search(path) and not _NOT_DOC.search(path) else Kind.SOURCE
+
+
+def _is_in_test_folder(path: str) -> bool:
+    outside_packages = _JVM_PACKAGES.sub("", path)
+    holds_cases = _CASES_FOLDER.search(outside_packages) and not is_code(path)
+    return bool(holds_cases or _TEST_FOLDER.search(outside_packages))
 
 
 def is_source(path: str) -> bool:

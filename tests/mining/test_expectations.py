@@ -166,6 +166,16 @@ def test_a_commit_that_mends_only_an_expected_value_is_no_task(tmp_path):
         ("pyproject.toml", "", "open('pyproject.toml')", False),
         ("CHANGELOG.md", "", "open('CHANGELOG.md')", False),
         ("bin/shop", "", "run('bin/shop')", False),
+        ("cases/total", "", "open('cases/total')", True),
+        ("shop/rates/de.json", "files('shop.rates').joinpath(f'{c}.json')", "'de.json'", False),
+        ("rates/de.json", "RATES = 'rates'\nHERE / RATES / f'{c}.json'", "'de.json'", False),
+        ("rates/de.json", "KEY = 'rates'\nrow[KEY]", "'de.json'", True),
+        ("rates/expected_de.json", "HERE / 'rates' / f'expected_{c}.json'", "", False),
+        ("fixtures/config.json", "open(home / 'config.json')", "open('fixtures/config.json')", True),
+        ("cases/config.json", "open('~/.shop/config.json')", "open('cases/config.json')", True),
+        ("fixtures/total.json", 'def f():\n    """See\n    "fixtures/total.json".\n    """', "", True),
+        ("fixtures/total.json", "x = 1  # as in 'fixtures/total.json'", "", True),
+        ("fixtures/total.json", 'x = """\n"""\nopen("fixtures/total.json")\ny = """a"""', "", False),
     ],
 )
 def test_who_reads_a_file(path, source, tests, is_the_tests):
@@ -173,6 +183,27 @@ def test_who_reads_a_file(path, source, tests, is_the_tests):
     assert Readers(tree, {"shop/main.py": "x = 1", path: ""}, tests).tests_in_fix() == (
         {path} if is_the_tests else set()
     )
+
+
+@pytest.mark.parametrize(("path", "text"), [("shop/rates/de.json", "{}"), ("launch", "#!/bin/sh\n")])
+def test_a_mention_in_a_test_does_not_claim_a_shipped_file_or_a_program(path, text):
+    assert not Readers({"shop/__init__.py": "", path: text}, {}, f"open('{path}')").is_test_data(path)
+
+
+def test_source_folders_that_are_named_like_folders_of_tests():
+    sources = ["clinic/LabTests/price.py", "src/components/ABTests/Panel.tsx", "pkg/testcases/store.go"]
+    sources += ["src/main/java/org/x/testsuite/Runner.java", "Sources/ABTests/Panel.swift"]
+    tests = ["App/AppTests/Helper.swift", "src/Shop.Tests/a.json", "pkg/testcases/a.json", "src/main/__tests__/a.ts"]
+    tests += ["tests/app/src/main/java/A.java"]
+    assert [path for path in sources + tests if kind_of(path) is Kind.TEST] == tests
+
+
+@pytest.mark.parametrize("package", ["clinic.LabTests", "LabTests"])
+def test_a_fix_in_such_a_folder_is_mined(tmp_path, package):
+    path = package.replace(".", "/") + "/price.py"
+    base = {"clinic/api.py": f"from {package}.price import total\n", path: PLAIN_BUG}
+    tests = "from clinic.api import total\ndef test_fee():\n    assert total(5, 2) == 7\n"
+    assert path in mined(tmp_path, base, {path: PLAIN_FIX, "tests/test_api.py": tests}).gold
 
 
 def test_a_project_that_is_called_fixtures_is_source():

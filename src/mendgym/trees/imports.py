@@ -15,7 +15,7 @@ from mendgym.trees.git import git
 _SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _PYTHON_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
 _SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.[^"'\n]*)["']""")
-_TESTLIKE = r"(^|[^a-z])(test|spec|repro|e2e|unittest)"
+_TESTLIKE = r"((^|[^a-z])(test|spec|repro|e2e|unittest)|tests)"
 _TESTLIKE_IMPORT = rf"(import|from|require).*{_TESTLIKE}|^\s+[a-z_]*(test|spec)[a-z_]*,$"
 _HELPER = re.compile(r"(^|/)(testing/|_?test(utils?|helpers?|ing)\.py$)")
 _PLAINLY_A_TEST = re.compile(r"^(tests?|testing|spec)/|(^|/)(conftest\.py$|__tests__/|tests/(.*/)?test_)", re.I)

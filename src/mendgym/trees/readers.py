@@ -26,6 +26,10 @@ _PROJECT_FILE = re.compile(
     r"|go\.(mod|sum|work)|Cargo\.(toml|lock)|pom\.xml|[^/]*\.gradle|CMakeLists\.txt|Makefile|Dockerfile)$"
 )
 _COMMENT = re.compile(r"\s*(#(?!\[|include)|//(?!go:embed)|/?\*\s)")
+_BEFORE_A_COMMENT = r"""((?:[^"'`]|"[^"]*"|'[^']*'|`[^`]*`)*?)\s{}\s"""
+_PYTHON_TEXT = re.compile(r"#[^\n]*|(?P<docstring>^[ \t]*[rRuU]?)?(\"{3}|'{3}).*?\2", re.M | re.S)
+_HAS_BACKTICK_STRINGS = re.compile(r"\.([cm]?[jt]sx?|vue|svelte|go)$")
+_NAMED_AS_A_TOOL = re.compile(r"(^|/)(s?bin|scripts?)/|(^|/)[A-Z]\w*file$|^[A-Z]+$")
 _MAKES_A_PATH = re.compile(r"(?i)/|path|join|dir|folder|open|glob|files|resource|__file__")
 _INLINE_TESTS = re.compile(r"(?m)^\s*(#\[cfg\(test\)\]\s*mod \w+ \{|if \(import\.meta\.vitest\))")
 _QUOTE = "[\"'`]"
@@ -60,23 +64,47 @@ class Readers:
             return False
         if is_code(path):
             return self._is_fixture_code(path)
-        may_be_program = "." not in name
         is_unused_prose = kind_of(path) is Kind.DOC and not name.endswith(".txt") and name not in self._tests
-        if (may_be_program or is_unused_prose) and not looks_like_test_data(path):
+        if (self._is_program(path) or is_unused_prose) and not looks_like_test_data(path):
             return False
         if self._names_file(path, by_source=True):
             return False
-        if _EXPECTED_FILE.search(name) or kind_of(path) is Kind.TEST:
+        if kind_of(path) is Kind.TEST:
             return True
+        if marker := _EXPECTED_FILE.search(name):
+            return not self._source_builds_name(path, marker[0])
         if self._names_folder(path, by_source=True) or self._is_globbed_by_neighbour(path):
             return False
-        return looks_like_test_data(path) or self._is_named(path, by_source=False)
+        if looks_like_test_data(path):
+            return True
+        return not self._is_shipped(path) and self._is_named(path, by_source=False)
 
     def is_read(self, path: str) -> bool:
         """Whether the source or the tests may read it."""
         if looks_like_test_data(path) or is_code(path):
             return True
         return self._is_named(path, by_source=True) or self._is_named(path, by_source=False)
+
+    def _is_program(self, path: str) -> bool:
+        """Whether it has no ending, and is run or belongs to a tool."""
+        if "." in posixpath.basename(path):
+            return False
+        is_executable = isinstance(self._tree, CommitTree) and self._tree.is_executable(path)
+        return is_executable or self._text(path).startswith("#!") or bool(_NAMED_AS_A_TOOL.search(path))
+
+    def _is_shipped(self, path: str) -> bool:
+        """Whether it lies in a Python package or among the main resources of a JVM project."""
+        markers = (f"{folder}/__init__.py" for folder in parents(path) if not _data_folders(f"{folder}/"))
+        return "/src/main/" in f"/{path}" or any(is_in_package(file) and file in self._paths for file in markers)
+
+    def _source_builds_name(self, path: str, marker: str) -> bool:
+        """Whether the source reads a file that has a marker such as `expected_` in its name."""
+        in_named_folder = self._names_folder(path, by_source=True)
+        if in_named_folder and self._is_shipped(path):
+            return True
+        if not (in_named_folder or self._is_globbed_by_neighbour(path)):
+            return False
+        return any(self._lines(marker, rf"({_QUOTE}|[/*}}]|%s){re.escape(marker)}", by_source=True))
 
     def _is_test_code(self, path: str) -> bool:
         """A name alone does not show it: Django ships django/test/ and a command called test.py to its users."""
@@ -107,19 +135,29 @@ class Readers:
         """Where another file may be meant than a fixture, the source must name the fixture's folder too."""
         folder, name = posixpath.split(path)
         quoted = rf"({_QUOTE}|go:embed|#include).*(?<![\w.-]){re.escape(name)}(?![\w.-])"
-        lines = [line for _, line in self._lines(name, quoted, by_source=by_source)]
-        if lines and by_source and looks_like_test_data(path) and self._may_be_confused(path):
-            return any(posixpath.basename(folder) in line for line in lines)
-        return bool(lines)
+        lines = [*self._lines(name, quoted, by_source=by_source)]
+        if not (lines and by_source):
+            return bool(lines)
+        if looks_like_test_data(path) and self._may_be_confused(path):
+            return any(posixpath.basename(folder) in line or posixpath.dirname(user) == folder for user, line in lines)
+        return self._is_shipped(path) or not all(_names_a_namesake(line, path) for _, line in lines)
 
     def _names_folder(self, path: str, *, by_source: bool) -> bool:
         """Whether code builds paths into a folder of data above the file, other than the paths of other files."""
         folders = _data_folders(path) or [folder for folder in parents(path) if not self._holds_code(folder)]
         for name in map(posixpath.basename, folders):
-            in_a_path = rf"({_QUOTE}|/|go:embed ){re.escape(name)}(?={_QUOTE}|/|$)(?!{_LITERAL_STEP})"
-            if any(_MAKES_A_PATH.search(line) for _, line in self._lines(name, in_a_path, by_source=by_source)):
-                return True
+            in_a_path = rf"({_QUOTE}([\w.]*\.)?|/|go:embed ){re.escape(name)}(?={_QUOTE}|/|$)(?!{_LITERAL_STEP})"
+            for _, line in self._lines(name, in_a_path, by_source=by_source):
+                if _MAKES_A_PATH.search(line) or self._sets_part_of_a_path(line, by_source=by_source):
+                    return True
         return False
+
+    def _sets_part_of_a_path(self, line: str, *, by_source: bool) -> bool:
+        """Whether it sets a variable, as in `RATES = "rates"`, from which code builds a path."""
+        if not (variable := re.search(rf"(\w+)\s*(:[^=]*)?=\s*{_QUOTE}", line)):
+            return False
+        uses = self._lines(variable[1], rf"\b{variable[1]}\b", by_source=by_source)
+        return any(_MAKES_A_PATH.search(use) for _, use in uses)
 
     def _is_globbed_by_neighbour(self, path: str) -> bool:
         """Whether source code in its folder builds names with its ending, as in "*.json" or f"{name}.json"."""
@@ -138,8 +176,24 @@ class Readers:
                 continue
             is_test = kind_of(path) is Kind.TEST or self._is_in_inline_test(path, line)
             is_source = not is_test and self._is_source(path)
-            if is_source if by_source else is_test:
+            if is_source and by_source:
+                code = self._code_in(path, line)
+                if re.search(pattern, code) and text in code:
+                    yield path, code
+            elif is_test and not by_source:
                 yield path, line
+
+    def _code_in(self, path: str, line: str) -> str:
+        """A line of source without its prose: docstrings, a closing comment, and backticks that are no quotes."""
+        is_python = path.endswith(".py")
+        if is_python and line not in _without_docstrings(self._text(path)):
+            return ""
+        if commented := re.match(_BEFORE_A_COMMENT.format("#" if is_python else "(#|//)"), line):
+            line = commented[1]
+        return line if _HAS_BACKTICK_STRINGS.search(path) else line.replace("`", " ")
+
+    def _text(self, path: str) -> str:
+        return self._fix[path] if path in self._fix else self._tree.get(path, "")
 
     def _is_source(self, path: str) -> bool:
         if _PROJECT_FILE.search(path):
@@ -151,15 +205,14 @@ class Readers:
             return True
         if not path.endswith((".rs", ".js", ".ts")):
             return False
-        text = self._fix[path] if path in self._fix else self._tree[path]
-        return line not in _INLINE_TESTS.split(text)[0]
+        return line not in _INLINE_TESTS.split(self._text(path))[0]
 
     def _may_be_confused(self, path: str) -> bool:
         """Tests often hold a sample of a file that the source reads elsewhere, under the same name."""
         name = posixpath.basename(path)
-        return kind_of(path) is Kind.TEST or any(
-            other != path and posixpath.basename(other) == name for other in self._paths
-        )
+        if kind_of(path) is Kind.TEST or (_data_folders(path) and not self._is_shipped(path)):
+            return True
+        return any(other != path and posixpath.basename(other) == name for other in self._paths)
 
     def _holds_code(self, folder: str) -> bool:
         """Whether there is code in it or below it. A folder of data may have an `__init__.py`."""
@@ -180,6 +233,17 @@ def looks_like_test_data(path: str) -> bool:
 def _data_folders(path: str) -> list[str]:
     """The folders above it that are named for the data of tests."""
     return [folder for folder in parents(path) if _DATA_FOLDER.fullmatch(posixpath.basename(folder))]
+
+
+def _names_a_namesake(line: str, path: str) -> bool:
+    """Whether the line puts the file's name in the user's home or a system folder, as in "~/.shop/config.json"."""
+    elsewhere = re.search(rf"{_QUOTE}(~|/etc|/var|/tmp)/([\w.-]+/)*{re.escape(posixpath.basename(path))}", line)
+    return elsewhere is not None and "/" in path and not elsewhere[0].endswith("/".join(path.split("/")[-2:]))
+
+
+@lru_cache(maxsize=64)
+def _without_docstrings(python: str) -> str:
+    return _PYTHON_TEXT.sub(lambda text: text[0] if text["docstring"] is None else "", python)
 
 
 def _search(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]:
