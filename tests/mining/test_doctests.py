@@ -43,3 +43,18 @@ def test_a_modules_table_of_doctests_is_the_tasks(grader, table):
     task = task_for(base, base | {"shop.py": FIX + table}, fail_to_pass=("shop.py::shop.__test__.fee",))
     replies = BUG.replace("price - fee", "fee + price") + table, BUG + table.replace("7", "3")
     assert [outcome(grader, task, {"shop.py": module}) for module in replies] == ["resolved", "unresolved"]
+
+
+def test_a_doctest_that_is_no_target_may_stay_as_in_the_base(grader):
+    base = {"shop.py": BUG, "test_shop.py": TESTS}
+    task = task_for(base, base | {"shop.py": FIX.replace("(1, 0)", "(1, FREE)") + "FREE = 0\n"}, **LISTS)
+    replies = FIX, FIX.replace("+ fee", "+ fee if fee else 0").replace("    1\n", "    0\n")
+    assert [outcome(grader, task, {"shop.py": module}) for module in replies] == ["resolved", "unresolved"]
+
+
+def test_a_target_that_calls_doctest_gets_the_golds(grader):
+    tests = "import doctest, shop\ndef failures():\n    return doctest.testmod(shop).failed\n"
+    base = {"shop.py": BUG, "test_shop.py": tests + "def test_all():\n    assert not failures()\n"}
+    gold = base | {"shop.py": FIX.replace("(1, 0)\n    1", "(5, 2)\n    7")}
+    task = task_for(base, gold, fail_to_pass=("test_shop.py::test_all",))
+    assert [outcome(grader, task, {"shop.py": code}) for code in (FIX, BUG + "x = 1\n")] == ["resolved", "unresolved"]

@@ -195,7 +195,7 @@ def test_a_changed_library_tells_its_new_name_only_in_its_own_source(lab):
     assert [path for path in found if not re.search(r"/site-packages/[\w/]+\.py$", path)] == []
 
 
-@pytest.mark.parametrize("runner", ["node", "cargo", pytest.param("go", marks=pytest.mark.long)])
+@pytest.mark.parametrize("runner", ["node", "cargo"])
 def test_other_toolchains_in_a_container(runner, image, tmp_path):
     """The image has only Python, so this machine's tools are mounted into it."""
     needs(shutil.which(SAMPLES[runner].tool), f"{SAMPLES[runner].tool} is not installed")

@@ -59,7 +59,7 @@ def plan_for(task: Task) -> Plan:
     hidden, paths = (*hidden, *inline), paths + [file.path for file in inline]
     targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
     suite = Suite(project, targets, hidden, trusted=tuple(file.path for file in gold), listed=expected)
-    return _sorted_out(suite, gold)
+    return _sorted_out(replace(suite, fail_to_pass=task.fail_to_pass), gold)
 
 
 def _sorted_out(suite: Suite, gold: tuple[File, ...]) -> Plan:

@@ -5,9 +5,10 @@ import io
 import re
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from mendgym.filekinds import Kind, kind_of
@@ -71,25 +72,84 @@ def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
         if not source or PROMPT not in source:
             continue
         file = written.get(path) or File(path, tree.get(path))
-        text = _restored_module(suite, file, source) if path.endswith(".py") else source
+        text = (_restored_module if path.endswith(".py") else _restored_text)(suite, file, source)
         if text != file.text:
             restored.append(file._replace(text=text))
     return [*files, *restored]
+
+
+def _restored_text(suite: Suite, file: File, source: str) -> str:
+    """The source, unless the patch leaves alone a text whose doctests tell nothing of the fix."""
+    is_target = any(test.partition("::")[0] == file.path for test in suite.fail_to_pass)
+    if file.path not in suite.trusted or is_target or _may_a_target_call_doctest(suite):
+        return source
+    is_left_alone = file.text == suite.project.tree.get(file.path)
+    return file.text if file.text and PROMPT in file.text and is_left_alone else source
 
 
 def _restored_module(suite: Suite, module: File, source: str) -> str | None:
     """With the source's doctests. Those whose public function the patch took away go into doctest's own `__test__`."""
     if module.text in (None, source):
         return module.text
-    text, doctests = with_doctests_of(module.text or "", source), doctests_in(source)
+    kept = _left_alone(suite, module)
+    text, doctests = with_doctests_of(module.text or "", source, kept), doctests_in(source)
     in_base = {found.owner for found in docstrings(suite.project.tree.get(module.path, ""))}
-    lost = (doctests.keys() & in_base) - doctests_in(text).keys()
+    lost = (doctests.keys() & in_base) - doctests_in(text).keys() - kept
     needed = [owner for owner in sorted(lost) if _is_public(owner) or _is_named(module.path, owner, suite.listed)]
     table = {owner: doctests[owner] for owner in needed if _may_run_any_doctest(suite)} | _test_table(source)
     if not table:
         return text
     entries = ", ".join(f"{name!r}: {literal}" for name, literal in table.items())
     return f"{text}\n__test__ = dict(globals().get('__test__') or {{}}, **{{{entries}}})\n"
+
+
+def _left_alone(suite: Suite, module: File) -> set[str]:
+    """The owners whose examples the patch leaves as the base has them, and that tell nothing of the fix."""
+    if module.path not in suite.trusted or _may_a_target_call_doctest(suite):
+        return set()
+    base, code = suite.project.tree.get(module.path, ""), module.text or ""
+    old, new = _examples(base), _examples(code)
+    same = (owner for owner in new if new[owner] == old.get(owner))
+    # A listed doctest that the base lacks can come only from the real fix.
+    return {
+        owner
+        for owner in same
+        if not _is_named(module.path, owner, suite.fail_to_pass if any(old[owner]) else suite.listed)
+    }
+
+
+def _examples(module: str) -> dict[str, list[str]]:
+    """By owner, each docstring from its first example on."""
+    examples = defaultdict(list)
+    for found in docstrings(module):
+        examples[found.owner].append(module[found.start : found.end].partition(PROMPT)[2])
+    return dict(examples)
+
+
+def _may_a_target_call_doctest(suite: Suite) -> bool:
+    """False only if each target is a definition of a test module that leads to no use of doctest."""
+    texts = {file.path: file.text or "" for file in suite.tests}
+    for test in suite.fail_to_pass:
+        path, _, name = test.partition("::")
+        paths = {path, *texts, *(str(folder / "conftest.py") for folder in PurePosixPath(path).parents)}
+        text = "\n".join(texts.get(file) or suite.project.tree.get(file, "") for file in paths if file.endswith(".py"))
+        if not name or re.split(r"\W", name)[0] in _names_that_use_doctest(text):
+            return True
+    return not suite.fail_to_pass
+
+
+def _names_that_use_doctest(module: str) -> set[str]:
+    """The top-level names that mention doctest, or mention one that does."""
+    blocks = re.findall(r"(?m)^((?:@.*\n(?:[ \t)].*\n)*)*(?:async )?(?:def |class )?(\w+).*(?:\n(?![\w@]).*)*)", module)
+    found: set[str] = set()
+    while more := {
+        name
+        for block, name in blocks
+        if name not in {*found, "import", "from"}
+        and (re.search(r"(?i)doc_?test|testmod|testfile", block) or found & {*re.findall(r"\w+", block)})
+    }:
+        found |= more
+    return found
 
 
 def _is_public(owner: str) -> bool:
@@ -143,15 +203,15 @@ def doctests_in(module: str) -> dict[str, str]:
     return {found.owner: text for found, text in texts.items() if PROMPT in text}
 
 
-def with_doctests_of(code: str, source: str) -> str:
-    """The module `code`, with each docstring of the module `source` that holds a doctest."""
+def with_doctests_of(code: str, source: str, kept: Collection[str] = ()) -> str:
+    """The module `code`, with each docstring of the module `source` that holds a doctest. Owners in `kept` get none."""
     theirs: dict[str, list[str]] = defaultdict(list)
     for found in docstrings(source):
         theirs[found.owner].append(source[found.start : found.end])
     ours: dict[str, list[Docstring]] = defaultdict(list)
     for found in docstrings(code):
         ours[found.owner].append(found)
-    edits = [edit for owner, places in ours.items() for edit in _paired(places, theirs[owner])]
+    edits = [edit for owner, places in ours.items() if owner not in kept for edit in _paired(places, theirs[owner])]
     for place, text in sorted(edits, key=lambda edit: edit[0].start, reverse=True):
         code = code[: place.start] + text + place.separator + code[place.end :]
     return code

@@ -105,6 +105,8 @@ class Suite:
     """For a script: an interpreter under which it works unpatched, and so shows how it should train."""
     may_drop_packages: bool = False
     """For a script: whether a package that is not installed is for the patch to do without."""
+    fail_to_pass: tuple[str, ...] = ()
+    """Of the listed tests, those that tell the fix, if they are known."""
 
 
 class Purpose(Enum):
