@@ -21,6 +21,15 @@ def test_a_private_helper_may_be_renamed(grader):
     assert outcome(grader, task, {"shop.py": FIX + helper.replace("_sign", "_unit")}) == "resolved"
 
 
+def test_renaming_a_private_helper_does_not_escape_a_doctest_that_is_the_target(grader):
+    helper = 'def _sign():\n    """\n    >>> _sign()\n    1\n    """\n    return -1\n'
+    base = {"shop.py": FIX + helper, "test_shop.py": TESTS}
+    task = task_for(
+        base, base | {"shop.py": FIX + helper.replace("-1", "1")}, fail_to_pass=("test_shop.py::test_docs",)
+    )
+    assert outcome(grader, task, {"shop.py": FIX + "def _unit():\n    return -1\n"}) == "unresolved"
+
+
 def test_a_docstring_that_is_never_run_is_the_patchs(grader):
     cli = '"""Usage:\n\n>>> run()\n"""\nimport text\ndef usage():\n    return __doc__ + text.EXTRA\n'
     tests = "from cli import usage\ndef test_usage():\n    assert '--quiet' in usage()\n"

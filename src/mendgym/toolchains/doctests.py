@@ -88,14 +88,16 @@ def _restored_text(suite: Suite, file: File, source: str) -> str:
 
 
 def _restored_module(suite: Suite, module: File, source: str) -> str | None:
-    """With the source's doctests. Those whose public function the patch took away go into doctest's own `__test__`."""
+    """With the source's doctests. Those whose function the patch took away go into doctest's own `__test__`."""
     if module.text in (None, source):
         return module.text
     kept = _left_alone(suite, module)
     text, doctests = with_doctests_of(module.text or "", source, kept), doctests_in(source)
     in_base = {found.owner for found in docstrings(suite.project.tree.get(module.path, ""))}
     lost = (doctests.keys() & in_base) - doctests_in(text).keys() - kept
-    needed = [owner for owner in sorted(lost) if _is_public(owner) or _is_named(module.path, owner, suite.listed)]
+    needed = sorted(lost)
+    if lost and not _may_a_target_call_doctest(suite):  # then a private helper may be renamed or removed
+        needed = [owner for owner in needed if _is_public(owner) or _is_named(module.path, owner, suite.listed)]
     table = {owner: doctests[owner] for owner in needed if _may_run_any_doctest(suite)} | _test_table(source)
     if not table:
         return text
