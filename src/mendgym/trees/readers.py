@@ -77,7 +77,8 @@ class Readers:
             return False
         if looks_like_test_data(path):
             return True
-        return not self._is_shipped(path) and self._is_named(path, by_source=False)
+        is_package_data = self._is_shipped(path) and not self._holds_code(posixpath.dirname(path))
+        return not is_package_data and self._is_named(path, by_source=False)
 
     def is_read(self, path: str) -> bool:
         """Whether the source or the tests may read it."""
