@@ -9,7 +9,7 @@ from support import diff, task_for, write_rows
 
 from mendgym import Runtime, load_tasks, score
 from mendgym.filekinds import Kind, kind_of
-from mendgym.toolchains.doctests import with_doctests_of
+from mendgym.toolchains.guest.mendgym_doctests import docstrings_by_owner, with_docstrings
 from mendgym.trees.readers import Readers
 
 EXAMPLE = '    """Add the fee.\n\n    >>> total(5, 2)\n    7\n    """\n'
@@ -95,7 +95,7 @@ def test_doctests_under_unittest(grader):
 def test_docstrings_are_found_in_any_syntax():
     source = '""">>> 0"""\nclass A[T]:\n    @property\n    async def f(self, x={1: 2}) -> "y":\n        # c\n        r""">>> 1"""\n        print "é"\n'
     patched = 'import os\nclass A[T]:\n    @property\n    async def f(self):\n        print "é"\ndef f():\n    "Own."\n'
-    assert with_doctests_of(patched, source) == '""">>> 0"""\n' + patched.replace(
+    assert with_docstrings(patched, docstrings_by_owner(source)) == '""">>> 0"""\n' + patched.replace(
         "print", 'r""">>> 1"""\n        print'
     )
 

@@ -170,9 +170,9 @@ class Readers:
 
     def _lines(self, text: str, pattern: str, *, by_source: bool) -> Iterator[tuple[str, str]]:
         """The paths and lines of the fixed source, or else of the tests, that hold the text and match the pattern."""
-        in_base = (found for found in _search(self._tree, text) if found[0] not in self._fix)
-        in_hidden_tests = _search({_HIDDEN_TESTS: self._tests}, text)
-        for path, line in chain(in_hidden_tests, _search(self._fix, text), in_base):
+        in_base = (found for found in lines_with(self._tree, text) if found[0] not in self._fix)
+        in_hidden_tests = lines_with({_HIDDEN_TESTS: self._tests}, text)
+        for path, line in chain(in_hidden_tests, lines_with(self._fix, text), in_base):
             if _COMMENT.match(line) or not re.search(pattern, line):
                 continue
             is_test = kind_of(path) is Kind.TEST or self._is_in_inline_test(path, line)
@@ -247,7 +247,7 @@ def _without_docstrings(python: str) -> str:
     return _PYTHON_TEXT.sub(lambda text: text[0] if text["docstring"] is None else "", python)
 
 
-def _search(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]:
+def lines_with(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]:
     """Each line that holds the text, after its file's path."""
     if isinstance(files, CommitTree):
         yield from (found for found in _grep(files.clone, files.commit, text) if found[0] not in files.overlay)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from mendgym.checks.audit.model import WRONG_TEXT
 from mendgym.sandbox.model import File
-from mendgym.toolchains.doctests import docstrings, may_hold_doctests
+from mendgym.toolchains.doctests import may_hold_doctests
+from mendgym.toolchains.guest.mendgym_doctests import docstrings
 from mendgym.toolchains.model import Suite
 
 # An example's code, up to where its output starts. What a traceback says in its first line is never compared.

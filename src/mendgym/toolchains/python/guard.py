@@ -9,7 +9,7 @@ from mendgym.patch.text import EMPTY, Text
 from mendgym.similarity.languages import PYTHON, language_of
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.statements import read_statements
-from mendgym.toolchains.doctests import doctests_in
+from mendgym.toolchains.guest.mendgym_doctests import doctests_in
 from mendgym.toolchains.model import Purpose
 from mendgym.toolchains.python.runners import TEST_MODULE
 from mendgym.toolchains.python.settings import SHARED_FILES, pytest_sections
