@@ -6,7 +6,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
+
+from support import commit, diff, git, write_files, write_rows
+
+from mendgym import load_tasks
 
 NAME = "localhost/mendgym-tests"
 PROGRAMS = (
@@ -77,3 +82,20 @@ def build_image(folder):
     )
     assert done.returncode == 0, done.stderr
     return NAME
+
+
+def smith_task(folder, working, broken, tests, fail_to_pass, base_image):
+    """As SWE-smith publishes it: an image with the working code and its tests, and a branch that has the bug."""
+    name, mirror, image = "acme__calc.0123abcd.func_basic__x1", folder / "mirror", f"{base_image}-smith"
+    commit(mirror, working | tests)
+    git(mirror, "checkout", "-qb", name)
+    commit(mirror, broken)
+    git(mirror, "rm", "-q", *tests)
+    commit(mirror, {})
+    write_files(folder / "image/testbed", working | tests)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder / "image/testbed"], check=True)
+    (folder / "image/Containerfile").write_text(f"FROM {base_image}\nCOPY testbed/ /testbed/\n")
+    subprocess.run(["podman", "build", "--pull=never", "-q", "-t", image, folder / "image"], check=True)
+    row = {"instance_id": name, "patch": diff(working, broken), "FAIL_TO_PASS": fail_to_pass, "image_name": image}
+    (task,) = load_tasks(write_rows(folder / "smith.jsonl", [row]), clones=mirror)
+    return replace(task, runtime=replace(task.runtime, python=""))  # this image has no conda

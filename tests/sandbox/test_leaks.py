@@ -18,6 +18,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from images import smith_task
 from support import ROOT, commit, diff, git, needs, task_for, write_files
 
 from mendgym import Grader, Runtime, Task
@@ -309,3 +310,12 @@ def test_published_and_built_copies_in_an_image(leaky_image, workdir):
         assert grader.grade(task, reads_a_copy).outcome == "unresolved"
         with grader.workspace(task) as workspace:
             assert (workspace.diff(), workspace.run("test -e ext/calc.so").exit_code == 0) == ("", bool(workdir))
+
+
+def test_a_smith_task_in_the_image_of_its_working_code(image, tmp_path):
+    task = smith_task(tmp_path, {"calc.py": FIX}, {"calc.py": BUG}, TEST, HIDDEN["fail_to_pass"], image)
+    with Grader(sandbox="podman") as grader:
+        with grader.workspace(task) as workspace:
+            assert (leaks(workspace), workspace.diff()) == ([], "")
+        assert_sealed(grader, task)
+        assert grader.grade(task, diff({"calc.py": BUG}, {"calc.py": BUG + "x = 1\n"})).outcome == "unresolved"

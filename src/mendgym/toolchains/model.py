@@ -69,6 +69,18 @@ class Project:
         """
         return not self.clone or bool(self.laid_files) or self.runtime.rules == "swe-smith"
 
+    @cached_property
+    def files_over_image(self) -> tuple[File, ...]:
+        """What to write over the repository in the task's image, to make it the base tree.
+
+        SWE-smith's images hold the working code. A branch's two commits write the bug and delete the target tests.
+        """
+        tree = self.tree
+        if not (self.runtime.rules == "swe-smith" and isinstance(tree, CommitTree)):
+            return self.files
+        on_branch = (File(path, tree.get(path), tree.is_executable(path)) for path in tree.changed_by_last(2))
+        return (*on_branch, *self.files)
+
     @property
     def snapshot(self) -> str:
         """The snapshot that `files` are written over in a run, which has no trace of what they replace."""

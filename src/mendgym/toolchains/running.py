@@ -79,7 +79,8 @@ def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -
     if environment.interpreter.image:
         copies = other_copies(project, environment.interpreter, executor)
         environment = replace(environment, covered=copies.unneeded_by_tests)
-    return replace(environment, files=[*project.files, *with_hidden_tests(suite, changes)])
+    base = project.files_over_image if environment.interpreter.workdir else project.files
+    return replace(environment, files=[*base, *with_hidden_tests(suite, changes)])
 
 
 def limits_for(executor: Executor, runtime: Runtime, timeout_s: float = 0.0) -> Limits:

@@ -43,6 +43,12 @@ class CommitTree(FileTree):
         files = ((path, entry) for path, entry in entries if entry.startswith("100"))
         return {path: entry.rpartition(" ")[2] for path, entry in files if path not in self.overlay}
 
+    def changed_by_last(self, commits: int) -> list[str]:
+        """The paths that this many commits, up to and including its own, have changed or deleted."""
+        listed = git(self.clone, "rev-list", f"--max-count={commits}", "--end-of-options", self.commit)
+        arguments = "diff-tree", "--stdin", "--root", "--no-commit-id", "--name-only", "-r", "-z"
+        return sorted({*decode(git(self.clone, *arguments, stdin=listed)).split("\0")[:-1]})
+
     def link_on(self, path: str) -> str | None:
         entries = _along(self.clone, self.commit, path)
         return next((step for step, entry in entries.items() if entry.startswith(_LINK_MODES)), None)
