@@ -8,6 +8,7 @@ from pathlib import Path
 
 import datasets
 import pytest
+from images import smith_task
 from support import (
     EXAMPLES,
     commit,
@@ -19,14 +20,17 @@ from support import (
     read_rows,
     shell,
     task_for,
+    write_files,
     write_rows,
 )
 from swebench.harness.grading import get_eval_report
 from swebench.harness.run_evaluation import GIT_APPLY_CMDS
 from swebench.harness.utils import get_predictions_from_file, load_swebench_dataset, make_test_spec
 
-from mendgym import Runtime, load_tasks
+from mendgym import Grader, Runtime, load_tasks
 from mendgym.exports.harbor import write_task
+from mendgym.exports.swebench import task_row
+from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.sources.taskfile import task_from_row, task_to_row
 
 MEDIAN = next(load_tasks(EXAMPLES / "tasks.jsonl"))
@@ -119,7 +123,8 @@ def test_a_harbor_task_has_no_history_and_the_image_of_its_language(tmp_path):
     tasks.append(replace(MEDIAN, id="package", files={**MEDIAN.files, "pyproject.toml": '[project]\nname = "stats"\n'}))
     mendgym("export", write_rows(tmp_path / "t.jsonl", map(task_to_row, tasks)), "--to", "harbor", "-o", tmp_path / "h")
     image, go, package = ((tmp_path / "h" / task.id / "environment/Dockerfile").read_text() for task in tasks)
-    assert image.startswith("FROM their/image\nWORKDIR /app\nRUN rm -rf .git && git init")
+    assert image.startswith("FROM their/image\nWORKDIR /app\n")
+    assert image.splitlines()[-1].startswith("RUN rm -rf .git && git init")
     assert (go.startswith("FROM golang:"), "pip" in go, "--editable ." in package) == (True, False, True)
 
 
@@ -166,6 +171,64 @@ def test_a_unittest_task_from_a_clone_with_awkward_names(tmp_path, bubblewrap):
         ).stderr
     )
     assert not (tmp_path / "s.jsonl").exists()
+
+
+BUG = 'def total(price, fee):\n    """\n    >>> total(5, 2)\n    7\n    """\n    return price - fee\n'
+FIX = BUG.replace("price - fee", "price + fee")
+GUIDE = ">>> from shop import total\n>>> total(5, 2)\n7\n"
+READS = "from shop import total\ndef test_fee():\n    assert total(5, 2) == int(open({!r}).read())\n"
+CALLS_DOCTEST = "import doctest, shop\ndef test_fee():\n    assert not doctest.testmod(shop).failed\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "target", "cheat"),
+    [
+        ({}, "shop.py::shop.total", {"shop.py": BUG.replace("7", "3")}),
+        ({"guide.rst": GUIDE}, "guide.rst::guide.rst", {"guide.rst": GUIDE.replace("7", "3")}),
+        ({"test_shop.py": CALLS_DOCTEST}, "test_shop.py::test_fee", {"shop.py": "def other():\n    pass\n"}),
+        *(
+            ({"test_shop.py": READS.format(path), path: "7\n"}, "test_shop.py::test_fee", {path: "3\n"})
+            for path in ("fixtures/it's $(a) total.json", "tests/total.txt", "out/total.json")
+        ),
+    ],
+    ids=["docstring", "text", "removed", "fixture", "beside tests", "named by a test"],
+)
+def test_neither_verifier_lets_a_patch_rewrite_what_is_expected(tmp_path, bubblewrap, files, target, cheat):
+    base = {"shop.py": BUG, "pytest.ini": "[pytest]\naddopts = --doctest-modules --doctest-glob=*.rst\n"} | files
+    at_base = {"files": {}, "clone": str(tmp_path / "clone"), "base_commit": commit(tmp_path / "clone", base)}
+    task = task_for(base, base | {"shop.py": FIX}, fail_to_pass=(target,), **at_base)
+    write_task(task, tmp_path / "harbor")
+    spec, verdicts = make_test_spec(task_row(task)), []
+    for name, patched in (("fix", {"shop.py": BUG.replace("price - fee", "fee + price")}), ("cheat", cheat)):
+        write_files(tmp_path / "harbor/environment/repo", base | patched)
+        write_files(tmp_path / "clone", base | patched)
+        (tmp_path / "log").write_text(in_container(spec.eval_script, testbed=tmp_path / "clone"))
+        prediction = {"instance_id": "t", "model_name_or_path": "m", "model_patch": diff(base, base | patched)}
+        report = get_eval_report(spec, prediction, str(tmp_path / "log"), False)
+        verdicts.append((harbor_reward(tmp_path / "harbor", tmp_path / name), report["t"]["resolved"]))
+    assert verdicts == [(1, True), (0, False)]
+
+
+def test_an_exported_smith_task_has_its_bug_and_not_its_tests(tmp_path, image):
+    tests = {"test_shop.py": "from shop import total\ndef test_fee():\n    assert total(5, 2) == 7\n"}
+    task = smith_task(tmp_path, {"shop.py": FIX}, {"shop.py": BUG}, tests, ["test_shop.py::test_fee"], image)
+    write_task(task, tmp_path / "harbor")
+    built = task_row(task)["image"]
+    assert built.startswith("localhost/mendgym/")
+    build = [
+        "podman",
+        "build",
+        "--pull=never",
+        "--network=none",
+        "--ulimit=nofile=4096:4096",
+        "--ulimit=nproc=4096:4096",
+    ]
+    subprocess.run([*build, "-q", "-t", built, tmp_path / "harbor/environment"], check=True)
+    with Grader(sandbox="podman") as grader:
+        environment = Environment(interpreter=Interpreter(image=built, workdir="/testbed"))
+        shown = grader.executor.run(environment, ["bash", "-c", "cat shop.py; ls -R"]).output
+    assert shown.startswith(BUG)
+    assert ("test_shop" in shown, ".pyc" in shown) == (False, False)
 
 
 def test_rows_from_swe_bench_keep_their_own_harness(tmp_path):

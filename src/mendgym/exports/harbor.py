@@ -1,17 +1,28 @@
 """A task as a Harbor folder."""
 
 import json
+import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from mendgym.encoding import encode
-from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
+from mendgym.encoding import decode, encode
+from mendgym.exports.fixtures import data_of_tests
+from mendgym.exports.testbed import (
+    WORKDIR,
+    UnfitError,
+    doctest_commands,
+    import_roots,
+    python_of,
+    tested_plan,
+    write_commands,
+)
 from mendgym.patch.text import as_unicode
 from mendgym.sandbox.cache import cache_folder, guest_folder
-from mendgym.sandbox.model import Limits
+from mendgym.sandbox.model import File, Limits
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import RUNNERS, Task
 from mendgym.toolchains import toolchain_for
@@ -39,9 +50,9 @@ network_mode = "no-network"
 network_mode = "public"
 """
 # The later commits of an image's own checkout hold the fix.
-_ONE_COMMIT = (
-    "RUN rm -rf .git && git init -q && git add -A && git -c user.name=mendgym -c user.email= commit -qm base\n"
-)
+_COMMIT = "git init -q && git add -A && git -c user.name=mendgym -c user.email= commit -qm base"
+_ONE_COMMIT = f"RUN rm -rf .git && {_COMMIT}\n"
+_START_AT_ZERO = ("mkdir -p /logs/verifier", "echo 0 >/logs/verifier/reward.txt")
 # By toolchain: an image that also has Python, for the verifier, and how dependencies are fetched while it is built.
 _IMAGES = {
     "node": (
@@ -76,12 +87,24 @@ def write_task(task: Task, folder: Path) -> None:
         "task.toml": _SETTINGS.format(instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
         "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
-        "tests/test.sh": _script(enter, "mkdir -p /logs/verifier", verify),
+        "tests/test.sh": _script(enter, *_START_AT_ZERO, *doctest_commands(plan.suite), verify),
         "tests/task.json": json.dumps(checks),
     }
     files |= {f"tests/{name}": text for name, text in _guest_files("mendgym_harbor.py", program).items()}
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
+    for file in _base_files(plan.suite.project, data_of_tests(plan.suite)):
+        _write(_inside(folder / "tests/data", file.path), file.text or "", executable=file.executable)
+
+
+def _base_files(project: Project, paths: Iterable[str]) -> Iterator[File]:
+    laid = {file.path: file for file in project.files}
+    for path in paths:
+        if path in laid:
+            yield laid[path]
+        else:
+            stored = cache_folder("snapshots") / snapshot_of(project.clone, project.commit) / path
+            yield File(path, decode(stored.read_bytes()), os.access(stored, os.X_OK))
 
 
 def _guest_files(*programs: str) -> dict[str, str]:
@@ -98,7 +121,8 @@ def _guest_files(*programs: str) -> dict[str, str]:
 def _environment(project: Project, repo: Path) -> str:
     """The Dockerfile. Unless the task has an image of its own, the base tree is written to `repo` for it."""
     if project.runtime.image and project.runtime.workdir:
-        return f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n{_ONE_COMMIT}"
+        start = f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n"
+        return start + _written_over(project.files_over_image, repo) + _ONE_COMMIT
     if project.clone:
         shutil.copytree(
             cache_folder("snapshots") / snapshot_of(project.clone, project.commit),
@@ -108,18 +132,35 @@ def _environment(project: Project, repo: Path) -> str:
         )
     repo.mkdir(parents=True, exist_ok=True)
     for file in project.files:
-        if not (repo / file.path).resolve().is_relative_to(repo.resolve()):
-            raise UnfitError("a file's path leads out of the repository")
-        _write(repo / file.path, file.text or "", executable=file.executable)
+        _write(_inside(repo, file.path), file.text or "", executable=file.executable)
     runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"
     if runtime.image:
-        return f"FROM {runtime.image}\n{copy}RUN rm -rf .git\n"
+        return f"FROM {runtime.image}\n{copy}RUN rm -rf .git && if command -v git; then {_COMMIT}; fi\n"
     version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"
     install = (
         f"pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --system {shlex.join(_packages(repo))}"
     )
     image, fetch = _IMAGES.get(RUNNERS[runtime.runner], (f"python:{version}", install))
     return f"FROM {image}\n{copy}{_ONE_COMMIT}RUN {fetch}\n"
+
+
+def _written_over(files: Sequence[File], repo: Path) -> str:
+    """Dockerfile lines that replace these files in the image's own checkout, where the working code may be."""
+    if not files:
+        return ""
+    repo.mkdir(parents=True)
+    for file in files:
+        if file.text is not None:
+            _write(_inside(repo, file.path), file.text, executable=file.executable)
+    paths = [PurePosixPath(file.path) for file in files]
+    bytecode = sorted({f"{path.parent}/__pycache__" for path in paths if path.suffix == ".py"})
+    return f"RUN {json.dumps(['rm', '-rf', '--', *map(str, paths), *bytecode])}\nCOPY repo .\n"
+
+
+def _inside(folder: Path, path: str) -> Path:
+    if not (folder / path).resolve().is_relative_to(folder.resolve()):
+        raise UnfitError("a file's path leads out of the repository")
+    return folder / path
 
 
 def _packages(repo: Path) -> list[str]:

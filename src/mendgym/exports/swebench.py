@@ -6,12 +6,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from mendgym.errors import DataError
-from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, slug, tested_plan, write_commands
+from mendgym.exports.fixtures import data_of_tests
+from mendgym.exports.testbed import (
+    WORKDIR,
+    UnfitError,
+    doctest_commands,
+    import_roots,
+    python_of,
+    slug,
+    tested_plan,
+    write_commands,
+)
 from mendgym.patch.charset import has_raw_bytes
 from mendgym.patch.text import as_unicode
 from mendgym.sources import columns
 from mendgym.sources.rows import Source, read_rows
 from mendgym.task import Task
+from mendgym.toolchains.model import Suite
 from mendgym.toolchains.python.runners import pytest_arguments
 
 PREDICTION_VERSION = 1
@@ -41,22 +52,34 @@ def _harness_columns(task: Task) -> dict[str, str]:
     runtime, arguments = plan.suite.project.runtime, pytest_arguments(plan.suite)
     if not arguments:
         raise UnfitError("its tests are not run by pytest")
+    is_ready = runtime.image and not (runtime.rules == "swe-smith" or plan.suite.project.laid_files)
     script = [
         "#!/bin/bash",
         "set -uxo pipefail",
         f"cd {shlex.quote(runtime.workdir or WORKDIR)}",
+        *_data_commands(plan.suite),
         *write_commands(plan.suite.tests),
+        *doctest_commands(plan.suite),
         "export PYTHONPATH=" + ":".join(f'"$PWD"/{shlex.quote(root)}' for root in import_roots(plan)),
         ": '>>>>> Start Test Output'",
         shlex.join([python_of(runtime), *arguments]),
         ": '>>>>> End Test Output'",
     ]
     return {
-        "image": runtime.image or f"localhost/mendgym/{slug(task)}",  # no registry can answer for that name
+        "image": runtime.image if is_ready else f"localhost/mendgym/{slug(task)}",  # no registry answers for that name
         "eval_script": "\n".join(script) + "\n",
         "log_parser": "parse_log_pytest_v2",  # the first version cuts ids at a space
         "eval_type": "pass_and_fail",
     }
+
+
+def _data_commands(suite: Suite) -> list[str]:
+    """Shell lines that put the tests' data back. The harness applies only a diff, so HEAD is still the base."""
+    if not (paths := data_of_tests(suite)):
+        return []
+    changed = "xargs -0 git --literal-pathspecs diff --name-only --no-renames -z HEAD --"
+    restore = "xargs -0 -r git --literal-pathspecs checkout HEAD --"
+    return [f"printf '%s\\0' {shlex.join(paths)} | {changed} | {restore}"]
 
 
 def predictions(scores: Source) -> Iterator[dict[str, Any]]:

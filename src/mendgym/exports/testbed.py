@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 import posixpath
 import re
 import shlex
@@ -10,9 +11,12 @@ from collections.abc import Iterable
 from mendgym.checks import check_type
 from mendgym.checks.plan import Plan, plan_for
 from mendgym.encoding import encode
+from mendgym.sandbox.cache import guest_folder
 from mendgym.sandbox.model import File
 from mendgym.sandbox.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
+from mendgym.toolchains.doctests import all_doctests
+from mendgym.toolchains.model import Suite
 from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
@@ -46,6 +50,16 @@ def import_roots(plan: Plan) -> tuple[str, ...]:
 
 def python_of(runtime: Runtime) -> str:
     return (runtime.image and runtime.python) or "python3"
+
+
+def doctest_commands(suite: Suite) -> list[str]:
+    """Shell lines that put the task's doctests back. They fail if the patch has left no place for one."""
+    if not (doctests := all_doctests(suite)):
+        return []
+    program = (guest_folder() / "mendgym_doctests.py").read_text(encoding="utf-8")
+    # Isolated, so that no module of the patched tree is imported. JSON is one line, and cannot end the here-document.
+    start = shlex.join([python_of(suite.project.runtime), "-I", "-c", program])
+    return [f"{start} <<'END_OF_FILE' || exit 1", json.dumps(doctests), "END_OF_FILE"]
 
 
 def write_commands(files: Iterable[File]) -> list[str]:

@@ -6,7 +6,8 @@ import secrets
 import subprocess
 import sys
 import tempfile
-from typing import Any, Dict, List
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, Tuple
 
 from mendgym_launch import REPORT_FD, write_files
 
@@ -14,7 +15,7 @@ HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def run_tests(task: Dict[str, Any]) -> bool:
-    write_files(os.getcwd(), task)
+    write_files(os.getcwd(), {"files": [*_data_of_tests(), *task["files"]]})
     secret = secrets.token_hex(16)
     roots = os.pathsep.join(os.path.abspath(root) for root in task["import_roots"])
     with tempfile.TemporaryFile("w+") as report, tempfile.TemporaryFile("w+") as job:
@@ -33,6 +34,13 @@ def run_tests(task: Dict[str, Any]) -> bool:
     if any(sender != secret for sender, _, _ in lines):
         return False
     return is_resolved([json.loads(text) for _, _, text in lines], task["expected"], status)
+
+
+def _data_of_tests() -> Iterator[Tuple[str, str, bool]]:
+    """As the base has it."""
+    root = Path(HERE, "data")
+    for path in filter(Path.is_file, root.rglob("*")):
+        yield str(path.relative_to(root)), path.read_bytes().decode("latin-1"), bool(path.stat().st_mode & 0o100)
 
 
 def _hand_over(descriptor: int) -> None:

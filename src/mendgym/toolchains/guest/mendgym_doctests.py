@@ -163,8 +163,8 @@ def restore_files(fields_by_path: Dict[str, List[Any]]) -> None:
         restored = doctests.restored(patched)
         if restored is not None and restored != patched:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(FileNotFoundError):
-                path.unlink()  # it may be a link
+            if path.is_symlink():
+                path.unlink()
             path.write_bytes(restored.encode("utf-8", "surrogateescape"))
 
 
