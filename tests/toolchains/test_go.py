@@ -8,12 +8,16 @@ from dataclasses import replace
 import pytest
 from registries import serving
 from samples import SAMPLES, published, validated
-from support import ROOT, diff
+from support import ROOT, diff, task_for
 
+from mendgym import Runtime
+from mendgym.checks.plan import plan_for
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
+from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.taskfile import task_from_row
 from mendgym.toolchains.go import TOOLCHAIN
+from mendgym.toolchains.running import environment_for
 
 pytestmark = pytest.mark.xdist_group("go")
 SAMPLE = SAMPLES["go"]
@@ -89,6 +93,23 @@ def test_the_build_cache_holds_dependencies_and_nothing_of_the_project(untidy, g
     with grader.workspace(untidy) as workspace:
         search = "grep -rqF 'only in the {}' .mendgym/go/cache"
         assert [workspace.run(search.format(owner)).exit_code for owner in ("dependency", "project")] == [0, 1]
+
+
+def test_projects_share_one_build_of_the_standard_library(untidy, grader):
+    other = task_for(BASE, BASE | FIX, runtime=Runtime(runner="go"))
+    holders = []
+    for task in (untidy, other):
+        layers = environment_for(grader.executor, plan_for(task).suite, ()).layers
+        folders = [cache_folder("layers") / layer for layer in layers]
+        holders.append(
+            [folder for folder in folders if any(map(is_gos_runtime, folder.glob(".mendgym/go/cache/*/*-d")))]
+        )
+    assert len(holders[0]) == 1
+    assert holders[0] == holders[1]
+
+
+def is_gos_runtime(path):
+    return path.is_file() and b"runtime: cannot allocate memory" in path.read_bytes()
 
 
 def test_a_module_without_a_go_line_keeps_the_old_loops(grader):

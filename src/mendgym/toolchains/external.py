@@ -59,6 +59,10 @@ class External(Toolchain):
     def warming(self, suite: Suite, executor: Executor) -> object:
         """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
 
+    def standard_library(self, runtime: Runtime) -> Project | None:
+        """If that has to be compiled: a project that uses nothing else, and whose build all projects share."""
+        return None
+
     def for_warming(self, project: Project) -> Project:
         """What the guest program may see of the project while it builds ahead."""
         return project
@@ -102,6 +106,10 @@ class External(Toolchain):
             reserves_memory=True,
             activate=module,
         )
+        if plain := self.standard_library(runtime):
+            job = {"warm": True, "targets": (), "command": plain.runtime.command}
+            built_once = self._with_layer(replace(found, layers=[]), plain, executor, job, (tools.version, job))
+            found = replace(found, layers=[*built_once.layers, *found.layers])
         if shared := self.warming(suite, executor):
             job = {"warm": True, "targets": suite.targets, "command": runtime.command}
             found = self._with_layer(found, self.for_warming(project), executor, job, (tools.version, shared))

@@ -12,6 +12,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.cache import key_of
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import File
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.go.modules import MANIFESTS, downloaded
@@ -20,6 +21,7 @@ from mendgym.trees.commit import CommitTree
 
 _TEST_FILE = re.compile(r".*_test\.go")
 _ADVICE = "Install Go from go.dev or with your package manager."
+_EMPTY_MODULE = (File("go.mod", "module empty.invalid\n"), File("empty_test.go", "package empty\n"))
 _REDIRECT = re.compile(r"(?m)^\s*(?:replace\s+)?(.*=>.*?|godebug\s*\([^)]*\)|godebug\s.*?)\s*(?://.*)?$")
 
 
@@ -68,6 +70,10 @@ class Go(External):
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
+
+    def standard_library(self, runtime: Runtime) -> Project:
+        options = tuple(option for option in runtime.command if option.startswith(("-race", "-tags=")))
+        return Project(replace(runtime, command=options), _EMPTY_MODULE, repo="Go's standard library")
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project = suite.project

@@ -60,9 +60,9 @@ class Go(Runner):
         os.environ["GOCACHE"] = cache
         for module, packages in wanted.items():
             print(self.call(["go", "list", "-e", "-export", "-deps", *options, "testing", *packages], module).stdout)
-        for above, _, names in os.walk(_CACHE):
-            for name in names:
-                os.utime(os.path.join(above, name), (_NEVER_STALE, _NEVER_STALE))
+        for path in (os.path.join(above, name) for above, _, names in os.walk(_CACHE) for name in names):
+            if os.path.getmtime(path) != _NEVER_STALE:
+                os.utime(path, (_NEVER_STALE, _NEVER_STALE))
         self.status = 0  # what did not build will show in the tests
 
     def _foreign_packages(self, module: str, options: List[str]) -> List[str]:
