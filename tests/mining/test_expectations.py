@@ -190,6 +190,13 @@ def test_a_mention_in_a_test_does_not_claim_a_shipped_file_or_a_program(path, te
     assert not Readers({"shop/__init__.py": "", path: text}, {}, f"open('{path}')").is_test_data(path)
 
 
+@pytest.mark.parametrize("script", ["shop/themes/plain/search.js", "shop/themes/plain/static/search.js"])
+def test_nor_a_packages_template_that_has_scripts_beside_it(script):
+    tree = dict.fromkeys(("shop/__init__.py", "shop/themes/plain/__init__.py", script), "")
+    fix = {"shop/core.py": "x = 1", "shop/themes/plain/toc.html": "<ul>"}
+    assert Readers(tree, fix, "build(sidebars=['toc.html'])").tests_in_fix() == set()
+
+
 def test_source_folders_that_are_named_like_folders_of_tests():
     sources = ["clinic/LabTests/price.py", "src/components/ABTests/Panel.tsx", "pkg/testcases/store.go"]
     sources += ["src/main/java/org/x/testsuite/Runner.java", "Sources/ABTests/Panel.swift"]

@@ -77,7 +77,7 @@ class Readers:
             return False
         if looks_like_test_data(path):
             return True
-        is_package_data = self._is_shipped(path) and not self._holds_code(posixpath.dirname(path))
+        is_package_data = self._is_shipped(path) and not self._holds_modules(posixpath.dirname(path))
         return not is_package_data and self._is_named(path, by_source=False)
 
     def is_read(self, path: str) -> bool:
@@ -218,8 +218,15 @@ class Readers:
     def _holds_code(self, folder: str) -> bool:
         """Whether there is code in it or below it. A folder of data may have an `__init__.py`."""
         inside = (path for path in self._paths if path.startswith(f"{folder}/") or not folder)
-        is_top_package = f"{folder}/__init__.py" in self._paths and "/" not in folder.removeprefix("src/")
-        return is_top_package or any(is_code(path) and not path.endswith("/__init__.py") for path in inside)
+        return self._is_top_package(folder) or any(is_code(p) and not p.endswith("/__init__.py") for p in inside)
+
+    def _holds_modules(self, folder: str) -> bool:
+        """Whether Python modules lie right in it. The scripts among a theme's templates do not count."""
+        names = (name for above, name in map(posixpath.split, self._paths) if above == folder)
+        return self._is_top_package(folder) or any(name.endswith(".py") and name != "__init__.py" for name in names)
+
+    def _is_top_package(self, folder: str) -> bool:
+        return f"{folder}/__init__.py" in self._paths and "/" not in folder.removeprefix("src/")
 
     @cached_property
     def _paths(self) -> frozenset[str]:
