@@ -9,15 +9,17 @@ import pytest
 from canaries import Canary, holders
 from registries import PASSWORD, npm_registry, serving, tarball
 from samples import SAMPLES, mined
-from support import commit, git, needs
+from support import commit, git, needs, write_files
 
 from mendgym import Grader, Task
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File
 from mendgym.sources.validate import validate
 from mendgym.task import Runtime
+from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.node import TOOLCHAIN
+from mendgym.workspace.model import Workspace
 
 # An empty lock file chooses the package manager, which then fills it.
 MANAGERS = {
@@ -230,3 +232,20 @@ def test_an_older_release_serves_a_project_that_must_be_built_unless_a_bug_is_la
     assert not holders(THE_FIX, machine.layer(project))
     broken = machine.layer(machine.project(files, (File("index.ts", "// wrong"),)))
     assert not holders("@acme/calc 0.9.0", broken) + holders(THE_FIX, broken)
+
+
+@pytest.mark.parametrize("manager", ["npm", "pnpm"])
+def test_a_tool_whose_copy_is_hidden_gets_that_older_release(machine, manager):
+    machine.publish(
+        package("@acme/calc", "0.9.0"),
+        package("@acme/user", files={"index.js": ""}, dependencies={"@acme/calc": "0.9.0"}),
+    )
+    tool = {"index.js": "console.log(require('@acme/calc'));", "node_modules/@acme/calc/index.js": THE_FIX}
+    write_files(machine.folder / "tool", tool)
+    pinned = {path: f"{text}# @acme/calc@0.9.0\n" for path, text in MANAGERS[manager].items()}
+    files = {"package.json": manifest(main="dist/index.js", dependencies={"@acme/user": "1"}), "index.ts": ""}
+    project = machine.project(files | pinned)
+    project = replace(project, runtime=replace(project.runtime, mounts=(str(machine.folder / "tool"),)))
+    environment = with_settings(TOOLCHAIN.environment(Suite(project), (), machine.executor), project.runtime)
+    with Workspace(project, environment, machine.executor) as workspace:
+        assert workspace.run(f"node {machine.folder}/tool").output == "@acme/calc 0.9.0\n"

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from mendgym.sandbox.cache import entry, key_of
+from mendgym.sandbox.cache import cache_folder, entry, key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment
 from mendgym.sandbox.survey import survey
@@ -14,6 +14,7 @@ from mendgym.toolchains.model import Project
 
 _OWN_PACKAGES = ("mendgym", "mendgym_examples")  # they hold the answers to the bundled tasks
 _STAND_INS = ".mendgym/node_modules"
+_HOISTED = ("node_modules", "node_modules/.pnpm/node_modules")
 
 
 def without_other_copies(environment: Environment, project: Project, executor: Executor) -> Environment:
@@ -29,9 +30,9 @@ def without_other_copies(environment: Environment, project: Project, executor: E
 
 
 def _with_stand_ins(environment: Environment, copies: Copies) -> Environment:
-    """Let a Node program that requires a covered copy, as npm requires `semver`, find the project's own tree."""
+    """Let a Node program that requires a covered copy, as npm requires `semver`, find one that may be read."""
     names = {Name("node", package.name.lower()) for package in copies.packages if package.language == "node"}
-    folders = {name.name: copies.names[name] for name in sorted(names)}
+    folders = {name.name: _installed(name.name, environment) or copies.names[name] for name in sorted(names)}
     if not folders:
         return environment
 
@@ -45,3 +46,10 @@ def _with_stand_ins(environment: Environment, copies: Copies) -> Environment:
     layer = entry("layers", f"stand-ins-{key_of(folders)}", fill)
     search_paths = {**environment.search_paths, "NODE_PATH": [_STAND_INS]}
     return replace(environment, layers=[*environment.layers, layer.name], search_paths=search_paths)
+
+
+def _installed(name: str, environment: Environment) -> str:
+    """Where the project's own dependencies have it. An old release stays there if the tree has to be built first."""
+    layers = [cache_folder("layers") / layer for layer in environment.layers]
+    paths = (f"{folder}/{name}" for folder in _HOISTED)
+    return next((path for path in paths if any((layer / path / "package.json").is_file() for layer in layers)), "")
