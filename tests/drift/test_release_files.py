@@ -70,7 +70,8 @@ def test_nothing_outside_the_librarys_own_source_names_a_change(lab, task):
     assert lab.grader.grade(task, task.gold).outcome == "resolved"
     names = " ".join(f"-e {name}" for name in NEW_NAMES)
     with lab.grader.workspace(task) as workspace:
-        outside = workspace.run(f"grep -rlsaF {names} /testbed /mendgym /tmp /etc; env | grep -F {names}; ls -A")
+        search = f"grep -rlsaF --exclude-dir=site-packages {names} /testbed /mendgym /tmp /etc"  # a venv may be in /tmp
+        outside = workspace.run(f"{search}; env | grep -F {names}; ls -A")
         assert outside.output.split() == [".git", "train.py"]
         find = "import site; print(site.getsitepackages()[0])"
         inside = f"cd $(python -c '{find}'); grep -laF {names} {{transformers,datasets}}/{{,*/}}*.py*"
