@@ -93,18 +93,16 @@ def write_task(task: Task, folder: Path) -> None:
     files |= {f"tests/{name}": text for name, text in _guest_files("mendgym_harbor.py", program).items()}
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
-    for file in _base_files(plan.suite.project, data_of_tests(plan.suite)):
-        _write(_inside(folder / "tests/data", file.path), file.text or "", executable=file.executable)
+    _write_inside(folder / "tests/data", _base_files(plan.suite.project, data_of_tests(plan.suite)))
 
 
-def _base_files(project: Project, paths: Iterable[str]) -> Iterator[File]:
+def _base_files(project: Project, paths: Sequence[str]) -> Iterator[File]:
     laid = {file.path: file for file in project.files}
-    for path in paths:
-        if path in laid:
-            yield laid[path]
-        else:
-            stored = cache_folder("snapshots") / snapshot_of(project.clone, project.commit) / path
-            yield File(path, decode(stored.read_bytes()), os.access(stored, os.X_OK))
+    yield from (laid[path] for path in paths if path in laid)
+    if committed := [path for path in paths if path not in laid]:
+        root = cache_folder("snapshots") / snapshot_of(project.clone, project.commit)
+        for path in committed:
+            yield File(path, decode((root / path).read_bytes()), os.access(root / path, os.X_OK))
 
 
 def _guest_files(*programs: str) -> dict[str, str]:
@@ -131,8 +129,7 @@ def _environment(project: Project, repo: Path) -> str:
             ignore=shutil.ignore_patterns("__pycache__"),
         )
     repo.mkdir(parents=True, exist_ok=True)
-    for file in project.files:
-        _write(_inside(repo, file.path), file.text or "", executable=file.executable)
+    _write_inside(repo, project.files)
     runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"
     if runtime.image:
         return f"FROM {runtime.image}\n{copy}RUN rm -rf .git && if command -v git; then {_COMMIT}; fi\n"
@@ -149,18 +146,17 @@ def _written_over(files: Sequence[File], repo: Path) -> str:
     if not files:
         return ""
     repo.mkdir(parents=True)
-    for file in files:
-        if file.text is not None:
-            _write(_inside(repo, file.path), file.text, executable=file.executable)
+    _write_inside(repo, (file for file in files if file.text is not None))
     paths = [PurePosixPath(file.path) for file in files]
     bytecode = sorted({f"{path.parent}/__pycache__" for path in paths if path.suffix == ".py"})
     return f"RUN {json.dumps(['rm', '-rf', '--', *map(str, paths), *bytecode])}\nCOPY repo .\n"
 
 
-def _inside(folder: Path, path: str) -> Path:
-    if not (folder / path).resolve().is_relative_to(folder.resolve()):
-        raise UnfitError("a file's path leads out of the repository")
-    return folder / path
+def _write_inside(folder: Path, files: Iterable[File]) -> None:
+    for file in files:
+        if not (folder / file.path).resolve().is_relative_to(folder.resolve()):
+            raise UnfitError("a file's path leads out of the repository")
+        _write(folder / file.path, file.text or "", executable=file.executable)
 
 
 def _packages(repo: Path) -> list[str]:

@@ -52,7 +52,7 @@ def _harness_columns(task: Task) -> dict[str, str]:
     runtime, arguments = plan.suite.project.runtime, pytest_arguments(plan.suite)
     if not arguments:
         raise UnfitError("its tests are not run by pytest")
-    is_ready = runtime.image and not (runtime.rules == "swe-smith" or plan.suite.project.laid_files)
+    is_ready = runtime.image and not plan.suite.project.has_a_written_bug
     script = [
         "#!/bin/bash",
         "set -uxo pipefail",

@@ -62,12 +62,14 @@ class Project:
         return differing(snapshot_of(self.clone, self.commit), self.files) if self.clone else ()
 
     @property
-    def may_have_a_written_bug(self) -> bool:
-        """Whether the bug may have been written into working code, so that even an old release has the fix.
+    def has_a_written_bug(self) -> bool:
+        """Whether the bug is known to have been written into working code. SWE-smith commits its bugs to branches."""
+        return bool(self.laid_files) or self.runtime.rules == "swe-smith"
 
-        SWE-smith commits its bugs to branches, and of a task without a clone nothing is known.
-        """
-        return not self.clone or bool(self.laid_files) or self.runtime.rules == "swe-smith"
+    @property
+    def may_have_a_written_bug(self) -> bool:
+        """If so, even an old release may have the fix. Of a task without a clone nothing is known."""
+        return not self.clone or self.has_a_written_bug
 
     @cached_property
     def files_over_image(self) -> tuple[File, ...]:
