@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import sys
 import sysconfig
 
 import pytest
@@ -70,7 +71,9 @@ def test_nothing_outside_the_librarys_own_source_names_a_change(lab, task):
     assert lab.grader.grade(task, task.gold).outcome == "resolved"
     names = " ".join(f"-e {name}" for name in NEW_NAMES)
     with lab.grader.workspace(task) as workspace:
-        search = f"grep -rlsaF --exclude-dir=site-packages {names} /testbed /mendgym /tmp /etc"  # a venv may be in /tmp
+        libraries = shlex.quote(f"{sys.prefix}/lib*/python*/site-packages")  # they may lie in /tmp
+        files = f"find /testbed /mendgym /tmp /etc -path {libraries} -prune -o -type f -print0 2>/dev/null"
+        search = f"{files} | xargs -0 grep -lsaF {names}"
         outside = workspace.run(f"{search}; env | grep -F {names}; ls -A")
         assert outside.output.split() == [".git", "train.py"]
         find = "import site; print(site.getsitepackages()[0])"

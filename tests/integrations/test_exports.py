@@ -123,8 +123,8 @@ def test_a_harbor_task_has_no_history_and_the_image_of_its_language(tmp_path):
     tasks.append(replace(MEDIAN, id="package", files={**MEDIAN.files, "pyproject.toml": '[project]\nname = "stats"\n'}))
     mendgym("export", write_rows(tmp_path / "t.jsonl", map(task_to_row, tasks)), "--to", "harbor", "-o", tmp_path / "h")
     image, go, package = ((tmp_path / "h" / task.id / "environment/Dockerfile").read_text() for task in tasks)
-    assert image.startswith("FROM their/image\nWORKDIR /app\n")
-    assert image.splitlines()[-1].startswith("RUN rm -rf .git && git init")
+    lay = 'RUN ["rm", "-rf", "--", "stats.py", "./__pycache__"]\nCOPY repo .\n'
+    assert image.startswith(f"FROM their/image\nWORKDIR /app\n{lay}RUN rm -rf .git && git init")
     assert (go.startswith("FROM golang:"), "pip" in go, "--editable ." in package) == (True, False, True)
 
 
