@@ -14,9 +14,9 @@ from time import process_time
 
 from sandbox import Metered
 
-from mendgym.checks.training.check import judge_training
-from mendgym.checks.training.probe import Probe
 from mendgym.drift import scripts
+from mendgym.kinds.script.check import judge_training
+from mendgym.kinds.script.probe import Probe
 
 
 def children_cpu_s():

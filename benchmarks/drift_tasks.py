@@ -8,9 +8,9 @@ from corpus import print_table
 
 import mendgym
 from mendgym import drift
-from mendgym.checks.training.probe import Probe
-from mendgym.checks.training.staging import SCRIPT
 from mendgym.drift.origin import Origin
+from mendgym.kinds.script.probe import Probe
+from mendgym.kinds.script.staging import SCRIPT
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.toolchains.model import Project

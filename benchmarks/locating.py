@@ -8,14 +8,14 @@ from statistics import fmean
 
 import corpus
 
-from mendgym.episodes.issue_prompt import TEMPLATE
-from mendgym.episodes.locate import rank_sources
 from mendgym.episodes.located_prompt import located_prompt
-from mendgym.episodes.lookups import OFFER
 from mendgym.episodes.problem import from_task
 from mendgym.episodes.survey import FILES_SHOWN
+from mendgym.kinds.repository.prompt import TEMPLATE
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
+from mendgym.prompts.locate import rank_sources
+from mendgym.prompts.lookups import OFFER
 from mendgym.solve.settings import SolverSettings
 
 

@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 import mendgym
-from mendgym.checks.plan import plan_for
+from mendgym.kinds.plan import plan_for
 from mendgym.toolchains.running import run_command
 
 REPEATS = 3

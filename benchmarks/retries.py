@@ -14,8 +14,8 @@ import mendgym
 from mendgym.drift import repair_prompt
 from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.runs.comparison import sign_test
 from mendgym.train.config import load_config
 
@@ -39,7 +39,7 @@ def sampler(options, settings):
 def try_all(tasks, memory, first_replies, grader, sample, budget):
     """By task: whether the last reply repairs it, the second prompt, and whether each retry was a repeat."""
     rules = EpisodeSettings(attempts=ATTEMPTS, compact=True, memory=memory, prompt_tokens=budget)
-    episodes = {task: Patching(from_task(task), grader, rules) for task in tasks}
+    episodes = {task: ReplyEpisode(from_task(task), grader, rules) for task in tasks}
     found, replies = {task.id: {"second": None} for task in tasks}, dict(zip(tasks, first_replies, strict=True))
     while replies:
         going_on = []

@@ -8,11 +8,11 @@ from pathlib import Path
 from statistics import median
 
 import mendgym
-from mendgym.checks.plan import plan_for
-from mendgym.checks.tests.check import run_hidden_tests
+from mendgym.kinds.plan import plan_for
+from mendgym.kinds.repository.check import run_hidden_tests
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File, Run
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.snapshots import snapshot_of
 
 TESTS = "".join(f"def test_{n}():\n    assert add({n}, 1) == {n + 1}\n\n\n" for n in range(20))
 TASK = mendgym.Task(

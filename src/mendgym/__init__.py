@@ -3,15 +3,15 @@
 The names here are the public interface. Modules below this one may change without notice.
 """
 
-from mendgym.episodes.issue_prompt import repair_prompt
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.grader import Grader
 from mendgym.grade.score import score
-from mendgym.grade.shaping import Shaping
+from mendgym.kinds.repository.prompt import repair_prompt
 from mendgym.patch.apply import Applied, apply_reply
 from mendgym.patch.model import PatchError, Repair
 from mendgym.sandbox.model import CommandResult, Limits
+from mendgym.shaping import Shaping
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Runtime, Task
 from mendgym.verdict import Outcome, Result, Verdict

@@ -5,9 +5,9 @@ from loopback import in_turn, model_server
 from support import diff, mendgym, write_files
 
 from mendgym import DataError
-from mendgym.checks.training.trying import Trial
-from mendgym.checks.training.users import project_of
 from mendgym.drift import scripts
+from mendgym.kinds.script.trying import Trial
+from mendgym.kinds.script.users import project_of
 from mendgym.toolchains.model import Suite
 
 WORDS = ["the", "film", "was", "good", "bad", "dull", "very", "not"]

@@ -8,11 +8,11 @@ from proposals import reply
 from support import diff, mendgym, read_rows, write_rows
 
 from mendgym import DataError, load_tasks
-from mendgym.checks.training.fingerprint import differences
 from mendgym.drift import Invalid, Primitive, register, repair_prompt, scripts
 from mendgym.drift import primitives as primitives_module
 from mendgym.drift.corpus import real_pairs
 from mendgym.drift.primitives import primitives
+from mendgym.kinds.script.fingerprint import differences
 
 WORKING = scripts()["sentiment_bert"] + 'trainer.save_model("final")\n'
 TRAIN, SEED = "trainer.train()\n", "set_seed(0)\n"

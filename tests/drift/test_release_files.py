@@ -13,7 +13,7 @@ from support import diff
 from mendgym import Grader, Runtime, Task
 from mendgym.drift import Lab, scripts
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.policy.model import Completion
 
 SCRIPT = scripts()["sentiment_bert"]
@@ -98,7 +98,7 @@ def test_a_workspace_shows_the_new_release_and_the_gold_runs_there(lab, task):
 
 
 def test_a_tried_script_sees_the_same(lab, task):
-    episode = Patching(task, lab.grader, EpisodeSettings(attempts=2))
+    episode = ReplyEpisode(task, lab.grader, EpisodeSettings(attempts=2))
     script = LOOK_AROUND.replace("sys.modules", "getattr(sys, 'modules')")
     step = episode.step(Completion(diff(task.files, {"train.py": script})))
     assert answer_in(step.feedback) == AS_A_REAL_RELEASE

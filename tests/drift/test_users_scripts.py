@@ -12,11 +12,11 @@ from loopback import in_turn, model_server
 from support import diff, mendgym, read_files, read_rows, write_files
 
 from mendgym import DataError, Grader
-from mendgym.checks.training.users import project_of
 from mendgym.drift import Lab
 from mendgym.episodes import problem as problems
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
+from mendgym.kinds.script.users import project_of
 from mendgym.policy.model import Completion
 from mendgym.solve.select import best_attempt
 
@@ -104,7 +104,7 @@ def folder_with(tmp_path, script):
 def tried(home, tmp_path, script, *patched, old_python="", **settings):
     problem = problems.from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
     problem = replace(problem, old_python=old_python)
-    episode = Patching(problem, home.grader, EpisodeSettings(attempts=9, **settings))
+    episode = ReplyEpisode(problem, home.grader, EpisodeSettings(attempts=9, **settings))
     prompt = episode.start().prompt[0]["content"]
     return episode, prompt, [episode.step(Completion(diff({"fit.py": script}, {"fit.py": text}))) for text in patched]
 
@@ -189,7 +189,7 @@ def test_an_old_interpreter_shows_how_it_should_train(home, tmp_path):
     problem = problems.from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
     problem = replace(problem, old_python=str(tmp_path / "old/bin/python"), statement="legacy is gone.")
     with Grader(mounts=[os.path.dirname(pytest.__path__[0])]) as grader:
-        episode = Patching(problem, grader, EpisodeSettings(attempts=9))
+        episode = ReplyEpisode(problem, grader, EpisodeSettings(attempts=9))
         assert "It worked with transformers 5." in episode.start().prompt[0]["content"]
         patches = (
             diff({"fit.py": script}, {"fit.py": WITH_TRAINER.replace("1e-3", rate)}) for rate in ("2e-3", "1e-3")

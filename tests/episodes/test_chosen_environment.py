@@ -6,7 +6,7 @@ from support import commit, diff, mendgym, read_rows, task_for, write_rows
 
 from mendgym import Grader
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.policy.model import Completion
 from mendgym.sources.taskfile import task_to_row
 
@@ -28,14 +28,14 @@ def settings(tmp_path, bubblewrap):
 
 def test_feedback_comes_from_tests_that_need_the_settings(settings):
     with Grader(settings=settings) as grader:
-        step = Patching(TASK, grader, EpisodeSettings(attempts=2)).step(Completion(WRONG))
+        step = ReplyEpisode(TASK, grader, EpisodeSettings(attempts=2)).step(Completion(WRONG))
     assert (step.outcome, BROKEN in step.feedback) == ("unresolved", True)
 
 
 def test_the_visible_tests_get_the_environment_that_build_makes(tmp_path):
     task = task_for(FILES, FIXED, files={}, clone=str(tmp_path), base_commit=commit(tmp_path, FILES))
     grader = Grader(build=True)
-    runtime = Patching(task, grader).problem.project.runtime
+    runtime = ReplyEpisode(task, grader).problem.project.runtime
     assert (runtime.build, runtime.as_of) == (True, grader.prepared(task).runtime.as_of)
 
 

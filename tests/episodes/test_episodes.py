@@ -5,10 +5,10 @@ import pytest
 from support import EXAMPLES
 
 from mendgym import Grader, Runtime, load_tasks
-from mendgym.episodes.dealer import KINDS, Dealer, RequestError
+from mendgym.episodes.factory import KINDS, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.grade.grader import grade_changes
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
@@ -46,7 +46,7 @@ def test_a_bug_of_ours_is_not_the_replys_fault():
 
 def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
     with Grader() as grader:
-        repaired, spent = (Patching(TASK, grader, EpisodeSettings(attempts=2)) for _ in range(2))
+        repaired, spent = (ReplyEpisode(TASK, grader, EpisodeSettings(attempts=2)) for _ in range(2))
         assert TASK.statement in repaired.start().prompt[0]["content"]
         steps = [repaired.step(Completion(text)) for text in ("No idea.", TASK.gold)]
         steps += [spent.step(Completion(TASK.gold, cut_off=True)) for _ in range(2)]
@@ -58,9 +58,9 @@ def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
     ]
 
 
-def test_the_dealer_refuses_what_cannot_be():
-    dealer = Dealer(TaskStore([TASK]), Grader(run=False), EpisodeSettings(), AgentSettings())
-    assert KINDS["repair"](dealer, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
+def test_the_factory_refuses_what_cannot_be():
+    factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), EpisodeSettings(), AgentSettings())
+    assert KINDS["repair"](factory, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
     for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
         with pytest.raises(RequestError):
-            KINDS[kind](dealer, task_id, random.Random(0))
+            KINDS[kind](factory, task_id, random.Random(0))

@@ -8,9 +8,9 @@ from support import bash, diff, task_for, tool_call
 
 from mendgym import Grader
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
-from mendgym.episodes.working import Working
+from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.policy.model import Completion
 
 BUG = "# coding: latin-1\ndef total(price, fee):\n    return 'd\udce9p\udcf4t', price - fee\n"
@@ -43,17 +43,17 @@ def replacing(old, new):
 
 def test_prompts_feedback_and_memory(grader):
     line = "    return 'dépôt', price - fee"
-    episode = Patching(from_task(TASK), grader, EpisodeSettings(attempts=3))
+    episode = ReplyEpisode(from_task(TASK), grader, EpisodeSettings(attempts=3))
     steps = [episode.start(), episode.step(replacing("    return 'dépôt', cost", ""))]
     steps.append(episode.step(replacing(line, line.replace("- fee", "* fee"))))
     assert (line in steps[0].prompt[0]["content"], line in steps[1].feedback) == (True, True)
     assert b"price * fee" in as_sent([(step.prompt, step.feedback) for step in steps], episode.prompt(4_000))
-    assert Patching(TASK, grader).verdict(replacing(line, line.replace("- fee", "+ fee"))).outcome == "resolved"
+    assert ReplyEpisode(TASK, grader).verdict(replacing(line, line.replace("- fee", "+ fee"))).outcome == "resolved"
 
 
 @pytest.mark.parametrize("tool", ["edit", "patch"])
 def test_an_agent_edits_what_its_shell_showed(grader, tool):
-    with closing(Working(TASK, grader, AgentSettings())) as episode:
+    with closing(ShellEpisode(TASK, grader, AgentSettings())) as episode:
         start, look = episode.start(), episode.step(Completion(bash("tail -1 shop.py")))
         old, new = look.feedback, look.feedback.replace("- fee", "+ fee")
         edit = Completion("", tool_calls=[tool_call("edit", path="shop.py", old=old, new=new)])

@@ -11,7 +11,7 @@ from support import EXAMPLES, bash, tool_call
 from mendgym import Grader, PatchError, load_tasks
 from mendgym.episodes.actions import actions_in
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.working import Working
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.policy.model import Completion
 from mendgym.solve.conversation import within
 from mendgym.workspace.model import Workspace
@@ -31,7 +31,7 @@ def grader(bubblewrap):
 def play(grader, *replies, task=MEDIAN, **settings):
     """A reply is text, a list of native calls, or a whole completion."""
     shapes = {str: Completion, list: lambda calls: Completion("", tool_calls=calls), Completion: lambda given: given}
-    with closing(Working(task, grader, AgentSettings(**settings))) as episode:
+    with closing(ShellEpisode(task, grader, AgentSettings(**settings))) as episode:
         episode.start()
         return [episode.step(shapes[type(reply)](reply)) for reply in replies]
 

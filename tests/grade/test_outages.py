@@ -15,9 +15,9 @@ import pytest
 from support import commit, diff, task_for, wait_until
 
 from mendgym import Grader, Limits, Runtime
-from mendgym.checks import timing
-from mendgym.checks.tests import check
 from mendgym.drift import Lab
+from mendgym.kinds import timing
+from mendgym.kinds.repository import check
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 

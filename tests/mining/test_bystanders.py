@@ -8,8 +8,8 @@ from commits import mined, names, outcome, validated
 from support import needs
 
 from mendgym import Runtime
+from mendgym.kinds.repository.isolating import IsolatedTests
 from mendgym.sandbox.model import File
-from mendgym.sources.isolating import IsolatedTests
 from mendgym.sources.validate import validate
 from mendgym.toolchains.model import Project, Suite
 

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mendgym.sandbox.cache import cache_root, entry
-from mendgym.sandbox.pruning import prune
+from mendgym.store.cache import cache_root, entry
+from mendgym.store.pruning import prune
 
 THREADS = 8
 

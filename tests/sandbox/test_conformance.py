@@ -15,7 +15,7 @@ from support import EXAMPLES, ROOT, command, commit, mendgym
 from mendgym.sandbox.executor import SANDBOXES
 from mendgym.sandbox.model import File, Interpreter, Limits, Run, SandboxError
 from mendgym.sandbox.protections import Inspector
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.snapshots import snapshot_of
 
 # What the unisolated back end lacks. It also shows that these probes can fail.
 NEEDS_ISOLATION = {"no network", "host files hidden", "host processes hidden", "process limit", "disk limit"}

@@ -6,9 +6,9 @@ from email.utils import formatdate
 import pytest
 from loopback import in_turn, model_server
 
-from mendgym.episodes.locate import rank_sources, traceback_lines
 from mendgym.policy.endpoint import Endpoint
 from mendgym.policy.model import ContextOverflowError, PolicyError, Sampling
+from mendgym.prompts.locate import rank_sources, traceback_lines
 from mendgym.runs.passrate import pass_at_k
 
 HELLO, SAMPLING = [{"role": "user", "content": "a b"}], Sampling(temperature=1, max_tokens=5, n=2)

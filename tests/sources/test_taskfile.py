@@ -11,7 +11,7 @@ import pytest
 from support import commit, diff, write_rows
 
 from mendgym import DataError, load_tasks, repair_prompt, score
-from mendgym.episodes.excerpts import estimate_tokens
+from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sources.taskfile import task_from_row, task_to_row
 
 FILES = {"é.py": "x = 1\n"}

@@ -4,7 +4,7 @@ import os
 
 from registries import LOGIN, PASSWORD
 
-from mendgym.sandbox.cache import cache_root
+from mendgym.store.cache import cache_root
 
 
 class Canary:

@@ -8,9 +8,9 @@ from samples import SAMPLES, mined
 from support import diff, mendgym, needs, write_rows
 
 from mendgym import Grader
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.taskfile import task_to_row
 from mendgym.sources.validate import validate
+from mendgym.store.cache import cache_folder
 
 COMMANDS = {"vitest": "vitest run", "node": "node --test", "go": "go test ./...", "cargo": "cargo test --tests"}
 COMMANDS |= {name: name for name in ("pytest", "jest", "mocha")}

@@ -11,11 +11,11 @@ from samples import SAMPLES, published, validated
 from support import ROOT, diff, task_for
 
 from mendgym import Runtime
-from mendgym.checks.plan import plan_for
+from mendgym.kinds.plan import plan_for
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.taskfile import task_from_row
+from mendgym.store.cache import cache_folder
 from mendgym.toolchains.go import TOOLCHAIN
 from mendgym.toolchains.running import environment_for
 

@@ -11,8 +11,8 @@ from samples import SAMPLES, mined, validated
 from support import diff, needs, write_files
 
 from mendgym import Task
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.validate import validate
+from mendgym.store.cache import cache_folder
 from mendgym.task import Runtime
 
 

@@ -7,8 +7,8 @@ import pytest
 from support import commit, diff, task_for
 
 from mendgym import Grader, Limits, Task
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sources.validate import validate
+from mendgym.store.cache import cache_folder
 
 BUG, FIX = "def add(a, b):\n    return a - b\n", "def add(a, b):\n    return a + b\n"
 TARGET = "import os, pytest, time\nfrom calc import add\ndef test_add():\n    assert add(1, 1) == 2\n"

@@ -8,9 +8,9 @@ from canaries import Canary
 from registries import PASSWORD, python_index, serving, tarball, wheel
 from support import commit, git, write_files
 
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
+from mendgym.store.cache import cache_folder
 from mendgym.task import Runtime
 from mendgym.toolchains.building import built
 from mendgym.toolchains.model import BuildError, Project

@@ -20,8 +20,8 @@ from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
 from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
 from mendgym.train.arena import Arena
@@ -255,7 +255,7 @@ def test_several_faults_are_taught_in_the_turns_in_which_they_show(lab, twice_br
 @pytest.mark.parametrize("compact", [False, True])
 def test_each_memory_setting_gives_another_prompt(lab, twice_broken, compact):
     def second_prompt(memory):
-        episode = Patching(
+        episode = ReplyEpisode(
             from_task(twice_broken), lab.grader, EpisodeSettings(attempts=2, compact=compact, memory=memory)
         )
         episode.step(Rollout(FIX))

@@ -6,8 +6,8 @@ import re
 from rich.filesize import decimal
 
 from mendgym.cli import display
-from mendgym.sandbox.cache import cache_root
-from mendgym.sandbox.pruning import KINDS, entries, prune, size_of
+from mendgym.store.cache import cache_root
+from mendgym.store.pruning import KINDS, entries, prune, size_of
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 

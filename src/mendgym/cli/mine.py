@@ -12,11 +12,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from mendgym.checks import OTHER_CHECKS
 from mendgym.cli import display, flags
 from mendgym.cli.grading import grader_of
 from mendgym.cli.validate import add_validation, sift_and_report
 from mendgym.errors import DataError
+from mendgym.kinds import OTHER_CHECKS
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone

@@ -2,9 +2,9 @@
 
 import argparse
 
-from mendgym.checks.training.users import STEPS
 from mendgym.cli import flags
 from mendgym.drift.lab import MOST_CHANGES, SIDES
+from mendgym.kinds.script.users import STEPS
 
 
 def add_side(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
 from mendgym.cli.scripts import add_side
-from mendgym.episodes.dealer import Dealer
+from mendgym.episodes.factory import EpisodeFactory
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
@@ -67,7 +67,9 @@ def run(options: argparse.Namespace) -> int:
         checked = prompted_tasks(options.tasks, options.clones, options.max_tokens, attempts=options.attempts)
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
-        (dealer := Dealer(tasks, grader, settings, agent_of(options), options.side, options.changes)).lab.grader,
+        (
+            factory := EpisodeFactory(tasks, grader, settings, agent_of(options), options.side, options.changes)
+        ).lab.grader,
         grader,
         _listen(options.host, options.port) as listener,
     ):
@@ -75,7 +77,7 @@ def run(options: argparse.Namespace) -> int:
             check_tables(grader.settings, tasks.values())
         if grader.run:
             grader.executor.require_working()
-        app = Gate(create_app(dealer, options.workers, options.max_episodes), token, max_bytes)
+        app = Gate(create_app(factory, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
         config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
         server = uvicorn.Server(config)

@@ -7,8 +7,6 @@ from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from mendgym.checks.plan import require_clone
-from mendgym.checks.training.users import STEPS
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_environments, add_sandbox, grader_of
@@ -21,6 +19,8 @@ from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError, MendgymError
 from mendgym.exports.swebench import prediction
+from mendgym.kinds.plan import require_clone
+from mendgym.kinds.script.users import STEPS
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError, clip
 from mendgym.policy.model import PolicyError, PromptError, text_of

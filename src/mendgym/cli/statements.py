@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from mendgym.checks.plan import require_clone
 from mendgym.cli import flags
 from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
 from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
 from mendgym.cli.validate import sift_and_report
 from mendgym.errors import DataError
+from mendgym.kinds.plan import require_clone
 from mendgym.mining.statements import flagged, with_interface
 from mendgym.policy.model import PromptError
 from mendgym.solve.reporting import as_a_report

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from mendgym.checks.training.fingerprint import TrainingRun, differences
-from mendgym.checks.training.probe import Probe
 from mendgym.drift.corpus import REAL, Pair
+from mendgym.kinds.script.fingerprint import TrainingRun, differences
+from mendgym.kinds.script.probe import Probe
 from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.python.uv import run_uv
 

@@ -11,9 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from mendgym.checks.training.probe import Probe
-from mendgym.checks.training.staging import BARE, SCRIPT
-from mendgym.checks.training.users import STEPS, project_of
 from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
@@ -22,6 +19,9 @@ from mendgym.drift.proposal import NOT_PYTHON, Invalid, Proposal, parse_proposal
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.grade.grader import Grader
+from mendgym.kinds.script.probe import Probe
+from mendgym.kinds.script.staging import BARE, SCRIPT
+from mendgym.kinds.script.users import STEPS, project_of
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import changed_blocks

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mendgym.checks import check_type
+from mendgym.kinds import check_type
 from mendgym.task import Task
 from mendgym.toolchains.evidence import Evidence
 

@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Mapping
 
-from mendgym.checks.training.staging import SCRIPT
-from mendgym.checks.training.traces import FRAME, message_of, without_middle_frames
 from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.proposal import Proposal
+from mendgym.kinds.script.staging import SCRIPT
+from mendgym.kinds.script.traces import FRAME, message_of, without_middle_frames
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text, as_unicode
 from mendgym.similarity.syntax import parse_python

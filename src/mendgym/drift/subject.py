@@ -7,17 +7,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from mendgym.checks.training.blame import remedy_for
-from mendgym.checks.training.faults import Repair, gold_without
-from mendgym.checks.training.feeding import why_it_learns_nothing
-from mendgym.checks.training.fingerprint import TrainingRun, differences
-from mendgym.checks.training.guard import script_violations
-from mendgym.checks.training.probe import Probe
-from mendgym.checks.training.releasing import UnfitReleaseError
 from mendgym.drift.library import Release, UnfitError, Usage, release_for
 from mendgym.drift.proposal import NO_MATCH, NOT_PYTHON, Invalid, Proposal
 from mendgym.drift.recovery import undecidable
 from mendgym.drift.syntax import Script
+from mendgym.kinds.script.blame import remedy_for
+from mendgym.kinds.script.faults import Repair, gold_without
+from mendgym.kinds.script.feeding import why_it_learns_nothing
+from mendgym.kinds.script.fingerprint import TrainingRun, differences
+from mendgym.kinds.script.guard import script_violations
+from mendgym.kinds.script.probe import Probe
+from mendgym.kinds.script.releasing import UnfitReleaseError
 from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project
 

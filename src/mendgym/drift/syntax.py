@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from mendgym.checks.training.guard import imported_names
 from mendgym.encoding import decode, encode
+from mendgym.kinds.script.guard import imported_names
 from mendgym.similarity.syntax import parse_python
 
 Node = ast.expr | ast.stmt | ast.keyword | ast.alias

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from mendgym.checks.tests.guard import screen
-from mendgym.checks.training.guard import script_violations
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.visible import Expectation, Finding
 from mendgym.filekinds import Kind, is_source, kind_of
+from mendgym.kinds.repository.guard import screen
+from mendgym.kinds.script.guard import script_violations
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError, Refusal
 from mendgym.patch.parse import parse_reply

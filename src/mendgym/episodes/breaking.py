@@ -10,7 +10,7 @@ from mendgym.drift.prompts import generator_prompt
 from mendgym.drift.proposal import Invalid
 from mendgym.drift.reward import proposal_rewards
 from mendgym.episodes.model import SINGLE_REPLY, EpisodeSettings, Step
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.policy.model import Completion, user_prompt
 from mendgym.task import Task
 from mendgym.verdict import Outcome
@@ -54,7 +54,7 @@ class Breaking:
         self, brief: Brief, lab: Lab, settings: EpisodeSettings = SINGLE_REPLY, payroll: Payroll | None = None
     ) -> None:
         self._brief, self._lab, self._settings, self._payroll = brief, lab, settings, payroll or Payroll()
-        self._under_way: tuple[Task, Patching] | None = None
+        self._under_way: tuple[Task, ReplyEpisode] | None = None
 
     def start(self) -> Step:
         return Step(instance_id=self._brief.name, role="drift", prompt=user_prompt(self._brief.prompt), attempts_left=1)
@@ -79,10 +79,10 @@ class Breaking:
         name, script, category, _ = self._brief
         return self._lab.inject(script, completion.text, category=category, name=name)
 
-    def repair(self, made: Task) -> Patching:
-        return Patching(made, self._lab.grader, self._settings)
+    def repair(self, made: Task) -> ReplyEpisode:
+        return ReplyEpisode(made, self._lab.grader, self._settings)
 
-    def _repair_step(self, made: Task, repair: Patching, completion: Completion) -> Step:
+    def _repair_step(self, made: Task, repair: ReplyEpisode, completion: Completion) -> Step:
         step = repair.step(completion)
         if not step.done:
             return step

@@ -11,7 +11,7 @@ from pathlib import Path
 from mendgym.encoding import decode
 from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError
-from mendgym.sandbox.cache import entry
+from mendgym.store.cache import entry
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.checkouts import as_in_checkout

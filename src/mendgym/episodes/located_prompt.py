@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from mendgym.episodes.excerpts import Span, estimate_tokens, fit_files, fit_text
-from mendgym.episodes.locate import traceback_lines
 from mendgym.episodes.memory import Exchange, clean, recall
 from mendgym.episodes.problem import Problem
 from mendgym.policy.model import Message, in_unicode
+from mendgym.prompts.excerpts import Span, estimate_tokens, fit_files, fit_text
+from mendgym.prompts.locate import traceback_lines
 
 _FRAMES_SHOWN = 4
 

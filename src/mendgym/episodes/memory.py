@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.excerpts import estimate_tokens, fit_text
 from mendgym.episodes.visible import Checklist, Expectation, Finding
 from mendgym.patch.model import clip
 from mendgym.policy.model import Message
+from mendgym.prompts.excerpts import estimate_tokens, fit_text
 
 MEMORIES = ("none", "errors", "full")
 _SHOWN_FAILURES, _MESSAGE_TOKENS, _PATCH_TOKENS = 4, 400, 1_000

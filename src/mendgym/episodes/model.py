@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from mendgym.episodes.excerpts import estimate_tokens
 from mendgym.policy.model import Completion, Message
+from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.verdict import Verdict
 
 PROTOCOLS = ("tools", "text")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from mendgym.checks import check_type
-from mendgym.checks.training.users import for_script, project_of
 from mendgym.drift.origin import Origin
 from mendgym.drift.prompts import NEW_RELEASE, SEVERAL_TURNS
 from mendgym.errors import DataError
+from mendgym.kinds import check_type
+from mendgym.kinds.script.users import for_script, project_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.evidence import Evidence

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from mendgym import drift
-from mendgym.checks import check_type
 from mendgym.drift.origin import Origin
 from mendgym.episodes.agent_prompt import agent_prompt
-from mendgym.episodes.issue_prompt import repair_prompt
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.problem import from_task
 from mendgym.errors import DataError
+from mendgym.kinds import check_type
+from mendgym.kinds.repository.prompt import repair_prompt
 from mendgym.patch.text import as_unicode
 from mendgym.similarity.gold import prepare_gold
 from mendgym.sources.rows import Source

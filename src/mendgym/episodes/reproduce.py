@@ -7,10 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from mendgym.episodes.attempt import CUT_OFF, Attempt
-from mendgym.episodes.excerpts import Span
 from mendgym.episodes.located_prompt import literal, located_prompt
 from mendgym.episodes.memory import Exchange, feedback, patch_exchange, shown_message
-from mendgym.episodes.passages import passages_of
 from mendgym.episodes.survey import Survey
 from mendgym.episodes.visible import Checklist, Expectation
 from mendgym.grade.grader import Grader
@@ -18,6 +16,8 @@ from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError, clip
 from mendgym.patch.paths import parents
 from mendgym.policy.model import Completion, Message
+from mendgym.prompts.excerpts import Span
+from mendgym.prompts.passages import passages_of
 from mendgym.sandbox.model import File
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Suite

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from mendgym.checks.training.probe import Probe
-from mendgym.episodes.locate import rank_sources, rank_tests
 from mendgym.episodes.memory import shown_message
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.visible import Checklist, Expectation, own_checklist, passing_checklist
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
+from mendgym.kinds.script.probe import Probe
+from mendgym.prompts.locate import rank_sources, rank_tests
 from mendgym.toolchains import toolchain_for
 
 FILES_SHOWN = 12

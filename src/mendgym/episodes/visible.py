@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
-from mendgym.checks.timing import limit_after
 from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
+from mendgym.kinds.timing import limit_after
 from mendgym.sandbox.model import File
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.evidence import Evidence

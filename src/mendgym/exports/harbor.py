@@ -21,9 +21,9 @@ from mendgym.exports.testbed import (
     write_commands,
 )
 from mendgym.patch.text import as_unicode
-from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.model import File, Limits
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.cache import cache_folder, guest_folder
+from mendgym.store.snapshots import snapshot_of
 from mendgym.task import RUNNERS, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project

@@ -8,12 +8,12 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from mendgym.checks import check_type
-from mendgym.checks.plan import Plan, plan_for
 from mendgym.encoding import encode
-from mendgym.sandbox.cache import guest_folder
+from mendgym.kinds import check_type
+from mendgym.kinds.plan import Plan, plan_for
 from mendgym.sandbox.model import File
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.cache import guest_folder
+from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.doctests import all_doctests
 from mendgym.toolchains.model import Suite

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from mendgym.checks import check_type
-from mendgym.checks.model import Check, CheckResult, CheckSettings, GoldFailsError
-from mendgym.checks.plan import plan_for
 from mendgym.errors import DataError, MendgymError
 from mendgym.forking import no_fork
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.score import read_reply, refused, score_changes
 from mendgym.grade.settings import Settings
+from mendgym.kinds import check_type
+from mendgym.kinds.model import Check, CheckResult, CheckSettings, GoldFailsError
+from mendgym.kinds.plan import plan_for
 from mendgym.patch.model import PatchError, Refusal
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import OutageError

@@ -1,10 +1,10 @@
 """Score a reply against the gold patch. No code is run."""
 
 from mendgym.filekinds import Kind, kind_of
-from mendgym.grade.shaping import Shaping
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError, Refusal, clip
 from mendgym.patch.parse import parse_reply
+from mendgym.shaping import Shaping
 from mendgym.similarity.compare import compare
 from mendgym.similarity.gold import Comparison, Gold, prepare_gold, prepare_passing
 from mendgym.similarity.harm import harms

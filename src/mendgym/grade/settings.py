@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from mendgym.checks.model import DEFAULT_RULES
+from mendgym.defaults import is_given
 from mendgym.grade.baselines import BASELINES
-from mendgym.grade.shaping import Shaping
-from mendgym.sandbox.defaults import is_given
+from mendgym.kinds.model import DEFAULT_RULES
 from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
 from mendgym.sandbox.model import Limits
+from mendgym.shaping import Shaping
 from mendgym.task import RULES, Task
 from mendgym.toolchains.choices import read_settings, with_choices
 

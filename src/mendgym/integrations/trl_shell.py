@@ -3,7 +3,7 @@
 import asyncio
 
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.working import Working
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.grade.grader import Grader
 from mendgym.integrations.scoring import read_task
 from mendgym.policy.model import Completion
@@ -15,12 +15,12 @@ class Shell:
     def __init__(self, grader: Grader, settings: AgentSettings) -> None:
         self._grader, self._settings = grader, settings
         self._in_order = asyncio.Lock()  # TRL starts the calls of one reply together
-        self.episode: Working | None = None
+        self.episode: ShellEpisode | None = None
 
     def reset(self, task: str, **_: object) -> str:
         if self.episode:
             self.episode.close()
-        self.episode = Working(read_task(task), self._grader, self._settings)
+        self.episode = ShellEpisode(read_task(task), self._grader, self._settings)
         return self.episode.start().prompt[0]["content"]
 
     async def bash(self, command: str) -> str:

@@ -9,7 +9,7 @@ from uuid import uuid4
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
 from verl.experimental.agent_loop.tool_agent_loop import SPEC_DECODE_EXTRA_KEYS
 
-from mendgym.episodes.working import Working
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.integrations.scoring import agent_setup, figures, read_task, refuse_misplaced
 from mendgym.patch.extract import continuing
 from mendgym.policy.model import Completion
@@ -32,7 +32,9 @@ class ShellLoop(AgentLoopBase):
         self._served: dict[str, Any] = {}  # what the server says of the replies, such as the weights that made them
 
     async def run(self, sampling_params: dict[str, Any], **row: Any) -> Any:
-        with closing(Working(read_task(row["reward_model"]["ground_truth"]), self._grader, self._settings)) as episode:
+        with closing(
+            ShellEpisode(read_task(row["reward_model"]["ground_truth"]), self._grader, self._settings)
+        ) as episode:
             await self._converse(episode, sampling_params)
             verdict = await asyncio.to_thread(episode.finish)
         if verdict.reward is None:
@@ -49,7 +51,7 @@ class ShellLoop(AgentLoopBase):
             extra_fields=self._served | {"reward_extra_info": figures(verdict), "turn_scores": [], "tool_rewards": []},
         )
 
-    async def _converse(self, episode: Working, sampling: dict[str, Any]) -> None:
+    async def _converse(self, episode: ShellEpisode, sampling: dict[str, Any]) -> None:
         """Until the episode ends or the response is full."""
         messages, name = [*(await asyncio.to_thread(episode.start)).prompt], uuid4().hex
         self._tokens = await self.ct_build_initial_tokens(messages)

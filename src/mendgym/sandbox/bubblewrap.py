@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from mendgym.sandbox.cache import SANDBOX_UID, cache_folder, guest_folder
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
 from mendgym.sandbox.model import Run, SandboxError
 from mendgym.sandbox.pythons import find_python
+from mendgym.store.cache import SANDBOX_UID, cache_folder, guest_folder
 
 # Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
 _USR = (

@@ -16,8 +16,8 @@ from typing import Any
 
 from mendgym.encoding import encode
 from mendgym.forking import spawn
-from mendgym.sandbox.cache import cache_folder, guest_folder, identity
 from mendgym.sandbox.model import Interpreter, OutageError, Run, RunResult, SandboxError
+from mendgym.store.cache import cache_folder, guest_folder, identity
 
 _START_ALLOWANCE_S = 180
 _REPORT_BYTES = 64_000_000

@@ -6,9 +6,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from mendgym.sandbox.cache import cache_folder, guest_folder
 from mendgym.sandbox.client import BASE_ENV, Sandbox, Server, server_config
 from mendgym.sandbox.model import Run, SandboxError
+from mendgym.store.cache import cache_folder, guest_folder
 
 _SERVER_MEMORY_MB = 64
 _STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, fields
 
 from mendgym.encoding import decode
 from mendgym.sandbox.bubblewrap import Bubblewrap
-from mendgym.sandbox.cache import cache_folder, entry_holding, guest_folder, identity
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.container import Container
 from mendgym.sandbox.model import Environment, Interpreter, Limits, OutageError, Run, RunResult, SandboxError
 from mendgym.sandbox.shell import Shell
 from mendgym.sandbox.unisolated import Unisolated
+from mendgym.store.cache import cache_folder, entry_holding, guest_folder, identity
 
 # Each takes the further host paths that runs may read.
 SANDBOXES: dict[str, Callable[[Sequence[str]], Sandbox]] = {

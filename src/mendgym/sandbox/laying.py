@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mendgym.encoding import encode
-from mendgym.sandbox.cache import cache_folder, entry, hand_over, key_of
 from mendgym.sandbox.model import File
+from mendgym.store.cache import cache_folder, entry, hand_over, key_of
 
 
 def differing(snapshot: str, files: Sequence[File]) -> tuple[File, ...]:

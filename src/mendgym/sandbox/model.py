@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from signal import SIGKILL, SIGTERM
 from typing import Any, NamedTuple
 
+from mendgym.defaults import DefaultFloat, DefaultInt, is_given
 from mendgym.errors import MendgymError
-from mendgym.sandbox.defaults import DefaultFloat, DefaultInt, is_given
 
 TASK_LIMITS = ("timeout_s", "memory_mb", "disk_mb", "processes")
 
@@ -69,7 +69,7 @@ class Environment:
 
     interpreter: Interpreter = field(default_factory=Interpreter)
     snapshot: str = ""
-    """The base tree, from `mendgym.sandbox.snapshots`."""
+    """The base tree, from `mendgym.store.snapshots`."""
     layers: Sequence[str] = ()
     """Folders under `cache_folder("layers")`, whose files show wherever the snapshot has none."""
     overlays: Mapping[str, str] = field(default_factory=dict)

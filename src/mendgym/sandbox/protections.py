@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mendgym.sandbox.cache import cache_folder
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.model import File, Interpreter, Limits, Run, RunResult, SandboxError
+from mendgym.store.cache import cache_folder
 
 _LIMITS = Limits(timeout_s=20, memory_mb=200, processes=20, disk_mb=16, output_bytes=2_000)
 

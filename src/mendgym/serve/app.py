@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
 from pydantic import BaseModel, Field
 
-from mendgym.episodes.dealer import KINDS, Dealer, RequestError
+from mendgym.episodes.factory import KINDS, EpisodeFactory, RequestError
 from mendgym.episodes.model import Episode, Step
 from mendgym.patch.text import as_unicode
 from mendgym.policy.endings import is_cut_off
@@ -51,9 +51,9 @@ class TurnObservation(Observation):
 class MendEnvironment(Environment):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self, dealer: Dealer) -> None:
+    def __init__(self, factory: EpisodeFactory) -> None:
         super().__init__()
-        self._dealer = dealer
+        self._factory = factory
         self._episode: Episode | None = None
         self._state = State()
 
@@ -73,7 +73,7 @@ class MendEnvironment(Environment):
         self._state = State(episode_id=episode_id or uuid4().hex)
         self.close()
         with self._working():
-            episode = KINDS[kind](self._dealer, instance_id, random.Random(seed))
+            episode = KINDS[kind](self._factory, instance_id, random.Random(seed))
             return self._observe(episode, episode.start())
 
     def step(self, action: ReplyAction, timeout_s: float | None = None, **_: Any) -> TurnObservation:
@@ -124,21 +124,21 @@ def _log_fault(verdict: Verdict | None) -> None:
         _log.error("Unscored: %r", verdict.detail)
 
 
-def create_app(dealer: Dealer, workers: int, max_episodes: int) -> Any:
+def create_app(factory: EpisodeFactory, workers: int, max_episodes: int) -> Any:
     # Only what runs code waits its turn, so that hung patches hold up nothing else.
-    dealer.grader.executor.slots = dealer.lab.grader.executor.slots = threading.BoundedSemaphore(workers)
-    environment = partial(MendEnvironment, dealer)
+    factory.grader.executor.slots = factory.lab.grader.executor.slots = threading.BoundedSemaphore(workers)
+    environment = partial(MendEnvironment, factory)
     app = create_fastapi_app(environment, ReplyAction, TurnObservation, max_episodes, env_name="mendgym")
 
     def score_one(reply: Reply) -> dict[str, Any]:
         """Without the verdict's detail, parts and results, which tell of the gold and the hidden tests."""
         try:
-            task = dealer.task(reply.task_id)
+            task = factory.task(reply.task_id)
         except RequestError:
             task = None
         if reply.problem or not task:
             return {"outcome": Outcome.BAD_INPUT, "similarity": 0.0, "reward": None}
-        verdict = dealer.grader.grade(task, reply.text, cut_off=reply.cut_off)
+        verdict = factory.grader.grade(task, reply.text, cut_off=reply.cut_off)
         _log_fault(verdict)
         return {"outcome": verdict.outcome, "similarity": verdict.similarity, "reward": verdict.reward}
 

@@ -1,6 +1,6 @@
 """Split one line of code into tokens, without its comments.
 
-Working by lines lets the text before and after a change share nearly all of the work, through the cache.
+ShellEpisode by lines lets the text before and after a change share nearly all of the work, through the cache.
 """
 
 import re

@@ -6,16 +6,16 @@ from functools import partial
 from typing import NamedTuple
 
 from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.excerpts import estimate_tokens, fit_text
 from mendgym.episodes.memory import patch_exchanges, recall, reproduction
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.episodes.tools import SCHEMAS
-from mendgym.episodes.working import Working
 from mendgym.grade.grader import Grader
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import Message
+from mendgym.prompts.excerpts import estimate_tokens, fit_text
 from mendgym.similarity.litter import litter_in
 from mendgym.solve.asking import Asker
 from mendgym.solve.conversation import within
@@ -31,7 +31,7 @@ class Played(NamedTuple):
     """If not, the run's tokens ran out first."""
 
 
-def play(episode: Working, asker: Asker, temperature: float) -> Played:
+def play(episode: ShellEpisode, asker: Asker, temperature: float) -> Played:
     """Each turn is logged. A resumed run does the logged turns again, for their effect on the files."""
     conversation = [*episode.start().prompt]
     tools = SCHEMAS if episode.settings.protocol == "tools" else ()
@@ -52,12 +52,14 @@ class AgentAttempt(NamedTuple):
 
 
 def attempt_as_agent(
-    patching: Patching, grader: Grader, asker: Asker, agent: AgentSettings, heat: float
+    patching: ReplyEpisode, grader: Grader, asker: Asker, agent: AgentSettings, heat: float
 ) -> AgentAttempt:
     """One episode in a fresh workspace. What it changed is then checked as any other patch is."""
     tests = {file.path: file.text for checklist in patching.generated for file in checklist.suite.tests}
     first_turn = asker.counts["turn"]
-    with closing(Working(patching.survey.problem, grader, agent, _notes(patching, asker.settings.memory))) as episode:
+    with closing(
+        ShellEpisode(patching.survey.problem, grader, agent, _notes(patching, asker.settings.memory))
+    ) as episode:
         episode.workspace().shell.write(tests)
         conversation, is_over = play(episode, asker, heat)
         about: dict[str, object] = {
@@ -76,7 +78,7 @@ def attempt_as_agent(
     return AgentAttempt(attempt, about)
 
 
-def _notes(patching: Patching, memory: str) -> str:
+def _notes(patching: ReplyEpisode, memory: str) -> str:
     problem = patching.survey.problem
     notes = [*map(reproduction, patching.generated)]
     if problem.pinned and not problem.script:
@@ -87,7 +89,7 @@ def _notes(patching: Patching, memory: str) -> str:
     return fit_text("\n\n".join(filter(None, notes)), 2 * _MEMORY_TOKENS, estimate_tokens)
 
 
-def _without_scratch(changes: Sequence[FileChange], patching: Patching) -> list[FileChange]:
+def _without_scratch(changes: Sequence[FileChange], patching: ReplyEpisode) -> list[FileChange]:
     """Deeper in a project, a file that nothing names may still be found by its place, as a migration is."""
     litter = litter_in(changes, ())
     return [c for c in changes if c.path not in litter or ("/" in c.path and not patching.problem.script)]

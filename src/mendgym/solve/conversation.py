@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from mendgym.episodes.excerpts import estimate_tokens, fit_text
 from mendgym.policy.model import Message, text_of
+from mendgym.prompts.excerpts import estimate_tokens, fit_text
 
 _LEFT_OUT = "[this output is no longer shown]"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.patching import Patching
-from mendgym.episodes.working import Working
+from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
 from mendgym.policy.model import Completion, ContextOverflowError, Policy, PromptError, Sampling
@@ -60,19 +60,19 @@ class Sieve:
 
     def _replies(self, task: Task) -> list[Verdict]:
         settings = self.settings
-        prompt = Patching(task, self.grader, EpisodeSettings(prompt_tokens=settings.prompt_tokens)).start().prompt
+        prompt = ReplyEpisode(task, self.grader, EpisodeSettings(prompt_tokens=settings.prompt_tokens)).start().prompt
         found: list[Completion] = []
         while (wanted := settings.samples - len(found)) > 0:
             seed = settings.seed * 10_000 + wanted
             sampling = Sampling(temperature=settings.temperature, max_tokens=settings.reply_tokens, n=wanted, seed=seed)
             found += self.policy.complete(prompt, sampling).completions
-        return [Patching(task, self.grader).verdict(completion) for completion in found]
+        return [ReplyEpisode(task, self.grader).verdict(completion) for completion in found]
 
     def _episodes(self, task: Task, agent: AgentSettings) -> Iterator[Verdict]:
         asking = SolverSettings(**{name: getattr(self.settings, name) for name in vars(AskingSettings())})
         asker = Asker(self.policy, Journal((), lambda event: None), task.id, asking)
         for _ in range(asking.samples):
-            with closing(Working(task, self.grader, agent)) as episode:
+            with closing(ShellEpisode(task, self.grader, agent)) as episode:
                 play(episode, asker, asking.temperature)
                 yield episode.finish()
 

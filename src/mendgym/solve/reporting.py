@@ -3,16 +3,16 @@
 import re
 from dataclasses import replace
 
-from mendgym.checks.plan import plan_for
-from mendgym.checks.tests.check import run_hidden_tests
-from mendgym.episodes.excerpts import estimate_tokens, fit_text
 from mendgym.episodes.memory import shown_message
 from mendgym.filekinds import is_source
 from mendgym.grade.grader import Grader
+from mendgym.kinds.plan import plan_for
+from mendgym.kinds.repository.check import run_hidden_tests
 from mendgym.mining.statements import spells_out_fix
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import Completion, Message, Policy, Sampling, user_prompt
+from mendgym.prompts.excerpts import estimate_tokens, fit_text
 from mendgym.solve.settings import AskingSettings
 from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mendgym.episodes.attempt import Attempt
 from mendgym.episodes.memory import feedback
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import Problem
 from mendgym.episodes.prompts import warn_of_a_single_reply
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.episodes.reproduce import TestWriter
 from mendgym.episodes.survey import FILES_SHOWN
 from mendgym.grade.grader import Grader
@@ -70,7 +70,7 @@ class _Search:
         rules = EpisodeSettings(
             attempts=most, compact=settings.compact, memory=settings.memory, evidence=settings.evidence
         )
-        self._episode = Patching(problem, grader, rules)
+        self._episode = ReplyEpisode(problem, grader, rules)
         self._attempts, survey = self._episode.attempts, self._episode.survey
         self._calls: dict[int, int] = {}  # each attempt's model call
         self._writer = TestWriter(survey, grader) if survey.wants_reproduction else None

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from mendgym.checks.plan import CLONE_ADVICE, MissingCloneError, lfs_advice, plan_for, require_clone
-from mendgym.checks.tests.check import run_hidden_tests
-from mendgym.checks.tests.tally import last_error
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
+from mendgym.kinds.plan import CLONE_ADVICE, MissingCloneError, lfs_advice, plan_for, require_clone
+from mendgym.kinds.repository.bystanders import bystanders_among
+from mendgym.kinds.repository.check import run_hidden_tests
+from mendgym.kinds.repository.tally import last_error
 from mendgym.patch.model import clip
 from mendgym.sandbox.model import SandboxError
-from mendgym.sources.bystanders import bystanders_among
 from mendgym.sources.candidates import NEEDS_CLONE, NEEDS_LFS, Skip
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for

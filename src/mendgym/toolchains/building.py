@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mendgym.encoding import decode, encode
-from mendgym.sandbox.cache import cache_folder, entry, hand_over
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter, Limits, RunResult
+from mendgym.store.cache import cache_folder, entry, hand_over
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BuildError, Project
 

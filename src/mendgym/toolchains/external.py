@@ -16,9 +16,9 @@ from typing import NamedTuple
 from mendgym.encoding import decode, encode
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
-from mendgym.sandbox.cache import guest_folder, key_of
 from mendgym.sandbox.executor import CONTAINERS, Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.store.cache import guest_folder, key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, in_image, with_settings
 from mendgym.toolchains.inline import with_tests_of

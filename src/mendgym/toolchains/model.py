@@ -15,7 +15,7 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.laying import differing, snapshot_without
 from mendgym.sandbox.model import Environment, File, SandboxError
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mendgym.encoding import decode
-from mendgym.sandbox.cache import cache_folder, key_of
+from mendgym.store.cache import cache_folder, key_of
 from mendgym.toolchains.building import Build, built, hand_over_all
 from mendgym.toolchains.model import Project
 

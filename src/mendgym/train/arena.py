@@ -11,7 +11,7 @@ from mendgym.drift.lab import Lab
 from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Invalid
 from mendgym.episodes.breaking import Breaking, Brief
-from mendgym.episodes.patching import Patching
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.grade.grader import Grader
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
@@ -81,7 +81,7 @@ class Arena:
     def _graded(self, pair: tuple[Task, Rollout]) -> Sample:
         task, reply = pair
         grader = self.grader if task.fail_to_pass else replace(self.grader, run=False)
-        verdict = Patching(task, grader).verdict(reply)
+        verdict = ReplyEpisode(task, grader).verdict(reply)
         failures = tuple(result for result in verdict.results if result.status not in ("passed", "not_run"))
         facts = replace(verdict, results=failures[:_LOGGED_FAILURES]).to_row() | {"failed": len(failures)}
         return Sample(reply, verdict.reward, verdict.outcome.value, facts)

@@ -12,9 +12,9 @@ from mendgym.drift.lab import MOST_CHANGES
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.grade.baselines import BASELINES
-from mendgym.grade.shaping import Shaping
 from mendgym.policy.local import DEFAULT_MODEL
 from mendgym.sandbox.executor import SandboxSettings
+from mendgym.shaping import Shaping
 from mendgym.tables import number, read_table
 
 # A path is taken from the folder of the file that names it.

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from mendgym.checks import check_type
-from mendgym.checks.training.staging import SCRIPT
 from mendgym.drift.candidates import proposals_for
 from mendgym.drift.lab import Lab
 from mendgym.drift.origin import Origin
@@ -17,10 +15,12 @@ from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
 from mendgym.episodes.breaking import Brief
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.patching import Patching
 from mendgym.episodes.problem import from_task
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
+from mendgym.kinds import check_type
+from mendgym.kinds.script.staging import SCRIPT
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
@@ -37,14 +37,14 @@ class RepairPrompter:
 
     def prompt(self, task: Task) -> Prompt:
         try:
-            return Patching(task, self.grader, self.settings).start().prompt
+            return ReplyEpisode(task, self.grader, self.settings).start().prompt
         except ValueError as error:
             raise DataError(f"model.prompt_tokens: {error}.") from error
 
     def retry(self, task: Task, reply: Rollout) -> Prompt | None:
         """What the solver would ask after this reply, or None if the tests that it can see find nothing wrong."""
         try:
-            episode = Patching(from_task(self.grader.prepared(task)), self.grader, self.settings)
+            episode = ReplyEpisode(from_task(self.grader.prepared(task)), self.grader, self.settings)
             return episode.prompt(self.settings.prompt_tokens) if episode.step(reply).feedback else None
         except MendgymError:  # a fresh task takes its place
             return None
@@ -67,7 +67,7 @@ class RepairPrompter:
             return
         gold, known = _gold_change(task), 0
         problem = from_task(self.grader.prepared(task))
-        episode = Patching(problem, self.grader, replace(self.settings, attempts=len(gold.blocks)))
+        episode = ReplyEpisode(problem, self.grader, replace(self.settings, attempts=len(gold.blocks)))
         while len(blocks := _shown_blocks(gold, prompt)) > known and (answer := _shortest(_part(gold, blocks))):
             yield prompt, answer
             if (known := len(blocks)) == len(gold.blocks) or not episode.step(Rollout(answer)).feedback:

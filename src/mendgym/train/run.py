@@ -18,8 +18,8 @@ from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import DataError, MendgymError, MissingExtraError
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.grader import Grader
-from mendgym.grade.shaping import Shaping
 from mendgym.runs.output import Event
+from mendgym.shaping import Shaping
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
 from mendgym.train.config import Config, DriftSettings

@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from mendgym.sandbox.cache import cache_folder, entry, key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment
 from mendgym.sandbox.survey import survey
+from mendgym.store.cache import cache_folder, entry, key_of
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.copies import Copies, Name, other_copies
 from mendgym.toolchains.model import Project

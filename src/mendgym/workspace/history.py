@@ -9,8 +9,8 @@ from pathlib import Path
 from mendgym.encoding import decode, encode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE, REGULAR
-from mendgym.sandbox.cache import cache_folder, entry, key_of
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.cache import cache_folder, entry, key_of
+from mendgym.store.snapshots import snapshot_of
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git

@@ -10,7 +10,7 @@ import verifiers.v1 as vf
 
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.prompts import prompted_tasks
-from mendgym.episodes.working import Working
+from mendgym.episodes.shell import ShellEpisode
 from mendgym.errors import DataError
 from mendgym.integrations.verifiers import repair as single
 from mendgym.policy.endings import is_cut_off
@@ -55,7 +55,7 @@ class AgentTaskset(vf.Taskset[AgentTask, AgentTasksetConfig]):
 class AgentEnv(vf.Env[single.RepairEnvConfig]):
     async def run(self, task: AgentTask, agents: Any) -> None:
         stored = await asyncio.to_thread(single.stored_task, task.data)
-        with closing(Working(stored, single.grader_of(task.config), task.config.agent())) as episode:
+        with closing(ShellEpisode(stored, single.grader_of(task.config), task.config.agent())) as episode:
             await asyncio.to_thread(episode.start)
             async with agents.agent.interaction(task) as interaction:
                 await _converse(episode, interaction)
@@ -64,7 +64,7 @@ class AgentEnv(vf.Env[single.RepairEnvConfig]):
                 interaction.trace.record_metrics({"turns": float(episode.turns)})
 
 
-async def _converse(episode: Working, interaction: Any) -> None:
+async def _converse(episode: ShellEpisode, interaction: Any) -> None:
     """Until the episode ends, or one of verifiers' own limits ends it."""
     trace, segment = interaction.trace, await interaction.turn()
     while len(trace.assistant_messages) > episode.turns:

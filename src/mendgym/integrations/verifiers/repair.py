@@ -9,14 +9,14 @@ from typing import Any
 import verifiers.v1 as vf
 from pydantic import create_model
 
-from mendgym.episodes.patching import Patching
+from mendgym.defaults import is_given
 from mendgym.episodes.prompts import prompted_tasks
+from mendgym.episodes.replies import ReplyEpisode
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.grader import Grader
 from mendgym.grade.settings import OPTIONS
 from mendgym.integrations.scoring import figures, shared_grader
 from mendgym.policy.model import Completion
-from mendgym.sandbox.defaults import is_given
 from mendgym.sources.completions import reply_text
 from mendgym.sources.taskfile import load_tasks, read_tasks
 from mendgym.sources.taskstore import TaskStore
@@ -76,7 +76,7 @@ class RepairTask(vf.Task[RepairData, vf.State, ScoringConfig]):
     @vf.reward(weight=1.0)
     async def mendgym(self, trace: Any) -> float:
         task = self.made or await asyncio.to_thread(stored_task, self.data)
-        verdict = await asyncio.to_thread(Patching(task, grader_of(self.config)).verdict, completion_of(trace))
+        verdict = await asyncio.to_thread(ReplyEpisode(task, grader_of(self.config)).verdict, completion_of(trace))
         return reward_of(verdict, trace)
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.cache import key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
+from mendgym.store.cache import key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.go.modules import MANIFESTS, downloaded

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.encoding import decode
-from mendgym.sandbox.cache import key_of, remove, staging
+from mendgym.store.cache import key_of, remove, staging
 from mendgym.toolchains.building import Build, built, hand_over_all
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import Project

@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from mendgym.encoding import decode
-from mendgym.sandbox.cache import key_of, remove
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.store.cache import key_of, remove
 from mendgym.toolchains.building import Build, built, fetch_remedy, hand_over_all
 from mendgym.toolchains.external import Tools
 from mendgym.toolchains.model import BuildError, Project

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mendgym.encoding import decode
 from mendgym.forking import spawn
-from mendgym.sandbox.cache import entry, staging
+from mendgym.store.cache import entry, staging
 from mendgym.toolchains.building import Build
 from mendgym.toolchains.external import Tools
 from mendgym.toolchains.model import BuildError

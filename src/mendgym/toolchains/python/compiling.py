@@ -14,10 +14,10 @@ from packaging.version import InvalidVersion, Version
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import is_source
-from mendgym.sandbox.cache import cache_folder, key_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.cache import cache_folder, key_of
+from mendgym.store.snapshots import snapshot_of
 from mendgym.toolchains.building import Build, built, with_settings
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.declared import BUILD_FILES, Declared

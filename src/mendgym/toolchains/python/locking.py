@@ -14,10 +14,10 @@ from packaging.utils import canonicalize_name
 
 from mendgym.encoding import decode
 from mendgym.filekinds import Kind, kind_of
-from mendgym.sandbox.cache import cache_folder, key_of, staging
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
-from mendgym.sandbox.snapshots import snapshot_of
+from mendgym.store.cache import cache_folder, key_of, staging
+from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project

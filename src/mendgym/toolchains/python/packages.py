@@ -11,9 +11,9 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from mendgym.sandbox.cache import key_of, staging
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.pythons import find_python
+from mendgym.store.cache import key_of, staging
 from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python.declared import from_registry, name_of

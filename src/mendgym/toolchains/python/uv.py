@@ -13,8 +13,8 @@ import sys
 from pathlib import Path
 
 from mendgym.errors import MissingExtraError
-from mendgym.sandbox.cache import entry, key_of
 from mendgym.sandbox.pythons import find_python
+from mendgym.store.cache import entry, key_of
 from mendgym.toolchains.building import Build, FetchError
 
 # uv asks about an interpreter with -I and in its own folder, and runs a build without -I in the source's folder.

@@ -12,9 +12,9 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from mendgym.sandbox.cache import key_of, staging
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, Interpreter
+from mendgym.store.cache import key_of, staging
 from mendgym.toolchains.building import Build, hand_over_all
 from mendgym.toolchains.python.declared import name_of
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mendgym.sandbox.cache import key_of, staging
+from mendgym.store.cache import key_of, staging
 from mendgym.toolchains.building import Build, built, hand_over_all, without_logins
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import BuildError, Project

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
-from mendgym.sandbox.cache import remove
+from mendgym.store.cache import remove
 from mendgym.toolchains.external import files_like, write_tree
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.releases import changed_layer, package_files

@@ -1,0 +1,54 @@
+"""Add up what the hidden tests did."""
+
+import re
+
+from mendgym.kinds.model import CheckResult, cheated
+from mendgym.patch.model import clip
+from mendgym.task import RULES, Task
+from mendgym.toolchains.results import SuiteRun
+from mendgym.verdict import Outcome, Result
+
+_PROGRESS_MARK = re.compile(r"\[( *\d+%\])?")  # SWE-bench lists a few, such as "[100%]", as tests
+_MARKED = re.compile(r"E |error(\[\w+\])?: |assertion .*failed")
+_JAVASCRIPT_FRAME = re.compile(r"(?m)^\s+at .*:\d+:\d+\)?$")
+
+
+def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
+    if run.tampering:
+        return cheated(run.tampering)
+    to_fix = [run.result_of(test) for test in task.fail_to_pass]
+    to_keep = [run.result_of(test) for test in task.pass_to_pass if not _PROGRESS_MARK.fullmatch(test)]
+    if run.stopped:
+        to_keep = [Result(result.id, "not_run") if result.status == "missing" else result for result in to_keep]
+    unfixed, broken = (
+        [result for result in results if result.status not in counting]
+        for results, counting in zip((to_fix, to_keep), RULES[rules], strict=True)
+    )
+    results = (*to_fix, *to_keep)
+    # SWE-bench reads whatever was reported, however the run ended.
+    fault = run.fault if rules != "swe-bench" or run.timed_out else ""
+    if not (fault or unfixed or broken):
+        detail = f"All {len(results)} expected tests pass."
+        return CheckResult(outcome=Outcome.RESOLVED, detail=detail, fixed=1.0, kept=1.0, results=results)
+    detail = f"{len(to_fix) - len(unfixed)} of {len(to_fix)} fixed, {len(broken)} of {len(to_keep)} broken."
+    if run.stopped:
+        detail = f"0 of {len(to_fix)} fixed, so the other tests were not run."
+    if first := next(iter((*unfixed, *broken)), None):
+        detail += f" {first.id}: {first.status}. {clip(last_error(first.message))}".rstrip()
+    return CheckResult(
+        outcome=Outcome.TIMED_OUT if run.timed_out else Outcome.UNRESOLVED,
+        detail=f"{fault} {detail}".lstrip(),
+        fixed=0.0 if fault else 1 - len(unfixed) / len(to_fix),
+        kept=0.0 if fault else 1 - len(broken) / max(1, len(to_keep)),
+        results=results,
+        output=run.output,
+    )
+
+
+def last_error(message: str) -> str:
+    """The line that says most: one that pytest or a compiler marks, the top of a JavaScript stack, or the last."""
+    lines = [line for line in message.split("\n") if line.strip()]
+    marked = [line.removeprefix("E ").strip() for line in lines if _MARKED.match(line)]
+    if not marked and _JAVASCRIPT_FRAME.search(message):
+        marked = [line.strip() for line in lines if re.search(r"Error\b|Cannot ", line)]
+    return next(iter(marked or lines[-1:]), "")

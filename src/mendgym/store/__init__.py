@@ -1,0 +1,1 @@
+"""What is kept on disk between runs: the cache, and the snapshots of commits in it."""

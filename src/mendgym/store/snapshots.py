@@ -1,0 +1,98 @@
+"""Commits as plain folders, without history. Each is written once, and its files are hard links into one store."""
+
+import errno
+import os
+import shutil
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import BinaryIO
+
+from mendgym.encoding import decode
+from mendgym.errors import DataError
+from mendgym.patch.model import EXECUTABLE
+from mendgym.store.cache import cache_folder, entry, hand_over, key_of
+from mendgym.trees.git import Objects, git
+from mendgym.trees.lfs import present_files
+from mendgym.trees.submodules import submodules_of
+
+# Bytecode and compilers go by a file's time, so a patched file must never have that of its base.
+_STORED_AT = 1_000_000_000
+
+
+def snapshot_of(clone: str, commit: str) -> str:
+    """The name, under `cache_folder("snapshots")`, of a folder with the commit's files.
+
+    It holds each submodule whose commit the clone has, and the contents of each LFS file that the clone has.
+    """
+    tree, submodules = _tree_id(clone, commit), submodules_of(clone, commit)
+    additions = [(module.path, module.commit) for module in submodules]
+    for holder, held in ((clone, commit), *((module.clone, module.commit) for module in submodules)):
+        additions += [(path, contents.name) for path, contents in present_files(holder, held).items()]
+    name = key_of(tree, additions) if additions else tree
+
+    def fill(folder: Path) -> None:
+        _check_out(clone, commit, folder)
+        for module in submodules:
+            _check_out(module.clone, module.commit, folder / module.path)
+
+    entry("snapshots", name, fill)
+    return name
+
+
+@lru_cache(maxsize=4_096)
+def _tree_id(clone: str, commit: str) -> str:
+    return decode(git(clone, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")).strip()
+
+
+def _check_out(clone: str, commit: str, folder: Path) -> None:
+    """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
+    store, tree, in_lfs = cache_folder("files"), _tree_id(clone, commit), present_files(clone, commit)
+    _settle(folder, 0o755)
+    with Objects(clone) as objects:
+        for record in decode(git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree)).split("\0")[:-1]:
+            about, _, path = record.partition("\t")
+            mode, kind, blob = about.split()
+            if {"..", ".git"} & set(path.split("/")):
+                raise DataError(f"{clone}: tree {tree} has the unsafe path {path!r}.")
+            target = f"{folder}/{path}"
+            if kind != "blob":
+                os.mkdir(target)
+                _settle(target, 0o755)
+            elif mode == "120000":
+                os.symlink(objects.read(blob), target)
+            elif contents := in_lfs.get(path):
+                _link(store / f"lfs-{contents.name}-{mode}", target, partial(_copy, contents))
+            else:
+                _link(store / f"{blob}-{mode}", target, partial(_write_blob, objects, blob))
+
+
+def _write_blob(objects: Objects, blob: str, file: BinaryIO) -> None:
+    file.write(objects.read(blob))
+
+
+def _copy(contents: Path, file: BinaryIO) -> None:
+    with contents.open("rb") as source:
+        shutil.copyfileobj(source, file)
+
+
+def _link(stored: Path, target: str, fill: Callable[[BinaryIO], None]) -> None:
+    """Link the stored file, whose name ends with its mode. If it is not there, write it with `fill` and store it."""
+    try:
+        os.link(stored, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP):
+            raise
+        with open(target, "xb") as file:
+            fill(file)
+        _settle(target, 0o755 if stored.name.endswith(EXECUTABLE) else 0o644)
+        os.utime(target, (_STORED_AT, _STORED_AT))
+        try:
+            os.link(target, stored)
+        except OSError:
+            return  # the store only saves space
+
+
+def _settle(path: str | Path, mode: int) -> None:
+    os.chmod(path, mode)
+    hand_over(path)
