@@ -6,7 +6,7 @@ import stat
 import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from mendgym_isolate import TESTBED
+from mendgym_namespaces import TESTBED
 
 Json = Dict[str, Any]
 

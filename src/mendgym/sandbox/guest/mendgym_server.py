@@ -17,8 +17,8 @@ import time
 import traceback
 from typing import Any, Callable, Dict, List, Optional
 
-import mendgym_isolate as isolate
 import mendgym_launch as launch
+import mendgym_namespaces as isolate
 import mendgym_shell as shell
 from mendgym_process import Capped, cpu_seconds, end_descendants, exit_code, fork, largest_over, resident_bytes
 

@@ -12,9 +12,9 @@ import traceback
 from typing import Any, Dict, List, Optional
 
 import mendgym_files as files
-import mendgym_isolate as isolate
 import mendgym_launch as launch
-from mendgym_isolate import TESTBED
+import mendgym_namespaces as isolate
+from mendgym_namespaces import TESTBED
 from mendgym_process import Capped, descendants, end_descendants, end_largest_over, exit_code, fork
 
 Json = Dict[str, Any]

@@ -8,7 +8,7 @@ import sys
 
 if __name__ == "__main__":
     sys.path.append(os.path.dirname(__file__))  # which `python -I` leaves out
-    from mendgym_isolate import leave_root
+    from mendgym_namespaces import leave_root
 
     leave_root(int(sys.argv[1]))
     os.execv(sys.argv[2], sys.argv[2:])
