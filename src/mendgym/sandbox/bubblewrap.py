@@ -44,7 +44,7 @@ class Bubblewrap(Sandbox):
         visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
         visible = [path for path in visible if not _is_link_inside(path, visible)]
         is_root = os.geteuid() == 0
-        config = server_config(run.interpreter, isolate=True, visible=visible)
+        config = server_config(run.interpreter, "mendgym_namespaces:Namespaces", visible=visible)
         command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible, run.interpreter.output)]
         if is_root:
             command += [python.base, "-I", "-S", "/mendgym/guest/mendgym_unprivileged.py", str(SANDBOX_UID)]

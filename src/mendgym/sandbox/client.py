@@ -37,8 +37,9 @@ BASE_ENV = {
 }
 
 
-def server_config(interpreter: Interpreter, **settings: object) -> str:
-    return json.dumps({"preload": interpreter.preload, "isolate": False} | settings)
+def server_config(interpreter: Interpreter, isolation: str, **settings: object) -> str:
+    """The server's argument. `isolation` names a guest's `Isolation` as "module:Class", which gets the settings."""
+    return json.dumps({"preload": interpreter.preload, "isolation": isolation} | settings)
 
 
 def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:

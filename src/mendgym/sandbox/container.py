@@ -62,7 +62,8 @@ class Container(Sandbox):
         env = BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
         command += [f"--env={name}={value}" for name, value in env.items() if name != "PATH"]
         path = env.get("PATH", "$PATH")  # the server fills in the image's own
-        config = server_config(interpreter, once=True, workdir=interpreter.workdir, root=root, path=path, **_STORES)
+        places = {"workdir": interpreter.workdir, "root": root, "path": path} | _STORES
+        config = server_config(interpreter, "mendgym_container:Container", **places)
         command += [f"--entrypoint={interpreter.python or 'python3'}", "--", interpreter.image]
         return Server([*command, "/mendgym/guest/mendgym_server.py", config], None)
 

@@ -11,9 +11,8 @@ class Unisolated(Sandbox):
 
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python).command
-        config = server_config(
-            run.interpreter, snapshots=str(cache_folder("snapshots")), layers=str(cache_folder("layers"))
-        )
+        stores = {kind: str(cache_folder(kind)) for kind in ("snapshots", "layers")}
+        config = server_config(run.interpreter, "mendgym_unisolated:Unisolated", **stores)
         output = {"MENDGYM_OUTPUT": run.interpreter.output} if run.interpreter.output else {}
         return Server(
             [python, str(guest_folder() / "mendgym_server.py"), config], server_env(run.interpreter, python) | output

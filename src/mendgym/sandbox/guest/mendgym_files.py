@@ -4,11 +4,9 @@ import hashlib
 import os
 import stat
 import time
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Iterator, List, Optional, Tuple
 
-from mendgym_namespaces import TESTBED
-
-Json = Dict[str, Any]
+from mendgym_isolation import TESTBED, Json
 
 _NEVER_SEARCHED = frozenset({".git", ".mendgym", "__pycache__", "node_modules"})
 _LARGEST_FILE = 20_000_000

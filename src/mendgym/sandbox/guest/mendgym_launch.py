@@ -11,11 +11,10 @@ import runpy
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 from typing import Any, Callable, Dict, List, Optional
-
-from mendgym_stale import remove_stale
 
 REPORT_FD = 3
 _OWN_FRAME = re.compile(r'  File "([^"]*/mendgym_\w+\.py|[^"]*runpy(\.py|>))"')
@@ -39,14 +38,6 @@ def receive(requests: int) -> Optional[Json]:
 def send(replies: int, reply: Optional[Json]) -> None:
     with open(replies, "w", closefd=False) as file:
         file.write(json.dumps(reply) + "\n")
-
-
-def copy_workspace(config: Json, request: Json, scratch: str) -> str:
-    """An image's `workdir` already has the repository, built."""
-    target = config.get("workdir") or config.get("root") or os.path.join(scratch, "work")
-    if config.get("workdir"):
-        remove_stale(target, request)
-    return os.path.realpath(copy_folders(base_folders(config, request), target))
 
 
 def remove_folder(folder: str) -> None:
@@ -132,14 +123,14 @@ def enter(request: Json, workspace: str, temporary: str) -> None:
     for name, folders in request["search_paths"].items():
         os.environ[name] = os.pathsep.join(filter(None, [*map(os.path.abspath, folders), os.environ.get(name)]))
     os.mkdir(os.environ["HOME"])
-    sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+    tempfile.tempdir = None
 
 
-def run(config: Json, request: Json, workspace: str, temporary: str, faults: int) -> int:
+def run(request: Json, workspace: str, temporary: str, faults: int, *, has_own_user: bool) -> int:
     os.close(faults)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     enter(request, workspace, temporary)
-    limit(config, request)
+    limit(request, has_own_user=has_own_user)
     argv = request["argv"]
     if argv[0] != "python":
         return execute(argv)
@@ -153,13 +144,13 @@ def run(config: Json, request: Json, workspace: str, temporary: str, faults: int
     return run_script(argv)
 
 
-def limit(config: Json, request: Json) -> None:
+def limit(request: Json, *, has_own_user: bool) -> None:
     limits, memory = request["limits"], resource.RLIMIT_DATA if request["reserves_memory"] else resource.RLIMIT_AS
     wanted = {resource.RLIMIT_FSIZE: limits["disk_mb"] * _MB, resource.RLIMIT_CORE: 0}
     if sys.platform == "linux":
         with open("/proc/self/statm") as file:  # a limit below what the fork inherited would hang the run
             wanted[memory] = int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
-    if config["isolate"]:  # outside a user namespace this would count all the user's processes
+    if has_own_user:  # or this would count all the user's processes
         wanted[resource.RLIMIT_NPROC] = limits["processes"]
     for kind, value in wanted.items():
         hard = resource.getrlimit(kind)[1]

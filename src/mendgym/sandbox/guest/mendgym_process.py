@@ -1,11 +1,32 @@
-"""Start processes, read what they write, find them and end them."""
+"""Start processes, set their attributes, read what they write, find them and end them."""
 
+import ctypes
 import os
 import signal
+import sys
 import traceback
 from typing import Callable, Collection, Dict, List
 
+SET_DUMPABLE = 4
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def check(result: int, call: str) -> None:
+    """Raises `OSError` if the call to `libc` that gave this result has failed."""
+    if result:
+        raise OSError(ctypes.get_errno(), f"{call}: {os.strerror(ctypes.get_errno())}")
+
+
+def prctl(option: int, value: int) -> None:
+    check(libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))), "prctl")
+
+
+def keep_private() -> None:
+    """From here on, no other process of this user can read this one's memory or use its descriptors."""
+    if sys.platform == "linux":
+        prctl(SET_DUMPABLE, 0)
 
 
 def fork(work: Callable[[], int]) -> int:
@@ -19,6 +40,17 @@ def fork(work: Callable[[], int]) -> int:
         traceback.print_exc()
     finally:
         os._exit(status)
+
+
+def reap() -> Dict[int, int]:
+    """The status of each child that has ended."""
+    ended = {}
+    try:
+        for pid, status in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+            ended[pid] = status
+    except ChildProcessError:
+        pass
+    return ended
 
 
 def exit_code(status: int) -> int:
@@ -47,13 +79,19 @@ class Capped:
         return (self._data[: self._half] + gap + self._data[self._half :]).decode("utf-8", "replace")
 
 
+def visible_processes() -> List[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def descendants() -> List[int]:
     """The live ones. Empty where there is no /proc."""
+    if not os.path.exists("/proc/self/stat"):
+        return []
     children: Dict[int, List[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.exists("/proc/self/stat") else ()):
-        state, parent, *_ = _about(name, "stat").rpartition(b")")[2].split() or [b"Z", b"0"]
-        if state != b"Z" or len(_about(name, "statm").strip(b"0 \n")):  # its other threads may run on
-            children.setdefault(int(parent), []).append(int(name))
+    for pid in visible_processes():
+        state, parent, *_ = _about(pid, "stat").rpartition(b")")[2].split() or [b"Z", b"0"]
+        if state != b"Z" or len(_about(pid, "statm").strip(b"0 \n")):  # its other threads may run on
+            children.setdefault(int(parent), []).append(pid)
     found = children.pop(os.getpid(), [])
     for pid in found:
         found += children.pop(pid, [])
@@ -87,9 +125,8 @@ def resident_bytes(pid: object) -> int:
     return int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE
 
 
-def cpu_seconds(*, is_own_proc: bool) -> float:
-    """Of the run's processes. With `is_own_proc`, /proc shows no others."""
-    pids = filter(str.isdigit, os.listdir("/proc")) if is_own_proc else map(str, descendants())
+def cpu_seconds(pids: List[int]) -> float:
+    """What these processes have used, with the children that they have reaped."""
     ticks = (int(field) for pid in pids for field in _about(pid, "stat").rpartition(b")")[2].split()[11:15])
     return sum(ticks) / os.sysconf("SC_CLK_TCK")
 

@@ -12,19 +12,17 @@ import resource
 import select
 import signal
 import sys
-import tempfile
 import time
 import traceback
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, List, Optional
 
 import mendgym_launch as launch
-import mendgym_namespaces as isolate
 import mendgym_shell as shell
-from mendgym_process import Capped, cpu_seconds, end_descendants, exit_code, fork, largest_over, resident_bytes
+from mendgym_isolation import Isolation, Json
+from mendgym_process import Capped, cpu_seconds, exit_code, fork, largest_over, resident_bytes
 
-Json = Dict[str, Any]
-
-_TICK_S, _MEMORY_CHECK_S = 0.25, 0.03
+_ALWAYS_PRELOADED = ("glob", "socket", "struct", "subprocess")  # which most runs would import for themselves
+_TICK_S = 0.25
 _OUT_OF_MEMORY = 134  # as after an abort, and not as after a kill, which may have come from outside
 
 
@@ -33,12 +31,12 @@ def main() -> None:
     programs, path = os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)
     if programs not in path.split(os.pathsep):  # an image may leave it to a script to activate its environment
         os.environ["PATH"] = programs + os.pathsep + path
-    if "path" in config:
-        os.environ["PATH"] = config["path"].replace("$PATH", os.environ.get("PATH", os.defpath))
+    module, _, attribute = config["isolation"].partition(":")
+    isolation: Isolation = getattr(importlib.import_module(module), attribute)(config)
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    for name in config["preload"]:
+    for name in (*_ALWAYS_PRELOADED, *config["preload"]):
         module, _, attribute = name.partition(":")  # some libraries import their parts only when asked
         try:
             getattr(importlib.import_module(module), attribute, None)
@@ -46,51 +44,40 @@ def main() -> None:
             continue  # the run that needs it will say so
     if hasattr(gc, "freeze"):
         gc.freeze()  # collections in a child would copy every inherited page
-    if config.get("once"):  # as a container's first process, which no command can kill
-        _serve(config, requests, replies)
-    while not config.get("once") and not os.waitpid(fork(lambda: _serve(config, requests, replies)), 0)[1]:
-        pass
+    if isolation.serves_once:
+        _serve(isolation, requests, replies)
+    else:
+        while os.waitpid(fork(lambda: _serve(isolation, requests, replies)), 0)[1] == 0:
+            pass
     os._exit(0)
 
 
-def _serve(config: Json, requests: int, replies: int) -> int:
+def _serve(isolation: Isolation, requests: int, replies: int) -> int:
+    """Supervise one request, and reply once nothing of it is left. Returns 0 if another request may follow."""
     request = launch.receive(requests)
     if request is None:
         return 1
-    scratch = isolate.SCRATCH if config["isolate"] else tempfile.mkdtemp(prefix="mendgym-")
+    scratch = isolation.make_scratch()
     try:
-        if config["isolate"]:
-            isolate.enter_namespaces()
-        else:
-            isolate.adopt_orphans()
+        isolation.enter()
         if request["argv"]:
-            reply = _supervise(config, request, scratch, requests)
+            reply = _supervise(isolation, request, scratch, requests)
         else:
-            reply = _host_shell(config, lambda: shell.serve(config, request, scratch, requests, replies))
+            failed = isolation.host_workspace(lambda: shell.serve(isolation, request, scratch, requests, replies))
+            reply = None if failed else {"closed": True}
     except OSError:
         reply = {"error": traceback.format_exc(limit=-1)}
     finally:
-        if not config["isolate"]:
-            launch.remove_folder(scratch)
+        isolation.remove_scratch(scratch)
     launch.send(replies, reply)
     return 0 if reply else 1
 
 
-def _host_shell(config: Json, serve: Callable[[], int]) -> Optional[Json]:
-    """Returns when nothing of the workspace is left; None unless the client closed it."""
-    try:
-        failed = os.waitpid(fork(serve), 0)[1] if config["isolate"] else serve()
-    finally:
-        if not config["isolate"]:
-            end_descendants()
-    return None if failed else {"closed": True}
-
-
-def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Optional[Json]:
+def _supervise(isolation: Isolation, request: Json, scratch: str, requests: int) -> Optional[Json]:
     """Start the run, gather what it writes, and end it. Returns None if the client went away."""
     (output, output_end), (report, report_end), (faults, faults_end) = os.pipe(), os.pipe(), os.pipe()
     started = time.monotonic()
-    first = fork(lambda: _first_process(config, request, scratch, output_end, report_end, faults_end))
+    first = fork(lambda: _first_process(isolation, request, scratch, output_end, report_end, faults_end))
     for end in (output_end, report_end, faults_end):
         os.close(end)
     limits = request["limits"]
@@ -106,13 +93,12 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
             paused += time.monotonic() - asked
             deadline += time.monotonic() - asked
         watched = [stream for stream in watched if stream not in ready or streams[stream].read(stream)]
-    unreaped_s = cpu_seconds(is_own_proc=config["isolate"]) if faults in watched else 0.0
+    unreaped_s = 0.0
     if faults in watched:
+        unreaped_s = cpu_seconds(isolation.processes())
         os.kill(first, signal.SIGKILL)
     status = os.waitpid(first, 0)[1]
-    if not config["isolate"]:
-        end_descendants(first)
-        isolate.reap()
+    isolation.end_run(first)
     for stream in watched:
         while (
             select.select([stream], [], [], 0)[0] and streams[stream].read(stream) and time.monotonic() < deadline + 1
@@ -133,38 +119,37 @@ def _supervise(config: Json, request: Json, scratch: str, requests: int) -> Opti
     }
 
 
-def _first_process(config: Json, request: Json, scratch: str, output: int, report: int, faults: int) -> int:
+def _first_process(isolation: Isolation, request: Json, scratch: str, output: int, report: int, faults: int) -> int:
     """Prepare the workspace, start the command, and wait for it. In a new PID namespace, ending ends the whole run."""
     try:
         os.setsid()
-        workspace = (isolate.mount_workspace if config["isolate"] else launch.copy_workspace)(config, request, scratch)
+        workspace = isolation.make_tree(request, scratch)
         launch.write_files(workspace, request)
         launch.set_streams(request.pop("stdin"), scratch, output, report, keep=faults)
-        if config["isolate"]:
-            isolate.drop_privileges()
+        isolation.confine()
     except Exception:
         os.write(faults, traceback.format_exc(limit=-2).encode())
         return 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    temporary = "/tmp" if config["isolate"] else scratch
-    command = fork(lambda: launch.run(config, request, workspace, temporary, faults))
-    if not config.get("once"):  # a container has a limit of its own
-        _cap_memory((request["limits"]["memory_mb"] << 20) + resident_bytes("self"), 1 if config["isolate"] else 10)
+    temporary = isolation.temporary_folder(request, scratch)
+    command = fork(lambda: launch.run(request, workspace, temporary, faults, has_own_user=isolation.has_own_user))
+    if isolation.memory_check_s is not None:
+        _cap_memory((request["limits"]["memory_mb"] << 20) + resident_bytes("self"), isolation.memory_check_s)
     while True:
         pid, status = os.wait()
         if pid == command:
             return exit_code(status)
 
 
-def _cap_memory(limit_bytes: int, slower: int) -> None:
+def _cap_memory(limit_bytes: int, interval_s: float) -> None:
     def check(*ignored: Any) -> None:
         if largest_over(limit_bytes):
             os.write(2, b"\n[The run's processes together went over the memory limit.]\n")
             os._exit(_OUT_OF_MEMORY)
-        signal.setitimer(signal.ITIMER_REAL, _MEMORY_CHECK_S * slower)
+        signal.setitimer(signal.ITIMER_REAL, interval_s)
 
     signal.signal(signal.SIGALRM, check)
-    signal.setitimer(signal.ITIMER_REAL, _MEMORY_CHECK_S * slower)
+    signal.setitimer(signal.ITIMER_REAL, interval_s)
 
 
 if __name__ == "__main__":

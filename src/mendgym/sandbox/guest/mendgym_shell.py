@@ -9,15 +9,12 @@ import signal
 import sys
 import time
 import traceback
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 import mendgym_files as files
 import mendgym_launch as launch
-import mendgym_namespaces as isolate
-from mendgym_namespaces import TESTBED
-from mendgym_process import Capped, descendants, end_descendants, end_largest_over, exit_code, fork
-
-Json = Dict[str, Any]
+from mendgym_isolation import TESTBED, Isolation, Json
+from mendgym_process import Capped, descendants, end_descendants, end_largest_over, exit_code, fork, keep_private, reap
 
 _TIMED_OUT, _CANNOT_RUN = 124, 126
 _MEMORY_CHECK_S = 0.1
@@ -27,15 +24,15 @@ _NEVER_WAIT = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_EDITO
 _ANY_OWNER = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
 
 
-def serve(config: Json, request: Json, scratch: str, requests: int, replies: int) -> int:
+def serve(isolation: Isolation, request: Json, scratch: str, requests: int, replies: int) -> int:
     """Returns 0 if the client closed the workspace, and 1 if it went away or the workspace could not be made."""
     try:
-        root = _prepare(config, request, scratch)
-        tree = files.Tree(root, scratch + "/upper" if os.path.isdir(scratch + "/overlay/work") else "")
+        root = _prepare(isolation, request, scratch)
+        tree = files.Tree(root, isolation.upper_folder(scratch))
     except Exception:
         launch.send(replies, {"error": traceback.format_exc(limit=-2)})
         return 1
-    shell = Shell(config, request, root, requests)
+    shell = Shell(isolation, request, root, requests)
     answers: Json = {"run": shell.run, "read": tree.read, "write": tree.write, "touched": tree.touched}
     reply: Optional[Json] = {}
     while reply is not None:
@@ -48,25 +45,22 @@ def serve(config: Json, request: Json, scratch: str, requests: int, replies: int
     return 1
 
 
-def _prepare(config: Json, request: Json, scratch: str) -> str:
-    """Returns the project's root, as commands know it."""
-    workspace = (isolate.mount_workspace if config["isolate"] else launch.copy_workspace)(config, request, scratch)
+def _prepare(isolation: Isolation, request: Json, scratch: str) -> str:
+    """Make the workspace, and confine this process to it. Returns the project's root, as commands know it."""
+    workspace = isolation.make_tree(request, scratch)
     launch.write_files(workspace, request)
-    if config.get("workdir") and not os.path.lexists(TESTBED):
-        os.symlink(workspace, TESTBED)
+    root = isolation.link_testbed(workspace)
     if request["activate"]:  # build caches go by the path that they were made under
         os.chdir(workspace)
         importlib.import_module(request["activate"]).activate()
-    root = TESTBED if config["isolate"] else workspace
     os.environ.update(_NEVER_WAIT, **_ANY_OWNER)
-    launch.enter(request, root, "/tmp" if config["isolate"] or config.get("once") else scratch)
+    launch.enter(request, root, isolation.temporary_folder(request, scratch))
     if not shutil.which("bash"):
         raise FileNotFoundError("A workspace needs bash, which is not installed.")
     if not shutil.which("python"):
         _add_program("python", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
-    if config["isolate"]:
-        isolate.drop_privileges()
-    isolate.keep_private()
+    isolation.confine()
+    keep_private()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # which a namespace's first process does not get
     return root
 
@@ -80,9 +74,8 @@ def _add_program(name: str, text: str) -> None:
 class Shell:
     """A command is over when its bash ends. What it left in the background runs on, under the same limits."""
 
-    def __init__(self, config: Json, request: Json, root: str, requests: int) -> None:
-        self._config, self._request, self._root, self._requests = config, request, root, requests
-        self._is_renamed = not (config["isolate"] or config.get("once"))  # nothing can be mounted at /testbed
+    def __init__(self, isolation: Isolation, request: Json, root: str, requests: int) -> None:
+        self._isolation, self._request, self._root, self._requests = isolation, request, root, requests
         self._streams: Dict[int, Capped] = {}
         self._ran_out_of_memory = False
         self._woken, wake = os.pipe()
@@ -95,7 +88,7 @@ class Shell:
         earlier = descendants() if _has_children() else []
         (stream, end), output = os.pipe(), Capped(self._request["limits"]["output_bytes"])
         self._streams[stream], self._ran_out_of_memory = output, False
-        pid = self._start(command.replace(TESTBED, self._root) if self._is_renamed else command, end)
+        pid = self._start(command if self._isolation.has_testbed else command.replace(TESTBED, self._root), end)
         os.close(end)
         status = self.wait(pid, time.monotonic() + timeout_s)
         if status is None:
@@ -106,8 +99,9 @@ class Shell:
             self._read(stream)
         if select.select([self._requests], [], [], 0)[0]:
             return None
-        text = output.text().replace(self._root, TESTBED) if self._is_renamed else output.text()
-        text += "\n[The memory limit was reached, so the largest process was killed.]\n" * self._ran_out_of_memory
+        text = output.text() if self._isolation.has_testbed else output.text().replace(self._root, TESTBED)
+        if self._ran_out_of_memory:
+            text += "\n[The memory limit was reached, so the largest process was killed.]\n"
         return {
             "exit_code": _TIMED_OUT if status is None else exit_code(status),
             "output": text,
@@ -126,7 +120,7 @@ class Shell:
                 if stream == self._requests:
                     return None
                 self._read(stream)
-            status = isolate.reap().get(pid)
+            status = reap().get(pid)
             if status is not None:
                 return status
             if time.monotonic() > checked + _MEMORY_CHECK_S:
@@ -149,7 +143,7 @@ class Shell:
                 os.dup2(output, target)
             try:
                 os.chdir(self._root)
-                launch.limit(self._config, self._request)
+                launch.limit(self._request, has_own_user=self._isolation.has_own_user)
                 return launch.execute(_bash(command))
             except (OSError, ValueError) as error:
                 print(f"The command cannot be started: {error}", flush=True)
@@ -159,7 +153,7 @@ class Shell:
             return fork(become_it)
         except BlockingIOError:  # what runs in the background has used up a container's processes
             end_descendants()
-            isolate.reap()
+            reap()
             return fork(become_it)
 
 
