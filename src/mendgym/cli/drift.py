@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.cli.scripts import add_max_steps, add_side
@@ -20,7 +21,6 @@ from mendgym.drift.primitives import primitives
 from mendgym.errors import DataError
 from mendgym.kinds.script.probe import Probe
 from mendgym.runs.parallel import ordered_map
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 

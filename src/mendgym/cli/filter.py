@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mendgym.candidates import Candidate
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_sandbox, grader_of
@@ -15,7 +16,6 @@ from mendgym.runs.output import written_rows
 from mendgym.runs.sifting import skips_path
 from mendgym.solve.filtering import FilterSettings, Sieve, measured_counts
 from mendgym.solve.settings import AskingSettings
-from mendgym.sources.candidates import Candidate
 from mendgym.sources.taskfile import digest_of, load_tasks
 from mendgym.task import Task
 from mendgym.verdict import REWARD_VERSION

@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import grader_of
 from mendgym.cli.validate import add_validation, sift_and_report
@@ -21,7 +22,6 @@ from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
 from mendgym.mining.statements import flagged
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.validate import validate
 from mendgym.task import RUNNERS, Runtime, Task
 from mendgym.toolchains import toolchain_for

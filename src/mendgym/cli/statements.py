@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.cli import flags
 from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
 from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
@@ -15,7 +16,6 @@ from mendgym.mining.statements import flagged, with_interface
 from mendgym.policy.model import PromptError
 from mendgym.solve.reporting import as_a_report
 from mendgym.solve.settings import AskingSettings
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import digest_of
 from mendgym.task import Task
 

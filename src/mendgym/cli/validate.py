@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
 from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import digest_of
 from mendgym.sources.validate import validate
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from mendgym.candidates import Skip
 from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
@@ -27,7 +28,6 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import Limits
-from mendgym.sources.candidates import Skip
 from mendgym.task import Task
 from mendgym.toolchains.model import Project
 from mendgym.trees.imports import modules_of

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from mendgym.candidates import Skip
 from mendgym.encoding import decode
 from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.mining.history import Commit, Entry
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import REGULAR
 from mendgym.patch.text import EMPTY, Text
-from mendgym.sources.candidates import Skip
 from mendgym.toolchains.inline import inline_marker, split_change
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import Objects, git

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from mendgym.candidates import Skip
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
@@ -14,7 +15,6 @@ from mendgym.mining import messages
 from mendgym.mining.changes import Bounds, Split, Splitter, leaks_fix
 from mendgym.mining.history import Commit, read_history
 from mendgym.mining.seen import Seen
-from mendgym.sources.candidates import Skip
 from mendgym.task import Runtime, Task
 from mendgym.trees.git import Objects, git
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.errors import DataError
 from mendgym.runs.output import IfExists, Output
 from mendgym.runs.parallel import ordered_map
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 

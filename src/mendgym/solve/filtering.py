@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mendgym.candidates import TRY_AGAIN, Skip
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.episodes.shell import ShellEpisode
@@ -16,7 +17,6 @@ from mendgym.solve.acting import play
 from mendgym.solve.asking import Asker
 from mendgym.solve.log import Journal
 from mendgym.solve.settings import AskingSettings, SolverSettings
-from mendgym.sources.candidates import TRY_AGAIN, Skip
 from mendgym.sources.rows import read_rows
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from mendgym.candidates import NEEDS_CLONE, NEEDS_LFS, Skip
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.kinds.plan import CLONE_ADVICE, MissingCloneError, lfs_advice, plan_for, require_clone
@@ -17,7 +18,6 @@ from mendgym.kinds.repository.check import run_hidden_tests
 from mendgym.kinds.repository.tally import last_error
 from mendgym.patch.model import clip
 from mendgym.sandbox.model import SandboxError
-from mendgym.sources.candidates import NEEDS_CLONE, NEEDS_LFS, Skip
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite

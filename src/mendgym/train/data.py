@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
+from mendgym.candidates import Candidate, Skip
 from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
 from mendgym.runs.sifting import sift
 from mendgym.similarity.gold import prepare_gold
-from mendgym.sources.candidates import Candidate, Skip
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
