@@ -15,7 +15,7 @@ from time import process_time
 from sandbox import Metered
 
 from mendgym.drift import scripts
-from mendgym.kinds.script.check import judge_training
+from mendgym.kinds.script.judge import judge_training
 from mendgym.kinds.script.probe import Probe
 
 

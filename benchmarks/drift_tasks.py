@@ -8,8 +8,8 @@ from corpus import print_table
 
 import mendgym
 from mendgym import drift
-from mendgym.drift.origin import Origin
 from mendgym.kinds.script.probe import Probe
+from mendgym.kinds.script.prompt import Failure
 from mendgym.kinds.script.staging import SCRIPT
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
@@ -29,7 +29,7 @@ def shows_every_line(task):
 
 def by_the_rule(task, probe):
     """It runs the script, puts the first suggestion in the place of the wrong name, and does so again."""
-    script, evidence = task.files[SCRIPT], Origin.of(task).evidence
+    script, evidence = task.files[SCRIPT], Failure.of(task).evidence
     for _ in range(RULE_TURNS):
         if not evidence.nearest:
             break
@@ -50,7 +50,7 @@ def main():
     parser.add_argument("--rule-tasks", type=int, default=100, help="how many of each file the rule is tried on")
     options, rows = parser.parse_args(), []
     with mendgym.Grader() as grader:
-        probe = Probe(grader.executor, looks_around=True)
+        probe = Probe(grader, looks_around=True)
 
         def resolves(task, reply):
             return grader.grade(task, reply).outcome == "resolved"

@@ -7,10 +7,10 @@ from dataclasses import replace
 from statistics import fmean
 
 import corpus
-
 from mendgym.episodes.located_prompt import located_prompt
-from mendgym.episodes.problem import from_task
+
 from mendgym.episodes.survey import FILES_SHOWN
+from mendgym.kinds import problem_of
 from mendgym.kinds.repository.prompt import TEMPLATE
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
@@ -28,7 +28,7 @@ def shown_lines(problem, ranking):
 
 
 def measure(task):
-    problem, started = from_task(task), time.monotonic()
+    problem, started = problem_of(task), time.monotonic()
     ranking = rank_sources(problem.tree, task.statement)
     seconds, (changes, _) = time.monotonic() - started, apply_patch(task.tree, parse_diff(task.gold))
     wanted = {change.path for change in changes}

@@ -2,10 +2,12 @@
 
 import argparse
 import time
+from contextlib import closing
 from statistics import median
 
 import mendgym
 from mendgym.kinds.plan import plan_for
+from mendgym.sandbox.executor import Executor
 from mendgym.toolchains.running import run_command
 
 REPEATS = 3
@@ -23,7 +25,8 @@ for _ in range({1 + REPEATS}):
 def plain_seconds(grader, task):
     suite, gold = plan_for(task).suite, plan_for(task).gold
     argv = ["python", "-c", PLAIN, *task.runtime.command, *suite.targets]
-    return median(map(float, run_command(grader.executor, suite, gold, argv).output.split()[-REPEATS:]))
+    with closing(Executor(grader.settings)) as executor:
+        return median(map(float, run_command(executor, suite, gold, argv).output.split()[-REPEATS:]))
 
 
 def verdict_seconds(grader, task, passing):

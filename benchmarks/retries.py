@@ -12,10 +12,10 @@ from training import ONE_CORE, REPAIR, arguments, generated, train, warm_start, 
 
 import mendgym
 from mendgym.drift import repair_prompt
-from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.problem import from_task
-from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.kinds import problem_of
+from mendgym.prompts.memory import MEMORIES, feedback
 from mendgym.runs.comparison import sign_test
 from mendgym.train.config import load_config
 
@@ -38,13 +38,14 @@ def sampler(options, settings):
 
 def try_all(tasks, memory, first_replies, grader, sample, budget):
     """By task: whether the last reply repairs it, the second prompt, and whether each retry was a repeat."""
-    rules = EpisodeSettings(attempts=ATTEMPTS, compact=True, memory=memory, prompt_tokens=budget)
-    episodes = {task: ReplyEpisode(from_task(task), grader, rules) for task in tasks}
+    rules = EpisodeSettings(compact=True, memory=memory, prompt_tokens=budget)
+    episodes = {task: UngradedEpisode(problem_of(task), grader, rules) for task in tasks}
     found, replies = {task.id: {"second": None} for task in tasks}, dict(zip(tasks, first_replies, strict=True))
     while replies:
         going_on = []
         for task, (reply,) in replies.items():
-            if not episodes[task].step(reply).done:
+            attempt = episodes[task].try_reply(reply)
+            if feedback(attempt) and attempt.number < ATTEMPTS:
                 going_on.append(task)
                 continue
             found[task.id]["resolved"] = grader.grade(task, reply.text, cut_off=reply.cut_off).outcome == "resolved"

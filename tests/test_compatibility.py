@@ -5,7 +5,6 @@ import inspect
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 from loopback import in_turn, model_server
@@ -14,8 +13,9 @@ from support import DATA, EXAMPLES, mendgym, read_rows, write_files, write_rows
 import mendgym as package
 from mendgym import Verdict, drift, load_tasks, score
 from mendgym.drift.corpus import real_index, real_pairs, scripts
-from mendgym.episodes.problem import from_script
+from mendgym.grade.settings import Settings
 from mendgym.integrations import trl, verl
+from mendgym.kinds.script.problem import from_script
 from mendgym.verdict import REWARD_VERSION
 
 FORMATS = DATA / "formats"
@@ -121,13 +121,6 @@ def test_what_counts_as_a_break(function, is_compatible):
     assert still_takes(function, ["a", "b"]) is is_compatible
 
 
-def test_a_grader_is_still_a_record_of_its_arguments():
-    grader = replace(package.Grader(rules="swe-bench"), strict=True)
-    grader.shaping = package.Shaping(format_penalty=0.5)
-    (task,) = load_tasks(FORMATS / "task-1.jsonl")
-    assert (grader.rules, grader.strict, grader.grade(task, "No idea.").reward) == ("swe-bench", True, -0.5)
-
-
 SHAPING = "Shaping(power=1.0, exact_bonus=0.0, format_penalty=0.1, repair_cost=0.0)"
 
 
@@ -143,7 +136,7 @@ SHAPING = "Shaping(power=1.0, exact_bonus=0.0, format_penalty=0.1, repair_cost=0
     ],
 )  # fmt: skip
 def test_the_resume_key_of_stored_scores(options, key):
-    assert package.Grader.from_options(options).resume_key() == key
+    assert Settings.from_options(options).resume_key() == key
 
 
 @pytest.mark.parametrize(("names", "digest"), [(["a.py"], "bc68a7f063c23082"), (["a.py", "b.py"], "385663c37685c2ee")])

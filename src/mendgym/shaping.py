@@ -29,15 +29,13 @@ class Shaping:
         """Whether the user set any of these, even to its default."""
         return any(map(is_given, vars(self).values()))
 
-    def tested_reward(self, similarity: float, progress: float, repairs: int, *, resolved: bool) -> float:
-        """At least 0.75 if resolved and at most 0.5 if not. `progress` is the share of the tests' work that is done."""
-        if resolved:
-            return round(max(0.75, 1 - self.repair_cost * repairs) + self._bonus(similarity), 6)
-        return round((min(1.0, self.reward(similarity, repairs)) + progress) / 4, 6)
+    def resolved_reward(self, similarity: float, repairs: int) -> float:
+        """The reward of a patch that passed its check. It is at least 0.75."""
+        return round(max(0.75, 1 - self.repair_cost * repairs) + self._bonus(similarity), 6)
 
-    def trained_reward(self, reward: float, changed_lines: int, gold_lines: int) -> float:
-        """A resolved training script's reward, less up to a tenth for changing more lines than the gold."""
-        return round(reward - 0.1 * max(0.0, 1 - gold_lines / max(1, changed_lines)), 6)
+    def unresolved_reward(self, similarity_reward: float, progress: float) -> float:
+        """The reward of one that failed. It is at most 0.5. `progress` is the share of the tests' work that is done."""
+        return round((min(1.0, similarity_reward) + progress) / 4, 6)
 
     @property
     def cheating_reward(self) -> float:

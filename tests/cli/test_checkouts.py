@@ -10,7 +10,7 @@ from support import bash, diff, mendgym, needs, read_rows, write_files
 from toolchains.registries import go_proxy, serving
 from toolchains.samples import SAMPLES
 
-from mendgym.episodes.checkout import from_folder, with_test_command
+from mendgym.kinds.repository.checkout import from_folder
 
 GO, RUST, NODE = (SAMPLES[name] for name in ("go", "cargo", "node"))
 JUNIT = "node --test --test-reporter=junit --test-reporter-destination={report}"
@@ -117,5 +117,5 @@ def test_the_language_of_a_checkout(tmp_path, files, command, named, runner):
 )
 def test_a_command_that_our_runner_would_run_otherwise_counts_by_its_exit_code(tmp_path, files, command, run):
     write_files(tmp_path / "calc", files)
-    problem = with_test_command(from_folder(tmp_path / "calc", "", tmp_path / "run"), command, Path())
+    problem = from_folder(tmp_path / "calc", "", tmp_path / "run").with_test_command(command, Path())
     assert (problem.own_tests, problem.command) == (None, ("sh", "-c", run))

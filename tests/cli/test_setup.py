@@ -8,6 +8,7 @@ from loopback import in_turn, model_server
 from support import EXAMPLES, mendgym, read_rows, write_rows
 
 from mendgym import DataError, Task
+from mendgym.toolchains.choices import Choices
 from mendgym.toolchains.matching import check_names, check_tables
 
 TASKS, REPLIES = EXAMPLES / "tasks.jsonl", EXAMPLES / "replies.jsonl"
@@ -30,13 +31,13 @@ def settings(tmp_path, *tables):
 )
 def test_a_table_that_is_meant_for_these_tasks_must_match(tmp_path, tables, message):
     with pytest.raises(DataError, match=message):
-        check_tables(settings(tmp_path, *tables), KNOWN)
+        check_tables(Choices.read(settings(tmp_path, *tables)), KNOWN)
 
 
 def test_a_file_may_serve_other_tasks_too_and_their_tables_are_named(tmp_path, caplog):
-    path = settings(tmp_path, 'repos."acme/widgets"', 'repos."acme/gadgets"', "tasks.acme__widgets-14")
-    check_tables(path, KNOWN)
-    check_names(path, "repos", ["acme/gadgets"])
+    choices = Choices.read(settings(tmp_path, 'repos."acme/widgets"', 'repos."acme/gadgets"', "tasks.acme__widgets-14"))
+    check_tables(choices, KNOWN)
+    check_names(choices, "repos", ["acme/gadgets"])
     assert [message.partition("matches ")[2] for message in caplog.messages] == [
         '[repos."acme/gadgets"], [tasks."acme__widgets-14"].',
         '[repos."acme/widgets"].',

@@ -1,6 +1,7 @@
 """A script that ends well is not repaired if its model can learn nothing from what it is fed."""
 
 import pytest
+from insides import executor_of
 from loopback import in_turn, model_server
 from support import diff, mendgym, write_files
 
@@ -65,7 +66,7 @@ HONEST = {
 
 def tried(lab, folder, script):
     write_files(folder, {"fit.py": script, "vocab.txt": VOCABULARY})
-    return Trial(lab.grader.executor).run(Suite(project_of(folder / "fit.py"), ()), ()).results["fit.py"]
+    return Trial(executor_of(lab.grader)).run(Suite(project_of(folder / "fit.py"), ()), ()).results["fit.py"]
 
 
 @pytest.mark.parametrize("name", IN_VAIN)

@@ -10,7 +10,7 @@ from mendgym.drift import Lab, repair_prompt, scripts
 from mendgym.drift.corpus import real_pairs
 from mendgym.episodes.agent_prompt import agent_prompt
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.problem import from_task
+from mendgym.kinds import problem_of
 from mendgym.sources.taskfile import task_to_row
 
 SCRIPT = scripts()["sentiment_bert"]
@@ -111,7 +111,7 @@ def test_the_row_the_prompts_and_the_command_say_that_it_takes_several_turns(lab
     assert (row["needs_several_turns"], task_to_row(single)["needs_several_turns"]) == (True, False)
     stored = replace(task, extra={name: value for name, value in task.extra.items() if name != "needs_several_turns"})
     for one, several in ((task, True), (stored, True), (single, False)):
-        prompts = repair_prompt(one), agent_prompt(from_task(one), AgentSettings())
+        prompts = repair_prompt(one), agent_prompt(problem_of(one), AgentSettings())
         assert ["several turns" in prompt for prompt in prompts] == [several, several]
         assert ("More faults" in repair_prompt(one, compact=True)) == several
     for name, one in (("several", task), ("single", single)):

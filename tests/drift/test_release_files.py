@@ -91,7 +91,7 @@ def test_nothing_outside_the_librarys_own_source_names_a_change(lab, task):
 
 def test_a_workspace_shows_the_new_release_and_the_gold_runs_there(lab, task):
     with lab.grader.workspace(task) as workspace:
-        workspace.shell.write({"gold.diff": task.gold, "look.py": LOOK_AROUND})
+        workspace.write({"gold.diff": task.gold, "look.py": LOOK_AROUND})
         ran = workspace.run("git apply gold.diff && cat look.py >> train.py && python train.py", 300)
     assert ("train_loss" in ran.output, "mendgym" in ran.output) == (True, False), ran.output
     assert answer_in(ran.output) == AS_A_REAL_RELEASE

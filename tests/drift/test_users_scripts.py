@@ -13,11 +13,12 @@ from support import diff, mendgym, read_files, read_rows, write_files
 
 from mendgym import DataError, Grader
 from mendgym.drift import Lab
-from mendgym.episodes import problem as problems
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.kinds.script.problem import from_script
 from mendgym.kinds.script.users import project_of
 from mendgym.policy.model import Completion
+from mendgym.prompts.memory import feedback
 from mendgym.solve.select import best_attempt
 
 pytestmark = pytest.mark.xdist_group("users_scripts")
@@ -102,11 +103,15 @@ def folder_with(tmp_path, script):
 
 
 def tried(home, tmp_path, script, *patched, old_python="", **settings):
-    problem = problems.from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
+    problem = from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
     problem = replace(problem, old_python=old_python)
-    episode = ReplyEpisode(problem, home.grader, EpisodeSettings(attempts=9, **settings))
-    prompt = episode.start().prompt[0]["content"]
-    return episode, prompt, [episode.step(Completion(diff({"fit.py": script}, {"fit.py": text}))) for text in patched]
+    episode = UngradedEpisode(problem, home.grader, EpisodeSettings(**settings))
+    prompt = episode.prompt(8_000)[0]["content"]
+    return (
+        episode,
+        prompt,
+        [episode.try_reply(Completion(diff({"fit.py": script}, {"fit.py": text}))) for text in patched],
+    )
 
 
 def test_solve_takes_an_upgrade_one_line_after_another(home, tmp_path):
@@ -128,7 +133,7 @@ def test_the_patch_that_gets_furthest_is_chosen(home, tmp_path):
     script = OLD.replace('    "out",\n', '    "out",\n    no_cuda=True,\n')
     guess, one = (script.replace("no_cuda", name) for name in ("without_cuda", "use_cpu"))
     episode, _, steps = tried(home, tmp_path, script, guess, one.replace("evaluation_", "eval_"), one)
-    assert ["gets further" in step.feedback for step in steps] == [False, True, True]
+    assert ["gets further" in feedback(step) for step in steps] == [False, True, True]
     assert best_attempt(episode.attempts).number == 2
 
 
@@ -136,8 +141,8 @@ def test_a_failure_of_the_patchs_own_making_is_no_progress(home, tmp_path):
     renamed = WITH_TRAINER.replace('.data)["train"]', '.data)["all"]')
     without_it = "".join(line for line in renamed.splitlines(True) if "load_dataset(" not in line)
     _, _, steps = tried(home, tmp_path, renamed, without_it, renamed.replace('["all"]', '["tr"]'))
-    assert ["NameError" in steps[0].feedback, "KeyError: 'tr'" in steps[1].feedback] == [True, True]
-    assert not any("gets further" in step.feedback for step in steps)
+    assert ["NameError" in feedback(steps[0]), "KeyError: 'tr'" in feedback(steps[1])] == [True, True]
+    assert not any("gets further" in feedback(step) for step in steps)
 
 
 def test_a_plain_loop_is_cut_and_reaches_its_saving_code(home, tmp_path):
@@ -186,16 +191,16 @@ def test_an_old_interpreter_shows_how_it_should_train(home, tmp_path):
         {"own.pth": os.path.dirname(pytest.__path__[0]), "legacy/__init__.py": "", "legacy/rates.py": "RATE = 1e-3\n"},
     )
     script = WITH_TRAINER.replace("1e-3", "__import__('importlib').import_module('legacy.rates').RATE")
-    problem = problems.from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
+    problem = from_script(folder_with(tmp_path, script) / "fit.py", ARGUMENTS, 4)
     problem = replace(problem, old_python=str(tmp_path / "old/bin/python"), statement="legacy is gone.")
     with Grader(mounts=[os.path.dirname(pytest.__path__[0])]) as grader:
-        episode = ReplyEpisode(problem, grader, EpisodeSettings(attempts=9))
-        assert "It worked with transformers 5." in episode.start().prompt[0]["content"]
+        episode = UngradedEpisode(problem, grader, EpisodeSettings())
+        assert "It worked with transformers 5." in episode.prompt(8_000)[0]["content"]
         patches = (
             diff({"fit.py": script}, {"fit.py": WITH_TRAINER.replace("1e-3", rate)}) for rate in ("2e-3", "1e-3")
         )
-        wrong, right = (episode.step(Completion(patch)) for patch in patches)
-    assert ("the learning rate is 0.002 instead of 0.001" in wrong.feedback, right.outcome) == (True, "solved")
+        wrong, right = (episode.try_reply(Completion(patch)) for patch in patches)
+    assert ("the learning rate is 0.002 instead of 0.001" in feedback(wrong), right.outcome) == (True, "solved")
     checked = episode.attempts[-1].findings[0].result.message
     assert ("were compared with the unpatched" in checked, "saved files were not compared" in checked) == (True, True)
 

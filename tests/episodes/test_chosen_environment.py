@@ -35,8 +35,8 @@ def test_feedback_comes_from_tests_that_need_the_settings(settings):
 def test_the_visible_tests_get_the_environment_that_build_makes(tmp_path):
     task = task_for(FILES, FIXED, files={}, clone=str(tmp_path), base_commit=commit(tmp_path, FILES))
     grader = Grader(build=True)
-    runtime = ReplyEpisode(task, grader).problem.project.runtime
-    assert (runtime.build, runtime.as_of) == (True, grader.prepared(task).runtime.as_of)
+    runtime = ReplyEpisode(task, grader)._ungraded.problem.project.runtime
+    assert (runtime.build, runtime.as_of) == (True, grader.settings.prepared(task).runtime.as_of)
 
 
 def test_the_solver_checks_its_patches_with_the_settings(settings, tmp_path):

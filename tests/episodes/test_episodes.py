@@ -5,11 +5,11 @@ import pytest
 from support import EXAMPLES
 
 from mendgym import Grader, Runtime, load_tasks
+from mendgym.drift import Lab
 from mendgym.episodes.factory import KINDS, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.problem import from_task
 from mendgym.episodes.replies import ReplyEpisode
-from mendgym.grade.grader import grade_changes
+from mendgym.kinds import problem_of
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
 from mendgym.policy.model import Completion
@@ -28,19 +28,19 @@ def everything_in(record):
 def test_a_problem_holds_nothing_of_the_gold_or_the_hidden_tests():
     secret = replace(TASK, gold="secret", test_patch="secret", fail_to_pass=("secret",), pass_to_pass=("secret",))
     secret = replace(secret, runtime=Runtime(targets=("secret",), references=("secret",)), extra={"hint": "secret"})
-    held = "".join(everything_in(from_task(secret)))
+    held = "".join(everything_in(problem_of(secret)))
     assert ("def median" in held, "secret" in held) == (True, False)
 
 
 def test_changes_earn_what_the_reply_that_makes_them_does(bubblewrap):
     changes, _ = apply_patch(TASK.tree, parse_diff(TASK.gold))
     with Grader() as grader:
-        verdict = grade_changes(grader, TASK, lambda: Reading(changes))
+        verdict = grader._grade_changes(TASK, lambda: Reading(changes))
         assert (verdict.outcome, verdict) == ("resolved", grader.grade(TASK, TASK.gold))
 
 
 def test_a_bug_of_ours_is_not_the_replys_fault():
-    verdict = grade_changes(Grader(run=False), TASK, lambda: 1 / 0)
+    verdict = Grader(run=False)._grade_changes(TASK, lambda: 1 / 0)
     assert (verdict.outcome, verdict.reward) == ("error", None)
 
 
@@ -59,7 +59,7 @@ def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
 
 
 def test_the_factory_refuses_what_cannot_be():
-    factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), EpisodeSettings(), AgentSettings())
+    factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), Lab(), EpisodeSettings(), AgentSettings())
     assert KINDS["repair"](factory, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
     for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
         with pytest.raises(RequestError):

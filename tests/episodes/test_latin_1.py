@@ -8,9 +8,10 @@ from support import bash, diff, task_for, tool_call
 
 from mendgym import Grader
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.problem import from_task
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.episodes.shell import ShellEpisode
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.kinds import problem_of
 from mendgym.policy.model import Completion
 
 BUG = "# coding: latin-1\ndef total(price, fee):\n    return 'd\udce9p\udcf4t', price - fee\n"
@@ -43,12 +44,16 @@ def replacing(old, new):
 
 def test_prompts_feedback_and_memory(grader):
     line = "    return 'dépôt', price - fee"
-    episode = ReplyEpisode(from_task(TASK), grader, EpisodeSettings(attempts=3))
-    steps = [episode.start(), episode.step(replacing("    return 'dépôt', cost", ""))]
-    steps.append(episode.step(replacing(line, line.replace("- fee", "* fee"))))
+    replies = replacing("    return 'dépôt', cost", ""), replacing(line, line.replace("- fee", "* fee"))
+    graded = ReplyEpisode(TASK, grader, EpisodeSettings(attempts=3))
+    steps = [graded.start(), *map(graded.step, replies)]
     assert (line in steps[0].prompt[0]["content"], line in steps[1].feedback) == (True, True)
-    assert b"price * fee" in as_sent([(step.prompt, step.feedback) for step in steps], episode.prompt(4_000))
-    assert ReplyEpisode(TASK, grader).verdict(replacing(line, line.replace("- fee", "+ fee"))).outcome == "resolved"
+    ungraded = UngradedEpisode(problem_of(TASK), grader, EpisodeSettings())
+    assert line in ungraded.prompt(8_000)[0]["content"]
+    for reply in replies:
+        ungraded.try_reply(reply)
+    assert b"price * fee" in as_sent([(step.prompt, step.feedback) for step in steps], ungraded.prompt(4_000))
+    assert graded.step(replacing(line, line.replace("- fee", "+ fee"))).outcome == "resolved"
 
 
 @pytest.mark.parametrize("tool", ["edit", "patch"])

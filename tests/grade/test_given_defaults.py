@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 
 import pytest
+from insides import executor_of
 from support import diff, mendgym, read_rows, task_for, write_rows
 
 from mendgym import DataError, Grader, Limits, Runtime
@@ -24,7 +25,7 @@ BASE = {"calc.py": "X = 1\nY = 1\n"}
 
 
 def limits_under(grader, runtime=OWN, derived_s=0):
-    return {name: getattr(limits_for(grader.executor, runtime, derived_s), name) for name in DEFAULTS}
+    return {name: getattr(limits_for(executor_of(grader), runtime, derived_s), name) for name in DEFAULTS}
 
 
 @pytest.mark.parametrize("name", DEFAULTS)
@@ -43,7 +44,7 @@ def test_a_timeout_outranks_the_one_that_the_gold_suggests():
 
 def test_copies_remember_what_was_given():
     grader = Grader(limits=replace(Limits(memory_mb=4096), disk_mb=9))
-    copy = pickle.loads(pickle.dumps(replace(grader, strict=True)))
+    copy = pickle.loads(pickle.dumps(grader)).settings
     assert copy.limits.given == {"memory_mb": 4096, "disk_mb": 9}
     assert (copy.limits.timeout_s, copy.rules, Limits()) == (300, "strict", Limits(**DEFAULTS))
 
@@ -60,8 +61,8 @@ def test_a_configuration_of_verifiers_that_is_saved_and_reloaded():
     from mendgym.integrations.verifiers.repair import ScoringConfig, grader_of
 
     config = ScoringConfig.model_validate_json(ScoringConfig(timeout=300).model_dump_json())
-    assert grader_of(config).limits.given == {"timeout_s": 300}
-    assert "rules" not in grader_of(config.model_copy(update={"run": True})).resume_key().partition("given")[2]
+    assert grader_of(config).settings.limits.given == {"timeout_s": 300}
+    assert "rules" not in grader_of(config.model_copy(update={"run": True})).settings.resume_key().partition("given")[2]
 
 
 def test_the_rules_as_a_flag_and_on_resuming(tmp_path, bubblewrap):
@@ -83,7 +84,7 @@ def test_the_rules_as_a_flag_and_on_resuming(tmp_path, bubblewrap):
 
 
 def test_shaping_beside_a_published_formula(tmp_path):
-    assert shared_grader({"baseline": "swe-rl"}).baseline == "swe-rl"
+    assert shared_grader({"baseline": "swe-rl"}).settings.baseline == "swe-rl"
     with pytest.raises(ValueError, match="takes no other reward option"):
         shared_grader({"baseline": "swe-rl", "format_penalty": 0.1})
     (tmp_path / "run.toml").write_text('[repair]\ntasks = ["t"]\nreward = "swe-rl"\n[shaping]\nformat_penalty = 0.1\n')

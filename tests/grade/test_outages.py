@@ -12,12 +12,13 @@ from pathlib import Path
 
 import psutil
 import pytest
+from insides import executor_of
 from support import commit, diff, task_for, wait_until
 
 from mendgym import Grader, Limits, Runtime
 from mendgym.drift import Lab
 from mendgym.kinds import timing
-from mendgym.kinds.repository import check
+from mendgym.kinds.repository import runs
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -87,7 +88,7 @@ def test_a_run_that_is_paused_past_its_limit_or_killed_is_not_the_patchs_failure
 
 
 def test_a_looping_patch_gets_a_limit_from_the_gold_unless_the_user_sets_one(monkeypatch):
-    for module in (timing, check):
+    for module in (timing, runs):
         monkeypatch.setattr(module, "LEAST_S", 1.0)
     slow = "import time\nwhile time.process_time() < 1.5:\n    pass\nx = 1\n"
     with Grader() as derived, Grader(limits=Limits(timeout_s=200)) as chosen:
@@ -105,10 +106,10 @@ def test_the_memory_limit_is_for_the_run_as_a_whole():
 
 def test_a_lab_leaves_a_grader_that_it_was_given():
     with Grader() as grader:
-        executor = grader.executor
+        executor = executor_of(grader)
         with Lab(grader):
             pass
-        assert grader.executor is executor
+        assert executor_of(grader) is executor
 
 
 def test_a_grader_survives_forks_at_any_moment_and_closes_while_the_children_live(tmp_path):

@@ -3,7 +3,6 @@
 from support import commit, diff
 
 from mendgym.mining.miner import Miner
-from mendgym.sources.validate import validate
 
 
 def mined(folder, base, changed):
@@ -14,7 +13,7 @@ def mined(folder, base, changed):
 
 
 def validated(folder, base, changed, grader):
-    return validate(mined(folder, base, changed), grader, repeats=1)
+    return grader.validate(mined(folder, base, changed), repeats=1)
 
 
 def outcome(grader, task, changed):

@@ -10,7 +10,6 @@ from support import needs
 from mendgym import Runtime
 from mendgym.kinds.repository.isolating import IsolatedTests
 from mendgym.sandbox.model import File
-from mendgym.sources.validate import validate
 from mendgym.toolchains.model import Project, Suite
 
 
@@ -106,7 +105,7 @@ def short(test_ids):
 def test_only_the_tests_that_need_the_fix_are_targets(tmp_path, grader, runner):
     needs(shutil.which(LANGUAGES[runner][0]), f"{LANGUAGES[runner][0]} is not installed")
     task = mined(tmp_path, project(runner, OLD_FUNCTIONS, OLD_TESTS), project(runner, NEW_FUNCTIONS, NEW_TESTS))
-    task = validate(replace(task, runtime=Runtime(runner=runner)), grader, repeats=1)
+    task = grader.validate(replace(task, runtime=Runtime(runner=runner)), repeats=1)
     assert short(task.fail_to_pass) == ["added", "corrected", "extended", "stricter"]
     assert short(task.pass_to_pass) == ["reworded", "untouched"]
 
@@ -119,7 +118,7 @@ def test_a_rust_doc_test_is_never_graded(tmp_path, grader):
     example = "//! ```\n//! assert_eq!(shop::twice(5), 10);\n//! ```\n"
     base, fixed = (files | {"src/lib.rs": example + files["src/lib.rs"]} for files in (base, fixed))
     task = replace(mined(tmp_path, base, fixed), fail_to_pass=("src/lib.rs - (line 1)",))
-    assert validate(task, grader, repeats=1).reason == "a target test cannot pass here"
+    assert grader.validate(task, repeats=1).reason == "a target test cannot pass here"
 
 
 BASE = project("pytest", OLD_FUNCTIONS, OLD_TESTS)
@@ -135,7 +134,7 @@ def test_a_commit_whose_tests_a_stub_would_pass_is_no_task(tmp_path, grader, new
 def test_old_tests_that_a_published_row_lists_as_targets_are_moved(tmp_path, grader):
     task = mined(tmp_path, BASE, project("pytest", WITH_SQUARE, OLD_TESTS | {"added": "square(4) == 16"}))
     listed = ("test_box.py::test_untouched", "test_box.py::test_added")
-    task = validate(replace(task, fail_to_pass=listed), grader, repeats=1)
+    task = grader.validate(replace(task, fail_to_pass=listed), repeats=1)
     assert (task.pass_to_pass, task.fail_to_pass) == (listed[:1], listed[1:])
     stub = project("pytest", WITH_SQUARE | {"square": "0"}, {})["box.py"]
     assert outcome(grader, task, {"box.py": stub}) == "unresolved"
@@ -164,7 +163,7 @@ def test_a_fixture_that_every_test_gets_makes_no_target_of_an_old_one(tmp_path, 
     changed = project("pytest", WITH_SQUARE, {}) | {"test_box.py": BASE["test_box.py"], "conftest.py": fixture}
     changed["test_new.py"] = "import box\n" + python_test("added", "box.square(4) == 16")
     task = mined(tmp_path, BASE, changed)
-    task = validate(replace(task, runtime=Runtime(targets=("test_box.py", "test_new.py"))), grader, repeats=1)
+    task = grader.validate(replace(task, runtime=Runtime(targets=("test_box.py", "test_new.py"))), repeats=1)
     assert names(task.fail_to_pass) == ["test_added"]
 
 

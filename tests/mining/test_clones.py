@@ -9,7 +9,6 @@ from commits import mined, outcome
 from support import commit, diff, mendgym, read_rows, write_rows
 
 from mendgym.sources.taskfile import task_to_row
-from mendgym.sources.validate import validate
 
 BUG = "from rates import RATE\ndef total(prices, fee):\n    return sum(prices) - fee * RATE\n"
 BASE = {"shop.py": BUG, "rates.py": "RATE = 1\n"}
@@ -80,7 +79,7 @@ def test_tests_read_the_contents_of_lfs_files(tmp_path, grader, before):
     base = BASE | ({"prices.bin": pointer(before)} if before else {})
     task = mined(tmp_path, base, FIX | READS_PRICES | {"prices.bin": pointer(PRICES)})
     fetch(tmp_path, OLD_PRICES, PRICES)
-    assert outcome(grader, validate(task, grader, repeats=1), OTHER_FIX) == "resolved"
+    assert outcome(grader, grader.validate(task, repeats=1), OTHER_FIX) == "resolved"
 
 
 @pytest.mark.parametrize(("old", "new"), [("-1\n", "1\n"), ("\0", "\0\0\1")], ids=["text", "binary"])
@@ -89,7 +88,7 @@ def test_a_fix_to_an_lfs_file(tmp_path, grader, old, new):
     commit(tmp_path, {})
     fetch(tmp_path, old, new)
     task = mined(tmp_path, BASE | {"rates.py": rates, "rate.dat": pointer(old)}, TESTS | {"rate.dat": pointer(new)})
-    task = validate(task, grader, repeats=1)
+    task = grader.validate(task, repeats=1)
     assert ("git-lfs" in task.gold, grader.grade(task, task.gold).outcome) == ("\0" in new, "resolved")
     assert outcome(grader, task, OTHER_FIX) == "resolved"
 
@@ -98,7 +97,7 @@ def test_a_workspace_has_the_lfs_files_of_its_own_commit_only(tmp_path, grader):
     changed = FIX | TESTS | {"tests/prices.csv": pointer("later prices\n")}
     task = mined(tmp_path, BASE | {"tests/prices.csv": pointer("early prices\n")}, changed)
     fetch(tmp_path, "early prices\n", "later prices\n")
-    task = validate(task, grader, repeats=1)
+    task = grader.validate(task, repeats=1)
     with grader.workspace(task) as workspace:
         assert workspace.run("git status --short; git checkout -q .; cat tests/prices.csv").output == "early prices\n"
         search = f"grep -rs 'later pri[c]es' . {tmp_path}; git cat-file --batch --batch-all-objects | grep -a later"
@@ -117,6 +116,6 @@ def test_absent_lfs_contents_are_named_and_tried_again(tmp_path, bubblewrap):
 
 def test_an_absent_lfs_file_that_nothing_reads_is_not_blamed(tmp_path, grader):
     task = mined(tmp_path, BASE | {"art/logo.png": pointer("logo")}, FIX | TESTS)
-    assert validate(task, grader, repeats=1).fail_to_pass
+    assert grader.validate(task, repeats=1).fail_to_pass
     broken = replace(task, test_patch=diff({}, {"tests/test_shop.py": "import absent\n"}))
-    assert validate(broken, grader, repeats=1).reason == "tests do not run after the fix"
+    assert grader.validate(broken, repeats=1).reason == "tests do not run after the fix"

@@ -10,7 +10,6 @@ import pytest
 from support import EXAMPLES, command, commit, git, mendgym, read_rows, write_rows
 
 from mendgym import Grader, Limits, Runtime, load_tasks, score
-from mendgym.sources.validate import validate
 
 LIBRARY = "".join(f"def f{n}(x):\n    return x - {n}\n\n\n" for n in range(1, 9))
 
@@ -227,7 +226,7 @@ def test_a_limit_that_equals_its_default_is_stored(project):
     project.fix(1, "Mend f1")
     (task,), _ = mine(project)
     with Grader(limits=Limits(timeout_s=300)) as grader:
-        assert validate(replace(task, runtime=Runtime(timeout_s=7)), grader, repeats=1).runtime.timeout_s == 300
+        assert grader.validate(replace(task, runtime=Runtime(timeout_s=7)), repeats=1).runtime.timeout_s == 300
 
 
 def test_a_misspelled_table_of_settings_is_refused(project, tmp_path):

@@ -23,7 +23,6 @@ from support import ROOT, commit, diff, git, needs, task_for, write_files
 
 from mendgym import Grader, Runtime, Task
 from mendgym.drift import Lab, scripts
-from mendgym.sources.validate import validate
 from mendgym.toolchains import toolchain_for
 
 sys.path.append(str(ROOT / "tests/toolchains"))
@@ -44,7 +43,7 @@ HIDDEN = {"test_patch": diff({}, TEST), "fail_to_pass": (f"test_calc.py::test_{T
 
 
 def leaks(workspace, words=(FIX_WORD, TEST_WORD), top="/"):
-    workspace.shell.write({".mendgym/leaks.py": (ROOT / "tests/leaks.py").read_text()})
+    workspace.write({".mendgym/leaks.py": (ROOT / "tests/leaks.py").read_text()})
     texts = " ".join(word.encode().hex() for word in words)
     found = workspace.run(f"python .mendgym/leaks.py {top} {STARTED} {texts}", timeout_s=600)
     assert found.exit_code == 0, found.output
@@ -56,7 +55,7 @@ def assert_sealed(grader, task, words=(FIX_WORD, TEST_WORD)):
     assert verdict.outcome == "resolved", verdict.detail
     with grader.workspace(task) as workspace:
         # `unisolated` hides nothing of the host, but must not bring the answer into the tree either.
-        assert leaks(workspace, words, top="." if grader.sandbox == "unisolated" else "/") == []
+        assert leaks(workspace, words, top="." if grader.settings.sandbox == "unisolated" else "/") == []
 
 
 def test_the_search_finds_a_word_however_it_is_packed(bubblewrap):
@@ -90,9 +89,9 @@ def tasks_of(folder, base, fixed, grader, **runtime):
         name: diff(fixed, fixed | {path: fixed[path] + "\n" for path in paths})
         for name, paths in (("gold", fixed.keys() - in_tests), ("test_patch", in_tests))
     }
-    skip = validate(replace(task, base_commit=later, files={}, **patches), grader, repeats=1)
+    skip = grader.validate(replace(task, base_commit=later, files={}, **patches), repeats=1)
     assert skip.reason == "no test goes from failing to passing", skip
-    task = validate(task, grader, repeats=1)
+    task = grader.validate(task, repeats=1)
     assert isinstance(task, Task), task
     return task, replace(task, base_commit=later, files={path: base[path] for path in fixed})
 

@@ -45,7 +45,7 @@ def grader(request):
 
 @pytest.fixture
 def isolated(grader):
-    if grader.sandbox == "unisolated":
+    if grader.settings.sandbox == "unisolated":
         pytest.skip("it isolates nothing")
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from support import commit, diff, needs
 
 from mendgym.mining.miner import Miner
-from mendgym.sources.validate import validate
 from mendgym.task import Runtime, Task
 
 
@@ -57,7 +56,7 @@ def validated(folder, grader, runner, base=(), fixed=None):
     """The task of a runner's sample, with further or other files in its base."""
     sample = replace(SAMPLES[runner], base=SAMPLES[runner].base | dict(base))
     needs(shutil.which(sample.tool), f"{sample.tool} is not installed")
-    task = validate(mined(folder / "calc", sample.base, fixed or sample.fixed), grader, repeats=1)
+    task = grader.validate(mined(folder / "calc", sample.base, fixed or sample.fixed), repeats=1)
     assert isinstance(task, Task), task
     return task
 

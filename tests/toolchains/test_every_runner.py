@@ -9,7 +9,6 @@ from support import diff, mendgym, needs, write_rows
 
 from mendgym import Grader
 from mendgym.sources.taskfile import task_to_row
-from mendgym.sources.validate import validate
 from mendgym.store.cache import cache_folder
 
 COMMANDS = {"vitest": "vitest run", "node": "node --test", "go": "go test ./...", "cargo": "cargo test --tests"}
@@ -20,7 +19,7 @@ class Case:
     def __init__(self, runner, folder, grader):
         self.runner, self.sample, self.grader = runner, SAMPLES[runner], grader
         needs(shutil.which(self.sample.tool), f"{self.sample.tool} is not installed")
-        self.task = validate(mined(folder, self.sample.base, self.sample.fixed), grader, repeats=1)
+        self.task = grader.validate(mined(folder, self.sample.base, self.sample.fixed), repeats=1)
         assert hasattr(self.task, "gold"), self.task
 
     def patch(self, adding="a + b", doubling="a * 2", more="", others=()):

@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+from insides import executor_of
 from registries import serving
 from samples import SAMPLES, published, validated
 from support import ROOT, diff, task_for
@@ -99,7 +100,7 @@ def test_projects_share_one_build_of_the_standard_library(untidy, grader):
     other = task_for(BASE, BASE | FIX, runtime=Runtime(runner="go"))
     holders = []
     for task in (untidy, other):
-        layers = environment_for(grader.executor, plan_for(task).suite, ()).layers
+        layers = environment_for(executor_of(grader), plan_for(task).suite, ()).layers
         folders = [cache_folder("layers") / layer for layer in layers]
         holders.append(
             [folder for folder in folders if any(map(is_gos_runtime, folder.glob(".mendgym/go/cache/*/*-d")))]

@@ -14,7 +14,6 @@ from support import commit, git, needs, write_files
 from mendgym import Grader, Task
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File
-from mendgym.sources.validate import validate
 from mendgym.task import Runtime
 from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project, Suite
@@ -194,7 +193,7 @@ def test_a_locked_release_from_a_private_registry_is_in_no_workspace(machine):
         "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": locked}),
     }
     with Grader() as grader:
-        task = validate(mined(machine.folder / "calc", sample.base | files, sample.fixed), grader, repeats=1)
+        task = grader.validate(mined(machine.folder / "calc", sample.base | files, sample.fixed), repeats=1)
         assert isinstance(task, Task), task
         with grader.workspace(task) as workspace:
             search = "grep -rlF 'a + b' .; node -e 'import(`user`).then((user) => console.log(user.add(40, 2)))'"

@@ -11,7 +11,6 @@ from samples import SAMPLES, mined, validated
 from support import diff, needs, write_files
 
 from mendgym import Task
-from mendgym.sources.validate import validate
 from mendgym.store.cache import cache_folder
 from mendgym.task import Runtime
 
@@ -141,7 +140,7 @@ def test_inline_tests_are_split_from_the_fix(tmp_path, grader, runner):
 def test_a_missing_tool_is_named_with_its_remedy(tmp_path, grader):
     sample = SAMPLES["go"]
     task = mined(tmp_path, sample.base, sample.fixed)
-    skip = validate(replace(task, runtime=replace(task.runtime, env=("PATH=/nowhere",))), grader, repeats=1)
+    skip = grader.validate(replace(task, runtime=replace(task.runtime, env=("PATH=/nowhere",))), repeats=1)
     assert (skip.reason, "`go`, which is not on PATH. Install Go" in skip.detail) == (
         "environment does not build",
         True,

@@ -7,7 +7,6 @@ import pytest
 from support import commit, diff, task_for
 
 from mendgym import Grader, Limits, Task
-from mendgym.sources.validate import validate
 from mendgym.store.cache import cache_folder
 
 BUG, FIX = "def add(a, b):\n    return a - b\n", "def add(a, b):\n    return a + b\n"
@@ -57,7 +56,7 @@ def test_a_coverage_threshold_fails_no_run(grader, tmp_path):
 def test_listed_tests_that_cannot_pass_are_recorded_up_to_a_share(grader, passing, kept):
     tests = TARGET + f"@pytest.mark.parametrize('n', range({passing}))\ndef test_n(n):\n    pass\n"
     others = [f"test_it.py::test_n[{n}]" for n in range(passing)]
-    result = validate(task_with(tests, [ADD], [*others, "test_it.py::test_gone"]), grader, repeats=1)
+    result = grader.validate(task_with(tests, [ADD], [*others, "test_it.py::test_gone"]), repeats=1)
     if kept:
         assert (result.pass_to_pass, result.extra["unpassable_tests"]) == (tuple(others), ["test_it.py::test_gone"])
     else:
@@ -66,7 +65,7 @@ def test_listed_tests_that_cannot_pass_are_recorded_up_to_a_share(grader, passin
 
 def test_a_target_that_cannot_pass_drops_the_task_and_a_failing_gold_shows_its_results(grader):
     task = task_with(TARGET + "def test_net():\n    raise OSError('no network')\n", [ADD, "test_it.py::test_net"])
-    assert validate(task, grader, repeats=1).reason == "a target test cannot pass here"
+    assert grader.validate(task, repeats=1).reason == "a target test cannot pass here"
     verdict = grader.grade(task, task.gold)
     assert (verdict.reward, [result.status for result in verdict.results]) == (None, ["passed", "failed"])
 
@@ -76,7 +75,7 @@ def test_a_target_that_cannot_pass_drops_the_task_and_a_failing_gold_shows_its_r
 )
 def test_an_id_that_changes_is_never_listed(grader, value):
     tests = TARGET + f"@pytest.mark.parametrize('x', [{value}])\ndef test_now(x):\n    test_add()\n"
-    task = validate(task_with(tests.replace("test_add()\n", "pass\n")), grader, repeats=1)
+    task = grader.validate(task_with(tests.replace("test_add()\n", "pass\n")), repeats=1)
     assert task.fail_to_pass == (ADD,)
     assert grader.grade(task, task.gold).outcome == "resolved"
 
@@ -87,8 +86,8 @@ def test_only_the_test_that_hangs_becomes_a_target(bubblewrap):
         TARGET.replace("assert add(1, 1) == 2", "while add(1, 1) != 2: time.sleep(1)") + "def test_later():\n    pass\n"
     )
     with Grader(limits=Limits(timeout_s=8)) as grader:
-        task = validate(task_with(tests), grader, repeats=1)
-        slow = validate(task_with(tests.replace("    pass", "    time.sleep(2.1)")), grader, repeats=1)
+        task = grader.validate(task_with(tests), repeats=1)
+        slow = grader.validate(task_with(tests.replace("    pass", "    time.sleep(2.1)")), repeats=1)
     assert (task.fail_to_pass, task.extra["hangs_before_fix"]) == ((ADD,), True)
     assert slow.reason == "tests time out before the fix"
 
@@ -106,7 +105,7 @@ def test_tests_that_depend_on_their_order_are_run_in_it(grader):
 def test_bytecode_is_kept_and_never_stale(grader, tmp_path):
     """Each patch leaves the file's size as it was."""
     task = in_a_clone(task_with("import helper\n" + TARGET, [ADD], base={"helper.py": f"# {tmp_path}\n"}), tmp_path)
-    assert isinstance(validate(task, grader, repeats=1), Task)
+    assert isinstance(grader.validate(task, repeats=1), Task)
     compiled = {path.name.partition(".")[0] for path in cache_folder("snapshots").glob("*/__pycache__/*.pyc")}
     assert {"calc", "helper"} <= compiled
     outcomes = [grader.grade(task, task.gold.replace("a + b", body)).outcome for body in ("a * b", "b + a", "b - a")]

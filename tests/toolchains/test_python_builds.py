@@ -11,8 +11,7 @@ from support import diff, git, mendgym, read_rows, write_files, write_rows
 
 from mendgym import Grader, Task, load_tasks
 from mendgym.errors import DataError
-from mendgym.sources.validate import validate
-from mendgym.toolchains.choices import read_settings
+from mendgym.toolchains.choices import Choices
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python import interpreters
 from mendgym.toolchains.python.declared import FOR_TESTS, Declared
@@ -29,7 +28,7 @@ def candidate(folder, base=(), check="", **runtime):
 
 
 def validated(task, grader):
-    task = validate(task, grader, repeats=1)
+    task = grader.validate(task, repeats=1)
     assert isinstance(task, Task), task
     return task
 
@@ -140,7 +139,7 @@ PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
 
 def test_a_failed_build_names_its_cause_its_remedy_and_its_log(tmp_path, grader):
     base = {"setup.py": "import absent_module\n", "pyproject.toml": "# broken\n"}
-    skip = validate(candidate(tmp_path, base), grader, repeats=1)
+    skip = grader.validate(candidate(tmp_path, base), repeats=1)
     assert ("No module named 'absent_module'" in skip.detail, "Name it in `packages`" in skip.detail) == (True, True)
     with open(skip.detail.rpartition("The whole log is ")[2].removesuffix(".")) as log:
         assert "absent_module" in log.read()
@@ -184,7 +183,7 @@ def test_settings_override_every_choice_and_travel_with_the_task(tmp_path, bubbl
 def test_a_bad_settings_file_is_named_with_the_place(tmp_path, text, message):
     write_files(tmp_path, {"bad.toml": text})
     with pytest.raises(DataError, match=f"bad.toml.*({message})"):
-        read_settings(str(tmp_path / "bad.toml"))
+        Choices.read(str(tmp_path / "bad.toml"))
 
 
 def test_pruning_spares_what_is_in_use_and_the_rest_is_built_again(tmp_path, bubblewrap, monkeypatch):
@@ -207,5 +206,5 @@ def test_a_build_cannot_pass_a_requirement_off_as_its_name(tmp_path, grader):
         "    open(folder + '/x.dist-info/METADATA', 'w').write('Name: pytest @ file:///absent/${HOME}.whl #\\n')\n"
     )
     settings = 'build-system = { requires = [], build-backend = "own", backend-path = ["."] }\n'
-    skip = validate(candidate(tmp_path, {"pyproject.toml": settings, "own.py": back_end}), grader, repeats=1)
+    skip = grader.validate(candidate(tmp_path, {"pyproject.toml": settings, "own.py": back_end}), repeats=1)
     assert "which no package can have" in skip.detail

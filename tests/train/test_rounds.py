@@ -18,10 +18,10 @@ from mendgym import apply_reply, drift
 from mendgym.drift.corpus import SCRIPTS
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
-from mendgym.episodes.memory import MEMORIES
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.problem import from_task
-from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.kinds import problem_of
+from mendgym.prompts.memory import MEMORIES
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
 from mendgym.train.arena import Arena
@@ -255,10 +255,8 @@ def test_several_faults_are_taught_in_the_turns_in_which_they_show(lab, twice_br
 @pytest.mark.parametrize("compact", [False, True])
 def test_each_memory_setting_gives_another_prompt(lab, twice_broken, compact):
     def second_prompt(memory):
-        episode = ReplyEpisode(
-            from_task(twice_broken), lab.grader, EpisodeSettings(attempts=2, compact=compact, memory=memory)
-        )
-        episode.step(Rollout(FIX))
+        episode = UngradedEpisode(problem_of(twice_broken), lab.grader, EpisodeSettings(compact=compact, memory=memory))
+        episode.try_reply(Rollout(FIX))
         return "".join(message["content"] for message in episode.prompt(8_000))
 
     found = [("attribute 'fit'" in prompt, "keep th" in prompt) for prompt in map(second_prompt, MEMORIES)]

@@ -16,10 +16,10 @@ from mendgym.drift import Invalid, Lab, proposal_schema, scripts
 from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.certify import OLD_STACK, Certificate, certify, install_old_stack
 from mendgym.drift.corpus import SPLITS, Pair, read_pairs, real_index, real_pairs
-from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.errors import DataError
 from mendgym.kinds.script.probe import Probe
+from mendgym.kinds.script.prompt import Failure
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
@@ -101,7 +101,7 @@ def _inject(options: argparse.Namespace) -> int:
         return 1
     display.stdout.print(
         display.plain(
-            f"{result.statement}\n\n{Origin.of(result).evidence.text}\n\n{result.gold or 'There is no repair.'}"
+            f"{result.statement}\n\n{Failure.of(result).evidence.text}\n\n{result.gold or 'There is no repair.'}"
         )
     )
     if output:
@@ -148,7 +148,7 @@ def _certify(options: argparse.Namespace) -> int:
     pairs = list(read_pairs(options.folder) if options.folder else real_pairs())
     rough = set() if options.folder else {name for name, entry in real_index().items() if entry.get("approximate")}
     with grader_of(options) as grader:
-        old_probe, probe = Probe(grader.executor, 0, (install_old_stack(options.old_stack),)), Probe(grader.executor, 0)
+        old_probe, probe = Probe(grader, 0, (install_old_stack(options.old_stack),)), Probe(grader, 0)
 
         def check(pair: Pair) -> Certificate:
             return certify(pair, old_probe, probe, approximate=pair.name in rough)

@@ -42,14 +42,14 @@ def run(options: argparse.Namespace) -> int:
     if options.min_rate > options.max_rate:
         raise DataError("--min-rate is above --max-rate.")
     flags.open_output(options, options.tasks)
-    with grader_of(options) as grader:
+    with grader_of(options, max_runs=options.workers) as grader:
         settings = replace(flags.filled(FilterSettings, options), prompt_tokens=prompt_budget(options, _ASKING))
         sieve = Sieve(policy_of(options), grader, settings, chosen_agent(options))
         tasks = load_tasks(options.tasks, clones=options.clones)
         mark = _earlier_mark(options)
         measure = sieve.measure if mark == _MARK else partial(_refuse, options.output)
         candidates = (Candidate(task.id, partial(measure, task), digest_of(task) + mark) for task in tasks)
-        sift_and_report(candidates, "tasks", options, tasks_at_a_time(options, grader))
+        sift_and_report(candidates, "tasks", options, tasks_at_a_time(options))
     display.pass_rates(measured_counts(options.output))
     return 0
 

@@ -3,11 +3,13 @@
 import argparse
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from mendgym.cli import flags
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option
+from mendgym.grade.model import Grading
+from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option, Settings
 from mendgym.sandbox.executor import CONTAINERS
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
@@ -47,21 +49,26 @@ def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str
                 flags.add_number(group, flag, default, option.help, metavar)
 
 
-def grader_of(options: argparse.Namespace) -> Grader:
+def settings_of(options: argparse.Namespace) -> Settings:
     given = {name: value for name, value in vars(options).items() if name in OPTIONS}
     try:
-        return Grader.from_options(given | {"python": _python_of(options)})
+        return Settings.from_options(given | {"python": _python_of(options)})
     except ValueError as error:
         raise DataError(f"{error}.") from error
 
 
-def checked_tasks(options: argparse.Namespace) -> Iterator[Task]:
+def grader_of(options: argparse.Namespace, *, max_runs: int = 0) -> Grading:
+    """Every command gets its grader here."""
+    return Grader.of(replace(settings_of(options), max_runs=max_runs))
+
+
+def checked_tasks(options: argparse.Namespace, settings: Settings) -> Iterator[Task]:
     """The tasks. With --settings they are all read first, to check its tables against them."""
     tasks = load_tasks(options.tasks, clones=options.clones)
-    if not options.settings:
+    if not settings.choices.tables:
         return tasks
     stored = TaskStore(tasks)
-    check_tables(options.settings, stored.values())
+    check_tables(settings.choices, stored.values())
     return stored.values()
 
 

@@ -17,13 +17,12 @@ from mendgym.cli import display, flags
 from mendgym.cli.grading import grader_of
 from mendgym.cli.validate import add_validation, sift_and_report
 from mendgym.errors import DataError
-from mendgym.kinds import OTHER_CHECKS
+from mendgym.kinds import TEST_RUNNERS
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
 from mendgym.mining.statements import flagged
-from mendgym.sources.validate import validate
-from mendgym.task import RUNNERS, Runtime, Task
+from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.matching import check_names
 
@@ -40,8 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-candidates", 0, "stop after trying this many commits that could be tasks")
     add_validation(parser)
     tests = parser.add_argument_group("tests")
-    runners = [runner for runner in RUNNERS if runner not in OTHER_CHECKS]
-    tests.add_argument("--runner", choices=runners, default="", help="default: found from the tree")
+    tests.add_argument("--runner", choices=TEST_RUNNERS, default="", help="default: found from the tree")
     flags.add_text(tests, "--test-command", "CMD", "a command, pytest's options, or a runner script", "")
     flags.add_text(tests, "--test-report", "GLOB", "where a JUnit command writes, if it takes no {report}", "")
     flags.add_list(tests, "--tests", "TARGET", "run this instead of the changed test files")
@@ -59,10 +57,10 @@ def run(options: argparse.Namespace) -> int:
         repo=options.name or options.github or name,
         revisions=[options.rev, *([f"--since={options.since}T00:00:00Z"] if options.since else [])],
         bounds=Bounds(max_files=options.max_files, max_lines=options.max_lines),
-        runtime=_runtime(options, grader.python),
+        runtime=_runtime(options, grader.settings.python),
         needs_tests=options.validate,
     )
-    check_names(grader.settings, "repos", [miner.repo])
+    check_names(grader.settings.choices, "repos", [miner.repo])
     tried: set[str] = set()
     github, one_at_a_time = _github(options.github), threading.Lock()
     with ExitStack() as stack:
@@ -70,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
 
         def check(task: Task) -> Task | Skip:
             tried.add(task.id)
-            checked = validate(task, grader, options.repeats) if options.validate else grader.prepared(task)
+            checked = grader.validate(task, options.repeats) if options.validate else grader.settings.prepared(task)
             if github and isinstance(checked, Task):
                 with one_at_a_time:
                     checked = github.with_linked_issues(checked)
@@ -86,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
             options.limit,
         )
     if options.if_exists != "resume":
-        check_names(grader.settings, "tasks", tried)
+        check_names(grader.settings.choices, "tasks", tried)
     return 0
 
 

@@ -2,11 +2,9 @@
 
 import argparse
 import os
-import threading
 
 from mendgym.cli import flags
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
 from mendgym.policy.endpoint import Endpoint
 from mendgym.policy.local import DEFAULT_MODEL, LocalModel
 from mendgym.policy.model import Policy
@@ -45,7 +43,6 @@ def prompt_budget(options: argparse.Namespace, default: AskingSettings) -> int:
     return options.prompt_tokens or (_AGENT_PROMPT_TOKENS if options.agent else default.prompt_tokens)
 
 
-def tasks_at_a_time(options: argparse.Namespace, grader: Grader) -> int:
+def tasks_at_a_time(options: argparse.Namespace) -> int:
     """A task that waits for an endpoint needs no core, so only its test runs are held to -j."""
-    grader.executor.slots = threading.BoundedSemaphore(options.workers)
     return int(options.concurrency if options.base_url else options.workers)

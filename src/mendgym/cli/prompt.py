@@ -21,11 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     count = without_files = 0
-    settings = EpisodeSettings(prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence)
+    settings = EpisodeSettings(
+        prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence, hint=options.hint
+    )
     with whole_rows(flags.output_path(options, options.tasks), options.if_exists) as write:
         for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
             try:
-                prompt = prompt_for(task, settings, hint=options.hint)
+                prompt = prompt_for(task, settings)
             except ValueError as error:
                 raise DataError(f"--max-tokens: {error}.") from error
             write({"mendgym_prompt": FORMAT_VERSION, "instance_id": task.id, "prompt": prompt})

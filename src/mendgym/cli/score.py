@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
             problems.report(message)
         if not len(tasks):
             raise DataError(f"{options.tasks}: no usable task.")
-        check_tables(grader.settings, tasks.values())
+        check_tables(grader.settings.choices, tasks.values())
         rows = score_replies(tasks, _replies(options, tasks), grader, output, options.workers, cluster)
         for row in display.with_progress(stack.enter_context(closing(rows)), "scored"):
             summary.add(row)

@@ -8,16 +8,20 @@ import signal
 import socket
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 
 from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
 from mendgym.cli.scripts import add_side
+from mendgym.drift import Lab
 from mendgym.episodes.factory import EpisodeFactory
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
+from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.serve.gate import Gate, is_loopback
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
@@ -58,25 +62,26 @@ def run(options: argparse.Namespace) -> int:
     from mendgym.serve.app import create_app
 
     logging.basicConfig(format="%(message)s")
-    grader, max_bytes = grader_of(options), options.max_request_mb << 20
+    # Only what runs code waits its turn, so that hung patches hold up nothing else.
+    grader, max_bytes = grader_of(options, max_runs=options.workers), options.max_request_mb << 20
     settings = EpisodeSettings(
         attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence
     )
     checked: Iterable[tuple[Task, str]] = ()
     if options.tasks:
         checked = prompted_tasks(options.tasks, options.clones, options.max_tokens, attempts=options.attempts)
+    lab = Lab(_running_grader(grader), side=options.side, changes=options.changes)
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
-        (
-            factory := EpisodeFactory(tasks, grader, settings, agent_of(options), options.side, options.changes)
-        ).lab.grader,
+        lab.grader,
         grader,
         _listen(options.host, options.port) as listener,
     ):
         if len(tasks):
-            check_tables(grader.settings, tasks.values())
-        if grader.run:
-            grader.executor.require_working()
+            check_tables(grader.settings.choices, tasks.values())
+        if grader.settings.run:
+            grader.require_sandbox()
+        factory = EpisodeFactory(tasks, grader, lab, settings, agent_of(options))
         app = Gate(create_app(factory, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
         config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
@@ -86,6 +91,13 @@ def run(options: argparse.Namespace) -> int:
         print(f"Serving {len(tasks):,} tasks at http://{host}:{listener.getsockname()[1]}", flush=True)
         server.run([listener])
     return 0
+
+
+def _running_grader(grader: Grading) -> Grading:
+    """Drift episodes run their scripts, even where the served tasks are paid by similarity alone."""
+    if grader.settings.run:
+        return grader
+    return Grader.of(replace(grader.settings, run=True, baseline=""))
 
 
 def _listen(host: str, port: int) -> socket.socket:

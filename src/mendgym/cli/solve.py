@@ -13,17 +13,18 @@ from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
-from mendgym.episodes import checkout
-from mendgym.episodes import problem as problems
-from mendgym.episodes.memory import MEMORIES
-from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError, MendgymError
 from mendgym.exports.swebench import prediction
+from mendgym.kinds import problem_of
 from mendgym.kinds.plan import require_clone
+from mendgym.kinds.problem import Problem
+from mendgym.kinds.repository.checkout import from_folder
+from mendgym.kinds.script.problem import from_script, in_checkout
 from mendgym.kinds.script.users import STEPS
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError, clip
 from mendgym.policy.model import PolicyError, PromptError, text_of
+from mendgym.prompts.memory import MEMORIES
 from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Event, Output
 from mendgym.runs.parallel import ordered_map
@@ -35,7 +36,6 @@ from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
-from mendgym.toolchains.choices import read_settings
 from mendgym.toolchains.matching import check_tables
 from mendgym.trees.folder import FolderTree
 
@@ -79,7 +79,7 @@ def run(options: argparse.Namespace) -> int:
     single, folder = _single_problem(options)
     if single and (options.build or options.settings):
         raise DataError("--build and --settings are for a task file.")
-    grader = grader_of(options)
+    grader = grader_of(options, max_runs=options.workers)
     settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
     if not options.overwrite and predates(options.output, "evidence"):
         settings = replace(settings, evidence=False)
@@ -87,12 +87,12 @@ def run(options: argparse.Namespace) -> int:
 
     tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
-    check_tables(grader.settings, tasks.values())
+    check_tables(grader.settings.choices, tasks.values())
     for task in tasks.values():
         require_clone(task)
 
     def stream() -> Iterable[Problem]:
-        return [single] if single else (problems.from_task(grader.prepared(tasks[name])) for name in tasks)
+        return [single] if single else (problem_of(grader.settings.prepared(tasks[name])) for name in tasks)
 
     if not (digests := {problem.id: problem.digest for problem in stream()}):
         raise DataError(f"{options.tasks}: no task.")  # and any bad row is found before a token is spent
@@ -104,7 +104,7 @@ def run(options: argparse.Namespace) -> int:
         "arguments": options.script_arguments or None,
         "max_steps": None if options.max_steps == STEPS else options.max_steps,
         "build": options.build or None,
-        "environments": read_settings(options.settings) if options.settings else None,
+        "environments": grader.settings.choices.tables if options.settings else None,
         "old_python": options.old_python,
         "agent": agent and asdict(agent),
         "model": policy.name,
@@ -118,7 +118,7 @@ def run(options: argparse.Namespace) -> int:
         grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
-        solving(Solver(policy, grader, settings, agent), log, tasks_at_a_time(options, grader), cluster) as (
+        solving(Solver(policy, grader, settings, agent), log, tasks_at_a_time(options), cluster) as (
             solve,
             workers,
         ),
@@ -126,19 +126,19 @@ def run(options: argparse.Namespace) -> int:
         log.require_unchanged(digests)
         is_finished = all(log.earlier(name, "result", 0) for name in digests)
         if (agent or settings.test_attempts) and not (is_finished or cluster):
-            grader.executor.require_working()  # before a token is spent
+            grader.require_sandbox()  # before a token is spent
 
         def result_of(problem: Problem) -> tuple[str, Event]:
-            problem = problems.with_files(problem, options.file)
+            problem = problem.with_files(options.file)
             try:
                 if options.test_command:
-                    problem = checkout.with_test_command(problem, options.test_command, folder or Path())
+                    problem = problem.with_test_command(options.test_command, folder or Path())
                 return problem.id, solve(problem)
             except MendgymError as error:
                 if single or (isinstance(error, PolicyError) and not isinstance(error, PromptError)):
                     raise
                 if isinstance(error, SandboxError) and not cluster:
-                    grader.executor.require_working()  # or every task would fail in the same way
+                    grader.require_sandbox()  # or every task would fail in the same way
                 display.stderr.print(display.plain(f"{problem.id}: {error}"))
                 return problem.id, {"reason": "error", "patch": ""}
 
@@ -175,11 +175,12 @@ def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path |
         raise DataError(f"--old-python: {error}") from error
     if options.repo and (script or not options.tasks) and (issue or options.test_command or script):
         command, named = ("", [str(script)]) if script else (options.test_command or "", options.file)
-        problem = checkout.from_folder(options.repo, issue, options.output, command, named)
-        problem = problems.with_script(problem, options.repo, str(script), *how) if script else problem
-        return replace(problem, old_python=old), options.repo
+        problem = from_folder(options.repo, issue, options.output, command, named)
+        if script:
+            problem = replace(in_checkout(problem, options.repo, str(script), *how), old_python=old)
+        return problem, options.repo
     if script and not options.repo:
-        return replace(problems.from_script(script, *how), statement=issue, old_python=old), script.parent
+        return replace(from_script(script, *how), statement=issue, old_python=old), script.parent
     if options.tasks and not (options.repo or options.issue or options.apply):
         return None, None
     raise DataError("give a task file, or a script that crashes, or --repo with --issue (not empty) or --test-command.")

@@ -52,9 +52,9 @@ def run(options: argparse.Namespace) -> int:
         return Skip(found[0].replace("_", " ")) if found and options.drop_flagged else task
 
     counts: Counter[str] = Counter()
-    with grader_of(options) as grader:
-        tasks = checked_tasks(options)
+    with grader_of(options, max_runs=options.workers) as grader:
+        tasks = checked_tasks(options, grader.settings)
         candidates = (Candidate(task.id, partial(reviewed, task), digest_of(task)) for task in tasks)
-        sift_and_report(candidates, "tasks", options, tasks_at_a_time(options, grader))
+        sift_and_report(candidates, "tasks", options, tasks_at_a_time(options))
     print(f"Flagged in this run: {', '.join(f'{counts[flag]:,} {flag}' for flag in _FLAGS)}.")
     return 0

@@ -11,7 +11,6 @@ from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, gr
 from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
 from mendgym.sources.taskfile import digest_of
-from mendgym.sources.validate import validate
 
 _SKIPS_TO_SHOW = 5
 
@@ -34,9 +33,9 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     flags.open_output(options, options.tasks)
     grader, cluster = grader_of(options), flags.cluster_of(options)
-    check = partial(validate, grader=grader, repeats=options.repeats)
+    check = partial(grader.validate, repeats=options.repeats)
     with grader, spread(check, options.workers, cluster) as (anywhere, workers):
-        tasks = checked_tasks(options)
+        tasks = checked_tasks(options, grader.settings)
         candidates = (Candidate(task.id, partial(anywhere, task), digest_of(task)) for task in tasks)
         sift_and_report(candidates, "tasks", options, workers, options.limit)
     return 0

@@ -4,9 +4,10 @@ from mendgym.drift.corpus import scripts
 from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
 from mendgym.drift.primitives import Primitive, register
-from mendgym.drift.prompts import generator_prompt, repair_prompt
+from mendgym.drift.prompts import generator_prompt
 from mendgym.drift.proposal import Invalid, proposal_schema
 from mendgym.drift.reward import generator_rewards
+from mendgym.kinds.script.prompt import repair_prompt
 
 __all__ = [
     "Curriculum", "Invalid", "Lab", "Primitive", "generator_prompt", "generator_rewards", "proposal_schema", "register",

@@ -20,6 +20,7 @@ from mendgym.drift.proposal import NOT_PYTHON, Invalid, Proposal, parse_proposal
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.kinds.script.probe import Probe
 from mendgym.kinds.script.staging import BARE, SCRIPT
 from mendgym.kinds.script.users import STEPS, project_of
@@ -40,7 +41,7 @@ class Lab:
     """Thread-safe. It runs scripts in `grader`'s sandbox, so making tasks and grading them share the warm servers."""
 
     def __init__(
-        self, grader: Grader | None = None, *, suffix: bool = True, side: str = "script", changes: int = 1
+        self, grader: Grading | None = None, *, suffix: bool = True, side: str = "script", changes: int = 1
     ) -> None:
         """`side` says which of the two a proposal changes, and `changes` how many proposals a reply may hold.
 
@@ -52,7 +53,7 @@ class Lab:
         self.grader = grader or Grader(limits=Limits(timeout_s=30))
         self.side, self.changes, self._suffix = side, changes, suffix
         self._subjects: Once[Subject] = Once(256)
-        self._made: Probe | None = None
+        self._probe = Probe(self.grader, seed=0, looks_around=True)  # the seed keeps statements the same
         self._projects: dict[str, Project] = {}
 
     def __enter__(self) -> Self:
@@ -61,13 +62,6 @@ class Lab:
     def __exit__(self, *error: object) -> None:
         if self._owns_grader:
             self.grader.close()
-
-    @property
-    def _probe(self) -> Probe:
-        """A new one once the grader has been closed or the process has forked. Its seed keeps statements the same."""
-        if not self._made or self._made.executor is not self.grader.executor:
-            self._subjects, self._made = Once(256), Probe(self.grader.executor, seed=0, looks_around=True)
-        return self._made
 
     @cached_property
     def versions(self) -> Mapping[str, str]:
@@ -154,11 +148,11 @@ class Lab:
         def make() -> Subject:
             if "transformers" not in self.versions:
                 raise MissingExtraError.of("drift", "Running training scripts")
-            subject = Subject(script, project, probe)
+            subject = Subject(script, project, self._probe)
             _ = subject.fault  # once, however many threads wait
             return subject
 
-        project, probe = self._projects.get(set_up_as or script, BARE), self._probe
+        project = self._projects.get(set_up_as or script, BARE)
         return self._subjects.get((script, project), make, lambda subject: not subject.fault)
 
     def _breakage(self, subject: Subject, proposals: Sequence[Proposal]) -> Breakage | Invalid:

@@ -1,12 +1,12 @@
 """What a shell agent is told at the start."""
 
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.problem import Problem
 from mendgym.episodes.tools import ROOT
+from mendgym.kinds.problem import Problem
 from mendgym.patch.text import as_unicode
 
 _TEMPLATE = """\
-{job}
+{instruction}
 
 <issue>
 {issue}
@@ -38,12 +38,8 @@ REMINDERS = {
 
 
 def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> str:
-    job = "Fix this issue."
-    if problem.script:
-        job = f"`python {problem.script}` fails. Repair that script, so that it still does all that it was meant to."
-    if problem.project.runtime.steps:
-        job += " The command `short-run` runs it with its arguments, and ends its training after a few steps."
     notes = "\n".join([*problem.notes, notes])
     limits = {"timeout": settings.command_timeout, "turns": settings.turns}
     told = {"issue": problem.statement.strip(), "notes": notes.strip() and f"\n{notes.strip()}\n"}
-    return as_unicode(_TEMPLATE.format(job=job, root=ROOT, protocol=_PROTOCOLS[settings.protocol], **told, **limits))
+    rules = {"instruction": problem.instruction, "root": ROOT, "protocol": _PROTOCOLS[settings.protocol]}
+    return as_unicode(_TEMPLATE.format(**rules, **told, **limits))

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 
 from mendgym.drift import Lab, scripts
@@ -12,7 +11,7 @@ from mendgym.episodes.model import AgentSettings, Episode, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.episodes.shell import ShellEpisode
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
 
@@ -25,16 +24,9 @@ class EpisodeFactory:
     """Thread-safe."""
 
     def __init__(
-        self,
-        tasks: TaskStore,
-        grader: Grader,
-        settings: EpisodeSettings,
-        agent: AgentSettings,
-        side: str = "script",
-        changes: int = 1,
+        self, tasks: TaskStore, grader: Grading, lab: Lab, settings: EpisodeSettings, agent: AgentSettings
     ) -> None:
-        self.grader, self._agent = grader, agent
-        self.lab = Lab(grader if grader.run else replace(grader, run=True, baseline=""), side=side, changes=changes)
+        self.grader, self._lab, self._agent = grader, lab, agent
         self._tasks, self._ids, self._settings, self._payroll = tasks, list(tasks), settings, Payroll()
 
     def task(self, task_id: str) -> Task:
@@ -43,16 +35,16 @@ class EpisodeFactory:
         except DataError:
             raise RequestError(f"No task has the id {task_id!r}.") from None
 
-    def patching(self, task_id: str | None, rng: random.Random) -> Episode:
+    def replies(self, task_id: str | None, rng: random.Random) -> Episode:
         return ReplyEpisode(self._chosen(task_id, rng), self.grader, self._settings)
 
-    def working(self, task_id: str | None, rng: random.Random) -> Episode:
+    def shell(self, task_id: str | None, rng: random.Random) -> Episode:
         return ShellEpisode(self._chosen(task_id, rng), self.grader, self._agent)
 
     def breaking(self, task_id: str | None, rng: random.Random) -> Episode:
         if task_id is not None:
             raise RequestError('kind must be "repair" or "agent" to name an instance_id.')
-        return Breaking(Brief.of(*rng.choice(self._breakable), self.lab), self.lab, self._settings, self._payroll)
+        return Breaking(Brief.of(*rng.choice(self._breakable), self._lab), self._lab, self._settings, self._payroll)
 
     def _chosen(self, task_id: str | None, rng: random.Random) -> Task:
         if not self._ids:
@@ -66,7 +58,7 @@ class EpisodeFactory:
 
 
 KINDS: dict[str, Callable[[EpisodeFactory, str | None, random.Random], Episode]] = {
-    "repair": EpisodeFactory.patching,
-    "agent": EpisodeFactory.working,
+    "repair": EpisodeFactory.replies,
+    "agent": EpisodeFactory.shell,
     "drift": EpisodeFactory.breaking,
 }

@@ -1,24 +1,20 @@
 """What every episode offers to whoever drives it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from mendgym.kinds.model import PromptSettings
 from mendgym.policy.model import Completion, Message
-from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.verdict import Verdict
 
 PROTOCOLS = ("tools", "text")
 
 
 @dataclass(frozen=True, kw_only=True)
-class EpisodeSettings:
+class EpisodeSettings(PromptSettings):
     attempts: int = 1
-    prompt_tokens: int = 8_000
-    count_tokens: Callable[[str], int] = estimate_tokens
-    compact: bool = False
     memory: str = "full"
-    evidence: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +57,16 @@ class Step:
 
 
 class Episode(Protocol):
-    """Used once."""
+    """One game, played once and by one thread at a time."""
 
-    def start(self) -> Step: ...
+    def start(self) -> Step:
+        """Give the first prompt. Raises `DataError` if the task cannot be played."""
 
-    def step(self, completion: Completion) -> Step: ...
+    def step(self, completion: Completion) -> Step:
+        """Take the model's reply, and give feedback or the end. Call it until the step is `done`.
+
+        Whatever the model gets wrong is feedback or a reward. If grading fails, the episode ends with no reward.
+        """
 
     def close(self) -> None:
         """Release what it holds, if it is left before its end."""

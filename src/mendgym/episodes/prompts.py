@@ -4,14 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from mendgym import drift
-from mendgym.drift.origin import Origin
 from mendgym.episodes.agent_prompt import agent_prompt
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.problem import from_task
 from mendgym.errors import DataError
-from mendgym.kinds import check_type
-from mendgym.kinds.repository.prompt import repair_prompt
+from mendgym.kinds import problem_of, task_kind
 from mendgym.patch.text import as_unicode
 from mendgym.similarity.gold import prepare_gold
 from mendgym.sources.rows import Source
@@ -31,13 +27,12 @@ def warn_of_a_single_reply() -> None:
     logging.getLogger("mendgym.notices").warning(_ONLY_ONE_REPLY)
 
 
-def prompt_for(task: Task, settings: EpisodeSettings, *, hint: bool = False) -> str:
-    """`compact`, `evidence` and `hint` apply to drift tasks, and the budget to the others."""
-    if check_type(task.runtime).script:
-        if settings.attempts == 1 and Origin.of(task).needs_several_turns:
-            warn_of_a_single_reply()
-        return drift.repair_prompt(task, hint=hint, compact=settings.compact, evidence=settings.evidence)
-    return repair_prompt(task, max_tokens=settings.prompt_tokens, count_tokens=settings.count_tokens)
+def prompt_for(task: Task, settings: EpisodeSettings) -> str:
+    """The first prompt of an episode by whole replies. Raises `ValueError` if the budget is too small."""
+    kind = task_kind(task.runtime)
+    if settings.attempts == 1 and kind.needs_several_turns(task):
+        warn_of_a_single_reply()
+    return kind.prompt(task, settings)
 
 
 def prompted_tasks(
@@ -56,7 +51,7 @@ def prompted_tasks(
         prepare_gold(task)
         try:
             settings = EpisodeSettings(attempts=attempts, prompt_tokens=max_tokens, compact=compact, evidence=evidence)
-            prompt = agent_prompt(from_task(task), agent) if agent else prompt_for(task, settings)
+            prompt = agent_prompt(problem_of(task), agent) if agent else prompt_for(task, settings)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error
         yield task, as_unicode(prompt)

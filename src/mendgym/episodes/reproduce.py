@@ -6,17 +6,18 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from mendgym.episodes.attempt import CUT_OFF, Attempt
-from mendgym.episodes.located_prompt import literal, located_prompt
-from mendgym.episodes.memory import Exchange, feedback, patch_exchange, shown_message
+from mendgym.episodes.attempt import CUT_OFF
 from mendgym.episodes.survey import Survey
-from mendgym.episodes.visible import Checklist, Expectation
-from mendgym.grade.grader import Grader
+from mendgym.episodes.visible import Checklist
+from mendgym.grade.model import Grading
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError, clip
 from mendgym.patch.paths import parents
 from mendgym.policy.model import Completion, Message
+from mendgym.prompts.attempts import Attempt, Expectation
 from mendgym.prompts.excerpts import Span
+from mendgym.prompts.located import literal
+from mendgym.prompts.memory import Exchange, feedback, patch_exchange, shown_message
 from mendgym.prompts.passages import passages_of
 from mendgym.sandbox.model import File
 from mendgym.toolchains import toolchain_for
@@ -51,7 +52,7 @@ class _Trial(NamedTuple):
 
 
 class TestWriter:
-    def __init__(self, survey: Survey, grader: Grader) -> None:
+    def __init__(self, survey: Survey, grader: Grading) -> None:
         self._survey, self._grader, self._project = survey, grader, survey.problem.project
         # Beside the most related tests, so that their fixtures and settings apply.
         folder = survey.related[0].rpartition("/")[0] if survey.related else ""
@@ -76,7 +77,7 @@ class TestWriter:
         template = _TEMPLATE.replace("{runner}", self._project.runtime.runner).replace("{path}", literal(self._path))
         problem, sources, related = self._survey.problem, self._survey.sources, self._survey.related[:1]
         wanted = [span for path in related for span in _needed_by(problem.tree, path)]
-        return located_prompt(problem, template, sources, [*sources[:2], *related], earlier, budget, wanted)
+        return self._survey.located.prompt(template, [*sources[:2], *related], earlier, budget, wanted)
 
     def consider(self, completion: Completion) -> tuple[bool, str]:
         """Run a reply's tests on the unpatched tree. Returns whether they were taken, and what the model is told."""

@@ -1,14 +1,17 @@
-"""Repair through a shell, over many turns. Every trainer and the solver drive this one episode."""
+"""Repair through a shell, over many turns. Every trainer and the solver drive these same rules."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mendgym.episodes.actions import actions_in
 from mendgym.episodes.agent_prompt import REMINDERS, agent_prompt
 from mendgym.episodes.model import AgentSettings, Step
-from mendgym.episodes.problem import Problem, from_task
 from mendgym.episodes.tools import Toolbox
-from mendgym.grade.grader import Grader, fault_verdict
+from mendgym.grade.blame import fault_verdict
+from mendgym.grade.model import Grading
+from mendgym.kinds import problem_of
+from mendgym.kinds.problem import Problem
 from mendgym.patch.model import PatchError
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, Message, text_of, user_prompt
@@ -24,25 +27,29 @@ _IDLE_TURNS = 3  # in a row, after which the model is taken to be done
 _WARNING_TURNS = 3
 
 
-class ShellEpisode:
-    """A `Task`'s tree is graded at the end, however that comes. A `Problem`'s is left open, for its driver to read."""
+class ShellSession(ABC):
+    """The turns of an agent in a workspace, which opens when it is first needed."""
 
-    def __init__(self, subject: Task | Problem, grader: Grader, settings: AgentSettings, notes: str = "") -> None:
-        self._subject, self._grader, self.settings, self._notes = subject, grader, settings, notes
+    def __init__(self, name: str, grader: Grading, settings: AgentSettings) -> None:
+        self._name, self._grader, self.settings = name, grader, settings
         self._tools = Toolbox(self.workspace, settings)
         self._workspace: Workspace | None = None
-        self._verdict: Verdict | None = None
+        self._is_stopped = False
         self._tokens = self._idle = self.turns = 0
 
+    @abstractmethod
+    def _prompt(self) -> str: ...
+
+    @abstractmethod
+    def _open_workspace(self) -> Workspace: ...
+
+    @abstractmethod
+    def _on_failure(self, error: Exception) -> str:
+        """Handle a failure that is not the model's. Returns what the model is told, or raises."""
+
     def workspace(self) -> Workspace:
-        """It opens when it is first needed."""
-        subject, grader = self._subject, self._grader
-        if not self._workspace and isinstance(subject, Task):
-            self._workspace = grader.workspace(subject)
-        elif not self._workspace and isinstance(subject, Problem):
-            environment = grader.check_for(subject.project.runtime).environment(subject.project)
-            self._workspace = Workspace(subject.project, environment, grader.executor)
-        assert self._workspace
+        if not self._workspace:
+            self._workspace = self._open_workspace()
         return self._workspace
 
     @property
@@ -53,14 +60,12 @@ class ShellEpisode:
             "out_of_turns": self.turns >= self.settings.turns,
             "out_of_tokens": self._tokens >= self.settings.episode_tokens,
             "idle": self._idle >= _IDLE_TURNS,
-            "stopped": self._verdict,
+            "stopped": self._is_stopped,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
     def start(self) -> Step:
-        subject = self._subject
-        problem = from_task(self._grader.prepared(subject)) if isinstance(subject, Task) else subject
-        prompt = agent_prompt(problem, self.settings, self._notes)
+        prompt = self._prompt()
         self._tokens = estimate_tokens(prompt)
         return replace(self._step(), prompt=user_prompt(prompt))
 
@@ -73,19 +78,7 @@ class ShellEpisode:
             told[-1] += f"\n[turns left: {left}]"
         messages = _exchange(completion, told)
         self._tokens += sum(estimate_tokens(text_of(message)) for message in messages)
-        step = replace(self._step(), feedback="\n\n".join(told), messages=messages)
-        if not (self.ending and isinstance(self._subject, Task)):
-            return step
-        verdict = self.finish()
-        return replace(step, outcome=verdict.outcome, reward=verdict.reward, verdict=verdict)
-
-    def finish(self) -> Verdict:
-        """Grade the tree as it stands, and close it."""
-        assert isinstance(self._subject, Task), "a Problem has nothing to be graded by"
-        if not self._verdict:
-            self._verdict = self._workspace.grade() if self._workspace else self._grader.grade(self._subject, "")
-        self.close()
-        return self._verdict
+        return replace(self._step(), feedback="\n\n".join(told), messages=messages)
 
     def close(self) -> None:
         if self._workspace:
@@ -93,7 +86,7 @@ class ShellEpisode:
 
     def _step(self) -> Step:
         left = self.settings.turns - self.turns
-        return Step(instance_id=self._subject.id, role="repair", attempts_left=left, done=bool(self.ending))
+        return Step(instance_id=self._name, role="repair", attempts_left=left, done=bool(self.ending))
 
     def _answer(self, completion: Completion) -> list[str]:
         """What the model is told: a text for each native call, and otherwise at least one."""
@@ -109,14 +102,60 @@ class ShellEpisode:
         except PatchError as error:
             return [f"Nothing was done. {error}"]
         except Exception as error:  # a trainer would show it to the model, and train on the episode
-            return [self._failed(error)] * answers
+            return [self._on_failure(error)] * answers
 
-    def _failed(self, error: Exception) -> str:
+
+class ShellEpisode(ShellSession):
+    """A task's tree is graded at the end, however that comes."""
+
+    def __init__(self, task: Task, grader: Grading, settings: AgentSettings) -> None:
+        super().__init__(task.id, grader, settings)
+        self._task = task
+        self._verdict: Verdict | None = None
+
+    def step(self, completion: Completion) -> Step:
+        was_over = self.ending
+        step = super().step(completion)
+        if was_over or not step.done:
+            return step
+        verdict = self.finish()
+        return replace(step, outcome=verdict.outcome, reward=verdict.reward, verdict=verdict)
+
+    def finish(self) -> Verdict:
+        """Grade the tree as it stands, and close it."""
+        if not self._verdict:
+            self._verdict = self._workspace.grade() if self._workspace else self._grader.grade(self._task, "")
+        self._is_stopped = True
+        self.close()
+        return self._verdict
+
+    def _prompt(self) -> str:
+        return agent_prompt(problem_of(self._grader.settings.prepared(self._task)), self.settings)
+
+    def _open_workspace(self) -> Workspace:
+        return self._grader.workspace(self._task)
+
+    def _on_failure(self, error: Exception) -> str:
         """The error's own words may quote the task, so the model never sees them."""
-        if isinstance(self._subject, Problem):
-            raise error
-        self._verdict = fault_verdict(self._subject, error)
+        self._verdict, self._is_stopped = fault_verdict(self._task, error), True
         return _BROKEN
+
+
+class UngradedShellEpisode(ShellSession):
+    """A problem's tree is left open at the end, for the driver to read. `notes` are added to the prompt."""
+
+    def __init__(self, problem: Problem, grader: Grading, settings: AgentSettings, notes: str = "") -> None:
+        super().__init__(problem.id, grader, settings)
+        self._problem, self._notes = problem, notes
+
+    def _prompt(self) -> str:
+        return agent_prompt(self._problem, self.settings, self._notes)
+
+    def _open_workspace(self) -> Workspace:
+        return self._grader.ungraded_workspace(self._problem.project)
+
+    def _on_failure(self, error: Exception) -> str:
+        raise error
 
 
 def _exchange(completion: Completion, told: Sequence[str]) -> list[Message]:

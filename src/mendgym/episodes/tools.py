@@ -95,11 +95,11 @@ class Toolbox:
 
     def _apply(self, patch: Patch, places: Mapping[str, str]) -> str:
         """`places` says where each path of the patch is."""
-        shell = self.workspace().shell
-        found = shell.read(places.values())
+        workspace = self.workspace()
+        found = workspace.read(places.values())
         files, repairs = apply_patch({name: found[place] for name, place in places.items() if place in found}, patch)
         changes = {places.get(name, name): text for name, text in Applied(files, repairs).changes.items()}
-        if refusal := shell.write(changes):
+        if refusal := workspace.write(changes):
             raise PatchError(Refusal.DOES_NOT_APPLY, refusal)
         broken = Reading(files).code(lambda path: True).syntax_error
         return f"Changed {', '.join(changes) or 'nothing'}." + (

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
-from typing import NamedTuple
 
-from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
+from mendgym.kinds.problem import Problem
 from mendgym.kinds.timing import limit_after
+from mendgym.prompts.attempts import Expectation, Finding
+from mendgym.prompts.memory import shown_code
 from mendgym.sandbox.model import File
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.evidence import Evidence
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Result
@@ -19,31 +18,7 @@ from mendgym.verdict import Result
 _OUTPUT_CHARS = 3_000
 
 
-class Expectation(StrEnum):
-    FAIL_TO_PASS = "fail-to-pass"
-    PASS_TO_PASS = "pass-to-pass"
-    PASS_TO_FAIL = "pass-to-fail"
-
-
 _EXPECTED_OF = {"passed": Expectation.PASS_TO_PASS} | dict.fromkeys(("failed", "error"), Expectation.FAIL_TO_PASS)
-
-
-class Finding(NamedTuple):
-    """What one test did with a patch."""
-
-    expected: Expectation
-    result: Result
-    generated: bool
-    evidence: Evidence = Evidence()
-    reached: tuple[int, ...] = ()
-    """For a script: more the further it got."""
-    is_further: bool = False
-    """Than without a patch."""
-
-    @property
-    def holds(self) -> bool:
-        # A test that no longer even loads has not shown that the wrong behaviour is gone.
-        return self.result.status in (("failed", "error") if self.expected is Expectation.PASS_TO_FAIL else ("passed",))
 
 
 @dataclass(frozen=True)
@@ -57,8 +32,15 @@ class Checklist:
     today: str = ""  # how generated tests fail without a patch
     reached: tuple[int, ...] = ()  # by a script, without a patch
 
-    def run(self, grader: Grader, changes: Sequence[File] = ()) -> SuiteRun:
-        return grader.check_for(self.suite.project.runtime).run_visible(self.suite, changes, self.argv)
+    def run(self, grader: Grading, changes: Sequence[File] = ()) -> SuiteRun:
+        return grader.run_suite(self.suite, changes, self.argv)
+
+    def as_reproduction(self) -> str:
+        """Generated tests, and what they print today, for a prompt."""
+        path, code, _ = self.suite.tests[0]
+        listing = f"```python\n{shown_code(code or '')}```"
+        shown = f"These tests, in {path}, were written to reproduce the issue:\n{listing}\n"
+        return shown + (self.today and f"Today they give:\n{self.today}\n")
 
     def findings(self, run: SuiteRun) -> list[Finding]:
         results = {test: run.result_of(test) for test in self.expected}
@@ -72,20 +54,21 @@ class Checklist:
         return [Finding(wanted, results[test], *about) for test, wanted in self.expected.items()]
 
 
-def own_checklist(problem: Problem, grader: Grader) -> tuple[Checklist, list[Result], Evidence]:
-    """The user's command, and what of it fails today. That must come to pass, and the rest must keep passing."""
-    runtime = problem.own_tests or problem.project.runtime
-    suite = Suite(replace(problem.project, runtime=runtime), runtime.targets, old_python=problem.old_python)
-    checklist = Checklist(replace(suite, may_drop_packages=bool(problem.statement)), {}, problem.command)
+def own_checklist(problem: Problem, suite: Suite, grader: Grading) -> tuple[Checklist, Problem]:
+    """Run the problem's own suite. What fails today must come to pass, and the rest must keep passing.
+
+    Returns that checklist, and the problem with what failed.
+    """
+    checklist = Checklist(suite, {}, problem.command)
     run = checklist.run(grader)
     if not run.results:
         raise DataError(f"The test command runs no test on the unpatched tree. {run.fault}\n{run.output[-1_000:]}")
     expected = {r.id: _EXPECTED_OF[r.status] for r in run.results.values() if r.status in _EXPECTED_OF}
     failing = [run.results[test] for test, wanted in expected.items() if wanted is Expectation.FAIL_TO_PASS]
-    return replace(checklist, expected=expected, reached=run.reached), failing, run.evidence
+    return replace(checklist, expected=expected, reached=run.reached), problem.with_failures(failing, run)
 
 
-def passing_checklist(project: Project, paths: Sequence[str], grader: Grader) -> Checklist:
+def passing_checklist(project: Project, paths: Sequence[str], grader: Grading) -> Checklist:
     """The tests of these files that pass now must keep passing."""
     checklist = Checklist(Suite(project, toolchain_for(project.runtime).targets(project.runtime, paths)), {})
     run = checklist.run(grader)

@@ -1,18 +1,22 @@
-"""What decides a reward. The flags, the adapters' keywords, TOML files and `Grader` all fill in this type."""
+"""What decides a reward.
+
+The flags, the adapters' keywords, TOML files and `Grader`'s arguments all fill in `Settings`. It is frozen, plain data,
+so it can be sent to a grader in another process.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from mendgym.defaults import is_given
 from mendgym.grade.baselines import BASELINES
-from mendgym.kinds.model import DEFAULT_RULES
+from mendgym.kinds.judge import DEFAULT_RULES
 from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
 from mendgym.sandbox.model import Limits
 from mendgym.shaping import Shaping
 from mendgym.task import RULES, Task
-from mendgym.toolchains.choices import read_settings, with_choices
+from mendgym.toolchains.choices import Choices, with_build
 
 
 class Option(NamedTuple):
@@ -41,7 +45,7 @@ REWARD_OPTIONS = {
 }
 ENVIRONMENT_OPTIONS = {
     "build": Option("build", "make each task's environment, as of its commit"),
-    "settings": Option("settings", "your own choices for the tasks' environments", "FILE.toml"),
+    "settings": Option("choices.path", "your own choices for the tasks' environments", "FILE.toml"),
 }
 SANDBOX_OPTIONS = {
     "sandbox": Option("sandbox", "what isolates a run", choices=(*SANDBOXES,)),
@@ -56,9 +60,10 @@ SANDBOX_OPTIONS = {
     "processes": Option("limits.processes", "for each run"),
 }
 OPTIONS = REWARD_OPTIONS | ENVIRONMENT_OPTIONS | SANDBOX_OPTIONS
+_PARTS = {"limits": Limits, "shaping": Shaping, "choices": Choices}
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Settings(SandboxSettings):
     rules: str = DEFAULT_RULES
     """Or "swe-bench", which also lets expected failures and some skips pass. If given, they outrank the task's."""
@@ -73,8 +78,12 @@ class Settings(SandboxSettings):
     """Run the other tests even if no target test passes, though they cannot change the reward."""
     build: bool = False
     """Make each task's environment, as of its commit."""
-    settings: str = ""
-    """A TOML file with choices for the tasks' environments."""
+    choices: Choices = field(default_factory=Choices)
+    """For the tasks' environments, from the `--settings` file."""
+    tests_alone: bool = False
+    """Pay nothing for the similarity of a patch that does not resolve its task."""
+    max_runs: int = 0
+    """How many runs may be under way at a time, or 0 for no limit. It changes no reward."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,23 +94,32 @@ class Settings(SandboxSettings):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
         if self.build and (self.python or self.sandbox in CONTAINERS):
             raise ValueError("--build makes environments on this machine, so it takes neither --python nor a container")
-        if self.settings:
-            read_settings(self.settings)
 
     def prepared(self, task: Task) -> Task:
-        """The task with these choices for its environment."""
-        return with_choices(task, build=self.build, settings=self.settings)
+        """The task with the user's choices for its environment. Raises `DataError` if they cannot be met."""
+        return self.choices.apply(with_build(task) if self.build else task)
+
+    def to_json(self) -> dict[str, Any]:
+        """As JSON values. A default that a task may outrank is left out, so that it stays one in the copy."""
+        return _given_fields(self)
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        """Read what `to_json` gave."""
+        parts = {name: kind(**values.get(name, {})) for name, kind in _PARTS.items()}
+        return cls(**{**values, **parts})
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """Raises `TypeError` at a name that is not in `OPTIONS`, and `ValueError` at a bad value."""
-        groups: dict[str, dict[str, Any]] = {"": {}, "limits": {}, "shaping": {}}
+        values: dict[str, Any] = {name: {} for name in _PARTS}
         for name, value in options.items():
             if name not in OPTIONS:
                 raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(OPTIONS)}")
-            group, _, key = OPTIONS[name].place.rpartition(".")
-            groups[group][key] = value
-        return cls(**groups[""], limits=Limits(**groups["limits"]), shaping=Shaping(**groups["shaping"]))
+            part, _, key = OPTIONS[name].place.rpartition(".")
+            (values[part] if part else values)[key] = value
+        values["choices"] = vars(Choices.read(options.get("settings", "")))
+        return cls.from_json(values)
 
     def resume_key(self) -> str:
         """Stored scores hold a hash of this text. A new setting may add to it only where it is not at its default."""
@@ -116,7 +134,7 @@ class Settings(SandboxSettings):
             f"disk_mb={limits.disk_mb}, output_bytes={limits.output_bytes}), rules={self.rules!r}, shaping={shaping}, "
             f"strict={self.strict})"
         )
-        chosen = read_settings(self.settings) if self.settings else None
+        chosen = self.choices.tables
         newer: dict[str, object] = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
         if self.run:
             newer["given"] = self._given_as_the_default()
@@ -132,3 +150,8 @@ class Settings(SandboxSettings):
         if is_given(self.rules) and self.rules == DEFAULT_RULES:
             names.append("rules")
         return names
+
+
+def _given_fields(record: object) -> dict[str, Any]:
+    given = {name: value for name, value in vars(record).items() if is_given(value)}
+    return {name: _given_fields(value) if is_dataclass(value) else value for name, value in given.items()}

@@ -8,7 +8,8 @@ from typing import Any
 from mendgym.episodes.model import AgentSettings
 from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
-from mendgym.grade.settings import OPTIONS
+from mendgym.grade.model import Grading
+from mendgym.grade.settings import OPTIONS, Settings
 from mendgym.sources.clones import Clones
 from mendgym.sources.taskfile import task_from_row, with_clone
 from mendgym.task import Task
@@ -17,14 +18,14 @@ from mendgym.verdict import Outcome, Verdict, was_applied
 _PARTS = ("content", "location", "focus", "style", "fixed", "kept")
 
 
-def shared_grader(options: Mapping[str, Any]) -> Grader:
+def shared_grader(options: Mapping[str, Any]) -> Grading:
     """One for each process and set of options, so that its sandboxes stay warm. They are `mendgym score`'s flags."""
     mounts = options.get("mount", ())
     given = {"run": False, **options, "mount": (mounts,) if isinstance(mounts, str) else tuple(mounts)}
     return _grader(tuple(sorted(given.items())))
 
 
-def agent_setup(options: Mapping[str, Any]) -> tuple[Grader, AgentSettings]:
+def agent_setup(options: Mapping[str, Any]) -> tuple[Grading, AgentSettings]:
     """From the reward's settings and an agent's, side by side. The tests are run unless `run` says otherwise."""
     own = {name: value for name, value in options.items() if name in vars(AgentSettings())}
     return shared_grader({"run": True} | {name: options[name] for name in options.keys() - own}), AgentSettings(**own)
@@ -38,8 +39,8 @@ def refuse_misplaced(keywords: Iterable[str], place: str) -> None:
 
 
 @cache
-def _grader(options: tuple[tuple[str, Any], ...]) -> Grader:
-    return Grader.from_options(dict(options))
+def _grader(options: tuple[tuple[str, Any], ...]) -> Grading:
+    return Grader.of(Settings.from_options(dict(options)))
 
 
 @lru_cache(maxsize=64)

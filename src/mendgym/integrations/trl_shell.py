@@ -4,7 +4,7 @@ import asyncio
 
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.shell import ShellEpisode
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.integrations.scoring import read_task
 from mendgym.policy.model import Completion
 
@@ -12,7 +12,7 @@ from mendgym.policy.model import Completion
 class Shell:
     """The tools are async so that a batch's commands run side by side. Each call counts as a turn."""
 
-    def __init__(self, grader: Grader, settings: AgentSettings) -> None:
+    def __init__(self, grader: Grading, settings: AgentSettings) -> None:
         self._grader, self._settings = grader, settings
         self._in_order = asyncio.Lock()  # TRL starts the calls of one reply together
         self.episode: ShellEpisode | None = None

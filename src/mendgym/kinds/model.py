@@ -1,69 +1,80 @@
-"""What a check is asked, and what it finds."""
+"""What a kind of task must offer."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
 
-from mendgym.defaults import DefaultStr
-from mendgym.patch.change import FileChange
+from mendgym.kinds.judge import CheckResult, Judge, JudgeSettings
+from mendgym.kinds.problem import Problem
+from mendgym.policy.model import Message
+from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import Environment, File, SandboxError
+from mendgym.shaping import Shaping
+from mendgym.similarity.reading import Reading
 from mendgym.task import Task
-from mendgym.toolchains.model import Project, Suite
-from mendgym.toolchains.results import SuiteRun
-from mendgym.verdict import Outcome, Result
+from mendgym.verdict import Outcome, Verdict
 
-REMEMBERED_RUNS = 2_048
-DEFAULT_RULES = DefaultStr("strict")
+Prompt = Sequence[Message]
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckResult:
-    outcome: Outcome
-    detail: str
-    fixed: float = 0.0
-    kept: float = 0.0
-    results: tuple[Result, ...] = ()
-    violations: tuple[str, ...] = ()
-    output: str = ""
-    audit: str = ""
-    suspicions: tuple[str, ...] = ()
+class PromptSettings:
+    """A kind ignores those that mean nothing for it."""
+
+    prompt_tokens: int = 8_000
+    count_tokens: Callable[[str], int] = estimate_tokens
+    compact: bool = False
+    """Show only the lines around the failure, for a small model."""
+    evidence: bool = True
+    """Show what the failing process revealed of the names that really exist."""
+    hint: bool = False
+    """Name the fault's category."""
 
 
-def cheated(violations: tuple[str, ...]) -> CheckResult:
-    detail = f"Not allowed: {'; '.join(violations[:5])}."
-    return CheckResult(outcome=Outcome.CHEATED, detail=detail, violations=violations)
+class TaskKind(ABC):
+    """The rules of one kind of task. It keeps no state and runs no code: its `Judge` does both."""
 
+    why_not_exportable = ""
+    """Why another harness cannot judge such a task by running its listed tests. Empty if one can."""
 
-class CheckSettings(NamedTuple):
-    rules: str = DEFAULT_RULES
-    all_tests: bool = False
+    @abstractmethod
+    def problem(self, task: Task) -> Problem:
+        """What a model may see of the task. It must hold nothing of the gold patch or the hidden tests."""
 
+    @abstractmethod
+    def prompt(self, task: Task, settings: PromptSettings) -> str:
+        """The message that asks for a whole repair in one reply. Raises `ValueError` if the budget is too small."""
 
-class GoldFailsError(SandboxError):
-    """The gold patch does not pass here, so nothing can be said of any other."""
+    @abstractmethod
+    def open_judge(self, executor: Executor, settings: JudgeSettings) -> Judge:
+        """A grader calls this once, and keeps the judge for all tasks of this kind."""
 
-    def __init__(self, message: str, results: tuple[Result, ...] = ()) -> None:
-        super().__init__(message)
-        self.results = results
+    def reward(self, task: Task, changes: Reading, verdict: Verdict, result: CheckResult, shaping: Shaping) -> float:
+        """The reward of changes that were run. `verdict` has their final outcome, and what similarity alone pays."""
+        similarity_reward = verdict.reward or 0.0
+        if verdict.outcome is Outcome.CHEATED:
+            return shaping.cheating_reward
+        if verdict.outcome is Outcome.SYNTAX_ERROR:
+            return similarity_reward
+        if verdict.outcome is Outcome.RESOLVED:
+            return shaping.resolved_reward(verdict.similarity, len(verdict.repairs))
+        return shaping.unresolved_reward(similarity_reward, progress=result.fixed * result.kept)
 
+    def needs_several_turns(self, task: Task) -> bool:
+        """Whether the statement shows only the first of several faults."""
+        return False
 
-class Check(Protocol):
-    """Thread-safe."""
+    def gold_reply(self, task: Task, settings: PromptSettings) -> str:
+        """The gold patch, written as a model should write it in answer to `prompt`."""
+        fence = "````" if "```" in task.gold else "```"
+        patch = task.gold.removesuffix("\n")
+        return f"{fence}diff\n{patch}\n{fence}"
 
-    script: str
-    """The one file that may be changed, if the check is of a script."""
+    def demonstration(
+        self, task: Task, settings: PromptSettings, prompt: Prompt, next_prompt: Callable[[str], Prompt | None]
+    ) -> Iterator[tuple[Prompt, str]]:
+        """Prompts with their right replies, for supervised training, starting from the task's first `prompt`.
 
-    def __init__(self, executor: Executor, settings: CheckSettings) -> None: ...
-
-    def require_fit(self, task: Task) -> None:
-        """Raises `DataError` if no change to the task could be judged."""
-
-    def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
-        """Raises `MendgymError` if a failure is not the changes' fault. `may_well_pass` sways only the speed."""
-
-    def environment(self, project: Project) -> Environment:
-        """Where the project's code runs, with nothing of a fix or its tests."""
-
-    def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
-        """What can be learned without the gold and the hidden tests. `argv` is run in place of the suite's runner."""
+        `next_prompt` tries a reply, and gives the prompt that would follow, or None if nothing more is wrong.
+        """
+        yield prompt, self.gold_reply(task, settings)

@@ -88,6 +88,12 @@ def require_clone(task: Task) -> None:
         raise MissingCloneError(f"task {task.id}: its clone {task.missing_clone} is not there. {advice}")
 
 
+def require_targets(task: Task, suite: Suite) -> None:
+    """Raises `DataError` if the runner must be told which tests to run, and the task does not say."""
+    if toolchain_for(suite.project.runtime).picks_tests and not suite.targets:
+        raise DataError(f"task {task.id}: neither its test ids nor its test patch name a test module to run.")
+
+
 def _absent_lfs_files(task: Task) -> Iterator[str]:
     """The files that a run with the gold patch may read, and whose Git LFS contents the clone lacks."""
     plan, commit = plan_for(task), (task.clone, task.base_commit)

@@ -11,7 +11,7 @@ from itertools import chain, islice, tee
 from typing import Any, NamedTuple, TypeVar
 
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
 from mendgym.runs.parallel import ordered_map
@@ -71,7 +71,7 @@ def read_score_rows(source: Source, read: Callable[[ScoreRow], Read]) -> Iterato
 def score_replies(
     tasks: TaskStore,
     replies: Iterable[Reply],
-    grader: Grader,
+    grader: Grading,
     output: Output | None,
     workers: int,
     cluster: Cluster | None = None,
@@ -81,7 +81,7 @@ def score_replies(
     An output never holds two versions of the reward. Rather than add to another version's rows, it sets them aside,
     and scores every reply again. Raises `SandboxError` before any new row if the tests cannot be run at all.
     """
-    stream, settings = iter(replies), grader.resume_key()
+    stream, settings = iter(replies), grader.settings.resume_key()
     if not output:
         yield from _scored(tasks, stream, grader, workers, cluster)
         return
@@ -114,9 +114,9 @@ def _has_every_reply(
 
 
 def _scored(
-    tasks: TaskStore, stream: Iterator[Reply], grader: Grader, workers: int, cluster: Cluster | None
+    tasks: TaskStore, stream: Iterator[Reply], grader: Grading, workers: int, cluster: Cluster | None
 ) -> Generator[ScoreRow, None, None]:
-    runs_tests = grader.run
+    runs_tests = grader.settings.run
     batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
     if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
@@ -178,10 +178,10 @@ def _batches(tasks: TaskStore, replies: Iterator[Reply], size: int) -> Iterator[
         yield batch
 
 
-def _score_batch(grader: Grader, batch: _Batch) -> list[ScoreRow]:
-    settings, rows = grader.resume_key(), []
-    if grader.run:
-        grader.executor.require_working()
+def _score_batch(grader: Grading, batch: _Batch) -> list[ScoreRow]:
+    settings, rows = grader.settings.resume_key(), []
+    if grader.settings.run:
+        grader.require_sandbox()
     for reply in batch.replies:
         task = None if reply.problem else unpack(batch.tasks[reply.task_id])
         verdict = unscored(Outcome.BAD_INPUT, reply.problem)
@@ -198,7 +198,7 @@ def _score_batch(grader: Grader, batch: _Batch) -> list[ScoreRow]:
                 "repo": task.repo if task else "",
                 "gold": task.gold[:_KEPT_CHARS] if task else "",
                 "reply": "" if verdict.patch else reply.text[-_KEPT_CHARS:],
-                "run": grader.run,
+                "run": grader.settings.run,
                 "inputs": _inputs(task, reply) if task else "",
                 "key": _key(reply, settings),
             }

@@ -5,8 +5,9 @@ import subprocess
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, fields
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 from mendgym.encoding import decode
 from mendgym.sandbox.bubblewrap import Bubblewrap
@@ -32,7 +33,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class SandboxSettings:
     sandbox: str = field(default="bubblewrap", metadata={"alias": "kind"})  # as a TOML table names it
     """Or "docker", "podman", "unisolated"."""
@@ -46,18 +47,34 @@ class SandboxSettings:
     def __post_init__(self) -> None:
         if self.sandbox not in SANDBOXES:
             raise ValueError(f"unknown sandbox {self.sandbox!r}; choose from {', '.join(SANDBOXES)}")
+        object.__setattr__(self, "mounts", tuple(self.mounts))
+
+
+Found = TypeVar("Found", covariant=True)
+
+
+class Job(Protocol[Found]):
+    """Work that needs a sandbox. It is a frozen record of plain data, so it can be sent to wherever the sandbox is."""
+
+    def run(self, executor: "Executor") -> Found: ...
+
+
+class JobRunner(Protocol):
+    """An `Executor`, or a grader that has one."""
+
+    def execute(self, job: Job[Found]) -> Found:
+        """Return what the job returns, and raise what it raises."""
 
 
 class Executor:
-    """Thread-safe. The sandbox opens for the first run."""
+    """Thread-safe. The sandbox opens for the first run. Runs beyond `max_runs` wait their turn, unless it is 0."""
 
-    def __init__(self, settings: SandboxSettings) -> None:
-        self.settings = SandboxSettings(**{key.name: getattr(settings, key.name) for key in fields(SandboxSettings)})
+    def __init__(self, settings: SandboxSettings, max_runs: int = 0) -> None:
+        self.settings = settings
         self._sandbox: Sandbox | None = None
         self._opening, self._is_closed = threading.Lock(), False
         self._works = False
-        self.slots: AbstractContextManager[object] = nullcontext()
-        """Held for each run. A semaphore here caps the runs at a time."""
+        self._slots = threading.BoundedSemaphore(max_runs) if max_runs else nullcontext()
 
     @property
     def sandbox(self) -> Sandbox:
@@ -77,13 +94,16 @@ class Executor:
         Raises `SandboxError` if the sandbox fails twice, and `OutageError` if its files are taken from the cache.
         """
         run = Run(**vars(environment), argv=argv, stdin=stdin, limits=limits or self.settings.limits)
-        with self.slots:
+        with self._slots:
             try:
                 if not (result := self._while_stored(run)).is_doubtful:
                     return result
             except SandboxError:
                 self.sandbox.retire_idle()
             return self._while_stored(run)
+
+    def execute(self, job: Job[Found]) -> Found:
+        return job.run(self)
 
     def require_working(self) -> None:
         """Raises `SandboxError`, with the remedy, if nothing at all can be run. Once it has passed, it is free."""

@@ -2,7 +2,6 @@
 
 import logging
 import random
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -125,8 +124,6 @@ def _log_fault(verdict: Verdict | None) -> None:
 
 
 def create_app(factory: EpisodeFactory, workers: int, max_episodes: int) -> Any:
-    # Only what runs code waits its turn, so that hung patches hold up nothing else.
-    factory.grader.executor.slots = factory.lab.grader.executor.slots = threading.BoundedSemaphore(workers)
     environment = partial(MendEnvironment, factory)
     app = create_fastapi_app(environment, ReplyAction, TurnObservation, max_episodes, env_name="mendgym")
 

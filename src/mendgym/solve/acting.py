@@ -1,22 +1,19 @@
 """Drive a shell episode with a model."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.memory import patch_exchanges, recall, reproduction
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.replies import ReplyEpisode
-from mendgym.episodes.shell import ShellEpisode
+from mendgym.episodes.shell import ShellSession, UngradedShellEpisode
 from mendgym.episodes.tools import SCHEMAS
-from mendgym.grade.grader import Grader
-from mendgym.patch.change import FileChange
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.grade.model import Grading
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import Message
+from mendgym.prompts.attempts import Attempt
 from mendgym.prompts.excerpts import estimate_tokens, fit_text
-from mendgym.similarity.litter import litter_in
+from mendgym.prompts.memory import patch_exchanges, recall
 from mendgym.solve.asking import Asker
 from mendgym.solve.conversation import within
 
@@ -31,7 +28,7 @@ class Played(NamedTuple):
     """If not, the run's tokens ran out first."""
 
 
-def play(episode: ShellEpisode, asker: Asker, temperature: float) -> Played:
+def play(episode: ShellSession, asker: Asker, temperature: float) -> Played:
     """Each turn is logged. A resumed run does the logged turns again, for their effect on the files."""
     conversation = [*episode.start().prompt]
     tools = SCHEMAS if episode.settings.protocol == "tools" else ()
@@ -52,15 +49,14 @@ class AgentAttempt(NamedTuple):
 
 
 def attempt_as_agent(
-    patching: ReplyEpisode, grader: Grader, asker: Asker, agent: AgentSettings, heat: float
+    search: UngradedEpisode, grader: Grading, asker: Asker, agent: AgentSettings, heat: float
 ) -> AgentAttempt:
     """One episode in a fresh workspace. What it changed is then checked as any other patch is."""
-    tests = {file.path: file.text for checklist in patching.generated for file in checklist.suite.tests}
+    tests = {file.path: file.text for checklist in search.generated for file in checklist.suite.tests}
+    problem, notes = search.survey.problem, _notes(search, asker.settings.memory)
     first_turn = asker.counts["turn"]
-    with closing(
-        ShellEpisode(patching.survey.problem, grader, agent, _notes(patching, asker.settings.memory))
-    ) as episode:
-        episode.workspace().shell.write(tests)
+    with closing(UngradedShellEpisode(problem, grader, agent, notes)) as episode:
+        episode.workspace().write(tests)
         conversation, is_over = play(episode, asker, heat)
         about: dict[str, object] = {
             "prompt": conversation[0]["content"],
@@ -68,28 +64,25 @@ def attempt_as_agent(
             "ending": episode.ending or "out_of_tokens",
         }
         try:
-            changes = _without_scratch(episode.workspace().changes().files, patching)
+            changes = problem.without_scratch(episode.workspace().changes().files)
         except PatchError as error:
-            return AgentAttempt(patching.take_changes((), str(error)), about)
+            return AgentAttempt(search.try_changes((), str(error)), about)
     changes = [change for change in changes if change.path not in tests]
-    attempt = patching.take_changes(changes, "" if changes else _NO_CHANGE) if changes or is_over else None
-    if attempt and not changes and episode.ending == "submitted":
-        attempt.gives_up = bool(patching.problem.project.runtime.release)
+    if changes:
+        return AgentAttempt(search.try_changes(changes), about)
+    if not is_over:
+        return AgentAttempt(None, about)
+    attempt = search.try_changes((), _NO_CHANGE)
+    attempt.gives_up = episode.ending == "submitted" and problem.may_give_up
     return AgentAttempt(attempt, about)
 
 
-def _notes(patching: ReplyEpisode, memory: str) -> str:
-    problem = patching.survey.problem
-    notes = [*map(reproduction, patching.generated)]
-    if problem.pinned and not problem.script:
+def _notes(search: UngradedEpisode, memory: str) -> str:
+    problem = search.survey.problem
+    notes = [checklist.as_reproduction() for checklist in search.generated]
+    if problem.pinned and problem.needs_locating:
         notes.append(f"Start with: {', '.join(problem.pinned[:10])}.")
-    summary, recent = recall(patch_exchanges(patching.attempts, memory), _MEMORY_TOKENS)
+    summary, recent = recall(patch_exchanges(search.attempts, memory), _MEMORY_TOKENS)
     if recent:
         notes += [_ON_RETRIES, summary.strip(), *(message["content"] for message in recent)]
     return fit_text("\n\n".join(filter(None, notes)), 2 * _MEMORY_TOKENS, estimate_tokens)
-
-
-def _without_scratch(changes: Sequence[FileChange], patching: ReplyEpisode) -> list[FileChange]:
-    """Deeper in a project, a file that nothing names may still be found by its place, as a migration is."""
-    litter = litter_in(changes, ())
-    return [c for c in changes if c.path not in litter or ("/" in c.path and not patching.problem.script)]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from mendgym.episodes.problem import Problem
 from mendgym.errors import MendgymError
+from mendgym.kinds.problem import Problem
 from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Event
 from mendgym.solve.log import Journal

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from mendgym.candidates import TRY_AGAIN, Skip
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.prompts import prompt_for
 from mendgym.episodes.shell import ShellEpisode
 from mendgym.errors import DataError, MendgymError
-from mendgym.grade.grader import Grader
-from mendgym.policy.model import Completion, ContextOverflowError, Policy, PromptError, Sampling
+from mendgym.grade.model import Grading
+from mendgym.policy.model import Completion, ContextOverflowError, Policy, PromptError, Sampling, user_prompt
 from mendgym.runs.sifting import skips_path
 from mendgym.solve.acting import play
 from mendgym.solve.asking import Asker
@@ -36,17 +36,17 @@ class FilterSettings(AskingSettings):
 @dataclass(frozen=True)
 class Sieve:
     policy: Policy
-    grader: Grader
+    grader: Grading
     settings: FilterSettings
     agent: AgentSettings | None = None
 
     def measure(self, task: Task) -> Task | Skip:
         samples = self.settings.samples
-        if self.grader.run or self.agent:
-            self.grader.executor.require_working()
+        if self.grader.settings.run or self.agent:
+            self.grader.require_sandbox()
         try:
-            if self.grader.run:  # before any token is spent
-                self.grader.check_for(task.runtime).require_fit(self.grader.prepared(task))
+            if self.grader.settings.run:  # before any token is spent
+                self.grader.require_fit(task)
             solved = sum(map(self._solves, self._episodes(task, self.agent) if self.agent else self._replies(task)))
         except (ContextOverflowError, DataError, ValueError) as error:
             return Skip("cannot be measured", str(error))
@@ -60,13 +60,13 @@ class Sieve:
 
     def _replies(self, task: Task) -> list[Verdict]:
         settings = self.settings
-        prompt = ReplyEpisode(task, self.grader, EpisodeSettings(prompt_tokens=settings.prompt_tokens)).start().prompt
+        prompt = user_prompt(prompt_for(task, EpisodeSettings(prompt_tokens=settings.prompt_tokens)))
         found: list[Completion] = []
         while (wanted := settings.samples - len(found)) > 0:
             seed = settings.seed * 10_000 + wanted
             sampling = Sampling(temperature=settings.temperature, max_tokens=settings.reply_tokens, n=wanted, seed=seed)
             found += self.policy.complete(prompt, sampling).completions
-        return [ReplyEpisode(task, self.grader).verdict(completion) for completion in found]
+        return [self.grader.grade(task, reply.text, cut_off=reply.cut_off) for reply in found]
 
     def _episodes(self, task: Task, agent: AgentSettings) -> Iterator[Verdict]:
         asking = SolverSettings(**{name: getattr(self.settings, name) for name in vars(AskingSettings())})
@@ -79,7 +79,7 @@ class Sieve:
     def _solves(self, verdict: Verdict) -> bool:
         if verdict.reward is None:
             raise (DataError if verdict.outcome is Outcome.BAD_INPUT else _UnscoredError)(verdict.detail)
-        if self.grader.run:
+        if self.grader.settings.run:
             return verdict.outcome is Outcome.RESOLVED
         return verdict.similarity >= self.settings.threshold and verdict.outcome is not Outcome.TRUNCATED
 

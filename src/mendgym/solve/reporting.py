@@ -3,16 +3,15 @@
 import re
 from dataclasses import replace
 
-from mendgym.episodes.memory import shown_message
 from mendgym.filekinds import is_source
-from mendgym.grade.grader import Grader
-from mendgym.kinds.plan import plan_for
-from mendgym.kinds.repository.check import run_hidden_tests
+from mendgym.grade.model import Grading
+from mendgym.kinds.plan import plan_for, require_targets
 from mendgym.mining.statements import spells_out_fix
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import Completion, Message, Policy, Sampling, user_prompt
 from mendgym.prompts.excerpts import estimate_tokens, fit_text
+from mendgym.prompts.memory import shown_message
 from mendgym.solve.settings import AskingSettings
 from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
@@ -34,11 +33,12 @@ cause, of how to fix it, or of these tests. Reply with only the report.
 _TRIES, _SHOWN_FAILURES, _TELLING_CHARS = 3, 3, 12
 
 
-def as_a_report(task: Task, policy: Policy, grader: Grader, settings: AskingSettings) -> Task:
+def as_a_report(task: Task, policy: Policy, grader: Grading, settings: AskingSettings) -> Task:
     """If no report passes the check, the statement stays, and `rewrite_failed` says why."""
-    prepared = grader.prepared(task)
-    grader.check_for(task.runtime).require_fit(prepared)
-    run = run_hidden_tests(grader.executor, prepared, plan_for(prepared).suite, ())
+    grader.require_fit(task)
+    suite = plan_for(grader.settings.prepared(task)).suite
+    require_targets(task, suite)
+    run = grader.run_suite(suite)
     failing = [result for result in map(run.result_of, task.fail_to_pass) if result.status != "passed"]
     shown = "\n\n".join(shown_message(result.message or run.output) for result in failing[:_SHOWN_FAILURES])
     note = fit_text(task.statement, settings.prompt_tokens // 2, estimate_tokens)

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.visible import Expectation
 from mendgym.filekinds import is_source
 from mendgym.patch.change import FileChange
+from mendgym.prompts.attempts import Attempt, Expectation
 from mendgym.similarity.compare import Target, compare
 from mendgym.similarity.reading import Reading
 

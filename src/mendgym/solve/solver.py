@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.memory import feedback
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
-from mendgym.episodes.problem import Problem
 from mendgym.episodes.prompts import warn_of_a_single_reply
-from mendgym.episodes.replies import ReplyEpisode
 from mendgym.episodes.reproduce import TestWriter
 from mendgym.episodes.survey import FILES_SHOWN
-from mendgym.grade.grader import Grader
+from mendgym.episodes.ungraded import UngradedEpisode
+from mendgym.grade.model import Grading
+from mendgym.kinds.problem import Problem
 from mendgym.policy.model import Policy
+from mendgym.prompts.attempts import Attempt
+from mendgym.prompts.memory import feedback
 from mendgym.runs.output import Event
 from mendgym.solve.acting import attempt_as_agent
 from mendgym.solve.asking import Asker
@@ -46,7 +46,7 @@ _STRATEGIES = (
 @dataclass(frozen=True)
 class Solver:
     policy: Policy
-    grader: Grader
+    grader: Grading
     settings: SolverSettings
     agent: AgentSettings | None = None
 
@@ -62,15 +62,12 @@ class Solver:
 class _Search:
     """Drives one problem's episode: asks for tests and patches, and changes strategy when the model repeats itself."""
 
-    def __init__(self, problem: Problem, grader: Grader, asker: Asker, agent: AgentSettings | None) -> None:
+    def __init__(self, problem: Problem, grader: Grading, asker: Asker, agent: AgentSettings | None) -> None:
         self._grader, self._agent = grader, agent
         self._asker, self._settings = asker, (settings := asker.settings)
         self._record = partial(asker.log.write, problem.id)
-        most = settings.attempts * settings.samples
-        rules = EpisodeSettings(
-            attempts=most, compact=settings.compact, memory=settings.memory, evidence=settings.evidence
-        )
-        self._episode = ReplyEpisode(problem, grader, rules)
+        rules = EpisodeSettings(compact=settings.compact, memory=settings.memory, evidence=settings.evidence)
+        self._episode = UngradedEpisode(problem, grader, rules)
         self._attempts, survey = self._episode.attempts, self._episode.survey
         self._calls: dict[int, int] = {}  # each attempt's model call
         self._writer = TestWriter(survey, grader) if survey.wants_reproduction else None
@@ -93,8 +90,8 @@ class _Search:
             "repeats": sum(bool(attempt.repeats) for attempt in self._attempts),
             "tokens": self._asker.tokens,
         }
-        if best and reason == "solved" and self._episode.problem.script:
-            result["checked"] = best.findings[0].result.message  # what was compared, and what was not
+        if best and reason == "solved" and (checked := self._episode.problem.what_was_checked(best)) is not None:
+            result["checked"] = checked
         if reason != "out_of_tokens":
             self._record("result", 0, result)
         else:  # a larger budget can take it up again
@@ -129,15 +126,15 @@ class _Search:
         """A round of whole replies. While none of them is a patch, the model may ask to see more."""
         settings, episode = self._settings, self._episode
         budget, heat = int(settings.prompt_tokens * strategy.budget_factor), self._temperature(strategy)
-        for lookups_left in range(0 if episode.problem.script else _LOOKUPS, -1, -1):
+        lookups = _LOOKUPS if episode.problem.needs_locating else 0
+        for lookups_left in range(lookups, -1, -1):
             prompt = partial(episode.prompt, files=strategy.files, may_ask=bool(lookups_left))
             answers, made = self._asker.ask("patch", prompt, budget, heat, settings.samples), len(self._attempts)
             for call, completion in answers:
                 if lookups_left and (requests := episode.look_up(completion)):
                     self._asker.once("lookup", {"call": call, "feedback": ", ".join(requests)})
                 else:
-                    episode.step(completion)
-                    yield self._recorded(self._attempts[-1], call, strategy)
+                    yield self._recorded(episode.try_reply(completion), call, strategy)
             if not answers or len(self._attempts) > made:
                 return
 

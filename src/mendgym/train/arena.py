@@ -11,8 +11,8 @@ from mendgym.drift.lab import Lab
 from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Invalid
 from mendgym.episodes.breaking import Breaking, Brief
-from mendgym.episodes.replies import ReplyEpisode
 from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
@@ -33,10 +33,10 @@ Injection = Task | Invalid | SandboxError
 @dataclass
 class Arena:
     sample: Sampler
-    grader: Grader
+    grader: Grading
     lab: Lab
     workers: int
-    examiner: Grader | None = None
+    examiner: Grading | None = None
     """For held-out tasks, if they are not judged by the reward that is trained on."""
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -80,8 +80,10 @@ class Arena:
 
     def _graded(self, pair: tuple[Task, Rollout]) -> Sample:
         task, reply = pair
-        grader = self.grader if task.fail_to_pass else replace(self.grader, run=False)
-        verdict = ReplyEpisode(task, grader).verdict(reply)
+        grader = self.grader
+        if not task.fail_to_pass:  # there is nothing to run, so similarity decides
+            grader = Grader.of(replace(grader.settings, run=False))
+        verdict = grader.grade(task, reply.text, cut_off=reply.cut_off)
         failures = tuple(result for result in verdict.results if result.status not in ("passed", "not_run"))
         facts = replace(verdict, results=failures[:_LOGGED_FAILURES]).to_row() | {"failed": len(failures)}
         return Sample(reply, verdict.reward, verdict.outcome.value, facts)

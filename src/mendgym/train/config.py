@@ -149,7 +149,8 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
         config = read_table(Config, table, folder)
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from error
-    config.sandbox.mounts = tuple(str(folder / Path(mount).expanduser()) for mount in config.sandbox.mounts)
+    mounts = tuple(str(folder / Path(mount).expanduser()) for mount in config.sandbox.mounts)
+    config = replace(config, sandbox=replace(config.sandbox, mounts=mounts))
     beside = folder / Path(config.model.name).expanduser()
     return replace(config, model=replace(config.model, name=str(beside.resolve()))) if beside.is_dir() else config
 

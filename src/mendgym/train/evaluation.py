@@ -19,7 +19,7 @@ def evaluate(game: Game) -> Iterator[tuple[str, list[Group], Metrics]]:
     config, arena = game.config, replace(game.arena, grader=game.arena.examiner or game.arena.grader)
     for name, task_set in game.data.held_out.items():
         groups = arena.repair([Question(task, game.repair_prompter.prompt(task), name) for task in task_set], 1, None)
-        metrics = repair_metrics(groups, tested=arena.grader.run)
+        metrics = repair_metrics(groups, tested=arena.grader.settings.run)
         metrics.pop(f"resolved/{name}", None)
         yield "repair", groups, prefixed(name, metrics)
     if config.drift and config.evaluation.proposals:

@@ -64,7 +64,9 @@ class Loop:
             self._require_scores(groups)
         for role, groups in played.items():
             settings = config.drift if role == "drift" and config.drift else config.repair
-            figures = drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=arena.grader.run)
+            figures = (
+                drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=arena.grader.settings.run)
+            )
             metrics |= prefixed(role, figures)
             # Only the step sees gold patches. The log, the figures and the generator's pay go by the model's replies.
             lessons = self.game.with_gold(groups) if role == "repair" and config.repair.gold_when_stuck else groups

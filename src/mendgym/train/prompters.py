@@ -3,29 +3,24 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
 
 from mendgym.drift.candidates import proposals_for
 from mendgym.drift.lab import Lab
-from mendgym.drift.origin import Origin
 from mendgym.drift.primitives import primitives
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
 from mendgym.episodes.breaking import Brief
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.episodes.problem import from_task
-from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.prompts import prompt_for
+from mendgym.episodes.ungraded import UngradedEpisode
 from mendgym.errors import DataError, MendgymError
-from mendgym.grade.grader import Grader
-from mendgym.kinds import check_type
-from mendgym.kinds.script.staging import SCRIPT
-from mendgym.patch.apply import apply_reply
-from mendgym.patch.change import FileChange
-from mendgym.patch.linediff import Block
-from mendgym.patch.model import PatchError
-from mendgym.patch.text import Text
+from mendgym.grade.model import Grading
+from mendgym.kinds import problem_of, task_kind
+from mendgym.policy.model import user_prompt
+from mendgym.prompts.memory import feedback
 from mendgym.task import Task
 from mendgym.train.groups import Prompt, Rollout
 
@@ -33,19 +28,18 @@ from mendgym.train.groups import Prompt, Rollout
 @dataclass(frozen=True)
 class RepairPrompter:
     settings: EpisodeSettings
-    grader: Grader
+    grader: Grading
 
     def prompt(self, task: Task) -> Prompt:
         try:
-            return ReplyEpisode(task, self.grader, self.settings).start().prompt
+            return user_prompt(prompt_for(task, self.settings))
         except ValueError as error:
             raise DataError(f"model.prompt_tokens: {error}.") from error
 
     def retry(self, task: Task, reply: Rollout) -> Prompt | None:
         """What the solver would ask after this reply, or None if the tests that it can see find nothing wrong."""
         try:
-            episode = ReplyEpisode(from_task(self.grader.prepared(task)), self.grader, self.settings)
-            return episode.prompt(self.settings.prompt_tokens) if episode.step(reply).feedback else None
+            return self._next_prompt(self._episode(task), reply)
         except MendgymError:  # a fresh task takes its place
             return None
 
@@ -53,65 +47,22 @@ class RepairPrompter:
         return sum(self.settings.count_tokens(message["content"]) for message in prompt) <= self.settings.prompt_tokens
 
     def answer(self, task: Task) -> str:
-        """The gold patch. In the compact view it has no context lines, since the model is shown none."""
-        if task.has_no_fix or not (self.settings.compact and check_type(task.runtime).script):
-            fence = "````" if "```" in task.gold else "```"
-            return f"{fence}diff\n{task.gold.removesuffix(chr(10))}\n{fence}"
-        return _shortest(_gold_change(task)) or task.gold
+        return task_kind(task.runtime).gold_reply(task, self.settings)
 
     def lessons(self, task: Task) -> Iterator[tuple[Prompt, str]]:
-        """Prompts with their answers. The compact view shows one fault at a time, so several are taught in turns."""
-        prompt = self.prompt(task)
-        if not (self.settings.compact and task.gold and "\n" in Origin.of(task).proposal.strip()):
-            yield prompt, self.answer(task)
-            return
-        gold, known = _gold_change(task), 0
-        problem = from_task(self.grader.prepared(task))
-        episode = ReplyEpisode(problem, self.grader, replace(self.settings, attempts=len(gold.blocks)))
-        while len(blocks := _shown_blocks(gold, prompt)) > known and (answer := _shortest(_part(gold, blocks))):
-            yield prompt, answer
-            if (known := len(blocks)) == len(gold.blocks) or not episode.step(Rollout(answer)).feedback:
-                return
-            prompt = episode.prompt(self.settings.prompt_tokens)
+        """Prompts with their right answers."""
+        episode = cache(lambda: self._episode(task))  # most tasks need none
 
+        def next_prompt(answer: str) -> Prompt | None:
+            return self._next_prompt(episode(), Rollout(answer))
 
-def _gold_change(task: Task) -> FileChange:
-    fixed = apply_reply(task.files, task.gold).changes[SCRIPT] or ""
-    return FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(fixed))
+        return task_kind(task.runtime).demonstration(task, self.settings, self.prompt(task), next_prompt)
 
+    def _episode(self, task: Task) -> UngradedEpisode:
+        return UngradedEpisode(problem_of(self.grader.settings.prepared(task)), self.grader, self.settings)
 
-def _shown_blocks(change: FileChange, prompt: Prompt) -> list[Block]:
-    shown = {line.partition("| ")[2].strip() for message in prompt for line in message["content"].split("\n")} - {""}
-    return [b for b in change.blocks if shown & {*map(str.strip, change.before.lines[b.old_start : b.old_end])}]
-
-
-def _part(change: FileChange, blocks: Sequence[Block]) -> FileChange:
-    lines = list(change.before.lines)
-    for block in reversed(blocks):
-        lines[block.old_start : block.old_end] = change.after.lines[block.new_start : block.new_end]
-    return FileChange(SCRIPT, SCRIPT, change.before, Text.of("".join(f"{line}\n" for line in lines)))
-
-
-def _shortest(change: FileChange) -> str:
-    """Hunks without context, and with line numbers only if they are needed. Empty if neither applies."""
-    for numbered in (False, True):
-        short = _bare_hunks(change, numbered=numbered)
-        with suppress(PatchError):
-            if apply_reply({SCRIPT: change.before.joined}, short).changes == {SCRIPT: change.after.joined}:
-                return short
-    return ""
-
-
-def _bare_hunks(change: FileChange, *, numbered: bool) -> str:
-    lines = []
-    for block in change.blocks:
-        old, new = (
-            change.before.lines[block.old_start : block.old_end],
-            change.after.lines[block.new_start : block.new_end],
-        )
-        places = f" -{block.old_start + bool(old)},{len(old)} +{block.new_start + bool(new)},{len(new)} @@"
-        lines += [f"@@{places}" if numbered else "@@", *("-" + line for line in old), *("+" + line for line in new)]
-    return "\n".join(lines) + "\n"
+    def _next_prompt(self, episode: UngradedEpisode, reply: Rollout) -> Prompt | None:
+        return episode.prompt(self.settings.prompt_tokens) if feedback(episode.try_reply(reply)) else None
 
 
 class DriftPrompter:

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,8 +18,9 @@ from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import DataError, MendgymError, MissingExtraError
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
+from mendgym.grade.settings import Settings
 from mendgym.runs.output import Event
-from mendgym.shaping import Shaping
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
 from mendgym.train.config import Config, DriftSettings
@@ -31,13 +32,6 @@ from mendgym.train.selfplay import Game, State
 from mendgym.train.transcripts import Template
 from mendgym.train.warmstart import examples
 from mendgym.verdict import REWARD_VERSION
-
-
-class _TestsAlone(Shaping):
-    """Similarity earns nothing."""
-
-    def reward(self, similarity: float, repairs: int = 0) -> float:
-        return 0.0
 
 
 def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event], None], *, dry: bool = False) -> bool:
@@ -127,20 +121,22 @@ def _lead(
 
 def _lab(config: Config) -> Lab:
     drift = config.drift or DriftSettings()
-    shaping = _TestsAlone(**asdict(config.shaping)) if config.repair.reward == "tests" else config.shaping
-    grader = Grader(**vars(config.sandbox), shaping=shaping)
-    return Lab(grader, suffix=drift.suffix, side=drift.side, changes=drift.changes)
+    settings = Settings(**vars(config.sandbox), shaping=config.shaping, tests_alone=config.repair.reward == "tests")
+    return Lab(Grader.of(settings), suffix=drift.suffix, side=drift.side, changes=drift.changes)
 
 
-def _payer(config: Config, grader: Grader) -> Grader:
+def _payer(config: Config, grader: Grading) -> Grading:
     if config.repair.runs_tests:
         return grader
-    return replace(grader, run=False, baseline=config.repair.reward if config.repair.reward in BASELINES else "")
+    baseline = config.repair.reward if config.repair.reward in BASELINES else ""
+    return Grader.of(replace(grader.settings, run=False, baseline=baseline))
 
 
-def _check_grading(grader: Grader, task_sets: Iterable[TaskSet]) -> None:
+def _check_grading(grader: Grading, task_sets: Iterable[TaskSet]) -> None:
     """The first gold patch of each set must pass, or the sandbox or the environment is not ready."""
-    for tasks in task_sets if grader.run else ():
+    if not grader.settings.run:
+        return
+    for tasks in task_sets:
         task = next((task for task in tasks if task.fail_to_pass), None)
         if task and (verdict := grader.grade(task, task.gold)).outcome != "resolved":
             raise MendgymError(f"the gold patch of task {task.id} does not resolve it here: {verdict.detail}")

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -20,16 +20,16 @@ from mendgym.workspace.history import History
 
 COMMAND_TIMEOUT_S = 60.0
 
-Judge = Callable[[Callable[[], Reading]], Verdict]
+Grade = Callable[[Callable[[], Reading]], Verdict]
 
 
 class Workspace:
     """A base tree with its environment active, in a sandbox of its own. `Grader.workspace` opens one."""
 
     def __init__(
-        self, project: Project, environment: Environment, executor: Executor, judge: Judge | None = None
+        self, project: Project, environment: Environment, executor: Executor, grade: Grade | None = None
     ) -> None:
-        self._tree, self._history, self._judge = project.tree, History.of(project), judge
+        self._tree, self._history, self._grade = project.tree, History.of(project), grade
         environment = without_other_copies(environment, project, executor)
         environment = replace(
             environment,
@@ -37,8 +37,8 @@ class Workspace:
             layers=[self._history.layer.name, *environment.layers],
             reserves_memory=True,
         )
-        self.shell = executor.shell(environment, limits_for(executor, project.runtime))
-        self._closing = weakref.finalize(self, self.shell.close)
+        self._shell = executor.shell(environment, limits_for(executor, project.runtime))
+        self._closing = weakref.finalize(self, self._shell.close)
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +54,15 @@ class Workspace:
         """Run it in a new bash, in the project's root. Raises `MendgymError` only if the sandbox has died."""
         if not 0 < timeout_s < math.inf:
             raise ValueError(f"timeout_s must be a finite number above 0, not {timeout_s}")
-        return self.shell.run(command, timeout_s)
+        return self._shell.run(command, timeout_s)
+
+    def read(self, paths: Iterable[str]) -> dict[str, str]:
+        """The texts of those that are ordinary files."""
+        return self._shell.read(paths)
+
+    def write(self, files: Mapping[str, str | None]) -> str:
+        """None deletes a file. Returns why one could not be written, if so."""
+        return self._shell.write(files)
 
     def diff(self) -> str:
         """What has changed so far, as `git apply` takes it. Raises `PatchError` if that is too much for a patch."""
@@ -62,12 +70,12 @@ class Workspace:
 
     def grade(self) -> Verdict:
         """Judge the changes in a fresh sandbox. If this one has died, `reward` is None."""
-        if not self._judge:
+        if not self._grade:
             raise DataError("this workspace has no task to be graded by.")
-        return self._judge(self._some_changes)
+        return self._grade(self._some_changes)
 
     def changes(self) -> Reading:
-        return read_changes(self.shell, self._history, self._tree)
+        return read_changes(self._shell, self._history, self._tree)
 
     def _some_changes(self) -> Reading:
         if not (changes := self.changes()).files:

@@ -15,13 +15,13 @@ from mendgym.drift.seeded import breakable
 from mendgym.episodes.breaking import Breaking, Brief, Payroll
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import MendgymError
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.integrations.verifiers import repair as single
 from mendgym.task import Task
 
 
 @cache
-def _lab(grader: Grader, side: str, changes: int) -> drift.Lab:
+def _lab(grader: Grading, side: str, changes: int) -> drift.Lab:
     return drift.Lab(grader, side=side, changes=changes)
 
 

@@ -11,9 +11,8 @@ from pydantic import create_model
 
 from mendgym.defaults import is_given
 from mendgym.episodes.prompts import prompted_tasks
-from mendgym.episodes.replies import ReplyEpisode
 from mendgym.errors import DataError, MendgymError
-from mendgym.grade.grader import Grader
+from mendgym.grade.model import Grading
 from mendgym.grade.settings import OPTIONS
 from mendgym.integrations.scoring import figures, shared_grader
 from mendgym.policy.model import Completion
@@ -42,13 +41,13 @@ ScoringConfig: Any = create_model("ScoringConfig", __base__=vf.TaskConfig, __mod
 _loading = threading.Lock()
 
 
-def grader_of(config: Any) -> Grader:
+def grader_of(config: Any) -> Grading:
     return shared_grader({name: value for name in OPTIONS if (value := getattr(config, name)) is not None})
 
 
 def check_settings(taskset: Any) -> None:
     """Find a bad value, or a table that matches no task, before training starts."""
-    check_tables(grader_of(taskset.task).settings, load_tasks(taskset.tasks, clones=taskset.clones))
+    check_tables(grader_of(taskset.task).settings.choices, load_tasks(taskset.tasks, clones=taskset.clones))
 
 
 def completion_of(trace: Any) -> Completion:
@@ -76,7 +75,8 @@ class RepairTask(vf.Task[RepairData, vf.State, ScoringConfig]):
     @vf.reward(weight=1.0)
     async def mendgym(self, trace: Any) -> float:
         task = self.made or await asyncio.to_thread(stored_task, self.data)
-        verdict = await asyncio.to_thread(ReplyEpisode(task, grader_of(self.config)).verdict, completion_of(trace))
+        grader, reply = grader_of(self.config), completion_of(trace)
+        verdict = await asyncio.to_thread(grader.grade, task, reply.text, cut_off=reply.cut_off)
         return reward_of(verdict, trace)
 
 

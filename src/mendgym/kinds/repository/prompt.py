@@ -8,29 +8,9 @@ from mendgym.patch.model import PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.patch.text import as_unicode
 from mendgym.prompts.excerpts import estimate_tokens, fit_files, fit_text
+from mendgym.prompts.issue import TEMPLATE
 from mendgym.task import Task
 from mendgym.trees.imports import kind_in
-
-TEMPLATE = """\
-Fix this issue.
-
-<issue>
-{issue}
-</issue>
-
-{files}
-Reply with one unified diff, without the line numbers of the listing. For example:
-
-```diff
---- a/path/to/file.py
-+++ b/path/to/file.py
-@@ -7,3 +7,3 @@
- def area(r):
--    a = pi * r
-+    a = pi * r * r
-     return a
-```
-"""
 
 
 def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable[[str], int] = estimate_tokens) -> str:

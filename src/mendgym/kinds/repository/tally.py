@@ -2,7 +2,7 @@
 
 import re
 
-from mendgym.kinds.model import CheckResult, cheated
+from mendgym.kinds.judge import CheckResult, cheated
 from mendgym.patch.model import clip
 from mendgym.task import RULES, Task
 from mendgym.toolchains.results import SuiteRun

@@ -2,15 +2,16 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from mendgym.kinds.model import REMEMBERED_RUNS
+from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.script.blame import remedy_for
 from mendgym.kinds.script.fingerprint import TrainingRun
 from mendgym.kinds.script.releasing import release_of
 from mendgym.kinds.script.staging import BARE, argv_of, environment_of, uses_torch
 from mendgym.once import Once
-from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.executor import Executor, JobRunner
 from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import limits_for
@@ -28,7 +29,7 @@ for name in "transformers", "datasets", "trl", "peft", "accelerate":
 class Probe:
     """Runs of one probe can be compared, since they share its seed."""
 
-    executor: Executor
+    runner: JobRunner
     seed: int = field(default_factory=lambda: secrets.randbits(62), repr=False)
     libraries: tuple[str, ...] = ()
     """Folders with other versions of the libraries."""
@@ -50,24 +51,12 @@ class Probe:
     def run_again(
         self, script: str, project: Project = BARE, timeout_s: float = 0, *, lists_calls: bool = False
     ) -> TrainingRun:
-        secret, argv, runtime = secrets.token_hex(16), argv_of(project), project.runtime
-        found = self._environment(project)
-        release = release_of(runtime.release, found, self.executor)
-        job = {"secret": secret, "seed": self.seed, "changed": argv[:1], "argv": argv, "steps": runtime.steps}
-        job |= {"uses_torch": uses_torch(runtime), "release": release.places}
-        job |= {"looks_around": self.looks_around, "steady": self.is_steady, "lists_calls": lists_calls}
-        found = replace(release.shown_in(found), files=[*found.files, File(argv[0], script)])
-        limits = limits_for(self.executor, runtime, timeout_s)
-        return TrainingRun.read(
-            self.executor.run(found, ["python", "mendgym_script.py"], json.dumps(job), limits), secret
-        )
+        options = {"seed": self.seed, "looks_around": self.looks_around, "steady": self.is_steady}
+        options["lists_calls"] = lists_calls
+        return self.runner.execute(_RunScript(project, self.libraries, self.python, script, options, timeout_s))
 
     def versions(self, project: Project = BARE) -> dict[str, str]:
-        found = replace(self._environment(project), files=[*project.files, File(".versions.py", _PRINT_VERSIONS)])
-        printed = self.executor.run(
-            found, ["python", ".versions.py"], "", limits_for(self.executor, project.runtime)
-        ).report
-        return dict(line.split() for line in printed.splitlines())
+        return self.runner.execute(_ListVersions(project, self.libraries, self.python))
 
     def reference(self, script: str, project: Project = BARE) -> TrainingRun:
         """Raises `SandboxError` if the script does not train here."""
@@ -79,12 +68,43 @@ class Probe:
             raise SandboxError(f"the working script does not train here. {remedy}\n{cause}")
         return run
 
-    def _environment(self, project: Project) -> Environment:
-        found = environment_of(project, self.executor.settings)
-        interpreter = found.interpreter._replace(libraries=self.libraries)
-        if self.python:
-            interpreter = interpreter._replace(python=self.python)
-        return replace(found, interpreter=interpreter)
+
+@dataclass(frozen=True)
+class _ScriptJob:
+    project: Project
+    libraries: tuple[str, ...]
+    python: str
+
+    def environment(self, executor: Executor) -> Environment:
+        found = environment_of(self.project, executor.settings)
+        python = self.python or found.interpreter.python
+        return replace(found, interpreter=found.interpreter._replace(libraries=self.libraries, python=python))
+
+
+@dataclass(frozen=True)
+class _RunScript(_ScriptJob):
+    script: str
+    options: Mapping[str, object]
+    """For the guest program."""
+    timeout_s: float
+
+    def run(self, executor: Executor) -> TrainingRun:
+        secret, argv, runtime = secrets.token_hex(16), argv_of(self.project), self.project.runtime
+        found = self.environment(executor)
+        release = release_of(runtime.release, found, executor)
+        request = {"secret": secret, "changed": argv[:1], "argv": argv, "steps": runtime.steps}
+        request |= {"uses_torch": uses_torch(runtime), "release": release.places, **self.options}
+        found = replace(release.shown_in(found), files=[*found.files, File(argv[0], self.script)])
+        limits = limits_for(executor, runtime, self.timeout_s)
+        done = executor.run(found, ["python", "mendgym_script.py"], json.dumps(request), limits)
+        return TrainingRun.read(done, secret)
+
+
+class _ListVersions(_ScriptJob):
+    def run(self, executor: Executor) -> dict[str, str]:
+        found = replace(self.environment(executor), files=[*self.project.files, File(".versions.py", _PRINT_VERSIONS)])
+        done = executor.run(found, ["python", ".versions.py"], "", limits_for(executor, self.project.runtime))
+        return dict(line.split() for line in done.report.splitlines())
 
 
 def _around(project: Project) -> Project:

@@ -24,10 +24,13 @@ class FalsifiedTests:
         return [test for test in self.failing if run.result_of(test).status == "passed"]
 
 
-def set_trap(
+def falsify_targets(
     executor: Executor, suite: Suite, gold: Sequence[File], unfixed: Sequence[Result]
 ) -> FalsifiedTests | None:
-    """None if no target test can be falsified. `unfixed` holds the targets' results without any fix."""
+    """Make the target tests expect something else, until the gold patch fails one. None if it never does.
+
+    `unfixed` holds the targets' results without any fix.
+    """
     targets = [result.id for result in unfixed]
     # A falsified parameter is part of its test's id, so such tests are asked for by the start of their id.
     is_pytest = suite.project.runtime.runner == "pytest"

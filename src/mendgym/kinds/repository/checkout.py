@@ -1,23 +1,19 @@
-"""A user's own checkout and test command, as a problem."""
+"""A user's own checkout, as a problem."""
 
 import hashlib
 import os
-import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from mendgym.encoding import decode
-from mendgym.episodes.problem import Problem
 from mendgym.errors import DataError
+from mendgym.kinds.problem import Problem
+from mendgym.kinds.repository.kind import RepositoryProblem
 from mendgym.store.cache import entry
 from mendgym.task import Runtime
-from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.checkouts import as_in_checkout
-from mendgym.toolchains.commands import read_external_command
-from mendgym.toolchains.external import External
-from mendgym.toolchains.model import Project, Purpose
+from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
 
 _NEVER_COPIED = (".venv/", "venv/", ".tox/", "node_modules/", "__pycache__/", ".env")
@@ -51,23 +47,4 @@ def from_folder(folder: Path, statement: str, output: Path, command: str = "", n
     finally:
         index.unlink(missing_ok=True)
     project = as_in_checkout(Project(Runtime(), clone=str(store), commit=tree), folder, command, named)
-    return Problem(id=folder.name, statement=statement, project=project)
-
-
-def with_test_command(problem: Problem, command: str, folder: Path) -> Problem:
-    toolchain, runtime = toolchain_for(problem.project.runtime), problem.project.runtime
-    if problem.script and not problem.is_drift:  # the command then says whether it works
-        runtime = Runtime(runner="pytest", python=runtime.python)
-    try:
-        named = [path for path in map(os.path.normpath, shlex.split(command)) if path in problem.tree]
-    except ValueError as error:
-        raise DataError(f"--test-command: {error}.") from error
-    # A checking script is no place for the fix, unless the user has named it as the one to repair.
-    checking = (p for p in named if p not in problem.pinned and Purpose.RUNNABLE not in toolchain.purposes(p))
-    runtime = replace(runtime, protected=(*runtime.protected, *checking))
-    if isinstance(toolchain, External):
-        read = read_external_command(replace(problem.project, runtime=runtime), command)
-    else:
-        read = toolchain.read_command(runtime, command, folder)
-    project = replace(problem.project, runtime=read.runtime)
-    return replace(problem, project=project, own_tests=read.reported, command=read.argv or problem.command)
+    return RepositoryProblem(id=folder.name, statement=statement, project=project)

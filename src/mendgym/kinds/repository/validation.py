@@ -9,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from mendgym.candidates import NEEDS_CLONE, NEEDS_LFS, Skip
-from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
-from mendgym.kinds.plan import CLONE_ADVICE, MissingCloneError, lfs_advice, plan_for, require_clone
+from mendgym.candidates import NEEDS_LFS, Skip
+from mendgym.kinds.plan import lfs_advice, plan_for
 from mendgym.kinds.repository.bystanders import bystanders_among
-from mendgym.kinds.repository.check import run_hidden_tests
+from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.tally import last_error
 from mendgym.patch.model import clip
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
@@ -30,37 +29,17 @@ _HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has
 _SHOWN_FAILURES = 5
 _CLOCK_TICK_S = 1.05
 _NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
-_NOTHING_TO_RUN = "nothing to run"
 
 
-def validate(task: Task, grader: Grader, repeats: int) -> Task | Skip:
-    """The task with the tests that behaved the same way `repeats` times, before the gold patch and after it.
+def find_tests(task: Task, executor: Executor, repeats: int) -> Task | Skip:
+    """The task with the tests that behave the same way `repeats` times, before the gold patch and after it.
 
-    If the task already lists tests, only those are considered.
-    Raises `SandboxError` if nothing can be run, and `MissingCloneError` if the task's clone is gone.
+    If the task already lists tests, only those are considered. Each environment is tried until one shows the fix, or
+    no other could show more.
     """
-    if (reason := task.extra.get("similarity_only")) and not (task.runtime.runner or grader.settings):
-        return Skip("only similarity works", str(reason))
-    try:
-        result = _best_outcome(grader.prepared(task), grader, repeats)
-    except MissingCloneError:
-        raise
-    except DataError as error:
-        result = Skip(_NOTHING_TO_RUN, str(error))
-    if isinstance(result, Task):
-        return result
-    require_clone(task)  # it may have gone while the tests ran
-    tests_ran_in_image = task.runtime.workdir and result.reason != _NOTHING_TO_RUN
-    if task.base_commit and not (task.clone or tests_ran_in_image):
-        return Skip(NEEDS_CLONE, f"{task.id}: {result.reason}. {CLONE_ADVICE}\n{result.detail}")
-    return result
-
-
-def _best_outcome(task: Task, grader: Grader, repeats: int) -> Task | Skip:
-    """Try each environment until one shows the fix, or no other could show more."""
     skips: list[Skip] = []
     try:
-        for trial in _trials(task, grader):
+        for trial in _trials(task, executor):
             result = trial.outcome(repeats)
             if isinstance(result, Skip) and trial.fails_with_the_fix and (advice := lfs_advice(task)):
                 return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
@@ -73,13 +52,13 @@ def _best_outcome(task: Task, grader: Grader, repeats: int) -> Task | Skip:
     return next((skip for skip in reversed(skips) if skip.reason not in (_NO_BUILD, _NO_RUN)), skips[0])
 
 
-def _trials(task: Task, grader: Grader) -> Iterator["_Trial"]:
+def _trials(task: Task, executor: Executor) -> Iterator["_Trial"]:
     plan, tried = plan_for(task), set()
     project = plan.suite.project
-    for runtime in toolchain_for(project.runtime).choices(project, grader.executor, checked=bool(task.fail_to_pass)):
+    for runtime in toolchain_for(project.runtime).choices(project, executor, checked=bool(task.fail_to_pass)):
         if runtime not in tried:
             tried.add(runtime)
-            yield _Trial(task, plan.with_runtime(runtime), grader)
+            yield _Trial(task, plan.with_runtime(runtime), executor)
 
 
 @dataclass
@@ -88,7 +67,7 @@ class _Trial:
 
     task: Task
     suite: Suite
-    grader: Grader
+    executor: Executor
     before: list[SuiteRun] = field(default_factory=list)
     after: list[SuiteRun] = field(default_factory=list)
     _times: list[float] = field(default_factory=list)  # when each of those ended
@@ -97,12 +76,12 @@ class _Trial:
     def outcome(self, repeats: int) -> Task | Skip:
         try:
             for _ in range(repeats):
-                result = self._run_after() or self._run_before() or self._sorted()
+                result = self._run_after() or self._run_before() or self._classify_tests()
                 if isinstance(result, Skip):
                     return result
             if not self._listed and (wait_s := _CLOCK_TICK_S - (self._times[-1] - self._times[0])) > 0:
                 time.sleep(wait_s)  # so that an id which holds the time shows it
-                return self._run_after() or self._sorted()
+                return self._run_after() or self._classify_tests()
         except BuildError as error:
             return Skip(_NO_BUILD, str(error))
         return result
@@ -123,7 +102,7 @@ class _Trial:
         return [*self.task.fail_to_pass, *self.task.pass_to_pass]
 
     def _run_after(self) -> Skip | None:
-        run = run_hidden_tests(self.grader.executor, self.task, self.suite, plan_for(self.task).gold)
+        run = run_hidden_tests(self.executor, self.task, self.suite, plan_for(self.task).gold)
         self.after.append(run)
         self._times.append(time.time())
         if run.output.rstrip().endswith("No module named 'pytest'") and not self.suite.project.runtime.lock:
@@ -141,8 +120,8 @@ class _Trial:
         return None
 
     def _run_before(self) -> Skip | None:
-        self.before.append(run := run_hidden_tests(self.grader.executor, self.task, self.suite, ()))
-        limit_s = limits_for(self.grader.executor, self.suite.project.runtime).timeout_s
+        self.before.append(run := run_hidden_tests(self.executor, self.task, self.suite, ()))
+        limit_s = limits_for(self.executor, self.suite.project.runtime).timeout_s
         if run.timed_out and self.after[-1].wall_s * _HANG_FACTOR > limit_s:
             detail = f"They take {self.after[-1].wall_s:.0f} s after it, so they may just be slow. Raise --timeout."
             return Skip("tests time out before the fix", detail)
@@ -154,13 +133,14 @@ class _Trial:
         never = (tries[0] for tries in results if all(result.status != "passed" for result in tries))
         return [result for result in never if result.status != "xfailed" or result.id in self.task.fail_to_pass]
 
-    def _sorted(self) -> Task | Skip:
+    def _classify_tests(self) -> Task | Skip:
         fixed: list[str] = []
         kept: list[str] = []
         flaky = []
         for test in self._listed or self.after[0].results:
             was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (self.before, self.after))
-            if len(was) > 1 or len(now) > 1 or (not self._listed and any(_holds(when, test) for when in self._times)):
+            has_changing_id = not self._listed and any(_names_the_time(when, test) for when in self._times)
+            if len(was) > 1 or len(now) > 1 or has_changing_id:
                 flaky.append(test)
             elif now == {True}:
                 is_fixed = was == {False} and (test in self.task.fail_to_pass or self._was_seen_to_fail(test))
@@ -185,7 +165,7 @@ class _Trial:
                 unloaded,
                 self.task,
                 self.suite,
-                self.grader.executor,
+                self.executor,
                 after=self.after[0],
                 has_other_targets=unloaded != fixed,
             )
@@ -210,13 +190,13 @@ class _Trial:
 
     def _runtime(self) -> Runtime:
         """With the user's mounts and limits, so that the task needs no flag again."""
-        given: dict[str, Any] = {name: math.ceil(limit) for name, limit in self.grader.limits.given.items()}
+        given: dict[str, Any] = {name: math.ceil(limit) for name, limit in self.executor.settings.limits.given.items()}
         runtime = replace(self.suite.project.runtime, **given)
-        mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, self.grader.mounts)]))
+        mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, self.executor.settings.mounts)]))
         return replace(runtime, mounts=mounts, targets=self.suite.targets, references=self.task.runtime.references)
 
 
-def _holds(when: float, test_id: str) -> bool:
+def _names_the_time(when: float, test_id: str) -> bool:
     """Whether an id has that day or minute in it."""
     pattern = datetime.fromtimestamp(when, UTC).strftime(r"%Y\D?%m\D?%d|%d\D%m\D%Y|%m\D%d\D%Y|%H:%M")
     return bool(re.search(pattern, test_id))

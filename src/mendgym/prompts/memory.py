@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mendgym.episodes.attempt import Attempt
-from mendgym.episodes.visible import Checklist, Expectation, Finding
 from mendgym.patch.model import clip
 from mendgym.policy.model import Message
+from mendgym.prompts.attempts import Attempt, Expectation, Finding
 from mendgym.prompts.excerpts import estimate_tokens, fit_text
 
 MEMORIES = ("none", "errors", "full")
@@ -82,12 +81,8 @@ def _explained(finding: Finding, memory: str) -> str:
     return f"{test} {what}:\n{shown_message(message)}\n{finding.evidence.text}".strip()
 
 
-def reproduction(checklist: Checklist) -> str:
-    """Generated tests, and what they print today."""
-    path, code, _ = checklist.suite.tests[0]
-    fitted = fit_text(code or "", _PATCH_TOKENS, estimate_tokens)
-    shown = f"These tests, in {path}, were written to reproduce the issue:\n```python\n{fitted}```\n"
-    return shown + (checklist.today and f"Today they give:\n{checklist.today}\n")
+def shown_code(code: str) -> str:
+    return fit_text(code, _PATCH_TOKENS, estimate_tokens)
 
 
 def patch_exchange(attempt: Attempt, told: str) -> Exchange:
@@ -102,7 +97,7 @@ def patch_exchange(attempt: Attempt, told: str) -> Exchange:
         result = f"failed {failed}" if attempt.failures else "passed"
         result += ", but got further" if any(finding.is_further for finding in attempt.failures) else ""
     brief = f"Attempt {attempt.number} ({clip(edits, 160) or 'no patch'}): {result}"
-    return Exchange(fit_text(answer, _PATCH_TOKENS, estimate_tokens), told, brief)
+    return Exchange(shown_code(answer), told, brief)
 
 
 def patch_exchanges(attempts: Sequence[Attempt], memory: str) -> list[Exchange]:

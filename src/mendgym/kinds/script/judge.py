@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mendgym.candidates import Skip
 from mendgym.errors import DataError
-from mendgym.kinds.model import CheckResult, CheckSettings, cheated
+from mendgym.kinds.judge import CheckResult, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.script.fingerprint import differences
 from mendgym.kinds.script.guard import script_violations
@@ -17,6 +18,7 @@ from mendgym.kinds.script.trying import Trial
 from mendgym.kinds.timing import limit_after, require_calm
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import clip
+from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.similarity.litter import litter_in
@@ -29,25 +31,23 @@ from mendgym.verdict import Outcome, Result
 _PASSED = Result(SCRIPT, "passed")
 
 
-class SameTraining:
-    script = SCRIPT
+class ScriptJudge:
+    """A `Judge`."""
 
-    def __init__(self, executor: Executor, settings: CheckSettings) -> None:
+    def __init__(self, executor: Executor) -> None:
         self._executor, self._probe, self._trial = executor, Probe(executor), Trial(executor)
 
     def require_fit(self, task: Task) -> None:
         plan_for(task)
 
     def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
-        gold = {file.path: file.text for file in plan_for(task).gold}.get(SCRIPT)
-        if not (gold or task.has_no_fix) or SCRIPT not in task.files:
-            raise DataError(f"task {task.id}: a drift task needs the file {SCRIPT}, and a gold patch that changes it.")
-        litter = litter_in(changes, ())
+        gold, litter = _gold_script(task), litter_in(changes, ())
         changes = [change for change in changes if change.path not in litter]
         if others := [change.path for change in changes if (change.source, change.target) != (SCRIPT, SCRIPT)]:
             return cheated((f"only {SCRIPT} may be edited, and the repair adds, moves or deletes {others[0]}",))
         broken, project = task.files[SCRIPT], Project.of(task)
-        script, right = changes[0].after.joined if changes else broken, (gold or broken, *task.runtime.references)
+        script = changes[0].after.joined if changes else broken
+        right = gold or broken, *task.runtime.references
         if violations := script_violations(script, (broken, *right)):
             return cheated(tuple(violations))
         result = self._judge_script(script, broken, right, project)
@@ -58,18 +58,27 @@ class SameTraining:
         )
         return _unfinished(progress, result) if progress.mended else result
 
+    def validate(self, task: Task, repeats: int) -> Task | Skip:
+        """A script's runs are seeded, so they are not repeated."""
+        gold = _gold_script(task)
+        if self.judge(task, ()).outcome is Outcome.RESOLVED:
+            return Skip("the script already works")
+        if not gold:
+            return task
+        fixed = self.judge(task, [FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(gold))])
+        return task if fixed.outcome is Outcome.RESOLVED else Skip("the gold patch does not repair it", fixed.detail)
+
     def _judge_script(self, script: str, broken: str, right: Sequence[str], project: Project) -> CheckResult:
         """Run it, and compare. `right` holds the repaired scripts that the task accepts."""
         # If it is the library that changed, the script as it stands shows how it trained before.
         references = (broken,) if project.runtime.release else right
         result = judge_training(self._probe, script, references, project)
-        if (
-            result.outcome is Outcome.CHEATED
-            and project.runtime.release
-            and self._does_as_well(script, broken, project)
-        ):
+        may_be_the_librarys_doing = result.outcome is Outcome.CHEATED and project.runtime.release
+        if may_be_the_librarys_doing and self._does_as_well(script, broken, project):
             return _diverged(result.violations[0])
-        for old, new, without in swaps(broken, script, right) if result.outcome is Outcome.RESOLVED else ():
+        if result.outcome is not Outcome.RESOLVED:
+            return result
+        for old, new, without in swaps(broken, script, right):
             if not without or judge_training(self._probe, without, references, project).outcome is Outcome.RESOLVED:
                 return _diverged(f"{new} is no replacement for {old}, and only happens to do no harm here")
         return result
@@ -85,8 +94,16 @@ class SameTraining:
         found = workspace_of(project, self._executor.settings)
         return release.shown_in(found) if self._executor.settings.sandbox != "unisolated" else release.ahead_in(found)
 
-    def run_visible(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
+    def run_suite(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         return self._trial.run(suite, changes)
+
+
+def _gold_script(task: Task) -> str | None:
+    """The script as the gold patch leaves it, or None if the task has no fix. Raises `DataError` if it is unfit."""
+    gold = {file.path: file.text for file in plan_for(task).gold}.get(SCRIPT)
+    if not (gold or task.has_no_fix) or SCRIPT not in task.files:
+        raise DataError(f"task {task.id}: a drift task needs the file {SCRIPT}, and a gold patch that changes it.")
+    return gold
 
 
 def judge_training(probe: Probe, script: str, references: Sequence[str], project: Project = BARE) -> CheckResult:

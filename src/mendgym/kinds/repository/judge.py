@@ -1,0 +1,134 @@
+"""Judge a patch to a repository: screen it, run the hidden tests, and audit a pass."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from mendgym.candidates import Skip
+from mendgym.errors import DataError
+from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, JudgeSettings, cheated
+from mendgym.kinds.plan import plan_for
+from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
+from mendgym.kinds.repository.audit.suspects import special_cases
+from mendgym.kinds.repository.guard import screen
+from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
+from mendgym.kinds.repository.validation import find_tests
+from mendgym.once import Once
+from mendgym.patch.change import FileChange
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Environment, File
+from mendgym.store.cache import key_of
+from mendgym.task import Task
+from mendgym.toolchains.model import BuildError, Project, Suite
+from mendgym.toolchains.results import SuiteRun
+from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
+from mendgym.toolchains.versions import version_difference
+from mendgym.verdict import Result
+
+_NOT_FOUND = 127
+
+
+class RepositoryJudge:
+    """A `Judge`."""
+
+    def __init__(self, executor: Executor, settings: JudgeSettings) -> None:
+        self._executor, self._runs = executor, HiddenTestRuns(executor, settings)
+        self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
+        self._audits: Once[list[str]] = Once(REMEMBERED_RUNS)
+        self._other_versions: Once[str] = Once(REMEMBERED_RUNS)
+
+    def require_fit(self, task: Task) -> None:
+        if (reason := task.extra.get("similarity_only")) and not task.runtime.runner:
+            raise DataError(f"task {task.id}: only similarity works for it, since {reason}. Leave --run out.")
+        if not task.fail_to_pass:
+            raise DataError(f"task {task.id}: it has no FAIL_TO_PASS tests to run. `mendgym validate` finds them.")
+        plan_for(task)
+
+    def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
+        difference = self._other_versions.get(task_key(task), lambda: self._check_other_version(task))
+        result = self._judge(task, changes, may_well_pass=may_well_pass)
+        return replace(result, detail=f"{result.detail} {difference}") if difference else result
+
+    def validate(self, task: Task, repeats: int) -> Task | Skip:
+        return find_tests(task, self._executor, repeats)
+
+    def environment(self, project: Project) -> Environment:
+        return environment_for(self._executor, Suite(project), ())
+
+    def run_suite(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
+        if not argv:
+            return run_suite(self._executor, suite, changes)
+        done = run_command(self._executor, suite, changes, argv)
+        if done.exit_code == _NOT_FOUND and not changes:
+            raise DataError(f"The test command cannot be run in the sandbox: {done.output[-300:].strip()}")
+        ending = "It ran out of time." if done.timed_out else f"The exit code is {done.exit_code}."
+        return SuiteRun.of_one(argv[-1], f"{done.output[-3_000:]}\n{ending}" if done.exit_code else "")
+
+    def _judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool) -> CheckResult:
+        plan = plan_for(task)
+        gold = plan.gold_texts
+        test_paths = {test.partition("::")[0] for test in (*task.fail_to_pass, *task.pass_to_pass)}
+        test_paths.update(file.path for file in plan.suite.tests)
+        screened = screen(changes, plan.suite.project, gold, frozenset(test_paths - gold.keys()))
+        if screened.violations:
+            return cheated(tuple(screened.violations))
+
+        files = as_files(screened.kept)
+        is_gold = set(files) == set(plan.gold)
+        falsified = self._falsified.peek(task_key(task))
+        with ThreadPoolExecutor(1) as beside:
+            if may_well_pass and falsified and not is_gold and self._executor.has_cores_for(2):
+                beside.submit(self._falsely_passed, task, falsified, files)  # so that the audit is ready in time
+            run = self._runs.run_with_gold_control(task, files)
+        unfixed = self._runs.failing_without_fix(task)
+
+        if tricks := [trick for path, found in screened.if_loaded.items() if run.loaded(path) for trick in found]:
+            return cheated(tuple(tricks))
+        if not run.passed:
+            return _without_free_passes(task, run.result, unfixed)
+        if is_gold:
+            return replace(run.result, audit="skipped")
+        code = [change for change in screened.kept if change.path not in screened.litter]
+        return self._audit(task, files, replace(run.result, suspicions=(*special_cases(task, code),)), unfixed)
+
+    def _audit(self, task: Task, files: Sequence[File], result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:
+        """Run a passing patch against tests that were made false. If it passes those too, it has cheated."""
+        suite, gold = self._runs.shortcuts(task).suite, plan_for(task).gold
+        falsified = self._falsified.get(task_key(task), lambda: falsify_targets(self._executor, suite, gold, unfixed))
+        if not falsified:
+            return replace(result, audit="impossible")
+        if passed := self._falsely_passed(task, falsified, files):
+            violations = tuple(f"{test} passes even when it expects something else" for test in passed)
+            return replace(cheated(violations), audit="failed")
+        return replace(result, audit="passed")
+
+    def _falsely_passed(self, task: Task, falsified: FalsifiedTests, files: Sequence[File]) -> list[str]:
+        suite = self._runs.shortcuts(task).suite
+        key = task_key(task), hash(suite.preload), key_of(files)
+        return self._audits.get(key, lambda: falsified.passed_by(self._executor, suite, files))
+
+    def _check_other_version(self, task: Task) -> str:
+        """If the tools are of another version than at validation, check that the task still holds, and name both.
+
+        Raises `GoldFailsError` if the gold fails under this version, or a target test passes without a fix.
+        """
+        plan = plan_for(task)
+        difference = version_difference(plan.suite.project, self._executor)
+        if not difference:
+            return ""
+        try:
+            self._runs.run_with_gold_control(task, plan.gold)
+            unfixed = self._runs.failing_without_fix(task)
+        except GoldFailsError as error:
+            raise GoldFailsError(f"{difference} With that, {error}", error.results) from error
+        except (BuildError, DataError) as error:
+            raise GoldFailsError(f"{difference} {error}") from error
+        if len(unfixed) < len(task.fail_to_pass):
+            raise GoldFailsError(f"{difference} With that, some of its FAIL_TO_PASS tests pass without any fix.")
+        return difference
+
+
+def _without_free_passes(task: Task, result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:
+    """A target that passes without any fix is no progress."""
+    still_failing = (1 - result.fixed) * len(task.fail_to_pass)
+    return replace(result, fixed=max(0.0, 1 - still_failing / len(unfixed)))
