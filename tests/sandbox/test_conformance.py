@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +13,10 @@ from pathlib import Path
 import pytest
 from support import EXAMPLES, ROOT, command, commit, mendgym
 
-from mendgym.sandbox.executor import SANDBOXES
-from mendgym.sandbox.model import File, Interpreter, Limits, Run, SandboxError
+from mendgym.sandbox.executor import SANDBOXES, Executor, SandboxSettings
+from mendgym.sandbox.model import Capabilities, File, Interpreter, Limits, Run, SandboxError
 from mendgym.sandbox.protections import Inspector
+from mendgym.store.cache import entry
 from mendgym.store.snapshots import snapshot_of
 
 # What the unisolated back end lacks. It also shows that these probes can fail.
@@ -30,13 +32,9 @@ class Backend:
         return self.sandbox.run(Run(argv=["python", "script.py"], files=files, interpreter=self.interpreter, **options))
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "podman", "unisolated"])
-def backend(request):
-    if request.param == "bubblewrap":
-        request.getfixturevalue("bubblewrap")
-    backend = Backend(
-        request.param, Interpreter(image=request.getfixturevalue("image") if request.param == "podman" else "")
-    )
+@pytest.fixture(scope="module")
+def backend(settings):
+    backend = Backend(settings.sandbox, Interpreter(image=settings.image))
     with closing(backend.sandbox):
         yield backend
 
@@ -46,6 +44,18 @@ def test_protections(backend, monkeypatch):
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
     lacking = {name for name, holds in Inspector(backend.sandbox, backend.interpreter).results() if not holds}
     assert lacking == (NEEDS_ISOLATION if backend.name == "unisolated" else set())
+
+
+def test_the_declared_capabilities_are_the_real_ones(backend):
+    folder = sysconfig.get_path("stdlib")  # the image has the standard library in the same place
+    layer = entry("layers", "changed-this", lambda folder: (folder / "this.py").write_text("changed"))
+    read = f"print(open('{folder}/this.py').read(), end='')"
+    real = Capabilities(
+        runs_in_image=backend.run("import os; print(os.path.exists('/testbed/built.py'))").output == "True\n",
+        covers_paths=backend.run(read, covered=[f"{folder}/this.py"]).output == "",
+        overlays_folders=backend.run(read, overlays={folder: layer.name}).output == "changed",
+    )
+    assert real == backend.sandbox.capabilities
 
 
 @pytest.mark.parametrize("cold", [False, True])
@@ -237,6 +247,18 @@ def test_as_an_ordinary_user(tmp_path):
 
 def test_doctor_reports_what_does_not_hold():
     assert "DOES NOT HOLD" in mendgym("doctor", "--sandbox", "unisolated", status=1).stdout
+
+
+def test_an_image_needs_a_back_end_that_runs_in_one():
+    assert "--image needs --sandbox docker or --sandbox podman." in mendgym("doctor", "--image", "x", status=2).stderr
+
+
+def test_an_engine_that_does_not_answer_is_found_before_any_task_names_an_image(tmp_path, monkeypatch):
+    (tmp_path / "docker").write_text("#!/bin/sh\necho the daemon is down >&2; exit 1")
+    (tmp_path / "docker").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SandboxError, match=r"No test can be run.*the daemon is down"):
+        Executor(SandboxSettings(sandbox="docker")).require_working()
 
 
 def test_without_bubblewrap_nothing_runs_unisolated():

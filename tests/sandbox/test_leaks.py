@@ -161,10 +161,8 @@ PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
             assert_sealed(grader, task)
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "podman", "unisolated"])
-def test_every_back_end(sandbox, tmp_path, request):
-    image = request.getfixturevalue("image") if sandbox == "podman" else request.getfixturevalue("bubblewrap") or ""
-    with Grader(sandbox=sandbox, image=image) as grader:
+def test_every_back_end(settings, tmp_path):
+    with Grader(sandbox=settings.sandbox, image=settings.image) as grader:
         without_a_clone = task_for({"calc.py": BUG}, {"calc.py": FIX}, **HIDDEN)
         for task in (*of_sample("pytest", tmp_path / "calc", grader, build=False), without_a_clone):
             assert_sealed(grader, task)

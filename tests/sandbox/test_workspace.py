@@ -34,12 +34,9 @@ def task(tmp_path_factory):
     return Task(id="calc", gold=diff(BASE, BASE | {"calc.py": FIX}), clone=str(clone), base_commit=base, **tests)
 
 
-@pytest.fixture(scope="module", params=["bubblewrap", "podman", "unisolated"])
-def grader(request):
-    if request.param == "bubblewrap":
-        request.getfixturevalue("bubblewrap")
-    image = request.getfixturevalue("image") if request.param == "podman" else ""
-    with Grader(sandbox=request.param, image=image, limits=LIMITS) as grader:
+@pytest.fixture(scope="module")
+def grader(settings):
+    with Grader(sandbox=settings.sandbox, image=settings.image, limits=LIMITS) as grader:
         yield grader
 
 

@@ -10,7 +10,7 @@ from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option, Settings
-from mendgym.sandbox.executor import CONTAINERS
+from mendgym.sandbox.executor import SANDBOXES
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.sources.taskfile import load_tasks
@@ -76,10 +76,11 @@ def _python_of(options: argparse.Namespace) -> str:
     """The interpreter's absolute path, after checking that the sandbox options make sense together."""
     if missing := next((path for path in options.mount if not os.path.exists(path)), None):
         raise DataError(f"--mount {missing}: there is no such path.")
-    if options.sandbox in CONTAINERS:
+    if SANDBOXES[options.sandbox].capabilities.runs_in_image:
         return str(options.python)
     if options.image:
-        raise DataError("--image needs --sandbox docker or --sandbox podman.")
+        flags = (f"--sandbox {name}" for name, sandbox in SANDBOXES.items() if sandbox.capabilities.runs_in_image)
+        raise DataError(f"--image needs {' or '.join(flags)}.")
     try:
         return find_python(options.python).command if options.python else ""
     except SandboxError as error:

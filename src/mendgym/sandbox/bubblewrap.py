@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
-from mendgym.sandbox.model import Run, SandboxError
+from mendgym.sandbox.model import Capabilities, Run, SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import SANDBOX_UID, cache_folder, guest_folder
 
@@ -29,14 +29,19 @@ _ADVICE = (
 
 
 class Bubblewrap(Sandbox):
+    capabilities = Capabilities(
+        runs_in_image=False,  # a run sees this machine's own programs, read-only
+        covers_paths=True,  # each run has a mount namespace, in which something empty goes over a path
+        overlays_folders=True,  # by a mount in the same namespace
+    )
+
     def __init__(self, mounts: Sequence[str] = ()) -> None:
-        super().__init__()
+        super().__init__(mounts)
         if sys.platform != "linux":
             raise SandboxError("bubblewrap needs Linux. Use --sandbox docker or --sandbox podman.")
         if not (command := shutil.which("bwrap")):
             raise SandboxError("bubblewrap is not installed. On Debian or Ubuntu, run: sudo apt-get install bubblewrap")
         self._command = command
-        self._mounts = [os.path.abspath(mount) for mount in mounts]
 
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python)

@@ -1,4 +1,4 @@
-"""Talk to the server that runs inside a sandbox, and keep warm ones for reuse."""
+"""`Server` talks to the program inside a sandbox. `Sandbox`, the base of every back end, keeps warm ones for reuse."""
 
 import json
 import os
@@ -8,15 +8,15 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from mendgym.encoding import encode
 from mendgym.forking import spawn
-from mendgym.sandbox.model import Interpreter, OutageError, Run, RunResult, SandboxError
+from mendgym.sandbox.model import Capabilities, Interpreter, OutageError, Run, RunResult, SandboxError
 from mendgym.store.cache import cache_folder, guest_folder, identity
 
 _START_ALLOWANCE_S = 180
@@ -52,11 +52,13 @@ def server_env(interpreter: Interpreter, python: str) -> dict[str, str]:
 
 
 def _stores() -> object:
-    """A server has these mounted, and so keeps their inodes from being given to other folders."""
+    """Identify the cache's folders. A server has them mounted, so no other folder can be given their inodes."""
     return identity([cache_folder("snapshots"), cache_folder("layers"), guest_folder()])
 
 
 class Server:
+    """A running `mendgym_server.py`. The `advice` is added to the messages of its failures."""
+
     def __init__(self, command: list[str], env: dict[str, str] | None, advice: str = "") -> None:
         self._advice, self.mounted = advice, _stores()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -68,7 +70,10 @@ class Server:
             raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
 
     def ask(self, request: Mapping[str, Any], timeout_s: float = 0) -> dict[str, Any]:
-        """`timeout_s` is how long the server may rightly be busy with it."""
+        """Send a request, and return the reply. `timeout_s` is how long the server may rightly be busy with it.
+
+        Raises `SandboxError` if the server ends, falls silent or cannot prepare the run. It is then of no more use.
+        """
         assert self._process.stdin
         with suppress(BrokenPipeError, ValueError):  # the server's own words say more
             self._process.stdin.write(json.dumps(request).encode() + b"\n")
@@ -137,12 +142,18 @@ def request_for(run: Run) -> dict[str, Any]:
 
 
 class Sandbox(ABC):
-    """Thread-safe. Each run gets a fresh workspace, and nothing that it starts outlives it."""
+    """A back end. It declares its `capabilities` and writes `start`. Thread-safe.
 
+    Whatever the command does is a `RunResult`: it may fail, hang, be killed, exceed a limit or not exist. Whatever
+    keeps it from being run as asked is a `SandboxError`. A back end never makes do with less isolation instead.
+    """
+
+    capabilities: ClassVar[Capabilities]
     reuses_servers = True  # one for each concurrent caller and interpreter
-    hides_paths = True  # those of `Environment.covered`
 
-    def __init__(self) -> None:
+    def __init__(self, mounts: Sequence[str] = ()) -> None:
+        """Runs may read the host paths in `mounts`. Raises `SandboxError`, with the remedy, if a program is missing."""
+        self._mounts = [os.path.abspath(mount) for mount in mounts]
         self._lock = threading.Lock()
         self._idle: list[tuple[Interpreter, Server]] = []
         self._busy: set[Server] = set()
@@ -153,10 +164,26 @@ class Sandbox(ABC):
         return len(self._busy)
 
     @abstractmethod
-    def start(self, run: Run) -> Server: ...
+    def start(self, run: Run) -> Server:
+        """Start `mendgym_server.py` under the run's interpreter, and return without waiting for it.
+
+        Together with the `Isolation` that it names in `server_config`, it must see to all of this:
+
+        - Each request gets a fresh tree and its limits. Nothing that it starts outlives it, or the server's input.
+        - It can read the guest programs, the interpreter with its libraries and mounts, and the user's mounts. Of the
+          host it can write only to `Interpreter.output`, which a back end that `runs_in_image` is never given.
+        - It cannot reach the user's other files, variables, processes or network, other snapshots, or another request.
+          `Inspector` tries such protections, and only the back end called "unisolated" may lack any.
+
+        With `reuses_servers`, the server will serve other runs, so only `run.interpreter` may shape it. Raises
+        `SandboxError`, with the remedy, if the interpreter or the image is missing.
+        """
+
+    def require_service(self) -> None:  # noqa: B027
+        """Raises `SandboxError` if a service that the back end needs is down. Asked where no run can be tried yet."""
 
     def run(self, run: Run) -> RunResult:
-        """Raises `SandboxError` if the run could not be made."""
+        """Make the run once. Raises `SandboxError` if it could not be made."""
         server, reply = self.take(run), None
         try:
             reply = server.ask(request_for(run), run.limits.timeout_s)
@@ -165,6 +192,7 @@ class Sandbox(ABC):
             self.give_back(server, run.interpreter, is_ready=reply is not None)
 
     def take(self, run: Run) -> Server:
+        """An idle server for the run's interpreter, or else a new one. The caller must give it back."""
         now = _stores()
         if any(server.mounted != now for _, server in list(self._idle)):
             self.retire_idle()
@@ -177,7 +205,7 @@ class Sandbox(ABC):
             return server
 
     def give_back(self, server: Server, interpreter: Interpreter, *, is_ready: bool) -> None:
-        """`is_ready` says that it waits for another request."""
+        """Keep the server for reuse, or close it. `is_ready` says that it waits for another request."""
         retired: Server | None = server
         with self._lock:
             self._busy.discard(server)
@@ -188,7 +216,7 @@ class Sandbox(ABC):
             retired.close()
 
     def retire_idle(self) -> None:
-        """Whatever has spoiled one server may have spoiled them all."""
+        """Close the idle servers, since whatever has spoiled one server may have spoiled them all."""
         with self._lock:
             idle, self._idle = self._idle, []
         for _, server in idle:
@@ -197,6 +225,7 @@ class Sandbox(ABC):
             server.close()
 
     def close(self) -> None:
+        """End all servers. Runs under way raise `SandboxError`, and later ones raise `OutageError`."""
         if self.pid != os.getpid():  # a forked child has none of the servers
             return
         with self._lock:

@@ -1,29 +1,35 @@
 """Run commands in the sandbox that the user chose. There is no falling back from one to another."""
 
 import os
-import subprocess
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from mendgym.encoding import decode
 from mendgym.sandbox.bubblewrap import Bubblewrap
 from mendgym.sandbox.client import Sandbox
-from mendgym.sandbox.container import Container
-from mendgym.sandbox.model import Environment, Interpreter, Limits, OutageError, Run, RunResult, SandboxError
+from mendgym.sandbox.container import Docker, Podman
+from mendgym.sandbox.model import (
+    Capabilities,
+    Environment,
+    Interpreter,
+    Limits,
+    OutageError,
+    Run,
+    RunResult,
+    SandboxError,
+)
 from mendgym.sandbox.shell import Shell
 from mendgym.sandbox.unisolated import Unisolated
 from mendgym.store.cache import cache_folder, entry_holding, guest_folder, identity
 
-# Each takes the further host paths that runs may read.
-SANDBOXES: dict[str, Callable[[Sequence[str]], Sandbox]] = {
+SANDBOXES: dict[str, type[Sandbox]] = {
     "bubblewrap": Bubblewrap,
-    "docker": lambda mounts: Container("docker", mounts),
-    "podman": lambda mounts: Container("podman", mounts),
-    "unisolated": lambda mounts: Unisolated(),
+    "docker": Docker,
+    "podman": Podman,
+    "unisolated": Unisolated,
 }
 CONTAINERS = ("docker", "podman")
 _REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
@@ -36,7 +42,7 @@ def usable_cores() -> int:
 @dataclass(frozen=True, kw_only=True)
 class SandboxSettings:
     sandbox: str = field(default="bubblewrap", metadata={"alias": "kind"})  # as a TOML table names it
-    """Or "docker", "podman", "unisolated"."""
+    """A key of `SANDBOXES`."""
     python: str = ""
     """The interpreter for the tests, instead of each task's own."""
     image: str = ""
@@ -48,6 +54,10 @@ class SandboxSettings:
         if self.sandbox not in SANDBOXES:
             raise ValueError(f"unknown sandbox {self.sandbox!r}; choose from {', '.join(SANDBOXES)}")
         object.__setattr__(self, "mounts", tuple(self.mounts))
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return SANDBOXES[self.sandbox].capabilities
 
 
 Found = TypeVar("Found", covariant=True)
@@ -70,7 +80,7 @@ class Executor:
     """Thread-safe. The sandbox opens for the first run. Runs beyond `max_runs` wait their turn, unless it is 0."""
 
     def __init__(self, settings: SandboxSettings, max_runs: int = 0) -> None:
-        self.settings = settings
+        self.settings, self.capabilities = settings, settings.capabilities
         self._sandbox: Sandbox | None = None
         self._opening, self._is_closed = threading.Lock(), False
         self._works = False
@@ -111,19 +121,13 @@ class Executor:
             return
         settings = self.settings
         try:
-            if settings.sandbox in CONTAINERS and not settings.image:  # each task names its own
-                self._require_engine()
+            if self.capabilities.runs_in_image and not settings.image:  # each task names its own
+                self.sandbox.require_service()
             else:
                 self.run(Environment(interpreter=Interpreter(settings.python, image=settings.image)), ["true"])
         except SandboxError as error:
             raise SandboxError(f"No test can be run, since the sandbox does not work. {error}\n{_REMEDY}") from error
         self._works = True
-
-    def _require_engine(self) -> None:
-        _ = self.sandbox  # opening it checks that the engine is installed
-        done = subprocess.run([self.settings.sandbox, "version"], stdin=subprocess.DEVNULL, capture_output=True)
-        if done.returncode:
-            raise SandboxError(decode(done.stderr).strip())
 
     def _while_stored(self, run: Run) -> RunResult:
         layers = *run.layers, *run.overlays.values()

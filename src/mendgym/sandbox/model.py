@@ -21,6 +21,18 @@ class OutageError(SandboxError):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What callers must know of a back end. No flag has a default, so each back end states it, and says why."""
+
+    runs_in_image: bool
+    """Runs take their interpreter and tools from an image. If not, they use this machine's, and what is built here."""
+    covers_paths: bool
+    """`Environment.covered` takes effect."""
+    overlays_folders: bool
+    """`Environment.overlays` takes effect."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """What one run may use. A limit that is given outranks the task's own, even if it equals the default."""
 
@@ -73,14 +85,14 @@ class Environment:
     layers: Sequence[str] = ()
     """Folders under `cache_folder("layers")`, whose files show wherever the snapshot has none."""
     overlays: Mapping[str, str] = field(default_factory=dict)
-    """By folder outside the workspace, a layer whose files show in the place of its own, where mounts are possible."""
+    """By folder outside the workspace, a layer whose files show in the place of its own. Needs `overlays_folders`."""
     files: Sequence[File] = ()
     """Written over the snapshot, in order."""
     env: Mapping[str, str] = field(default_factory=dict)
     search_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By variable, the folders of the workspace that go in front of its value."""
     covered: Sequence[str] = ()
-    """Paths that must look empty, where the sandbox can see to that."""
+    """Paths that must look empty. Needs `covers_paths`."""
     unloaded: Sequence[str] = ()
     """If the warm server has loaded one of these, the command starts cold."""
     reserves_memory: bool = False

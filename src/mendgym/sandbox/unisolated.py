@@ -1,13 +1,17 @@
 """No isolation at all: a temporary folder and resource limits, with the user's own rights and network."""
 
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
-from mendgym.sandbox.model import Run
+from mendgym.sandbox.model import Capabilities, Run
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import cache_folder, guest_folder
 
 
 class Unisolated(Sandbox):
-    hides_paths = False
+    capabilities = Capabilities(
+        runs_in_image=False,  # a run is an ordinary process of this machine
+        covers_paths=False,  # it can read whatever the user can
+        overlays_folders=False,  # nothing is mounted
+    )
 
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python).command

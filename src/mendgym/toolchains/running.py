@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE
-from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import TASK_LIMITS, Environment, File, Limits, RunResult
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
@@ -54,7 +54,7 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
         argv = ["python", _ACTIVATED, environment.activate]
     done = executor.run(environment, argv, job, limits_for(executor, runtime, suite.timeout_s))
     run = SuiteRun.read(done, secret)
-    if executor.settings.sandbox not in CONTAINERS:
+    if not executor.capabilities.runs_in_image:
         toolchain.after_run(environment, run)
     return run
 

@@ -19,7 +19,7 @@ _HOISTED = ("node_modules", "node_modules/.pnpm/node_modules")
 
 def without_other_copies(environment: Environment, project: Project, executor: Executor) -> Environment:
     """Covers installed and packed copies, other checkouts, download and build caches, and loose patches."""
-    if not executor.sandbox.hides_paths:
+    if not executor.capabilities.covers_paths:
         return environment
     copies = other_copies(project, environment.interpreter, executor)
     installed = survey(executor, environment.interpreter).packages

@@ -92,7 +92,7 @@ class ScriptJudge:
         installed = environment_of(project, self._executor.settings)
         release = release_of(project.runtime.release, installed, self._executor)
         found = workspace_of(project, self._executor.settings)
-        return release.shown_in(found) if self._executor.settings.sandbox != "unisolated" else release.ahead_in(found)
+        return release.shown_in(found) if self._executor.capabilities.overlays_folders else release.ahead_in(found)
 
     def run_suite(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         return self._trial.run(suite, changes)

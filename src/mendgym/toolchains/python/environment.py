@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mendgym.errors import DataError
 from mendgym.forking import run as run_here
-from mendgym.sandbox.executor import CONTAINERS, Executor, SandboxSettings
+from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import cache_folder, guest_folder
@@ -34,15 +34,15 @@ _SOURCE_ROOTS = ("src", "lib", "python")
 
 def builds(project: Project, settings: SandboxSettings) -> bool:
     runtime = project.runtime
-    has_python = (
-        settings.sandbox in CONTAINERS or settings.python or (not runtime.image and os.path.exists(runtime.python))
-    )
-    return bool(runtime.build and project.clone and not has_python)
+    if settings.capabilities.runs_in_image or settings.python:
+        return False
+    has_own_python = not runtime.image and os.path.exists(runtime.python)
+    return bool(runtime.build and project.clone and not has_own_python)
 
 
 def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
     project, runtime, settings = suite.project, suite.project.runtime, executor.settings
-    is_in_image = settings.sandbox in CONTAINERS
+    is_in_image = settings.capabilities.runs_in_image
     found = in_image(project, settings) if is_in_image else Environment(snapshot=project.snapshot)
     roots, modules = import_layout(suite, found.snapshot)
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
