@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from mendgym.formats.versions import upgrade_verdict
 from mendgym.patch.model import Repair
 
 REWARD_VERSION = 3
@@ -12,9 +13,8 @@ REWARD_VERSION = 3
 
 _COLUMNS = (
     *("outcome", "similarity", "reward", "detail", "parts", "repairs", "from_diffs", "patch"),
-    *("results", "violations", "output"),
+    *("results", "violations", "output", "audit", "suspicions", "reward_version"),
 )
-_LATER_COLUMNS = {"audit": "", "suspicions": (), "reward_version": 1}  # with what a row that lacks one means
 
 
 class Outcome(StrEnum):
@@ -79,16 +79,16 @@ class Verdict:
     def to_row(self) -> dict[str, Any]:
         """The verdict as JSON values."""
         repairs, results = ([item._asdict() for item in items] for items in (self.repairs, self.results))
-        row = {name: getattr(self, name) for name in (*_COLUMNS, *_LATER_COLUMNS)}
+        row = {name: getattr(self, name) for name in _COLUMNS}
         row |= {"outcome": self.outcome.value, "parts": dict(self.parts), "repairs": repairs, "results": results}
         return row | {"violations": list(self.violations), "suspicions": list(self.suspicions)}
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Verdict":
         """Read what `to_row` or `mendgym score` wrote."""
+        row = upgrade_verdict(row)
         values = {name: row[name] for name in _COLUMNS}
-        values |= {name: row.get(name) or absent for name, absent in _LATER_COLUMNS.items()}
-        values["suspicions"] = tuple(values["suspicions"])
+        values["suspicions"] = tuple(row["suspicions"])
         values["repairs"] = tuple(Repair(**repair) for repair in row["repairs"])
         values["results"] = tuple(Result(**result) for result in row["results"])
         values.update(outcome=Outcome(row["outcome"]), violations=tuple(row["violations"]))

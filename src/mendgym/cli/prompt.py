@@ -6,10 +6,9 @@ from mendgym.cli import display, flags
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
 from mendgym.errors import DataError
+from mendgym.formats.versions import PROMPT
 from mendgym.runs.output import whole_rows
 from mendgym.sources.taskfile import load_tasks
-
-FORMAT_VERSION = 1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
                 prompt = prompt_for(task, settings)
             except ValueError as error:
                 raise DataError(f"--max-tokens: {error}.") from error
-            write({"mendgym_prompt": FORMAT_VERSION, "instance_id": task.id, "prompt": prompt})
+            write(PROMPT.stamp({"instance_id": task.id, "prompt": prompt}))
             count += 1
             if not (task.files or task.clone):
                 without_files += 1

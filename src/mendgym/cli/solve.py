@@ -15,6 +15,7 @@ from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
 from mendgym.errors import DataError, MendgymError
 from mendgym.exports.swebench import prediction
+from mendgym.formats.versions import stored_solver_settings
 from mendgym.kinds import problem_of
 from mendgym.kinds.plan import require_clone
 from mendgym.kinds.problem import Problem
@@ -31,7 +32,7 @@ from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.solve.batch import solving
-from mendgym.solve.log import RunLog, predates
+from mendgym.solve.log import RunLog, starting_event
 from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
 from mendgym.sources.taskfile import load_tasks
@@ -81,7 +82,7 @@ def run(options: argparse.Namespace) -> int:
         raise DataError("--build and --settings are for a task file.")
     grader = grader_of(options, max_runs=options.workers)
     settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
-    if not options.overwrite and predates(options.output, "evidence"):
+    if not options.overwrite and starting_event(options.output).get("predates_evidence"):
         settings = replace(settings, evidence=False)
     agent = chosen_agent(options)
 
@@ -99,11 +100,9 @@ def run(options: argparse.Namespace) -> int:
     policy = policy_of(options)
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
     identity |= {
-        "compact": settings.compact or None,  # as in logs that have no such key
-        "evidence": settings.evidence or None,
-        "arguments": options.script_arguments or None,
+        "arguments": options.script_arguments,
         "max_steps": None if options.max_steps == STEPS else options.max_steps,
-        "build": options.build or None,
+        "build": options.build,
         "environments": grader.settings.choices.tables if options.settings else None,
         "old_python": options.old_python,
         "agent": agent and asdict(agent),
@@ -112,6 +111,7 @@ def run(options: argparse.Namespace) -> int:
         "test_command": options.test_command,
         "problem": single and single.digest,
     }
+    identity = stored_solver_settings(identity)
     reasons: Counter[str] = Counter()
     with (
         closing(tasks),

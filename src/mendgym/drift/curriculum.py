@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mendgym.drift.primitives import primitives
 from mendgym.errors import DataError
+from mendgym.formats.versions import CURRICULUM
 
-FORMAT_VERSION = 1
 _WINDOW = 32  # solve rates remembered for each category
 _FLOOR = 0.1
 _PATIENCE = 4  # a category waits at most this many draws for each category that there is
@@ -50,15 +50,13 @@ class Curriculum:
         """Atomically: a kill leaves the old state or the new one."""
         state = {"seed": self._seed, "draws": self._draws, "rates": self._rates, "last_drawn": self._last_drawn}
         partial = Path(f"{os.fspath(path)}.partial")
-        partial.write_text(json.dumps({"mendgym_curriculum": FORMAT_VERSION, **state}))
+        partial.write_text(json.dumps(CURRICULUM.stamp(state)))
         partial.replace(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Curriculum":
         try:
-            state = json.loads(Path(path).read_bytes())
-            if state["mendgym_curriculum"] != FORMAT_VERSION:
-                raise DataError(f"{Path(path)}: curriculum format {state['mendgym_curriculum']} needs a newer mendgym.")
+            state = CURRICULUM.read(json.loads(Path(path).read_bytes()), Path(path))
             loaded = cls(state["rates"], seed=state["seed"])
             loaded._draws, loaded._rates, loaded._last_drawn = state["draws"], state["rates"], state["last_drawn"]
         except (OSError, ValueError, KeyError, TypeError) as error:

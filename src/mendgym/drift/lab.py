@@ -1,7 +1,6 @@
 """Make drift tasks, and check each one by running it."""
 
 import ast
-import hashlib
 import json
 import os
 import re
@@ -19,6 +18,7 @@ from mendgym.drift.primitives import SUFFIX, primitives
 from mendgym.drift.proposal import NOT_PYTHON, Invalid, Proposal, parse_proposals
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
+from mendgym.formats.digests import drift_task_id
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.kinds.script.probe import Probe
@@ -116,11 +116,9 @@ class Lab:
     def id_of(self, name: str, script: str, proposals: Sequence[Proposal]) -> str:
         """The same for proposals that come to the same."""
         if self.side == "script":
-            made = self.broken(script, *proposals)
-        else:
-            releases = (release_for(self._subject(script).usage, proposal) for proposal in proposals)
-            made = ascii((script, *(one if isinstance(one, Invalid) else one.texts for one in releases)))
-        return f"{name}-{hashlib.sha256(made.encode('utf-8', 'replace')).hexdigest()[:10]}"
+            return drift_task_id(name, self.broken(script, *proposals))
+        releases = (release_for(self._subject(script).usage, proposal) for proposal in proposals)
+        return drift_task_id(name, script, [one if isinstance(one, Invalid) else one.texts for one in releases])
 
     def broken(self, script: str, *proposals: Proposal) -> str:
         """The edited script, without running it."""

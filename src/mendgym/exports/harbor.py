@@ -20,6 +20,7 @@ from mendgym.exports.testbed import (
     tested_plan,
     write_commands,
 )
+from mendgym.formats.versions import HARBOR
 from mendgym.patch.text import as_unicode
 from mendgym.sandbox.model import File, Limits
 from mendgym.store.cache import cache_folder, guest_folder
@@ -34,7 +35,7 @@ _SETTINGS = """\
 schema_version = "1.4"
 
 [metadata]
-mendgym_harbor = 1
+{stamp.key} = {stamp.version}
 instance_id = {instance_id}
 
 [verifier]
@@ -84,7 +85,7 @@ def write_task(task: Task, folder: Path) -> None:
     verify = f"{shlex.quote(python_of(runtime))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
     files = {
         "instruction.md": as_unicode(task.statement).rstrip() + "\n",
-        "task.toml": _SETTINGS.format(instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
+        "task.toml": _SETTINGS.format(stamp=HARBOR, instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
         "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
         "tests/test.sh": _script(enter, *_START_AT_ZERO, *doctest_commands(plan.suite), verify),

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mendgym.episodes.tools import SCHEMAS
+from mendgym.formats.versions import SFT
 from mendgym.policy.history import well_formed
 from mendgym.policy.model import Message, user_prompt
 from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import read_scores
 from mendgym.solve.log import read_events
 from mendgym.verdict import Outcome
-
-FORMAT_VERSION = 1
 
 
 def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
@@ -33,7 +32,7 @@ def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
             tools = {"tools": json.dumps(SCHEMAS)}  # as text, since tables would merge the tools' parameters
         if not (result := results.get(name) if name in wanted else None):
             continue
-        row = {"mendgym_sft": FORMAT_VERSION, "instance_id": name}
+        row = SFT.stamp({"instance_id": name})
         if kind == "turn":
             turns[name].append(event["said"])
         elif (kind, event["number"]) == ("call", result["call"]) and "messages" in event:

@@ -17,6 +17,7 @@ from mendgym.exports.testbed import (
     tested_plan,
     write_commands,
 )
+from mendgym.formats.versions import PREDICTION, SCORE
 from mendgym.patch.charset import has_raw_bytes
 from mendgym.patch.text import as_unicode
 from mendgym.sources import columns
@@ -25,7 +26,6 @@ from mendgym.task import Task
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.python.runners import pytest_arguments
 
-PREDICTION_VERSION = 1
 _HARNESS_COLUMNS = ("image", "eval_script", "log_parser", "eval_type")
 
 
@@ -86,18 +86,18 @@ def predictions(scores: Source) -> Iterator[dict[str, Any]]:
     """The canonical diff of each task's first reply. Choosing by reward would let the gold pick the answer."""
     seen = set()
     for row in read_rows(scores):
-        if row.problem or "mendgym_score" not in row.values:
-            raise DataError(f"{row.place}: {row.problem or 'not a row of `mendgym score`'}.")
-        if row.values.get("from_diffs") or row.values.get("reward") is None:
+        if row.problem:
+            raise DataError(f"{row.place}: {row.problem}.")
+        score = SCORE.read(row.values, row.place)
+        if score.get("from_diffs") or score.get("reward") is None:
             raise DataError(f"{row.place}: the reply was never applied. Score it again with the task's files.")
-        if (task_id := columns.identifier(row.values)) not in seen:
+        if (task_id := columns.identifier(score)) not in seen:
             seen.add(task_id)
-            yield prediction(task_id, row.values.get("model_name_or_path") or "model", row.values.get("patch") or "")
+            yield prediction(task_id, score.get("model_name_or_path") or "model", score.get("patch") or "")
 
 
 def prediction(task_id: str, model: str, patch: str) -> dict[str, Any]:
-    answer = {"instance_id": task_id, "model_name_or_path": model, "model_patch": _for_harness(patch)}
-    return {"mendgym_prediction": PREDICTION_VERSION, **answer}
+    return PREDICTION.stamp({"instance_id": task_id, "model_name_or_path": model, "model_patch": _for_harness(patch)})
 
 
 def _for_harness(diff: str) -> str:

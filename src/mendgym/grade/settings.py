@@ -5,11 +5,12 @@ so it can be sent to a grader in another process.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from mendgym.defaults import is_given
+from mendgym.formats.digests import settings_text
 from mendgym.grade.baselines import BASELINES
 from mendgym.kinds.judge import DEFAULT_RULES
 from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
@@ -122,27 +123,9 @@ class Settings(SandboxSettings):
         return cls.from_json(values)
 
     def resume_key(self) -> str:
-        """Stored scores hold a hash of this text. A new setting may add to it only where it is not at its default."""
-        shape, limits = self.shaping, self.limits
-        shaping = (
-            f"Shaping(power={shape.power}, exact_bonus={shape.exact_bonus}, format_penalty={shape.format_penalty}, "
-            f"repair_cost={shape.repair_cost})"
-        )
-        grader = (
-            f"Grader(sandbox={self.sandbox!r}, python={self.python!r}, image={self.image!r}, mounts={[*self.mounts]}, "
-            f"limits=Limits(timeout_s={limits.timeout_s}, memory_mb={limits.memory_mb}, processes={limits.processes}, "
-            f"disk_mb={limits.disk_mb}, output_bytes={limits.output_bytes}), rules={self.rules!r}, shaping={shaping}, "
-            f"strict={self.strict})"
-        )
-        chosen = self.choices.tables
-        newer: dict[str, object] = {"all_tests": self.all_tests, "build": self.build, "settings": chosen}
-        if self.run:
-            newer["given"] = self._given_as_the_default()
-        added = "".join(f" {name}={value}" for name, value in newer.items() if value)
-        return (
-            f"_Judge(shaping={shaping}, strict={self.strict}, baseline={self.baseline or None!r}, "
-            f"grader={grader if self.run else None}){added}"
-        )
+        """Stored scores hold a hash of this text, so that a resumed run notices other settings."""
+        given = self._given_as_the_default() if self.run else []
+        return settings_text(asdict(self) | {"settings": self.choices.tables, "given": given})
 
     def _given_as_the_default(self) -> list[str]:
         """The settings that outrank a task's own, though their values do not show it."""

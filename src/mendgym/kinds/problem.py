@@ -1,6 +1,5 @@
 """What a model may see. A `Problem` has no field for a gold patch or hidden tests, so neither can leak."""
 
-import hashlib
 import os
 import shlex
 from abc import ABC, abstractmethod
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 from mendgym.errors import DataError
+from mendgym.formats.digests import problem_digest
 from mendgym.patch.change import FileChange
 from mendgym.policy.model import Message
 from mendgym.prompts.attempts import Attempt
@@ -60,10 +60,9 @@ class Problem(ABC):
 
     @property
     def digest(self) -> str:
-        """Run logs hold it, so its spelling cannot change."""
-        files = [f"File(path={f.path!a}, text={f.text!a}, executable={f.executable})" for f in self.project.files]
-        listed = f"({files[0]},)" if len(files) == 1 else f"({', '.join(files)})"
-        return hashlib.sha256(f"({self.statement!a}, {self.project.commit!a}, {listed})".encode()).hexdigest()[:16]
+        """Run logs hold it, so that a resumed run notices a changed problem."""
+        files = ((file.path, file.text, file.executable) for file in self.project.files)
+        return problem_digest(self.statement, self.project.commit, files)
 
     @cached_property
     def tree(self) -> Mapping[str, str]:

@@ -10,11 +10,13 @@ from typing import Any
 
 from mendgym.episodes.actions import actions_in
 from mendgym.errors import DataError
+from mendgym.formats.inferred import feedback_sent, with_run_column
+from mendgym.formats.versions import RUN, SCORE, TRAIN
 from mendgym.grade.grader import Grader
 from mendgym.policy.model import Completion, Message
 from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import read_score_rows
-from mendgym.runs.standing import TESTED_OUTCOMES, Scale, Standing, standing_of, with_run_column
+from mendgym.runs.standing import TESTED_OUTCOMES, Scale, Standing, standing_of
 from mendgym.solve.log import read_events
 from mendgym.sources.rows import read_rows
 from mendgym.sources.taskstore import TaskStore
@@ -27,6 +29,7 @@ _SHOWN = (
     *("outcome", "similarity", "reward", "detail", "parts", "repairs", "violations", "audit", "suspicions"),
     *("patch", "gold", "reply", "output"),
 )
+_FORMATS = {"score": SCORE, "run": RUN, "train": TRAIN}
 _KEPT_FAILURES = 30
 _SOLVER_FAILURES = ("repeating", "out_of_attempts", "out_of_tokens")
 _STAGES = {"training": "training", "base": "held out, base model", "warm_start": "held out, warm start"}
@@ -50,7 +53,7 @@ def read_report(source: Path, tasks: TaskStore | None, max_rows: int) -> Report:
     """`tasks` gives the gold patches that the source does not hold."""
     path = source / LOG_NAME if source.is_dir() else source
     first = next(read_rows(path), None)
-    kind = next((kind for kind in _READERS if first and f"mendgym_{kind}" in first.values), None)
+    kind = next((kind for kind, stored in _FORMATS.items() if first and stored.has_stamped(first.values)), None)
     if not kind:
         raise DataError(f"{path} holds neither scores, nor a solver run, nor a training run.")
     entries = partial(_READERS[kind], path)
@@ -115,7 +118,7 @@ def _scores(path: Path) -> Iterator[Entry]:
 def _score(row: Mapping[str, Any]) -> Entry:
     name = str(row["instance_id"])
     entry = {"id": name, "group": name, "model": row.get("model_name_or_path"), "repo": row.get("repo")}
-    entry |= {"run": row.get("run"), "reward_version": row.get("reward_version")}
+    entry |= {"run": row.get("run"), "reward_version": row["reward_version"]}
     return entry | {"outcome": row["outcome"], **_verdict(row)}
 
 
@@ -138,7 +141,7 @@ def _attempts(path: Path) -> Iterator[Entry]:
         elif kind in ("attempt", "tests"):
             texts = replies[name].get(event["call"])
             step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch")}
-            step["feedback"] = _feedback_sent(event, settings.get("memory", "full"))
+            step["feedback"] = feedback_sent(event, settings.get("memory", "full"))
             reply = texts.pop(0) if texts else ""
             played = {"turns": turns.pop(name, []), "ending": event["ending"]} if "turns" in event else {}
             steps[name].append(step | {"reply": "" if step["patch"] or played else reply} | played)
@@ -171,14 +174,6 @@ def _solver_standing(ending: Mapping[str, Any]) -> Standing:
     if ending["reason"] in _SOLVER_FAILURES and ending["attempts"]:
         return Standing.FAILED
     return Standing.UNTESTED
-
-
-def _feedback_sent(event: Mapping[str, Any], memory: str) -> str:
-    """A log that does not say what the model was told holds all that it could have been."""
-    told = str(event.get("feedback") or "")
-    if "sent" in event or memory == "full" or event["kind"] == "tests":
-        return str(event.get("sent", told))
-    return told if memory == "errors" and (event.get("outcome") != "failing" or "ERROR" in told) else ""
 
 
 def _turn(said: Sequence[Message]) -> Entry:

@@ -14,6 +14,7 @@ from types import TracebackType
 from typing import Any, Literal, Self
 
 from mendgym.errors import DataError, MendgymError
+from mendgym.formats.versions import Format
 
 LOG_NAME = "log.jsonl"  # in a run's folder
 
@@ -47,23 +48,20 @@ class Output:
             os.close(self._descriptor)
         self._descriptor = -1  # a straggling thread must not write to whatever gets the number next
 
-    def finished_rows(self) -> Iterator[dict[str, Any]]:
-        """What an earlier run wrote. Read to the end, it drops a last line that a kill cut short."""
+    def finished_rows(self, stored: Format) -> Iterator[dict[str, Any]]:
+        """What an earlier run wrote, up to date. Read to the end, it drops a last line that a kill cut short."""
         if not self._resuming:
             return
         self._open()
         size = 0
         for number, row, end in written_rows(self.path):
-            if row is None:
-                raise DataError(f"{self.path}, line {number}: not a row that mendgym wrote, so it cannot be resumed.")
             size = end
-            yield row
+            yield _read(stored, row, f"{self.path}, line {number}")
         os.truncate(self.path, size)
 
-    def earlier_values(self, column: str, absent: object) -> set[object]:
-        """Those that the rows of an earlier run have in a column. The file is left as it is."""
-        rows = (row for _, row, _ in written_rows(self.path) if row) if self._resuming else ()
-        return {row.get(column, absent) for row in rows}
+    def earlier_rows(self, stored: Format) -> Iterator[dict[str, Any]]:
+        """The same rows, with the file left as it is."""
+        return stored_rows(self.path, stored) if self._resuming else iter(())
 
     def set_aside(self, label: str) -> Path:
         """Move the rows so far to a new file beside the output, whose path it returns."""
@@ -109,6 +107,18 @@ class Output:
             pass
         if not self._resuming:
             os.ftruncate(descriptor, 0)
+
+
+def stored_rows(path: Path, stored: Format) -> Iterator[dict[str, Any]]:
+    """The whole rows of a file that may still be growing, up to date. Raises `DataError` at one of another format."""
+    for number, row, _ in written_rows(path):
+        yield _read(stored, row, f"{path}, line {number}")
+
+
+def _read(stored: Format, row: dict[str, Any] | None, place: str) -> dict[str, Any]:
+    if row is None:
+        raise DataError(f"{place}: not a row that mendgym wrote.")
+    return stored.read(row, place)
 
 
 def written_rows(path: Path) -> Iterator[tuple[int, dict[str, Any] | None, int]]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
+from mendgym.formats.inferred import with_run_column
 from mendgym.runs.scoring import read_scores
-from mendgym.runs.standing import Row, Scale, Standing, standing_of, with_run_column
+from mendgym.runs.standing import Row, Scale, Standing, standing_of
 
 _REPO_IN_ID = re.compile(r"(?:instance_)?([\w.-]+?)__([\w.-]+?)(?:-\d+|-[0-9a-f]{7,}.*|\.[0-9a-f]{8}\..*)")
 

@@ -1,6 +1,5 @@
 """Score a stream of replies: one row for each, in order, whatever is wrong with any of them."""
 
-import hashlib
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -11,6 +10,8 @@ from itertools import chain, islice, tee
 from typing import Any, NamedTuple, TypeVar
 
 from mendgym.errors import DataError
+from mendgym.formats.digests import score_inputs, score_key
+from mendgym.formats.versions import SCORE
 from mendgym.grade.model import Grading
 from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
@@ -23,12 +24,10 @@ from mendgym.sources.taskstore import TaskStore, unpack
 from mendgym.task import Task
 from mendgym.verdict import REWARD_VERSION, Outcome, Verdict, unscored
 
-FORMAT_VERSION = 1
 _BATCH_REPLIES = 64
 _BATCH_BYTES = 4_000_000
 _KEPT_CHARS = 20_000  # of the gold and of a refused reply, which a row holds for the report
-_KEYS_TELL_GIVEN_DEFAULTS = 3  # from this version of the reward on
-_COLUMNS = ("mendgym_score", "instance_id", "model_name_or_path", *unscored(Outcome.ERROR, "").to_row())
+_COLUMNS = (SCORE.key, "instance_id", "model_name_or_path", *unscored(Outcome.ERROR, "").to_row())
 
 _log = logging.getLogger("mendgym.notices")
 
@@ -59,11 +58,10 @@ def read_scores(source: Source) -> Iterator[Score]:
 def read_score_rows(source: Source, read: Callable[[ScoreRow], Read]) -> Iterator[Read]:
     """What `score_replies` wrote. Raises `DataError` at any other row, and at one that `read` fails on."""
     for row in read_rows(source):
+        if row.problem:
+            raise DataError(f"{row.place}: {row.problem}.")
         try:
-            values = respelled(row.values, _COLUMNS)
-            if row.problem or values.get("mendgym_score") != FORMAT_VERSION:
-                raise DataError(f"{row.place}: {row.problem or 'not a score that this mendgym can read'}.")
-            yield read(values)
+            yield read(SCORE.read(respelled(row.values, _COLUMNS), row.place))
         except (KeyError, TypeError, ValueError) as error:
             raise DataError(f"{row.place}: the score is damaged ({error!r}).") from error
 
@@ -85,7 +83,7 @@ def score_replies(
     if not output:
         yield from _scored(tasks, stream, grader, workers, cluster)
         return
-    versions = output.earlier_values("reward_version", absent=1)
+    versions = {row["reward_version"] for row in output.earlier_rows(SCORE)}
     must_start_again = False
     if versions - {REWARD_VERSION}:
         is_complete, stream = _has_every_reply(output, tasks, stream, settings)
@@ -127,10 +125,9 @@ def _scored(
 
 
 def _finished(output: Output, tasks: TaskStore, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:
-    for number, row in enumerate(output.finished_rows(), 1):
+    for number, row in enumerate(output.finished_rows(SCORE), 1):
         reply = next(replies, None)
-        is_older = row.get("reward_version", 1) < _KEYS_TELL_GIVEN_DEFAULTS
-        if reply is None or row.get("key") != _key(reply, settings.partition(" given=")[0] if is_older else settings):
+        if reply is None or row.get("key") != score_key(settings, reply.task_id, reply.text, row["reward_version"]):
             raise DataError(f"{output.path}, line {number}: it has other replies or settings. Use another output.")
         if row.get("gold"):
             task = None if tasks.fault(reply.task_id) else tasks[reply.task_id]
@@ -145,14 +142,10 @@ def _finished(output: Output, tasks: TaskStore, replies: Iterator[Reply], settin
 
 
 def _inputs(task: Task, reply: Reply) -> str:
-    return _digest_of(task) + "+" * reply.cut_off
+    return score_inputs(_digest_of(task), cut_off=reply.cut_off)
 
 
 _digest_of = lru_cache(maxsize=32)(digest_of)
-
-
-def _key(reply: Reply, settings: str) -> str:
-    return hashlib.sha256(f"{settings}\0{reply.task_id}\0{reply.text}".encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _is_full(batch: _Batch, size: int) -> bool:
@@ -189,18 +182,16 @@ def _score_batch(grader: Grading, batch: _Batch) -> list[ScoreRow]:
             verdict = grader.grade(task, reply.text, cut_off=reply.cut_off)
         if task and verdict.reward is None:
             verdict = replace(verdict, detail=f"{reply.place}: {verdict.detail}")
-        rows.append(
-            {
-                "mendgym_score": FORMAT_VERSION,
-                "instance_id": reply.task_id,
-                "model_name_or_path": reply.model,
-                **verdict.to_row(),
-                "repo": task.repo if task else "",
-                "gold": task.gold[:_KEPT_CHARS] if task else "",
-                "reply": "" if verdict.patch else reply.text[-_KEPT_CHARS:],
-                "run": grader.settings.run,
-                "inputs": _inputs(task, reply) if task else "",
-                "key": _key(reply, settings),
-            }
-        )
+        fields = {
+            "instance_id": reply.task_id,
+            "model_name_or_path": reply.model,
+            **verdict.to_row(),
+            "repo": task.repo if task else "",
+            "gold": task.gold[:_KEPT_CHARS] if task else "",
+            "reply": "" if verdict.patch else reply.text[-_KEPT_CHARS:],
+            "run": grader.settings.run,
+            "inputs": _inputs(task, reply) if task else "",
+            "key": score_key(settings, reply.task_id, reply.text, REWARD_VERSION),
+        }
+        rows.append(SCORE.stamp(fields))
     return rows

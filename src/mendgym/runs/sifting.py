@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from mendgym.candidates import Candidate, Skip
 from mendgym.errors import DataError
+from mendgym.formats.versions import SKIP, TASK
 from mendgym.runs.output import IfExists, Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 
-FORMAT_VERSION = 1
 _SOURCE = "made_from"
 
 
@@ -32,11 +32,11 @@ def sift(
     """Yield each candidate's fate once it is on disk. The rejected ones are listed beside the output."""
     with ExitStack() as stack:
         output = stack.enter_context(Output(path, if_exists))
-        kept = {_id_of(row, "mendgym_task", path): row.get(_SOURCE) for row in output.finished_rows()}
+        kept = {str(row["instance_id"]): row.get(_SOURCE) for row in output.finished_rows(TASK)}
         if if_exists != "resume":
             skips_path(path).unlink(missing_ok=True)
         skips = stack.enter_context(closing(Output(skips_path(path), "resume")))
-        rejected = {_id_of(row, "mendgym_skip", skips.path): row for row in skips.finished_rows()}
+        rejected = {str(row["instance_id"]): row for row in skips.finished_rows(SKIP)}
 
         def decide(candidate: Candidate | Skip) -> tuple[Task | Done | Skip, Candidate | None]:
             if isinstance(candidate, Skip):
@@ -54,15 +54,9 @@ def sift(
             if isinstance(fate, Task):
                 output.write(task_to_row(fate) | source)
             elif isinstance(fate, Skip) and made and fate.is_final:
-                skips.write({"mendgym_skip": FORMAT_VERSION, "instance_id": made.id, **fate._asdict(), **source})
+                skips.write(SKIP.stamp({"instance_id": made.id, **fate._asdict(), **source}))
             yield fate
             if not isinstance(fate, Skip):
                 count += 1
             if count == limit:
                 return
-
-
-def _id_of(row: dict[str, object], marker: str, path: Path) -> str:
-    if marker not in row:
-        raise DataError(f"{path} holds rows of another kind, so it cannot be resumed.")
-    return str(row["instance_id"])

@@ -1,6 +1,6 @@
 """Tell a reply that failed from one that was never tested, and from one that could not be scored."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -40,21 +40,4 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, row: Row) -> "Scale":
-        return cls(standing_of(row) is not Standing.UNTESTED, row.get("reward_version") or 1)
-
-
-def with_run_column(rows: Iterable[Row]) -> Iterator[Row]:
-    """Yield one file's scores. Where `run` is missing, the first outcome that shows whether tests ran fills it in."""
-    undecided: list[Row] = []
-    were_run: bool | None = None
-    for row in rows:
-        if row.get("run") is not None:
-            yield row
-            continue
-        undecided.append(row)
-        if row["outcome"] in TESTED_OUTCOMES or row["outcome"] == "scored":
-            were_run = row["outcome"] != "scored"
-        if were_run is not None:
-            yield from ({**waiting, "run": were_run} for waiting in undecided)
-            undecided.clear()
-    yield from undecided
+        return cls(standing_of(row) is not Standing.UNTESTED, row["reward_version"])

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mendgym.errors import DataError
-from mendgym.runs.output import LOG_NAME, Event, IfExists, Output, written_rows
+from mendgym.formats.versions import RUN
+from mendgym.runs.output import LOG_NAME, Event, IfExists, Output, stored_rows
 from mendgym.sources.rows import read_rows
-
-FORMAT_VERSION = 1
 
 
 class Journal:
@@ -34,7 +33,7 @@ class Journal:
     def write(self, task: str, kind: str, number: int, fields: Mapping[str, object]) -> None:
         """Unless an earlier run already did."""
         if not self.earlier(task, kind, number):
-            event = {"mendgym_run": FORMAT_VERSION, "instance_id": task, "kind": kind, "number": number, **fields}
+            event = RUN.stamp({"instance_id": task, "kind": kind, "number": number, **fields})
             with self._lock:
                 self._keep(event)
                 self._count(event)
@@ -56,12 +55,11 @@ class RunLog(Journal):
             output.write(event)
             on_event(event)
 
-        super().__init__((_checked(event, output.path) for event in output.finished_rows()), keep)
-        if (started := self.earlier("", "settings", 0)) and (
-            changed := [k for k in settings if started.get(k) != settings[k]]
-        ):
-            was = started.get(changed[0])
-            raise DataError(f"{folder} was started with another {changed[0]} ({was}). Use another folder.")
+        super().__init__(output.finished_rows(RUN), keep)
+        if started := self.earlier("", "settings", 0):
+            for name, value in settings.items():
+                if (was := started.get(name)) != value:
+                    raise DataError(f"{folder} was started with another {name} ({was}). Use another folder.")
         self.write("", "settings", 0, settings)
 
     def require_unchanged(self, digests: Mapping[str, str]) -> None:
@@ -74,21 +72,14 @@ class RunLog(Journal):
         self._output.close()
 
 
-def predates(folder: Path, setting: str) -> bool:
-    """Whether the folder holds a run that was started before there was such a setting."""
+def starting_event(folder: Path) -> Event:
+    """The settings of the run in this folder. It is empty if there is no run."""
     path = folder / LOG_NAME
-    started = next((event for _, event, _ in written_rows(path)), None) if path.is_file() else None
-    return bool(started) and setting not in (started or ())
+    return next(stored_rows(path, RUN), {}) if path.is_file() else {}
 
 
 def read_events(path: Path) -> Iterator[Event]:
     for row in read_rows(path):
         if row.problem:
             raise DataError(f"{row.place}: {row.problem}. If the run was killed, resume it first.")
-        yield _checked(row.values, path)
-
-
-def _checked(event: Event, path: Path) -> Event:
-    if event.get("mendgym_run") != FORMAT_VERSION:
-        raise DataError(f"{path} is not a run log that this mendgym can read.")
-    return event
+        yield RUN.read(row.values, row.place)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from mendgym.formats.versions import PREDICTION
 from mendgym.policy.answers import NO_ATTEMPT_ENDINGS, why_no_attempt
 from mendgym.policy.endings import ending_of, is_cut_off
 from mendgym.sources import columns
@@ -43,6 +44,8 @@ def replies_in(row: Row) -> list[Reply]:
         values = respelled(row.values, _COLUMNS)
         if not (task_id := _task_id(values)):
             raise ValueError("the row has no 'instance_id'")
+        if PREDICTION.has_stamped(values):
+            values = PREDICTION.upgrade(values)
         if multi_swe.fits(values):
             values = {"model_patch": values["fix_patch"]} | values
         return [_reply(row.place, task_id, values | choice) for choice in _choices(values)]

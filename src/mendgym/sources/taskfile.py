@@ -1,6 +1,5 @@
 """Task rows, in SWE-bench's column names plus our own. docs/formats.md is the reference."""
 
-import hashlib
 import json
 import logging
 import os
@@ -10,6 +9,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
+from mendgym.formats.digests import content_id, task_digest
+from mendgym.formats.versions import TASK
 from mendgym.sources import columns
 from mendgym.sources.clones import Clones
 from mendgym.sources.layouts import LAYOUTS, in_our_columns
@@ -17,7 +18,6 @@ from mendgym.sources.rows import Source, read_rows
 from mendgym.sources.spelling import respelled
 from mendgym.task import Runtime, Task
 
-FORMAT_VERSION = 1
 _SWE_BENCH_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
 _ALWAYS_WRITTEN = (
     "runner",
@@ -32,7 +32,7 @@ _ALWAYS_WRITTEN = (
     "workdir",
 )
 _KNOWN = frozenset({
-    "mendgym_task", "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
+    TASK.key, "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
     "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from", "exact_text",
 })  # fmt: skip
 # Those, and the columns by which a row of another project gives the same things.
@@ -88,7 +88,7 @@ def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | B
 def _announce(path: Source, task: Task, row: Mapping[str, Any]) -> None:
     has_swe_bench_columns = task.repo and task.base_commit and "FAIL_TO_PASS" in row
     layout = task.extra.get("layout") or (has_swe_bench_columns and "SWE-bench or SWE-Gym")
-    if layout and "mendgym_task" not in row:
+    if layout and TASK.key not in row:
         is_wrapped = "responses_create_params" in row and layout != "NeMo Gym"
         _say_once(f"{os.fspath(path)}: read as {layout}{', inside NeMo Gym rows' if is_wrapped else ''}.")
         if reason := task.extra.get("similarity_only"):
@@ -117,9 +117,8 @@ def with_clone(task: Task, clones: Clones) -> Task:
 def task_from_row(row: Mapping[str, Any]) -> Task:
     """Raises `ValueError` with the cause."""
     row = _with_exact_text(respelled(row, _COLUMNS))
-    version = row.get("mendgym_task") or FORMAT_VERSION
-    if str(version).removesuffix(".0") not in ("1", "nan"):  # tables turn a column with gaps into floats
-        raise ValueError(f"the row has task format {version!r}; this mendgym reads up to {FORMAT_VERSION}. Upgrade it")
+    if TASK.has_stamped(row):
+        row = TASK.upgrade(row)
     names = ", ".join(row)
     row = respelled(in_our_columns(row), _COLUMNS)  # again, for a row that another one wrapped
     statement, gold = columns.text(row, "problem_statement"), columns.text(row, "patch")
@@ -128,7 +127,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     clone = columns.text(row, "clone")
     is_here = os.path.isdir(clone)  # the row may come from another machine
     return Task(
-        id=columns.identifier(row) or _content_id(statement, gold),
+        id=columns.identifier(row) or content_id(statement, gold),
         statement=statement,
         gold=gold,
         files=columns.files(row),
@@ -154,8 +153,7 @@ def _with_exact_text(row: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def task_to_row(task: Task) -> dict[str, Any]:
-    return {
-        "mendgym_task": FORMAT_VERSION,
+    fields = {
         "instance_id": task.id,
         "repo": task.repo,
         "base_commit": task.base_commit,
@@ -171,6 +169,7 @@ def task_to_row(task: Task) -> dict[str, Any]:
         **({"passing_patches": list(task.passing_patches)} if task.passing_patches else {}),
         **task.extra,
     }
+    return TASK.stamp(fields)
 
 
 def task_text(task: Task) -> str:
@@ -179,19 +178,7 @@ def task_text(task: Task) -> str:
 
 
 def digest_of(task: Task) -> str:
-    """Of all that can decide a verdict, and of nothing that tells where the task is kept."""
-    tests = task.test_patch, task.fail_to_pass, task.pass_to_pass
-    runtime = sorted((name, value) for name, value in vars(task.runtime).items() if value)
-    parts = (
-        task.statement,
-        task.gold,
-        sorted(task.files.items()),
-        task.base_commit,
-        tests,
-        runtime,
-        task.passing_patches,
-    )
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+    return task_digest(task_to_row(task))
 
 
 def _runtime(row: Mapping[str, Any]) -> Runtime:
@@ -219,8 +206,3 @@ def _runtime(row: Mapping[str, Any]) -> Runtime:
         elif value is not None:
             raise ValueError(f"'test_runtime.{name}' must be {type(defaults[name]).__name__}, not {value!r:.40}")
     return Runtime(**values)
-
-
-def _content_id(statement: str, gold: str) -> str:
-    """An id for a row that has none. It survives shuffling, filtering and a change of file format."""
-    return "task-" + hashlib.sha256(f"{statement}\0{gold}".encode("utf-8", "replace")).hexdigest()[:16]

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from mendgym.drift.curriculum import Curriculum
 from mendgym.errors import DataError
+from mendgym.formats.versions import CHECKPOINT
 from mendgym.sources.taskfile import task_from_row, task_to_row
 from mendgym.train.arena import Question
 from mendgym.train.selfplay import State
-
-FORMAT_VERSION = 1
 
 
 class Checkpoint(NamedTuple):
@@ -34,7 +33,6 @@ def save_checkpoint(run: Path, state: State, seed: int, log_bytes: int, save_mod
     save_model(partial)
     state.curriculum.save(partial / "curriculum.json")
     saved = {
-        "mendgym_checkpoint": FORMAT_VERSION,
         "seed": seed,  # every draw is seeded from this and the round, so there is no generator state to keep
         "round": state.round,
         "log_bytes": log_bytes,
@@ -44,7 +42,7 @@ def save_checkpoint(run: Path, state: State, seed: int, log_bytes: int, save_mod
         "revisits": state.revisits,
         "retries": [{"task": task_to_row(retry.task), "messages": retry.prompt} for retry in state.retries],
     }
-    (partial / "state.json").write_text(json.dumps(saved, default=str))
+    (partial / "state.json").write_text(json.dumps(CHECKPOINT.stamp(saved), default=str))
     _sync([*partial.rglob("*"), partial])
     folder = partial.rename(partial.with_name(f"round-{state.round:05}"))
     _sync([folder.parent])
@@ -56,13 +54,11 @@ def latest_checkpoint(run: Path) -> Checkpoint | None:
         return None
     path = folders[-1] / "state.json"
     try:
-        saved = json.loads(path.read_bytes())
-        if saved["mendgym_checkpoint"] != FORMAT_VERSION:
-            raise DataError(f"{path}: checkpoint format {saved['mendgym_checkpoint']} needs a newer mendgym.")
+        saved = CHECKPOINT.read(json.loads(path.read_bytes()), path)
         retries = [Question(task_from_row(retry["task"]), retry["messages"], "retry") for retry in saved["retries"]]
         curriculum = Curriculum.load(path.with_name("curriculum.json"))
         counts = saved["round"], saved["drawn"], saved["owed"]
-        state = State(curriculum, *counts, saved["recent"], retries, saved.get("revisits", {}))
+        state = State(curriculum, *counts, saved["recent"], retries, saved["revisits"])
         return Checkpoint(path.parent, state, saved["log_bytes"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Delete its folder to go on from the round before.") from error

@@ -1,6 +1,5 @@
 """The tasks and scripts of a run, checked before the model loads."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -11,6 +10,7 @@ from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
+from mendgym.formats.digests import training_data_digest
 from mendgym.runs.sifting import sift
 from mendgym.similarity.gold import prepare_gold
 from mendgym.sources.taskfile import load_tasks
@@ -26,7 +26,6 @@ class TaskSet:
 
     def __init__(self, tasks: Iterable[Task]) -> None:
         self.ids: list[str] = []
-        self._hash = hashlib.sha256()
         self._store = TaskStore(self._listed(tasks))
 
     def _listed(self, tasks: Iterable[Task]) -> Iterator[Task]:
@@ -37,12 +36,7 @@ class TaskSet:
             prepare_gold(task)
             seen.add(task.id)
             self.ids.append(task.id)
-            self._hash.update(ascii((task.id, task.gold)).encode())
             yield task
-
-    @property
-    def digest(self) -> str:
-        return self._hash.hexdigest()[:16]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,6 +60,12 @@ class Data:
     held_out: Mapping[str, TaskSet]
     unseen: Mapping[str, str] = field(default_factory=dict)
     """The scripts that are held out."""
+
+    @property
+    def digest(self) -> str:
+        tasks = ((task.id, task.gold) for task in self.tasks)
+        real = ((task.id, task.gold) for task in self.real)
+        return training_data_digest(tasks, real, self.scripts)
 
     def by_id(self, task_id: str) -> Task:
         """A task that is trained on."""

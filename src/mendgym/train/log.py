@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from mendgym.errors import DataError
-from mendgym.runs.output import LOG_NAME, Event, Output, written_rows
-from mendgym.train.config import Config, DriftSettings
+from mendgym.formats.versions import TRAIN
+from mendgym.runs.output import LOG_NAME, Event, Output, stored_rows
+from mendgym.train.config import Config
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics
 from mendgym.verdict import REWARD_VERSION
 
-FORMAT_VERSION = 1
 # A run may go on with other values for these. Paths may move too: the digest stands for what they held.
 _ADJUSTABLE = (
     *("rounds", "keep_checkpoints", "max_unscored", "evaluation.", "sandbox.", "trl.report_to", "trl.run_name"),
@@ -51,8 +51,7 @@ class TrainingLog:
         if not (started := self.started.get("settings")):
             raise DataError(f"{self.path} is missing or empty, so the checkpoints beside it cannot be resumed.")
         for key in {**started, **settings}:
-            # A key that the log lacks is newer than the run, and its default does what was done before.
-            was = started.get(key, _defaults().get(key))
+            was = started.get(key)
             if was != settings.get(key) and not key.startswith(_ADJUSTABLE):
                 raise DataError(f"{self.path.parent} was started with another {key} ({was}). Use another folder.")
 
@@ -61,9 +60,9 @@ class TrainingLog:
         if self.path.stat().st_size < size:
             raise DataError(f"{self.path} is shorter than when the last checkpoint was made.")
         os.truncate(self.path, size)
-        self.history, self.reward_version = [], 1
+        self.history = []
         for event in read_log(self.path):
-            self.reward_version = event.get("reward_version") or self.reward_version
+            self.reward_version = event["reward_version"]
             if event["kind"] == "round" and self.reward_version == REWARD_VERSION:
                 self.history.append(event["metrics"])
 
@@ -75,8 +74,7 @@ class TrainingLog:
         self.write("warning", round_number, message=message)
 
     def write(self, kind: str, round_number: int, **fields: Any) -> None:
-        event = {"mendgym_train": FORMAT_VERSION, "kind": kind, "round": round_number, **fields}
-        event["reward_version"] = REWARD_VERSION
+        event = TRAIN.stamp({"kind": kind, "round": round_number, **fields, "reward_version": REWARD_VERSION})
         self._output.write(event)
         if kind == "round":
             self.history.append(fields["metrics"])
@@ -101,10 +99,7 @@ class TrainingLog:
 
 def read_log(path: Path) -> Iterator[Event]:
     """A last line that is still being written, or that a kill cut short, is left out."""
-    for number, event, _ in written_rows(path):
-        if not event or event.get("mendgym_train") != FORMAT_VERSION:
-            raise DataError(f"{path}, line {number}: not a training log that this mendgym can read.")
-        yield event
+    return stored_rows(path, TRAIN)
 
 
 def flat_settings(config: Config) -> dict[str, Any]:
@@ -115,7 +110,3 @@ def flat_settings(config: Config) -> dict[str, Any]:
 def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-
-
-def _defaults() -> dict[str, Any]:
-    return flat_settings(Config(drift=DriftSettings())) | {"model.evidence": False}

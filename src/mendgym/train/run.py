@@ -1,7 +1,6 @@
 """Set a run up, checking all that can be checked before the model loads, and start it."""
 
 import atexit
-import hashlib
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
@@ -24,7 +23,7 @@ from mendgym.runs.output import Event
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
 from mendgym.train.config import Config, DriftSettings
-from mendgym.train.data import Data, TaskSet, load_data
+from mendgym.train.data import TaskSet, load_data
 from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
 from mendgym.train.prompters import DriftPrompter, RepairPrompter
@@ -74,7 +73,7 @@ def _lead(
     with ExitStack() as stack:
         log = stack.enter_context(closing(TrainingLog(folder, on_event)))
         checkpoint = latest_checkpoint(folder)
-        if checkpoint and "model.evidence" not in log.started.get("settings", ()):  # it was started without any
+        if checkpoint and log.started.get("predates_evidence"):
             config = replace(config, model=replace(config.model, evidence=False))
         settings = flat_settings(config)
         if checkpoint:
@@ -97,7 +96,7 @@ def _lead(
         repair_prompter.prompt((data.tasks or data.real)[0])
         template = Template(tokenizer, options.chat_template_kwargs or {})
         shown = examples(config, data, repair_prompter, drift_prompter, template)
-        digest = _digest(data)
+        digest = data.digest
         if checkpoint and log.started["data"] != digest:
             raise DataError(f"{folder} was started with other tasks or scripts. Use another folder.")
         sizes = {"tasks": len(data.tasks), "real": len(data.real)}
@@ -140,7 +139,3 @@ def _check_grading(grader: Grading, task_sets: Iterable[TaskSet]) -> None:
         task = next((task for task in tasks if task.fail_to_pass), None)
         if task and (verdict := grader.grade(task, task.gold)).outcome != "resolved":
             raise MendgymError(f"the gold patch of task {task.id} does not resolve it here: {verdict.detail}")
-
-
-def _digest(data: Data) -> str:
-    return hashlib.sha256(ascii((data.tasks.digest, data.real.digest, data.scripts)).encode()).hexdigest()[:16]

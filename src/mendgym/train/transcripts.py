@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
+from mendgym.formats.versions import SFT
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Message, user_prompt
 from mendgym.sources import columns
@@ -63,6 +64,8 @@ def read_examples(path: Path, roles: Sequence[str], template: Template) -> Itera
             if row.problem:
                 raise ValueError(row.problem)
             values = respelled(row.values, _COLUMNS)
+            if SFT.has_stamped(values):
+                values = SFT.upgrade(values)
             if (role := values.get("role") or "repair") not in roles:
                 raise ValueError(f"this run trains no role named {role!r}")
             yield from ((role, example) for example in _examples_in(values, template))

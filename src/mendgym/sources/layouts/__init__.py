@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mendgym.formats.versions import TASK
 from mendgym.sources.clones import Clones
 from mendgym.sources.layouts import (
     multi_swe,
@@ -44,8 +45,7 @@ LAYOUTS = {
 
 def in_our_columns(row: Row) -> Row:
     """A row of a public set gets its name in `layout`, and is then never converted again."""
-    is_ours = "mendgym_task" in row and row["mendgym_task"] is not None and not swe_smith.was_stored_backwards(row)
-    if is_ours:
+    if TASK.has_stamped(row):
         return prime_rl.in_our_columns(row)
     if is_wrapped := nemo_gym.fits(row):
         row = nemo_gym.unwrapped(row)

@@ -20,11 +20,6 @@ def fits(row: Row) -> bool:
     return (any(signs) or bool(_ID.fullmatch(str(row.get("instance_id"))))) and has(row, "patch")
 
 
-def was_stored_backwards(row: Row) -> bool:
-    """The first release copied such rows as they were."""
-    return fits(row) and has(row, "image_name") and not (has(row, "layout") or row.get("test_patch"))
-
-
 def in_our_columns(row: Row) -> Row:
     if columns.text(row, "test_patch").strip():
         raise ValueError("it looks like SWE-smith's, yet has a test patch, so 'patch' may be the bug or the fix")

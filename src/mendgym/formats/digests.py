@@ -1,0 +1,91 @@
+"""The hashes that users' files hold. Each hashes an exact text, so the spelling of that text can never change.
+
+With another spelling, stored runs would refuse to resume and tasks would get new ids. A new input may join a text only
+where it differs from its default.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_SHAPING = (
+    "Shaping(power={power}, exact_bonus={exact_bonus}, format_penalty={format_penalty}, repair_cost={repair_cost})"
+)
+_LIMITS = (
+    "Limits(timeout_s={timeout_s}, memory_mb={memory_mb}, processes={processes}, disk_mb={disk_mb}, "
+    "output_bytes={output_bytes})"
+)
+_GRADER = (
+    "Grader(sandbox={sandbox!r}, python={python!r}, image={image!r}, mounts={mounts}, limits={limits}, "
+    "rules={rules!r}, shaping={shaping}, strict={strict})"
+)
+_JUDGE = "_Judge(shaping={shaping}, strict={strict}, baseline={baseline!r}, grader={grader})"
+
+
+def _hash(text: str, length: int = 16) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:length]
+
+
+def task_digest(row: Mapping[str, Any]) -> str:
+    """A hash of all in a task's row that can decide a verdict, and of nothing that tells where the task is kept."""
+    files = sorted((file["path"], file["content"]) for file in row["files"])
+    tests = row["test_patch"], tuple(row["FAIL_TO_PASS"]), tuple(row["PASS_TO_PASS"])
+    chosen = {name: value for name, value in row["test_runtime"].items() if value}
+    runtime = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in chosen.items())
+    passing = tuple(row.get("passing_patches", ()))
+    return _hash(ascii((row["problem_statement"], row["patch"], files, row["base_commit"], tests, runtime, passing)))
+
+
+def content_id(statement: str, gold: str) -> str:
+    """An id for a row that has none. It survives shuffling, filtering and a change of file format."""
+    return "task-" + _hash(f"{statement}\0{gold}")
+
+
+def drift_task_id(name: str, script: str, releases: Sequence[tuple[str, ...]] = ()) -> str:
+    """The id of a broken script, or of a working script with the changes to the libraries that break it."""
+    return f"{name}-{_hash(ascii((script, *releases)) if releases else script, 10)}"
+
+
+def problem_digest(statement: str, commit: str, files: Iterable[tuple[str, str | None, bool]]) -> str:
+    """A hash of what the solver is given. Each file is its path, its text and whether it is executable."""
+    spelled = [f"File(path={path!a}, text={text!a}, executable={executable})" for path, text, executable in files]
+    listed = f"({spelled[0]},)" if len(spelled) == 1 else f"({', '.join(spelled)})"
+    return _hash(f"({statement!a}, {commit!a}, {listed})")
+
+
+def training_data_digest(
+    tasks: Iterable[tuple[str, str]], real: Iterable[tuple[str, str]], scripts: Mapping[str, str]
+) -> str:
+    """A hash of what a run trains on, in order. Each task is its id and its gold patch."""
+    return _hash(ascii((_task_set_digest(tasks), _task_set_digest(real), dict(scripts))))
+
+
+def _task_set_digest(tasks: Iterable[tuple[str, str]]) -> str:
+    digest = hashlib.sha256()
+    for task_id, gold in tasks:
+        digest.update(ascii((task_id, gold)).encode())
+    return digest.hexdigest()[:16]
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """Spell out the settings that decide a reward, for `score_key`. The names in the text are not those of classes."""
+    values = dict(settings)
+    values["shaping"] = _SHAPING.format_map(settings["shaping"])
+    values["limits"] = _LIMITS.format_map(settings["limits"])
+    values["mounts"] = list(settings["mounts"])
+    values["baseline"] = settings["baseline"] or None
+    values["grader"] = _GRADER.format_map(values) if settings["run"] else None
+    later = (f" {name}={settings[name]}" for name in ("all_tests", "build", "settings", "given") if settings[name])
+    return _JUDGE.format_map(values) + "".join(later)
+
+
+def score_key(settings: str, task_id: str, reply: str, reward_version: int) -> str:
+    """A score's `key`. Before version 3 of the reward, it did not tell a default from the same value given by hand."""
+    if reward_version < 3:
+        settings = settings.partition(" given=")[0]
+    return _hash(f"{settings}\0{task_id}\0{reply}")
+
+
+def score_inputs(task_digest: str, *, cut_off: bool) -> str:
+    """A score's `inputs`."""
+    return f"{task_digest}+" if cut_off else task_digest
