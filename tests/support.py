@@ -88,6 +88,13 @@ def examples_of(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text())
 
 
+def user_docs():
+    """The text of the pages that say how to use mendgym."""
+    others = ("architecture.md", "measurements.md", "training-results.md")
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    return "\n".join(page.read_text() for page in pages if page.name not in others)
+
+
 def shell(script, folder, env=None):
     """Run commands from the docs in a folder that has the examples, with this environment's programs."""
     if not (folder / "examples").exists():

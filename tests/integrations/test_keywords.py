@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import commit, diff
+from support import DATA, commit, diff, read_rows, write_rows
 
 from mendgym import DataError
 from mendgym.integrations import trl
@@ -50,3 +50,33 @@ def test_the_other_adapters_refuse_one_too():
         ScoringConfig(run_tests=True)
     with pytest.raises(DataError, match="memory_mb has no effect there"):
         refuse_misplaced({"cwd": "/", "memory_mb": 9}, "elsewhere")
+
+
+def trl_prompts(tasks, **keywords):
+    return list(trl.dataset(tasks, chat=False, **keywords)["prompt"])
+
+
+def verifiers_prompts(tasks, **keywords):
+    from mendgym.integrations.verifiers.repair import RepairConfig, RepairTaskset
+
+    return [task.data.prompt for task in RepairTaskset(RepairConfig(tasks=str(tasks), **keywords))]
+
+
+@pytest.mark.parametrize("prompts", [trl_prompts, verifiers_prompts])
+def test_the_keywords_that_shape_a_prompt(tmp_path, prompts):
+    long_file = "x = 1\n" + "".join(f"\n\ndef f{n}():\n    return {n}\n" for n in range(100))
+    gold = diff({"a.py": long_file}, {"a.py": long_file.replace("x = 1", "x = 2")})
+    row = {"instance_id": "t", "patch": gold, "base_commit": commit(tmp_path / "clone", {"a.py": long_file})}
+    tasks = write_rows(tmp_path / "t.jsonl", [row, *read_rows(DATA / "formats/task-1-library.jsonl")])
+    clones = [str(tmp_path / "clone")]
+    whole, usual = prompts(tasks, clones=clones)
+    cut, compact = prompts(tasks, clones=clones, max_tokens=400, compact=True, evidence=False)
+    assert len(cut) <= 3 * 400 < len(long_file) < len(whole)
+    whole_script, evidence = "set_seed(19)", "SFTSettings"
+    assert (whole_script in usual, evidence in usual) == (True, True)
+    assert (whole_script in compact, evidence in compact) == (False, False)
+
+
+def test_verl_sees_from_its_prompt_that_a_reply_is_all_reasoning():
+    assert compute_score("any", GOLD, GOLD, {"prompt": "Fix it."})["score"] == 1
+    assert compute_score("any", GOLD, GOLD, {"prompt": "Fix it.<think>"})["score"] == -0.1
