@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from mendgym.sandbox.bubblewrap import Bubblewrap
+from mendgym.sandbox.backends.bubblewrap import Bubblewrap
+from mendgym.sandbox.backends.container import Docker, Podman
+from mendgym.sandbox.backends.unisolated import Unisolated
 from mendgym.sandbox.client import Sandbox
-from mendgym.sandbox.container import Docker, Podman
 from mendgym.sandbox.model import (
     Capabilities,
     Environment,
@@ -22,7 +23,6 @@ from mendgym.sandbox.model import (
     SandboxError,
 )
 from mendgym.sandbox.shell import Shell
-from mendgym.sandbox.unisolated import Unisolated
 from mendgym.store.cache import cache_folder, entry_holding, guest_folder, identity
 
 SANDBOXES: dict[str, type[Sandbox]] = {

@@ -1,0 +1,1 @@
+"""The ways to isolate a run, each in a module of its own."""
