@@ -1,42 +1,64 @@
-"""What HTTP clients that carry a secret share."""
+"""What HTTP clients that carry a secret share. The libraries are slow to import, so they load on first use."""
 
+import ssl
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Mapping
-from email.message import Message
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
-from http.client import HTTPException
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
+if TYPE_CHECKING:
+    from httpx import Response
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would send the secret along to any host."""
-
-    def redirect_request(self, *arguments: Any, **keywords: Any) -> None:
-        return None
+T = TypeVar("T")
 
 
 def is_local(url: str) -> bool:
-    """A proxy cannot reach a server on this machine."""
+    """Whether the server is on this machine, where a proxy cannot reach it."""
     return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
-def request(
-    url: str, headers: Mapping[str, str], body: bytes | None = None, *, timeout_s: float
-) -> tuple[int, Message, str]:
-    """The status, headers and text of the answer. If there was none, the status is 0 and the text says why."""
-    opener = urllib.request.build_opener(_NoRedirects, urllib.request.ProxyHandler({} if is_local(url) else None))
+def get(url: str, headers: Mapping[str, str], *, timeout_s: float) -> "Response":
+    """Send one request, and follow no redirect. If no answer comes, the status is 0 and the text says why."""
+    import httpx
+
     try:
-        try:
-            answer = opener.open(urllib.request.Request(url, body, dict(headers)), timeout=timeout_s)
-        except urllib.error.HTTPError as error:
-            answer = error
-        with answer:
-            return answer.status, answer.headers, answer.read().decode("utf-8", "replace")
-    except (OSError, HTTPException) as error:
-        return 0, Message(), str(error)
+        return httpx.get(
+            url,
+            headers=httpx.Headers(headers, encoding="utf-8"),
+            timeout=timeout_s,
+            follow_redirects=False,
+            verify=ssl.create_default_context(),  # the system's certificates may include a company's own
+            proxy=_proxy_for(url),
+            trust_env=False,  # httpx would fail on a SOCKS `ALL_PROXY`, or on an IPv6 range in `NO_PROXY`
+        )
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return httpx.Response(0, text=str(error))
+
+
+def _proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for this URL. A tunnel for HTTPS is always opened in plain HTTP."""
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    if not proxy or is_local(url) or proxy_bypass(parts.netloc):
+        return None
+    if parts.scheme == "http" and proxy.startswith("https://"):  # with no tunnel, only the proxy's TLS hides the secret
+        return proxy
+    return "http://" + proxy.rpartition("://")[2]
+
+
+def retried(send: Callable[[], T], pause_after: Callable[[T, int], float | None], sleep: Callable[[float], None]) -> T:
+    """Send a request until it is not worth another try, and return the last answer. No exception is retried.
+
+    `pause_after` gets an answer and the number of tries so far. It returns the seconds to sleep, or None to stop.
+    """
+    from tenacity import Retrying
+
+    def pause(state: Any) -> Any:
+        return pause_after(state.outcome.result(), state.attempt_number)
+
+    return Retrying(retry=lambda state: pause(state) is not None, wait=pause, sleep=sleep)(send)
 
 
 def retry_after(header: str) -> float | None:

@@ -1,8 +1,13 @@
 """GitHub's documented paging, rate limits and errors, against a mock on loopback."""
 
 import json
+import os
+import socket
+import ssl
+import subprocess
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,6 +15,7 @@ from support import commit, mendgym, read_rows
 
 from mendgym import MendgymError, Task
 from mendgym.mining.github import GitHub
+from mendgym.web import get
 
 ISSUE = {
     "number": 5,
@@ -22,6 +28,7 @@ TASK = Task(id="t", statement="Fixes #5", gold="", extra={"commit": "abc", "crea
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.asked.append(self.path)
         answers = self.server.answers.get(self.path.removeprefix("/repos/o/r"), [(404, {}, {})])
         status, headers, body = answers.pop(0) if len(answers) > 1 else answers[0]
         self.send_response(status if self.headers["Authorization"] == "Bearer t0ken" else 401)
@@ -30,19 +37,40 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
+    def do_CONNECT(self):
+        self.server.asked.append(f"CONNECT {self.path} {self.headers['Authorization']}")
+        self.send_error(502)
+
     def log_message(self, *arguments):
         pass
 
 
-@pytest.fixture
-def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url, server.waits = f"http://127.0.0.1:{server.server_port}", []
+@contextmanager
+def serving(host="127.0.0.1", tls=None):
+    with ThreadingHTTPServer((host, 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if tls else 'http'}://{host}:{server.server_port}"
+        server.waits, server.asked = [], []
         server.answers = {"": [(200, {}, {})], "/issues/5": [(200, {}, ISSUE)]}
         server.github = GitHub("o/r", "t0ken", server.url, server.waits.append)
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server():
+    with serving() as server:
         yield server
-        server.shutdown()
 
 
 def test_mine_takes_the_statement_from_an_issue_linked_on_a_later_page(server, tmp_path):
@@ -99,3 +127,85 @@ def test_errors(server, answer, message):
     ]
     with pytest.raises(MendgymError, match=message):
         server.github.with_linked_issues(TASK)
+
+
+def test_a_moved_repository_is_followed_at_once_and_tried_again_at_its_new_place(server):
+    server.answers[""] = [(301, {"Location": "/repositories/7"}, {})]
+    server.answers["/repositories/7"] = [(502, {}, {}), (200, {}, {})]
+    server.github.check()
+    assert (server.asked, server.waits) == (["/repos/o/r", "/repositories/7", "/repositories/7"], [2])
+
+
+def test_a_loop_of_redirects_ends(server):
+    server.answers[""] = [(301, {"Location": "/repos/o/r"}, {})]
+    with pytest.raises(MendgymError, match=r"6 tries \(301\)"):
+        server.github.check()
+    assert (len(server.asked), server.waits) == (6, [])
+
+
+def test_a_token_with_a_stray_letter_is_refused_by_the_server(server):
+    with pytest.raises(MendgymError, match="status 401"):
+        GitHub("o/r", "tökén", server.url).check()
+
+
+def test_a_refused_connection_is_tried_again_and_named():
+    waits = []
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        with pytest.raises(MendgymError, match=r"6 tries .*Connection refused"):
+            GitHub("o/r", "t0ken", f"http://127.0.0.1:{bound.getsockname()[1]}", waits.append).check()
+    assert waits == [1, 2, 4, 8, 16]
+
+
+def test_a_silent_server_gives_no_answer():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        response = get(f"http://127.0.0.1:{silent.getsockname()[1]}", {}, timeout_s=0.1)
+    assert (response.status_code, response.text) == (0, "timed out")
+
+
+@pytest.mark.parametrize(
+    ("host", "variables", "is_proxied"),
+    [
+        ("127.0.0.2", {"http_proxy": "http://PROXY"}, True),
+        ("127.0.0.2", {"HTTP_PROXY": "PROXY", "NO_PROXY": "fd00::/8"}, True),
+        ("127.0.0.2", {"http_proxy": "http://PROXY", "no_proxy": "127.0.0.2"}, False),
+        ("127.0.0.2", {"https_proxy": "http://PROXY", "ALL_PROXY": "socks5://PROXY"}, False),
+        ("127.0.0.1", {"http_proxy": "http://PROXY"}, False),
+    ],
+)
+def test_which_requests_go_through_a_proxy(monkeypatch, host, variables, is_proxied):
+    with serving(host) as server, serving() as proxy:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value.replace("PROXY", proxy.url.removeprefix("http://")))
+        proxy.answers[f"{server.url}/repos/o/r"] = [(200, {}, {})]
+        server.github.check()
+    assert (len(proxy.asked), len(server.asked)) == ((1, 0) if is_proxied else (0, 1))
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's side of TLS, whose own certificate is `cert.pem`."""
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.2"
+    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+    return context
+
+
+def test_only_a_certificate_that_the_system_trusts_gets_the_token(tls, tmp_path, monkeypatch):
+    with serving("127.0.0.2", tls) as server:
+        with pytest.raises(MendgymError, match="CERTIFICATE_VERIFY_FAILED"):
+            server.github.check()
+        assert server.asked == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+        server.github.check()
+    assert server.asked == ["/repos/o/r"]
+
+
+@pytest.mark.parametrize("scheme", ["http:", "https:"])
+def test_a_proxy_is_asked_for_a_tunnel_without_the_token(tls, monkeypatch, scheme):
+    with serving("127.0.0.2", tls) as server, serving() as proxy:
+        monkeypatch.setenv("https_proxy", proxy.url.replace("http:", scheme))
+        with pytest.raises(MendgymError, match="502 Bad Gateway"):
+            server.github.check()
+    assert proxy.asked == [f"CONNECT 127.0.0.2:{server.server_port} None"] * 6

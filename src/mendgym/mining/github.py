@@ -6,18 +6,19 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from email.message import Message
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.mining.changes import leaks_fix
 from mendgym.task import Task
-from mendgym.web import request, retry_after
+from mendgym.web import get, retried, retry_after
+
+if TYPE_CHECKING:
+    from httpx import Response
 
 _CLOSES = r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?:(?:{repo})?#|gh-|https?://[^\s/]+/{repo}/issues/)(\d+)"
-_NEXT_PAGE = re.compile(r'<([^>]+)>;\s*rel="next"')
 _MAX_TRIES = 6
 _MAX_ISSUES = 5
 _SECONDARY_LIMIT_WAIT_S = 60
@@ -65,54 +66,68 @@ class GitHub:
     def _pages(self, path: str) -> Iterator[dict[str, Any]]:
         url: str | None = self._url(path)
         while url:
-            page, headers = self._get(url)
+            page, url = self._get(url)
             yield from page or ()
-            link = _NEXT_PAGE.search(headers.get("Link", ""))
-            url = link[1] if link else None
 
-    def _get(self, url: str) -> tuple[Any, Message]:
-        """A resource, or None if there is none."""
-        for attempt in range(_MAX_TRIES):
-            if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
-                raise MendgymError(f"GitHub pointed to another host ({urlsplit(url).netloc}); it gets no token.")
-            status, headers, body = self._request(url)
-            if status == HTTPStatus.OK:
-                try:
-                    return json.loads(body), headers
-                except ValueError as error:
-                    raise MendgymError(f"{url} did not answer with JSON. Is it GitHub's API?") from error
-            if status in _ABSENT:
-                return None, headers
-            if 300 <= status < 400 and "Location" in headers:
-                url = urljoin(url, headers["Location"])
-            elif (pause := _pause(status, headers, body, attempt)) is None:
-                raise DataError(f"GitHub refused {url} with status {status}. Check GITHUB_TOKEN and its permissions.")
-            elif attempt < _MAX_TRIES - 1:
-                self.wait(pause)
-        raise MendgymError(f"GitHub did not serve {url} in {_MAX_TRIES} tries ({status or body}). Go on with --resume.")
+    def _get(self, url: str) -> tuple[Any, str | None]:
+        """A resource, or None if there is none, and the URL of its next page. A redirect counts as a try."""
 
-    def _request(self, url: str) -> tuple[int, Message, str]:
+        def send() -> "Response":
+            nonlocal url
+            response = self._request(url)
+            if _is_redirect(response):
+                url = urljoin(url, response.headers["Location"])
+            return response
+
+        def sleep(seconds: float) -> None:
+            if seconds:
+                self.wait(seconds)
+
+        response = retried(send, lambda response, tries: _pause(response, tries) if tries < _MAX_TRIES else None, sleep)
+        status = response.status_code
+        if status == HTTPStatus.OK:
+            try:
+                return json.loads(response.text), response.links.get("next", {}).get("url")
+            except ValueError as error:
+                raise MendgymError(f"{url} did not answer with JSON. Is it GitHub's API?") from error
+        if status in _ABSENT:
+            return None, None
+        if _pause(response, _MAX_TRIES) is None:
+            raise DataError(f"GitHub refused {url} with status {status}. Check GITHUB_TOKEN and its permissions.")
+        cause = status or response.text
+        raise MendgymError(f"GitHub did not serve {url} in {_MAX_TRIES} tries ({cause}). Go on with --resume.")
+
+    def _request(self, url: str) -> "Response":
+        if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
+            raise MendgymError(f"GitHub pointed to another host ({urlsplit(url).netloc}); it gets no token.")
         headers = {
             "Accept": "application/vnd.github+json",
             "Authorization": f"Bearer {self.token}",
             "User-Agent": "mendgym",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        return request(url, headers, timeout_s=30)
+        return get(url, headers, timeout_s=30)
 
 
-def _pause(status: int, headers: Message, body: str, attempt: int) -> float | None:
-    """How long GitHub's documentation says to wait, or None if waiting will not help."""
+def _is_redirect(response: "Response") -> bool:
+    return response.is_redirect and "Location" in response.headers
+
+
+def _pause(response: "Response", tries: int) -> float | None:
+    """How long GitHub's documentation says to wait, or None if another try will not help."""
+    status, headers, backoff = response.status_code, response.headers, 2.0 ** (tries - 1)
+    if _is_redirect(response):
+        return 0
     if status == 0 or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return 2.0**attempt
+        return backoff
     if status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
     if (asked := retry_after(headers.get("Retry-After", ""))) is not None:
         return asked
     if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdigit():
         return max(0.0, int(headers["X-RateLimit-Reset"]) - time.time()) + 1
-    is_limited = status == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in body.lower()
-    return _SECONDARY_LIMIT_WAIT_S * 2.0**attempt if is_limited else None
+    is_limited = status == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in response.text.lower()
+    return _SECONDARY_LIMIT_WAIT_S * backoff if is_limited else None
 
 
 def _without_comments(text: str) -> str:

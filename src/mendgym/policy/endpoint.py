@@ -14,6 +14,7 @@ from mendgym.policy.answers import ONE_CHOICE, Answer, Kind
 from mendgym.policy.connection import Connection
 from mendgym.policy.history import History
 from mendgym.policy.model import ContextOverflowError, Message, PolicyError, PromptError, Response, Sampling, text_of
+from mendgym.web import retried
 
 _TRIES = {Kind.PASSING: 6, Kind.RATE_LIMIT: 11}  # the waits of the second outlast two minutes
 _LONGEST_PAUSE_S, _MAX_WAIT_S = 30, 900
@@ -107,13 +108,16 @@ class Endpoint:
             raise DataError(f"{self._url} does not list exactly one model. Name one with --model.") from error
 
     def _retried(self, send: Callable[[], Answer], is_done: Callable[[Answer], bool] = lambda answer: False) -> Answer:
-        tries = 1
-        while not is_done(answer := send()) and tries < _TRIES.get(answer.kind, 0):
-            if (answer.wait_s or 0) > _MAX_WAIT_S:
+        def pause_after(answer: Answer, tries: int) -> float | None:
+            if is_done(answer) or tries >= _TRIES.get(answer.kind, 0):
+                return None
+            if answer.wait_s is None:
+                return min(_LONGEST_PAUSE_S, 2.0**tries / 4)
+            if answer.wait_s > _MAX_WAIT_S:
                 raise PolicyError(f"{self._url} asks for a wait of {answer.wait_s:.0f} s: {answer.text[:300]}")
-            self._wait(min(_LONGEST_PAUSE_S, 2.0**tries / 4) if answer.wait_s is None else answer.wait_s)
-            tries += 1
-        return answer
+            return answer.wait_s
+
+        return retried(send, pause_after, self._wait)
 
     def _response(self, answer: Answer, messages: Sequence[Message], n: int) -> Response:
         completions, prompt = answer.completions[:n], "\n".join(map(text_of, messages))
