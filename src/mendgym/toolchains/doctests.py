@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from mendgym.filekinds import Kind, kind_of
@@ -17,6 +17,8 @@ from mendgym.toolchains.guest.mendgym_doctests import (
 )
 from mendgym.toolchains.model import Suite
 from mendgym.trees.readers import lines_with
+
+Doctests = ModuleDoctests | TextDoctests
 
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini", "conftest.py")
 
@@ -50,22 +52,23 @@ def _may_run_any_doctest(suite: Suite) -> bool:
 def with_tasks_doctests(suite: Suite, files: Sequence[File]) -> list[File]:
     """The files, and after them each one again whose doctests must be put back."""
     tree, written = suite.project.tree, {file.path: file for file in files}
+    sources = _sources(suite, written)
+    patched = {path: written.get(path) or File(path, tree.get(path)) for path in sources}
+    differing = {path: source for path, source in sources.items() if patched[path].text != source}
     restored = []
-    for path, source in _sources(suite, written).items():
-        file = written.get(path) or File(path, tree.get(path))
-        if file.text != source and (text := _doctests_of(suite, path, source).restored(file.text)) != file.text:
-            restored.append(file._replace(text=text))
+    for path, doctests in _doctests_by_path(suite, differing):
+        if (text := doctests.restored(patched[path].text)) != patched[path].text:
+            restored.append(patched[path]._replace(text=text))
     return [*files, *restored]
 
 
-def all_doctests(suite: Suite) -> dict[str, ModuleDoctests | TextDoctests]:
+def all_doctests(suite: Suite) -> dict[str, Doctests]:
     """By path, what to put back after any patch. Hidden test files, which are written whole, are left out."""
     if _may_run_any_doctest(suite):
         paths = {path for path, _ in lines_with(suite.project.tree, PROMPT)}
     else:
         paths = {test.partition("::")[0] for test in suite.listed}
-    sources = _sources(suite, paths - {file.path for file in suite.tests})
-    return {path: _doctests_of(suite, path, source) for path, source in sources.items()}
+    return dict(_doctests_by_path(suite, _sources(suite, paths - {file.path for file in suite.tests})))
 
 
 def _sources(suite: Suite, paths: Iterable[str]) -> dict[str, str]:
@@ -77,15 +80,23 @@ def _sources(suite: Suite, paths: Iterable[str]) -> dict[str, str]:
     return {file.path: file.text for file in files if file.text and PROMPT in file.text}
 
 
-def _doctests_of(suite: Suite, path: str, source: str) -> ModuleDoctests | TextDoctests:
-    """A patch may leave alone a doctest that the real fix changes, if no target can run it."""
-    base, is_any_a_target = suite.project.tree.get(path, ""), _may_a_target_call_doctest(suite)
+def _doctests_by_path(suite: Suite, sources: Mapping[str, str]) -> Iterator[tuple[str, Doctests]]:
+    if not sources:
+        return
+    may_any_run, is_any_a_target = _may_run_any_doctest(suite), _may_a_target_call_doctest(suite)
+    for path, source in sources.items():
+        yield path, _doctests_of(suite, path, source, may_any_run=may_any_run, is_any_a_target=is_any_a_target)
+
+
+def _doctests_of(suite: Suite, path: str, source: str, *, may_any_run: bool, is_any_a_target: bool) -> Doctests:
+    """What to put back in one file. A patch may leave alone a doctest that the fix changes, if no target can run it."""
+    base = suite.project.tree.get(path, "")
     may_stay = path in suite.trusted and not is_any_a_target
     if not path.endswith(".py"):
         is_target = any(test.partition("::")[0] == path for test in suite.fail_to_pass)
         return TextDoctests(source, base if may_stay and not is_target and PROMPT in base else None)
     doctests, old = doctests_in(source), examples_in(base)
-    needed = sorted(doctests.keys() & old.keys()) if _may_run_any_doctest(suite) else []
+    needed = sorted(doctests.keys() & old.keys()) if may_any_run else []
     if not is_any_a_target:  # then a private helper may be renamed or removed
         needed = [owner for owner in needed if _is_public(owner) or _is_named(path, owner, suite.listed)]
     # A listed doctest that the base lacks can come only from the real fix.
