@@ -43,7 +43,7 @@ def out(tmp_path_factory):
     return folder / "out"
 
 
-def in_container(script, **mounts):
+def in_container(script, *options, **mounts):
     """Bubblewrap stands in for Docker. Each of `mounts` is a folder at the root."""
     system = [
         path for path in {"/usr", "/bin", "/lib", "/lib64", "/etc", sys.prefix, sys.base_prefix} if os.path.exists(path)
@@ -52,22 +52,30 @@ def in_container(script, **mounts):
         word for name, path in mounts.items() for word in ("--bind", path, f"/{name}")
     ]
     env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
-    command = [shutil.which("bwrap"), "--unshare-all", "--dev", "/dev", "--tmpfs", "/tmp", *binds, "bash", "-c", script]
+    bubblewrap = [shutil.which("bwrap"), "--unshare-all", "--dev", "/dev", "--tmpfs", "/tmp", *binds, *options]
+    command = [*bubblewrap, "bash", "-c", script]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env).stdout
 
 
-def harbor_reward(folder, work, script=""):
+def run_harbor_verifier(folder, work, script="", options=()):
+    """Its reward file, and what it printed."""
     shutil.copytree(folder / "environment/repo", work / "testbed", symlinks=True)
     (work / "logs").mkdir()
     printed = in_container(
         f"{script}\n/tests/test.sh",
+        *options,
         testbed=work / "testbed",
         logs=work / "logs",
         tests=folder / "tests",
         solution=folder / "solution",
     )
-    assert (work / "logs/verifier/reward.txt").read_text(), printed
-    return float((work / "logs/verifier/reward.txt").read_text())
+    return work / "logs/verifier/reward.txt", printed
+
+
+def harbor_reward(folder, work, script=""):
+    reward, printed = run_harbor_verifier(folder, work, script)
+    assert reward.exists(), printed
+    return float(reward.read_text())
 
 
 def test_swe_bench_grades_the_exported_predictions_as_mendgym_does(out, tmp_path, bubblewrap):
@@ -207,6 +215,49 @@ def test_neither_verifier_lets_a_patch_rewrite_what_is_expected(tmp_path, bubble
         report = get_eval_report(spec, prediction, str(tmp_path / "log"), False)
         verdicts.append((harbor_reward(tmp_path / "harbor", tmp_path / name), report["t"]["resolved"]))
     assert verdicts == [(1, True), (0, False)]
+
+
+@pytest.fixture
+def with_doctests(tmp_path):
+    """A Harbor folder whose target is a doctest in a text file."""
+    base = {"shop.py": BUG, "docs/guide.rst": GUIDE, "pytest.ini": "[pytest]\naddopts = --doctest-glob=*.rst\n"}
+    write_task(task_for(base, base | {"shop.py": FIX}, fail_to_pass=("docs/guide.rst::guide.rst",)), tmp_path / "h")
+    return tmp_path / "h"
+
+
+@pytest.mark.parametrize(
+    ("damage", "reward"),
+    [
+        ("rm -r docs", 1),
+        ("rm -r docs; touch docs", 0),
+        ("rm docs/guide.rst; mkdir docs/guide.rst", 0),
+        ("rm -r docs; ln -s /usr docs", 0),
+    ],
+)
+def test_a_patch_that_leaves_no_place_for_a_doctest_earns_0(with_doctests, tmp_path, bubblewrap, damage, reward):
+    assert harbor_reward(with_doctests, tmp_path, f"/solution/solve.sh; cd /testbed; {damage}") == reward
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("export PYTHONHOME=/nowhere", "Fatal Python error"),
+        ("ln -s /bin/mkdir /bin/rm /tmp; export PATH=/tmp", "python3: command not found"),
+        ("echo 'raise KeyError(42)' >/tests/mendgym_doctests.py", "KeyError: 42"),
+    ],
+)
+def test_a_failure_of_the_harbor_verifier_leaves_no_reward(with_doctests, tmp_path, bubblewrap, fault, message):
+    stale = "mkdir /logs/verifier; echo 1 >/logs/verifier/reward.txt"
+    reward, printed = run_harbor_verifier(with_doctests, tmp_path, f"{stale}; {fault}")
+    assert message in printed
+    assert not reward.exists()
+
+
+def test_a_disk_that_cannot_be_written_is_not_the_fault_of_the_patch(with_doctests, tmp_path, bubblewrap):
+    (with_doctests / "environment/repo/docs/guide.rst").write_text("Changed.\n")
+    reward, printed = run_harbor_verifier(with_doctests, tmp_path, options=("--remount-ro", "/testbed"))
+    assert "Read-only file system" in printed
+    assert not reward.exists()
 
 
 def test_an_exported_smith_task_has_its_bug_and_not_its_tests(tmp_path, image):

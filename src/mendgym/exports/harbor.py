@@ -11,15 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from mendgym.encoding import decode, encode
 from mendgym.exports.fixtures import data_of_tests
-from mendgym.exports.testbed import (
-    WORKDIR,
-    UnfitError,
-    doctest_commands,
-    import_roots,
-    python_of,
-    tested_plan,
-    write_commands,
-)
+from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
 from mendgym.formats.versions import HARBOR
 from mendgym.patch.text import as_unicode
 from mendgym.sandbox.model import File, Limits
@@ -27,6 +19,7 @@ from mendgym.store.cache import cache_folder, guest_folder
 from mendgym.store.snapshots import snapshot_of
 from mendgym.task import RUNNERS, Task
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.doctests import all_doctests
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.running import job_for
@@ -53,7 +46,7 @@ network_mode = "public"
 # The later commits of an image's own checkout hold the fix.
 _COMMIT = "git init -q && git add -A && git -c user.name=mendgym -c user.email= commit -qm base"
 _ONE_COMMIT = f"RUN rm -rf .git && {_COMMIT}\n"
-_START_AT_ZERO = ("mkdir -p /logs/verifier", "echo 0 >/logs/verifier/reward.txt")
+_REWARD = "/logs/verifier/reward.txt"
 # By toolchain: an image that also has Python, for the verifier, and how dependencies are fetched while it is built.
 _IMAGES = {
     "node": (
@@ -79,16 +72,22 @@ def write_task(task: Task, folder: Path) -> None:
         "job": job_for(replace(plan.suite, trusted=()), ()),
         "env": dict(pair.split("=", 1) for pair in runtime.env if not pair.startswith(("PATH=", "PYTHONPATH="))),
         "expected": [*task.fail_to_pass, *task.pass_to_pass],
+        "doctests": all_doctests(plan.suite),
         "import_roots": import_roots(plan),
         "files": [(f.path, f.text and encode(f.text).decode("latin-1"), f.executable) for f in plan.suite.tests],
     }
-    verify = f"{shlex.quote(python_of(runtime))} /tests/mendgym_harbor.py >/logs/verifier/reward.txt"
+    verify = (
+        f"mkdir -p /logs/verifier; rm -f {_REWARD}",  # Harbor takes a missing reward for an error
+        enter,
+        f"reward=$({shlex.quote(python_of(runtime))} /tests/mendgym_harbor.py)",
+        f'echo "$reward" >{_REWARD}',
+    )
     files = {
         "instruction.md": as_unicode(task.statement).rstrip() + "\n",
         "task.toml": _SETTINGS.format(stamp=HARBOR, instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
         "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
-        "tests/test.sh": _script(enter, *_START_AT_ZERO, *doctest_commands(plan.suite), verify),
+        "tests/test.sh": _script(*verify),
         "tests/task.json": json.dumps(checks),
     }
     files |= {f"tests/{name}": text for name, text in _guest_files("mendgym_harbor.py", program).items()}

@@ -7,22 +7,15 @@ from typing import Any
 
 from mendgym.errors import DataError
 from mendgym.exports.fixtures import data_of_tests
-from mendgym.exports.testbed import (
-    WORKDIR,
-    UnfitError,
-    doctest_commands,
-    import_roots,
-    python_of,
-    slug,
-    tested_plan,
-    write_commands,
-)
+from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, slug, tested_plan, write_commands
 from mendgym.formats.versions import PREDICTION, SCORE
 from mendgym.patch.charset import has_raw_bytes
 from mendgym.patch.text import as_unicode
 from mendgym.sources import columns
 from mendgym.sources.rows import Source, read_rows
+from mendgym.store.cache import guest_folder
 from mendgym.task import Task
+from mendgym.toolchains.doctests import all_doctests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.python.runners import pytest_arguments
 
@@ -59,7 +52,7 @@ def _harness_columns(task: Task) -> dict[str, str]:
         f"cd {shlex.quote(runtime.workdir or WORKDIR)}",
         *_data_commands(plan.suite),
         *write_commands(plan.suite.tests),
-        *doctest_commands(plan.suite),
+        *_doctest_commands(plan.suite),
         "export PYTHONPATH=" + ":".join(f'"$PWD"/{shlex.quote(root)}' for root in import_roots(plan)),
         ": '>>>>> Start Test Output'",
         shlex.join([python_of(runtime), *arguments]),
@@ -80,6 +73,16 @@ def _data_commands(suite: Suite) -> list[str]:
     changed = "xargs -0 git --literal-pathspecs diff --name-only --no-renames -z HEAD --"
     restore = "xargs -0 -r git --literal-pathspecs checkout HEAD --"
     return [f"printf '%s\\0' {shlex.join(paths)} | {changed} | {restore}"]
+
+
+def _doctest_commands(suite: Suite) -> list[str]:
+    """Shell lines that put the task's doctests back. They fail if the patch has left no place for one."""
+    if not (doctests := all_doctests(suite)):
+        return []
+    program = (guest_folder() / "mendgym_doctests.py").read_text(encoding="utf-8")
+    # Isolated, so that no module of the patched tree is imported. JSON is one line, and cannot end the here-document.
+    start = shlex.join([python_of(suite.project.runtime), "-I", "-c", program])
+    return [f"{start} <<'END_OF_FILE' || exit 1", json.dumps(doctests), "END_OF_FILE"]
 
 
 def predictions(scores: Source) -> Iterator[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import posixpath
 import re
 import shlex
@@ -12,11 +11,8 @@ from mendgym.encoding import encode
 from mendgym.kinds import check_type
 from mendgym.kinds.plan import Plan, plan_for
 from mendgym.sandbox.model import File
-from mendgym.store.cache import guest_folder
 from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
-from mendgym.toolchains.doctests import all_doctests
-from mendgym.toolchains.model import Suite
 from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
@@ -50,16 +46,6 @@ def import_roots(plan: Plan) -> tuple[str, ...]:
 
 def python_of(runtime: Runtime) -> str:
     return (runtime.image and runtime.python) or "python3"
-
-
-def doctest_commands(suite: Suite) -> list[str]:
-    """Shell lines that put the task's doctests back. They fail if the patch has left no place for one."""
-    if not (doctests := all_doctests(suite)):
-        return []
-    program = (guest_folder() / "mendgym_doctests.py").read_text(encoding="utf-8")
-    # Isolated, so that no module of the patched tree is imported. JSON is one line, and cannot end the here-document.
-    start = shlex.join([python_of(suite.project.runtime), "-I", "-c", program])
-    return [f"{start} <<'END_OF_FILE' || exit 1", json.dumps(doctests), "END_OF_FILE"]
 
 
 def write_commands(files: Iterable[File]) -> list[str]:

@@ -1,4 +1,7 @@
-"""The verifier of a task exported to Harbor: run the hidden tests in the working folder, and print 1 or 0."""
+"""The verifier of a task exported to Harbor: run the hidden tests in the working folder, and print 1 or 0.
+
+A failure that is not the patch's is raised, so that nothing is printed and Harbor records an error.
+"""
 
 import json
 import os
@@ -9,12 +12,15 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Tuple
 
+from mendgym_doctests import restore_files
 from mendgym_launch import REPORT_FD, write_files
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def run_tests(task: Dict[str, Any]) -> bool:
+    if not _restore_doctests(task["doctests"]):
+        return False
     write_files(os.getcwd(), {"files": [*_data_of_tests(), *task["files"]]})
     secret = secrets.token_hex(16)
     roots = os.pathsep.join(os.path.abspath(root) for root in task["import_roots"])
@@ -34,6 +40,18 @@ def run_tests(task: Dict[str, Any]) -> bool:
     if any(sender != secret for sender, _, _ in lines):
         return False
     return is_resolved([json.loads(text) for _, _, text in lines], task["expected"], status)
+
+
+def _restore_doctests(doctests: Dict[str, List[Any]]) -> bool:
+    """Put the doctests back. False if the patch has blocked a file's place, or left text that cannot be tokenized."""
+    try:
+        restore_files(doctests)
+    except (OSError, UnicodeError, SystemError) as error:  # the last two are the tokenizer's, from Python 3.12 on
+        with tempfile.TemporaryFile(dir=".") as control:  # this raises if the disk is full or read-only
+            control.write(b"\n")
+        print(f"The task's doctests cannot be put back: {error}", file=sys.stderr)
+        return False
+    return True
 
 
 def _data_of_tests() -> Iterator[Tuple[str, str, bool]]:
