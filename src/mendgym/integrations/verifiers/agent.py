@@ -9,9 +9,7 @@ from typing import Any
 import verifiers.v1 as vf
 
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.prompts import prompted_tasks
 from mendgym.episodes.shell import ShellEpisode
-from mendgym.errors import DataError
 from mendgym.integrations.verifiers import repair as single
 from mendgym.policy.endings import is_cut_off
 
@@ -33,23 +31,14 @@ class AgentTask(vf.Task[single.RepairData, vf.State, AgentTaskConfig]):
         return str(self.data.id)
 
 
-class AgentTasksetConfig(vf.TasksetConfig):
-    tasks: str = ""
-    """A task file, or a Hugging Face data set."""
-    clones: tuple[str, ...] = ()
+class AgentTasksetConfig(single.TaskFileConfig):
     task: AgentTaskConfig = AgentTaskConfig()
 
 
 class AgentTaskset(vf.Taskset[AgentTask, AgentTasksetConfig]):
     def load(self) -> Iterator[AgentTask]:
-        config = self.config
-        if not config.tasks:
-            raise DataError("name the task file with --env.taskset.tasks.")
-        single.check_settings(config)
-        for task, prompt in prompted_tasks(config.tasks, config.clones, 0, agent=config.task.agent()):
-            yield AgentTask(
-                single.RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones), config.task
-            )
+        for data in single.load_data(self.config, 0, agent=self.config.task.agent()):
+            yield AgentTask(data, self.config.task)
 
 
 class AgentEnv(vf.Env[single.RepairEnvConfig]):

@@ -45,11 +45,6 @@ def grader_of(config: Any) -> Grading:
     return shared_grader({name: value for name in OPTIONS if (value := getattr(config, name)) is not None})
 
 
-def check_settings(taskset: Any) -> None:
-    """Find a bad value, or a table that matches no task, before training starts."""
-    check_tables(grader_of(taskset.task).settings.choices, load_tasks(taskset.tasks, clones=taskset.clones))
-
-
 def completion_of(trace: Any) -> Completion:
     """`last_reply` is stripped, which would cost a bare diff its last context line."""
     text = reply_text([message.model_dump() for message in trace.assistant_messages[-1:]] or "")
@@ -99,10 +94,22 @@ def _store(source: str, clones: tuple[str, ...]) -> TaskStore:
     return TaskStore(read_tasks(source, clones))
 
 
-class RepairConfig(vf.TasksetConfig):
+class TaskFileConfig(vf.TasksetConfig):
     tasks: str = ""
     """A task file, or a Hugging Face data set."""
     clones: tuple[str, ...] = ()
+
+
+def load_data(config: TaskFileConfig, max_tokens: int, **view: Any) -> Iterator[RepairData]:
+    """Each task with its prompt. A bad setting, or a table that matches no task, raises before the first."""
+    if not config.tasks:
+        raise DataError("name the task file with --env.taskset.tasks.")
+    check_tables(grader_of(config.task).settings.choices, load_tasks(config.tasks, clones=config.clones))
+    for task, prompt in prompted_tasks(config.tasks, config.clones, max_tokens, **view):
+        yield RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
+
+
+class RepairConfig(TaskFileConfig):
     max_tokens: int = 8_000
     """The prompt's budget."""
     compact: bool = False
@@ -113,13 +120,7 @@ class RepairConfig(vf.TasksetConfig):
 class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
     def load(self) -> Iterator[RepairTask]:
         config = self.config
-        if not config.tasks:
-            raise DataError("name the task file with --env.taskset.tasks.")
-        check_settings(config)
-        for task, prompt in prompted_tasks(
-            config.tasks, config.clones, config.max_tokens, compact=config.compact, evidence=config.evidence
-        ):
-            data = RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
+        for data in load_data(config, config.max_tokens, compact=config.compact, evidence=config.evidence):
             yield RepairTask(data, config.task)
 
 
