@@ -9,6 +9,10 @@ class DataError(MendgymError):
     """Input cannot be used. The message names the file or task, the place and the cause."""
 
 
+class ResumableError(MendgymError):
+    """A long job stopped part of the way, and its finished work is kept. The command line adds how to go on."""
+
+
 class MissingExtraError(MendgymError):
     """An optional dependency is not installed. The message gives the install command."""
 

@@ -49,9 +49,10 @@ def whole_lines(path):
 @pytest.mark.parametrize("name", ["score", pytest.param("validate", marks=pytest.mark.long), "mine", "filter", "solve"])
 def test_stopping_and_a_full_disk(jobs, tmp_path, bubblewrap, name):
     arguments, output, grows = jobs[name]
+    resuming = [] if name == "solve" else ["--resume"]
 
     def into(folder):
-        return [*arguments, "-j2", "--resume", "-o", tmp_path / folder / output]
+        return [*arguments, "-j2", *resuming, "-o", tmp_path / folder / output]
 
     mendgym(*into("whole"))
     wanted, path = (tmp_path / "whole" / grows).read_bytes(), tmp_path / "stopped" / grows
@@ -106,6 +107,13 @@ def test_a_command_that_cannot_resume_writes_all_or_nothing(tmp_path, arguments)
     before = written()
     assert "line 41" in mendgym(*arguments, bad, "-o", tmp_path / "old/out", "--overwrite", status=2).stderr
     assert written() == before
+
+
+@pytest.mark.parametrize(("name", "advice"), [("score", "go on with --resume"), ("solve", "a run in the same folder")])
+def test_a_full_disk_says_how_this_command_goes_on(jobs, tmp_path, name, advice):
+    arguments, output, _ = jobs[name]
+    (tmp_path / (output or "log.jsonl")).symlink_to("/dev/full")
+    assert advice in mendgym(*arguments, "-o", tmp_path / output, status=1).stderr
 
 
 def test_prompts_can_go_to_a_pipe_and_through_a_link(tmp_path):

@@ -38,12 +38,14 @@ def test_score_notices_a_changed_task_or_ending(tmp_path, task, reply):
     assert "has changed" in score(task, reply, 2)
 
 
-@pytest.mark.parametrize("command", [["solve", "--no-test-generation"], ["filter", "-k", 1, "--max-rate", 1]])
+@pytest.mark.parametrize(
+    "command", [["solve", "--no-test-generation"], ["filter", "-k", 1, "--max-rate", 1, "--resume"]]
+)
 def test_asking_a_model_notices_a_changed_task(tmp_path, bubblewrap, command):
     with model_server(in_turn(MEDIAN["patch"])) as server:
         for changes, status in (({}, 0), ({"note": "ours"}, 0), ({"problem_statement": "Another median"}, 2)):
             tasks = write_rows(tmp_path / "t.jsonl", [MEDIAN | changes])
-            done = mendgym(*command, tasks, "--base-url", server.url, "-o", tmp_path / "out", "--resume", status=status)
+            done = mendgym(*command, tasks, "--base-url", server.url, "-o", tmp_path / "out", status=status)
     assert ("task median has changed" in done.stderr, len(server.requests)) == (True, 1)
 
 

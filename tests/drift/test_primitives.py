@@ -9,12 +9,12 @@ import jsonschema
 import pytest
 from support import ROOT, mendgym, write_files
 
-from mendgym.drift import Lab, generator_prompt, proposal_schema, scripts
+from mendgym.drift import Lab, generator_prompt, scripts
 from mendgym.drift.catalogue import catalogue
 from mendgym.drift.corpus import real_index, real_pairs
 from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import primitives
-from mendgym.drift.proposal import Invalid, Proposal, parse_proposal
+from mendgym.drift.proposal import Invalid, Proposal, parse_proposal, proposal_schema
 from mendgym.drift.seeded import seeded_proposals
 
 SCRIPT = """\ufeffimport datasets  # from transformers import Trainer\r

@@ -81,7 +81,7 @@ def test_the_examples_give_what_one_machine_gives_and_either_resumes_the_other(c
             lines = (tmp_path / "local" / name).read_text().splitlines(keepends=True)
             (tmp_path / "half" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "half" / name).write_text("".join(lines[:-1]) + lines[-1][:30])
-        shell(script.replace("-o out/", "--resume -o half/"), tmp_path, env)
+        shell(script.replace("-o out/run", "-o half/run").replace("-o out/", "--resume -o half/"), tmp_path, env)
         assert len(server.requests) == asked
     for name in ("scores.jsonl", "valid.jsonl", "run/predictions.jsonl", "run/log.jsonl"):
         spread, local, resumed = (steady(read_rows(tmp_path / folder / name)) for folder in ("out", "local", "half"))

@@ -97,6 +97,11 @@ def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
     assert 0 < game.state.curriculum.solve_rates()["import_drift"] < 0.5
 
 
+def test_the_generator_is_paid_by_the_chosen_formula(game):
+    (group,) = game([moved("datasets.core"), moved("datasets.legacy")], reward="ssr").play()["drift"]
+    assert [sample.reward for sample in group.samples] == [0.1, -0.8]
+
+
 def test_other_tasks_are_mixed_in_at_their_shares(game):
     game = game([moved("datasets.core"), moved("datasets.legacy")], seeded_share=0.45, real_share=0.05)
     groups = [group for _ in range(10) for group in game.play()["repair"]]

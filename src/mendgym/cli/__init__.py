@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mendgym import __version__
-from mendgym.errors import DataError, MendgymError, MissingExtraError
+from mendgym.errors import DataError, MendgymError, MissingExtraError, ResumableError
 
 _COMMANDS = {
     "score": "give each model reply a reward",
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="mendgym", description="Train and run models that repair code with patches.")
     parser.add_argument("--version", action="version", version=f"mendgym {__version__}")
-    parser.set_defaults(script_arguments=[])
+    parser.set_defaults(script_arguments=[], how_to_resume="")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
@@ -72,9 +72,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except ResumableError as error:
+        print(f"mendgym: {error} {options.how_to_resume}".rstrip(), file=sys.stderr)
+        return 1
     except (MendgymError, OSError) as error:
         print(f"mendgym: {error}", file=sys.stderr)
         return 2 if isinstance(error, DataError | MissingExtraError) else 1
     except KeyboardInterrupt:
-        print("mendgym: interrupted. Finished rows are kept; go on with --resume.", file=sys.stderr)
+        print(f"mendgym: interrupted. {options.how_to_resume}".rstrip(), file=sys.stderr)
         return 130

@@ -12,14 +12,16 @@ from mendgym.cli import display, flags
 from mendgym.cli.grading import add_sandbox, grader_of
 from mendgym.cli.scripts import add_max_steps, add_side
 from mendgym.cli.validate import sift_and_report
-from mendgym.drift import Invalid, Lab, proposal_schema, scripts
+from mendgym.drift import Invalid, Lab, scripts
 from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.certify import OLD_STACK, Certificate, certify, install_old_stack
 from mendgym.drift.corpus import SPLITS, Pair, read_pairs, real_index, real_pairs
 from mendgym.drift.primitives import primitives
+from mendgym.drift.proposal import proposal_schema
 from mendgym.errors import DataError
 from mendgym.kinds.script.probe import Probe
 from mendgym.kinds.script.prompt import Failure
+from mendgym.runs.output import whole_rows
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
@@ -40,7 +42,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     real, imports, certifies = add("real", _real), add("import", _import), add("certify", _certify)
     inject.add_argument("script", metavar="SCRIPT", help="a file, or the name of a bundled script")
     inject.add_argument("proposal", metavar="JSON", help='{"primitive_type": ..., "params": {...}}')
-    inject.add_argument("--category", default="", help="refuse a proposal of another category")
     flags.add_output(inject, required=False, resumable=False)
     generate.add_argument("scripts", metavar="SCRIPT", nargs="*", help="your own scripts (default: the bundled ones)")
     flags.add_number(generate, "-n --count", 100)
@@ -92,10 +93,9 @@ def _list(options: argparse.Namespace) -> int:
 
 def _inject(options: argparse.Namespace) -> int:
     """break one script, and show the trace and the repair"""
-    output = flags.open_output(options, options.script) if options.output else None
     with _lab(options) as lab:
         name, script = _script(options.script, lab, options)
-        result = lab.inject(script, options.proposal, category=options.category, name=name)
+        result = lab.inject(script, options.proposal, name=name)
     if isinstance(result, Invalid):
         display.stderr.print(display.plain(f"{result.reason}: {result.detail}"))
         return 1
@@ -104,9 +104,9 @@ def _inject(options: argparse.Namespace) -> int:
             f"{result.statement}\n\n{Failure.of(result).evidence.text}\n\n{result.gold or 'There is no repair.'}"
         )
     )
-    if output:
-        with output:
-            output.write(task_to_row(result))
+    if options.output:
+        with whole_rows(flags.output_path(options, options.script), options.if_exists) as write:
+            write(task_to_row(result))
     return 0
 
 

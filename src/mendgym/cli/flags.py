@@ -50,8 +50,9 @@ def add_text(parser: Parser, flag: str, metavar: str, meaning: str, default: str
     parser.add_argument(flag, metavar=metavar, default=default, help=meaning)
 
 
-def add_folder(parser: Parser, metavar: str, meaning: str, *, required: bool = True) -> None:
-    parser.add_argument("-o", "--output", type=Path, required=required, metavar=metavar, help=meaning)
+def add_run_folder(parser: argparse.ArgumentParser, meaning: str, *, required: bool = True) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar="RUN", help=meaning)
+    parser.set_defaults(how_to_resume="Finished work is kept; a run in the same folder goes on from it.")
 
 
 def add_list(parser: Parser, flag: str, metavar: str, meaning: str) -> None:
@@ -99,8 +100,11 @@ def add_output(
 ) -> None:
     parser.add_argument("-o", "--output", type=Path, required=required, metavar=shown)
     existing = parser.add_mutually_exclusive_group()
-    choices = {"resume": "go on with an unfinished output"} if resumable else {}
-    for name, meaning in (choices | {"overwrite": "replace the output"}).items():
+    choices = {"overwrite": "replace the output"}
+    if resumable:
+        choices["resume"] = "go on with an unfinished output"
+        parser.set_defaults(how_to_resume="Finished rows are kept; go on with --resume.")
+    for name, meaning in choices.items():
         existing.add_argument(f"--{name}", dest="if_exists", action="store_const", const=name, help=meaning)
     parser.set_defaults(if_exists="refuse")
 

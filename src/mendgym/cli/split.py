@@ -19,7 +19,7 @@ from mendgym.task import Task
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tasks", metavar="TASKS", nargs="+")
-    flags.add_folder(parser, "DIR", "gets train.jsonl and test.jsonl")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="gets train.jsonl, test.jsonl")
     flags.add_flag(parser, "--overwrite")
     flags.add_flag(parser, "--drop-duplicates", "leave out a task that repeats a held-out one, or one on its own side")
     rule = parser.add_mutually_exclusive_group(required=True)

@@ -22,8 +22,7 @@ _HELD_OUT_FIGURES = ("reward", "applied", "resolved", "outcome/cheated", "simila
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG.toml")
-    flags.add_folder(parser, "RUN", "a folder for the adapters, checkpoints and log", required=False)
-    flags.add_flag(parser, "--resume", "go on with RUN (the default)")
+    flags.add_run_folder(parser, "a folder for the adapters, checkpoints and log", required=False)
     flags.add_list(parser, "--set", "KEY=VALUE", "override a setting, as in seed=1")
     flags.add_flag(parser, "--dry-run", "check the settings, the data and the sandbox, and stop")
     flags.add_workers(parser)

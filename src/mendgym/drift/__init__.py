@@ -5,11 +5,11 @@ from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
 from mendgym.drift.primitives import Primitive, register
 from mendgym.drift.prompts import generator_prompt
-from mendgym.drift.proposal import Invalid, proposal_schema
+from mendgym.drift.proposal import Invalid
 from mendgym.drift.reward import generator_rewards
 from mendgym.kinds.script.prompt import repair_prompt
 
 __all__ = [
-    "Curriculum", "Invalid", "Lab", "Primitive", "generator_prompt", "generator_rewards", "proposal_schema", "register",
-    "repair_prompt", "scripts",
+    "Curriculum", "Invalid", "Lab", "Primitive", "generator_prompt", "generator_rewards", "register", "repair_prompt",
+    "scripts",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from mendgym.errors import DataError, MendgymError, MissingExtraError
+from mendgym.errors import DataError, MendgymError, MissingExtraError, ResumableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -116,7 +116,7 @@ class _Actors(Generic[Item, Result]):
             else:
                 self._idle.put(actor)
                 return result
-        raise MendgymError(f"{deaths} Ray workers died on one item, perhaps for lack of memory. Go on with --resume.")
+        raise ResumableError(f"{deaths} Ray workers died on one item, perhaps for lack of memory.")
 
     def _fail(self, why: str) -> None:
         self._failure = self._failure or why

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
 
-from mendgym.errors import DataError, MendgymError
+from mendgym.errors import DataError, MendgymError, ResumableError
 from mendgym.formats.versions import Format
 
 LOG_NAME = "log.jsonl"  # in a run's folder
@@ -81,9 +81,7 @@ class Output:
             while data:
                 data = data[os.write(self._open(), data) :]
         except OSError as error:
-            raise MendgymError(
-                f"{self.path}: {error.strerror}. The finished rows are kept; go on with --resume."
-            ) from error
+            raise ResumableError(f"{self.path}: {error.strerror}.") from error
 
     def _open(self) -> int:
         """Opening waits for the first row, so that unreadable input never costs the user an old output."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import TypeVar
 
-from mendgym.errors import MendgymError
+from mendgym.errors import MendgymError, ResumableError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,7 +46,7 @@ def ordered_map(
         while pending:
             yield pending.popleft().result()
     except BrokenExecutor as error:
-        raise MendgymError("A worker process died, perhaps for lack of memory. Go on with --resume.") from error
+        raise ResumableError("A worker process died, perhaps for lack of memory.") from error
     finally:
         executor.shutdown(wait=not threads, cancel_futures=True)
     if failure:
