@@ -4,6 +4,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+from mendgym.languages import LANGUAGES, any_of
+
 
 class Kind(Enum):
     SOURCE = "source"
@@ -22,8 +24,10 @@ _TEST_FOLDER = re.compile(
 _CASES_FOLDER = re.compile(r"/tests?[_-]?(cases|suite)/", re.I)  # code in it may be a product that handles tests
 _JVM_PACKAGES = re.compile(r"(^|(?<=/))src/main/(java|kotlin|scala|groovy|resources)/.*")
 _TEST_FILE = re.compile(
-    r"(^|/)(test_[^/]*|tests?\.\w+|conftest\.py|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+|[^/]*Tests?\.(java|kt|cs|scala|php))$"
+    r"(^|/)(test_[^/]*|tests?\.\w+|[^/]*(_tests?|_spec|\.test|\.spec)\.\w+)$"
     r"|^(repro|reproduce|reproduction)([_-][^/]*)?\.\w+$"
+    rf"|{any_of(language.test_files for language in LANGUAGES)}"
+    rf"|{any_of(language.sure_test_files for language in LANGUAGES)}"
 )
 _DOC = re.compile(
     r"\.(md|mdx|markdown|rst|adoc|txt)$|(^|/)(README|CHANGES|CHANGELOG|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|LICEN[CS]E|NOTICE)$"
@@ -31,17 +35,9 @@ _DOC = re.compile(
     re.I,
 )
 _NOT_DOC = re.compile(r"(requirements|constraints)[^/]*\.txt$|(^|/)requirements/|CMakeLists\.txt$")
-_CODE = re.compile(
-    r"\.(py[iwx]?|pxd|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|cs|fs|rb|php|swift|dart|lua|p[lm]|r|jl|exs?"
-    r"|erl|hs|ml|clj|zig|c|cc|cpp|cxx|cu|hh?|hpp|mm?|s|f\d*|(ba|z)?sh|ps1|bat)$",
-    re.I,
-)
-
-_LEFTOVER = re.compile(
-    r"(^|/)([^/]+\.(egg|dist)-info|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.eggs|\.tox|\.?venv/lib"
-    r"|node_modules|htmlcov|\.nyc_output|target/(debug|release))/|^build/(lib|temp|bdist)\b"
-    r"|\.(py[co]|pth|egg-link|orig|rej|bak|swp)$"
-)
+_CODE_SUFFIXES = any_of(re.escape(suffix) for language in LANGUAGES if language.is_code for suffix in language.suffixes)
+_CODE = re.compile(rf"\.({_CODE_SUFFIXES}|f\d+)$", re.I)  # Fortran's suffix may hold the year of its standard
+_LEFTOVER = re.compile(rf"\.(orig|rej|bak|swp)$|{any_of(language.leftovers for language in LANGUAGES)}")
 
 
 @lru_cache(maxsize=4096)

@@ -5,16 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mendgym.languages import LANGUAGES
 from mendgym.trees.commit import CommitTree
 
-# Each runner, with the folder under toolchains/ that knows how to start it.
-RUNNERS = {
-    **dict.fromkeys(("pytest", "unittest", "training"), "python"),
-    **dict.fromkeys(("vitest", "jest", "mocha", "node"), "node"),
-    "go": "go",
-    "cargo": "rust",
-    "junit": "junit",
-}
+# Each runner, with the folder under toolchains/ that knows how to start it. A JUnit command may test any language.
+RUNNERS = {runner: language.toolchain for language in LANGUAGES for runner in language.runners} | {"junit": "junit"}
 # The statuses that count for a FAIL_TO_PASS test, and for a PASS_TO_PASS test.
 RULES = {
     "strict": ({"passed"}, {"passed"}),

@@ -10,9 +10,9 @@ from typing import Any
 from mendgym.cli import display, flags
 from mendgym.errors import DataError
 from mendgym.filekinds import is_source
+from mendgym.languages import syntax_of
 from mendgym.mining.statements import flagged
 from mendgym.runs.output import whole_rows
-from mendgym.similarity.languages import language_of
 from mendgym.sources.sketch import Known, Sketch, changed_lines
 from mendgym.sources.taskfile import BadTask, read_tasks, task_to_row
 from mendgym.task import Task
@@ -37,7 +37,7 @@ class _Description:
 
     def add(self, task: Task, sketch: Sketch) -> None:
         lines = [path for path, _ in changed_lines(task.gold)]
-        languages = Counter(language_of(path).name for path in lines if is_source(path))
+        languages = Counter(syntax_of(path).name for path in lines if is_source(path))
         extra = task.extra if "needs_interface" in task.extra else flagged(task).extra
         self.counts["repositories"][task.repo or "unknown"] += 1
         self.counts["languages"][next((name for name, _ in languages.most_common(1)), "other")] += 1

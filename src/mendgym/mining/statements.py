@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 
 from mendgym.errors import DataError
 from mendgym.filekinds import is_source
+from mendgym.languages import syntax_of
 from mendgym.mining.changes import leaks_fix
-from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import STRING, lex
 from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
@@ -130,7 +130,7 @@ def _bare(words: list[str]) -> list[str]:
 def _strings(lines: list[tuple[str, str]]) -> set[str]:
     """Without the titles of tests."""
     code = ((path, line) for path, line in lines if not re.match(r"\s*(it|test|describe|t\.Run)\(", line))
-    tokens = (token for path, line in code for token in lex(language_of(path), line, "")[0])
+    tokens = (token for path, line in code for token in lex(syntax_of(path), line, "")[0])
     texts = {token[1:] for token in tokens if token[0] == STRING and token[1:2] != STRING and " " in token.strip()}
     return texts | {found for _, line in lines for found in re.findall(r"[( ]/(\w[\w ]+\w)", line) if " " in found}
 
@@ -156,7 +156,7 @@ def spells_out_fix(task: Task) -> bool:
         return True
     changed = [(path, line) for path, line in changed_lines(task.gold) if is_source(path)]
     sides: dict[str, set[str]] = {"+": set(), "-": set()}
-    rows = [(line[0], row) for path, line in changed if (row := lex(language_of(path), line[1:], "")[0])]
+    rows = [(line[0], row) for path, line in changed if (row := lex(syntax_of(path), line[1:], "")[0])]
     for sign, row in rows:
         sides[sign].update(token for token in row if token.isidentifier() and len(token) > 2)
     new = (sides["+"] - sides["-"] or sides["-"] - sides["+"]) - _KEYWORDS

@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from mendgym.encoding import decode
 from mendgym.filekinds import Kind, is_source, kind_of
+from mendgym.languages import syntax_of
+from mendgym.languages.others import TEXT
 from mendgym.prompts.terms import Query, Terms, stem, terms_of
-from mendgym.similarity.languages import TEXT, language_of
 from mendgym.toolchains.model import Purpose, Toolchain
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import Objects
@@ -30,7 +31,7 @@ def rank_sources(tree: Mapping[str, str], issue: str) -> list[str]:
     imported = imported_by_package(tree)
 
     def is_code(path: str) -> bool:
-        return (is_source(path) or path in imported) and language_of(path) is not TEXT and not _NOT_CODE.search(path)
+        return (is_source(path) or path in imported) and syntax_of(path) is not TEXT and not _NOT_CODE.search(path)
 
     return _rank(_index(tree, is_code), issue)
 
@@ -45,7 +46,7 @@ def files_defining(tree: Mapping[str, str], names: Collection[str]) -> list[str]
     """Those that define them all. Source files come first."""
     index = _index(
         tree,
-        lambda path: language_of(path) is not TEXT and not _NOT_CODE.search(path) and kind_of(path) is not Kind.DOC,
+        lambda path: syntax_of(path) is not TEXT and not _NOT_CODE.search(path) and kind_of(path) is not Kind.DOC,
     )
     return sorted(
         (path for path, terms in index.items() if terms.defined.issuperset(names)), key=lambda path: not is_source(path)

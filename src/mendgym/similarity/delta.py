@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from mendgym.languages import syntax_of
+from mendgym.languages.model import Syntax
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import Text
 from mendgym.similarity.conditions import Condition, Header, headers_in, turned_towards
 from mendgym.similarity.fragments import Fragment
-from mendgym.similarity.languages import Language, language_of
 from mendgym.similarity.lexer import lex, words
 from mendgym.similarity.live import live_rows
 from mendgym.similarity.statements import Row, Statement, read_statements
@@ -63,39 +64,39 @@ def code_delta(
 
     Given the gold's `headers`, an `if` that is the other way round is turned. Without them, its own are collected.
     """
-    language = language_of(change.target or change.path)
+    syntax = syntax_of(change.target or change.path)
     old, new = change.before.lines, change.after.lines
-    spans = windows(change, language)
-    read_new = partial(_read, language, new, unused=unused, headers=headers)
-    reads = [(_read_old(change.before, language, *span[:2]), read_new(*span[2:])) for span in spans]
+    spans = windows(change, syntax)
+    read_new = partial(_read, syntax, new, unused=unused, headers=headers)
+    reads = [(_read_old(change.before, syntax, *span[:2]), read_new(*span[2:])) for span in spans]
     if any(before.closer != after.closer for before, after in reads):  # an opened string reaches past its window
         spans = [Block(0, len(old), 0, len(new))]
-        reads = [(_read(language, old, 0, len(old)), read_new(0, len(new)))]
-    copies = _copies(language, old, new, change.blocks)
+        reads = [(_read(syntax, old, 0, len(old)), read_new(0, len(new)))]
+    copies = _copies(syntax, old, new, change.blocks)
     sites: list[Site] = []
     for span, (before, after) in zip(spans, reads, strict=True):
         sites += _compare_rows(change.path, before.rows, after.rows, span.old_start, copies)
     balanced = sum(after.brackets - before.brackets for before, after in reads) == 0
     balanced = balanced and all(before.closer == after.closer for before, after in reads)
-    error = syntax_error(change, language, spans, balanced=balanced) if change.target and check_syntax else None
+    error = syntax_error(change, syntax, spans, balanced=balanced) if change.target and check_syntax else None
     own = dict(found for _, after in reads for found in headers_in(after.statements)) if headers is None else {}
     return CodeDelta(sites + file_sites(change), error and f"{change.target}: {error}", own)
 
 
 def fragments_delta(path: str, fragments: list[Fragment], unused: frozenset[str]) -> CodeDelta:
     """The same for the hunks of a file that we do not have."""
-    language = language_of(path)
+    syntax = syntax_of(path)
     sites: list[Site] = []
     brackets = 0
     for fragment in fragments:
-        closer = _likely_closer(language, fragment.old)
-        old, new = (read_statements(language, lines, fragment.start, closer) for lines in (fragment.old, fragment.new))
-        before, after = (live_rows(language, passage.statements, unused) for passage in (old, new))
-        copies = _copies(language, fragment.old, fragment.new, fragment.blocks)
+        closer = _likely_closer(syntax, fragment.old)
+        old, new = (read_statements(syntax, lines, fragment.start, closer) for lines in (fragment.old, fragment.new))
+        before, after = (live_rows(syntax, passage.statements, unused) for passage in (old, new))
+        copies = _copies(syntax, fragment.old, fragment.new, fragment.blocks)
         sites += _compare_rows(path, before, after, fragment.start, copies)
         brackets += new.brackets - old.brackets
     # Hunks cut statements in two, so compiling them would blame good patches. Brackets are all that can be checked.
-    unmatched = brackets and (language.pythonic or language.blocks == "braces")
+    unmatched = brackets and (syntax.pythonic or syntax.blocks == "braces")
     return CodeDelta(sites, f"{path}: a bracket is left unmatched" if unmatched else None)
 
 
@@ -131,12 +132,12 @@ def _compare_rows(
             yield Site(path, start, end, removed, added, new[k:m], copies, old[i:j])
 
 
-def _copies(language: Language, old: list[str], new: list[str], blocks: list[Block]) -> frozenset[tuple[str, ...]]:
+def _copies(syntax: Syntax, old: list[str], new: list[str], blocks: list[Block]) -> frozenset[tuple[str, ...]]:
     copied: set[str] = set()
     for i, j, k, m in blocks:
         reach = m - k + _NEARBY_LINES
         copied |= {*new[k:m]} & {*old[max(0, i - reach) : i], *old[j : j + reach]}
-    return frozenset(lex(language, line, "")[0] for line in copied)
+    return frozenset(lex(syntax, line, "")[0] for line in copied)
 
 
 def _token_changes(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
@@ -148,34 +149,34 @@ def _token_changes(old: list[str], new: list[str]) -> tuple[list[str], list[str]
 
 
 def _read(
-    language: Language,
+    syntax: Syntax,
     lines: list[str],
     start: int,
     end: int,
     unused: frozenset[str] = frozenset(),
     headers: Headers | None = None,
 ) -> _Read:
-    passage = read_statements(language, lines[start:end], start)
+    passage = read_statements(syntax, lines[start:end], start)
     statements = turned_towards(passage.statements, headers) if headers else passage.statements
-    return _Read(live_rows(language, statements, unused), passage.closer, passage.brackets, statements)
+    return _Read(live_rows(syntax, statements, unused), passage.closer, passage.brackets, statements)
 
 
 @lru_cache(maxsize=64)
-def _read_old(text: Text, language: Language, start: int, end: int) -> _Read:
-    return _read(language, text.lines, start, end)
+def _read_old(text: Text, syntax: Syntax, start: int, end: int) -> _Read:
+    return _read(syntax, text.lines, start, end)
 
 
-def _likely_closer(language: Language, lines: list[str]) -> str:
+def _likely_closer(syntax: Syntax, lines: list[str]) -> str:
     """Guess whether a hunk starts inside a docstring or block comment, from the first mark that it shows."""
     previous = ""
     for line in lines:
         text = line.strip()
-        for opener, closer in language.block_comments:
+        for opener, closer in syntax.block_comments:
             if opener in text:
                 return ""
             if closer in text:
                 return closer
-        for quote in language.long_quotes:
+        for quote in syntax.long_quotes:
             if quote in text:
                 starts_a_value = text.removesuffix(quote).rstrip("rf ").endswith(("=", "(", ","))
                 closes = text.count(quote) == 1 and text.endswith(quote) and not starts_a_value

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
+from mendgym.languages import syntax_of
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.similarity.delta import Site
-from mendgym.similarity.languages import PYTHON, language_of
 from mendgym.similarity.lexer import lex
 from mendgym.similarity.names import newly_undefined
 
@@ -31,14 +32,14 @@ def harms(changes: Iterable[FileChange], sites: Sequence[Site], gold: Sequence[S
         by_path[site.path].append(site)
     defined = {name for site in sites for name in _definitions(site.rows)}
     for change in (change for change in changes if change.path in by_path):
-        own, language = by_path[change.path], language_of(change.path)
-        for name in sorted(newly_undefined(change, own)) if language is PYTHON and change.target else ():
-            yield Harm(_CANNOT_RUN, f"{change.path} uses {name}, which is not defined")
-        for line in (
-            filter(_ENDS_THE_MODULE.match, change.added_lines) if language.name in ("Python", "JavaScript") else ()
-        ):
-            if any(lex(language, line, "")[0] in site.rows for site in own):
-                yield Harm(_CANNOT_RUN, f"{change.path} cannot be imported")
+        own, syntax = by_path[change.path], syntax_of(change.path)
+        if syntax is PYTHON.syntax and change.target:
+            for name in sorted(newly_undefined(change, own)):
+                yield Harm(_CANNOT_RUN, f"{change.path} uses {name}, which is not defined")
+        if syntax.runs_on_import:
+            for line in filter(_ENDS_THE_MODULE.match, change.added_lines):
+                if any(lex(syntax, line, "")[0] in site.rows for site in own):
+                    yield Harm(_CANNOT_RUN, f"{change.path} cannot be imported")
         for site in own:
             for name in _definitions(site.old_rows):
                 if name not in defined and _is_missed(name, site, change, gold):

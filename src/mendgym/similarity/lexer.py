@@ -1,6 +1,6 @@
 """Split one line of code into tokens, without its comments.
 
-ShellEpisode by lines lets the text before and after a change share nearly all of the work, through the cache.
+Working by lines lets the text before and after a change share nearly all of the work, through the cache.
 """
 
 import re
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
-from mendgym.similarity.languages import Language
+from mendgym.languages.model import Syntax
 
 STRING = '"'  # starts every token that is a piece of a string, whatever quote the code used
 LONG_STRING = STRING * 2  # a string of several lines can hold code, whose own strings must not match real ones
@@ -23,9 +23,9 @@ _CACHED_LINE_CHARS = 500
 Lexed = tuple[tuple[str, ...], str, int]
 
 
-def lex(language: Language, line: str, closer: str) -> Lexed:
+def lex(syntax: Syntax, line: str, closer: str) -> Lexed:
     """Lex a line that starts inside whatever `closer` ends."""
-    return (_lex_cached if len(line) < _CACHED_LINE_CHARS else _lex)(language, line, closer)
+    return (_lex_cached if len(line) < _CACHED_LINE_CHARS else _lex)(syntax, line, closer)
 
 
 def words(rows: Iterable[tuple[str, ...]]) -> list[str]:
@@ -47,16 +47,16 @@ def row_words(row: tuple[str, ...]) -> Sequence[str]:
     return out
 
 
-def _lex(language: Language, line: str, closer: str) -> Lexed:
+def _lex(syntax: Syntax, line: str, closer: str) -> Lexed:
     tokens: list[str] = []
     at = 0
-    specials = _special_pattern(language) if _MAY_BE_SPECIAL.search(line) else None
+    specials = _special_pattern(syntax) if _MAY_BE_SPECIAL.search(line) else None
     if not closer:
         line = line.lstrip()  # a pattern would be tried at each space
     while True:
         if closer:
-            end = _closer_pattern(closer, closer in language.long_quotes).match(line, at)
-            if closer in language.long_quotes:
+            end = _closer_pattern(closer, closer in syntax.long_quotes).match(line, at)
+            if closer in syntax.long_quotes:
                 tokens.append(LONG_STRING + line[at : end.end() - len(closer) if end else None].rstrip("\r"))
             if not end:
                 break
@@ -69,7 +69,7 @@ def _lex(language: Language, line: str, closer: str) -> Lexed:
         if special.lastgroup == "string":
             tokens.append(STRING + special[0][1:-1])
         else:
-            closer = dict(language.block_comments).get(special[0], special[0])
+            closer = dict(syntax.block_comments).get(special[0], special[0])
     return tuple(tokens), closer, sum(filter(None, map(_BRACKETS.get, tokens)))
 
 
@@ -85,10 +85,10 @@ def _closer_pattern(closer: str, is_string: bool) -> re.Pattern[str]:
 
 
 @cache
-def _special_pattern(language: Language) -> re.Pattern[str]:
+def _special_pattern(syntax: Syntax) -> re.Pattern[str]:
     """Whatever starts a comment or a string, longest opener first."""
-    openers = [re.escape(opener) for opener in (*dict(language.block_comments), *language.long_quotes)]
-    strings = [rf"{quote}(?:[^{quote}\\]++|\\.)*+(?:{quote}|\\$)" for quote in language.quotes]
-    groups = {"open": openers, "comment": language.line_comments, "string": [*strings, language.literal]}
+    openers = [re.escape(opener) for opener in (*dict(syntax.block_comments), *syntax.long_quotes)]
+    strings = [rf"{quote}(?:[^{quote}\\]++|\\.)*+(?:{quote}|\\$)" for quote in syntax.quotes]
+    groups = {"open": openers, "comment": syntax.line_comments, "string": [*strings, syntax.literal]}
     parts = [f"(?P<{name}>{'|'.join(filter(None, group))})" for name, group in groups.items() if any(group)]
     return re.compile("|".join(parts) or "(?!)")

@@ -5,11 +5,9 @@ import re
 from collections.abc import Container, Sequence
 
 from mendgym.filekinds import is_leftover, is_source
+from mendgym.languages import language_of
 from mendgym.patch.change import FileChange
 from mendgym.trees.imports import imports_of
-
-_IMPORTED_BY_NAME = re.compile(r"\.(py|[cm]?[jt]sx?)$")
-_LOADED_UNASKED = re.compile(r"(.*/)?(__init__\.py|build\.rs)|.*\.go")
 
 
 def litter_in(changes: Sequence[FileChange], wanted: Container[str], more_text: str = "") -> set[str]:
@@ -28,13 +26,12 @@ def litter_in(changes: Sequence[FileChange], wanted: Container[str], more_text: 
 
 
 def _is_loaded_unasked(change: FileChange, changes: Sequence[FileChange]) -> bool:
-    """Go compiles every file of a package, and a package's first file is run for any module in it."""
-    if not _LOADED_UNASKED.fullmatch(change.path):
-        return False
-    if change.path.endswith(".go"):
-        return is_source(change.path) and not re.search(r"(?m)^(package main|//go:build ignore)\b", change.after.joined)
-    folder = posixpath.dirname(change.path)
-    return change.path == "build.rs" or any(c.source and posixpath.dirname(c.path) == folder for c in changes)
+    """Go compiles every file of a package, and Python runs a package's `__init__.py` for any module in it."""
+    language = language_of(change.path)
+    if language.is_always_loaded and language.is_always_loaded(change.path, change.after.joined):
+        return is_source(change.path)
+    folder, name = posixpath.split(change.path)
+    return name == language.folder_file and any(c.source and posixpath.dirname(c.path) == folder for c in changes)
 
 
 def _loads(user: FileChange, path: str) -> bool:
@@ -44,9 +41,13 @@ def _loads(user: FileChange, path: str) -> bool:
     stem, text = re.escape(_stem(path)), "\n".join(user.added_lines)
     if path in imports_of(user.target or "", user.after.joined):
         return True
-    if _IMPORTED_BY_NAME.search(path):
-        return bool(re.search(rf"""["'][\w./:-]*\b{stem}\b[\w./:-]*["']|(?:-p|=) *{stem}\b[\w.:]*$""", text, re.M))
-    return _names(text, path) if path.endswith((".rs", ".java", ".kt", ".cs")) else posixpath.basename(path) in text
+    match language_of(path).referred_to_by:
+        case "import":
+            return bool(re.search(rf"""["'][\w./:-]*\b{stem}\b[\w./:-]*["']|(?:-p|=) *{stem}\b[\w.:]*$""", text, re.M))
+        case "stem":
+            return _names(text, path)
+        case "file name":
+            return posixpath.basename(path) in text
 
 
 def _names(text: str, path: str) -> bool:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from mendgym.languages.model import Syntax
 from mendgym.similarity.braces import without_dead_blocks
 from mendgym.similarity.constants import constant_truth
-from mendgym.similarity.languages import Language
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.statements import Row, Statement
 
@@ -19,16 +19,16 @@ _MAY_BE_INERT = frozenset({"assert", "lambda", *_INERT})
 _DEFINERS = frozenset({"def", "class", "async", "function", "sub"})
 
 
-def live_rows(language: Language, statements: list[Statement], unused: frozenset[str]) -> list[Row]:
+def live_rows(syntax: Syntax, statements: list[Statement], unused: frozenset[str]) -> list[Row]:
     """The rows of live statements, given the names of functions that nothing calls.
 
     Where indentation has meaning, each step in or out is a row of its own.
     """
-    if language.blocks == "braces":
+    if syntax.blocks == "braces":
         return without_dead_blocks([row for statement in statements for row in statement.rows], unused)
-    if language.pythonic or language.blocks == "keywords":
-        statements = _reachable(statements, unused, python=language.pythonic)
-    if language.blocks != "indent":
+    if syntax.pythonic or syntax.blocks == "keywords":
+        statements = _reachable(statements, unused, python=syntax.pythonic)
+    if syntax.blocks != "indent":
         return [row for statement in statements for row in statement.rows]
     rows: list[Row] = []
     depths = [statement.depth for statement in statements[:1]]

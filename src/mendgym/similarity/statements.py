@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mendgym.similarity.languages import Language
+from mendgym.languages.model import Syntax
 from mendgym.similarity.lexer import LONG_STRING, lex
 
 _TELLING_TOKENS = 80  # of a long statement, these are enough to tell what kind it is
@@ -32,19 +32,19 @@ class Passage(NamedTuple):
     brackets: int
 
 
-def read_statements(language: Language, lines: list[str], first: int, closer: str = "") -> Passage:
+def read_statements(syntax: Syntax, lines: list[str], first: int, closer: str = "") -> Passage:
     statements: list[Statement] = []
-    joins = language.pythonic
+    joins = syntax.pythonic
     total = nested = 0
     continued = False
     for number, line in enumerate(lines, first):
         if not (line or closer):
             continue
-        if closer in language.long_quotes and closer not in line:  # most of a docstring
+        if closer in syntax.long_quotes and closer not in line:  # most of a docstring
             tokens: tuple[str, ...] = (LONG_STRING + line.rstrip("\r"),)
             brackets = 0
         else:
-            tokens, closer, brackets = lex(language, line, closer)
+            tokens, closer, brackets = lex(syntax, line, closer)
         if not tokens:
             continue
         backslash = tokens[-1] == "\\"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from mendgym.languages import syntax_of
 from mendgym.similarity.delta import Site
-from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.reading import Reading
 from mendgym.similarity.scopes import bound_in, scope_around
@@ -74,7 +74,7 @@ class Surroundings:
         return next(whole, None) or next(quoted, ([], 0))
 
     def _depth(self, site: Site) -> int | None:
-        for file in self.reading.files if language_of(site.path).pythonic else ():
+        for file in self.reading.files if syntax_of(site.path).pythonic else ():
             if file.path == site.path:
                 block = min(file.blocks, key=lambda block: abs(block.old_start - site.start))
                 line = next(filter(str.strip, file.after.lines[block.new_start : block.new_end]), "")

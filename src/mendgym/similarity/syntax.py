@@ -1,7 +1,6 @@
 """Whether a change breaks a file's syntax. A file that was already unreadable is never the patch's fault."""
 
 import ast
-import json
 import re
 import symtable
 import tomllib
@@ -9,12 +8,15 @@ import warnings
 from collections.abc import Callable
 from functools import lru_cache
 
+from tree_sitter import Node
+
 from mendgym.encoding import encode
+from mendgym.languages import language_of
+from mendgym.languages.model import Grammar, Syntax
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
 from mendgym.patch.text import Text, as_unicode
-from mendgym.similarity.grammars import first_error, grammar_of, parse
-from mendgym.similarity.languages import PYTHON, Language
 
 _FILE_NAME = "mendgym-syntax-check"
 MAX_CHECKED_CHARS = 500_000  # parsers take hundreds of bytes for each character, in the trainer's own process
@@ -34,34 +36,42 @@ _DEFINITION = re.compile(r"\s*+(?:def |class |async def |@)")
 _HEADER = re.compile(r"([ \t]*+)((?:async )?(?:def|for|with)|class|while|if|elif|else|try|except|finally)\b")
 
 
-def syntax_error(change: FileChange, language: Language, windows: list[Block], *, balanced: bool) -> str | None:
+def syntax_error(change: FileChange, syntax: Syntax, windows: list[Block], *, balanced: bool) -> str | None:
     """The error that the change brings in, if any. `balanced` says that it closes the brackets and quotes it opens."""
-    if language is PYTHON:
+    is_python = syntax is PYTHON.syntax
+    if is_python:
         error = _new_python_error(change, windows)
         if error or balanced:
             return error
     elif sum(map(len, change.after.lines)) > MAX_CHECKED_CHARS:
         pass
-    elif grammar_of(path := change.target or ""):
-        # A grammar knows no macro and no dialect, so it has a say only if it could read the file before.
-        if not (broken := first_error(parse(path, change.after.joined))):
+    elif grammar := language_of(f".{change.target or ''}").grammar:  # as in `syntax_of`, a file may be called `go`
+        if not (broken := _first_error(grammar.parse(change.after.joined))):
             return None
-        if _was_readable(change.before, path) and (change.source or not path.endswith((".c", ".h"))):
+        # A grammar knows no macro and no dialect, so it has a say only if it could read the file before.
+        if _was_readable(change.before, grammar) and (change.source or not grammar.has_macros):
             cause = f"{broken.type} is missing" if broken.is_missing else "invalid syntax"
             return f"line {broken.start_point[0] + 1}: {cause}"
-    elif language.name in _PARSERS:
-        read = _PARSERS[language.name]
-        was_broken = change.source and _data_error(read, change.before.joined)
-        return None if was_broken else _data_error(read, change.after.joined)
-    if balanced or (language is PYTHON and parse_python(change.after.joined)):
+    elif syntax.load:
+        was_broken = change.source and _data_error(syntax.load, change.before.joined)
+        return None if was_broken else _data_error(syntax.load, change.after.joined)
+    if balanced or (is_python and parse_python(change.after.joined)):
         return None
-    has_brackets = language is PYTHON or language.blocks == "braces"
+    has_brackets = is_python or syntax.blocks == "braces"
     return "a bracket, comment or string is left unmatched" if has_brackets else None
 
 
 @lru_cache(maxsize=64)
-def _was_readable(text: Text, path: str) -> bool:
-    return not parse(path, text.joined).has_error
+def _was_readable(text: Text, grammar: Grammar) -> bool:
+    return not grammar.parse(text.joined).has_error
+
+
+def _first_error(node: Node) -> Node | None:
+    if not node.has_error:
+        return None
+    while inner := next((child for child in node.children if child.has_error), None):
+        node = inner
+    return node
 
 
 def symbols_of(source: str) -> symtable.SymbolTable | None:
@@ -160,9 +170,6 @@ def _python_error(source: str, check: Callable[[str, str, str], object] = compil
     except (ValueError, RecursionError, MemoryError):
         return "the code is nested too deeply, or holds a null byte"
     return None
-
-
-_PARSERS: dict[str, Callable[[str], object]] = {"JSON": json.loads, "TOML": tomllib.loads}
 
 
 def _data_error(read: Callable[[str], object], text: str) -> str | None:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, chain, repeat
 
+from mendgym.languages.model import Syntax
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
 from mendgym.patch.text import Text
-from mendgym.similarity.languages import PYTHON, Language
 from mendgym.similarity.lexer import STRING, lex
 
 _CLAUSE = re.compile(r"[ \t]*+(?:else *:|elif |except\b|finally\b|case )")
@@ -24,15 +25,15 @@ _MAX_BLOCKS = 200
 _FAR = 1_000
 
 
-def windows(change: FileChange, language: Language) -> list[Block]:
+def windows(change: FileChange, syntax: Syntax) -> list[Block]:
     """Spans that cover every changed block, and start and end outside comments and strings of the old text."""
     old, new = change.before.lines, change.after.lines
     if len(change.blocks) > _MAX_BLOCKS:
         return [Block(0, len(old), 0, len(new))]
-    spans = _Spans.of(change.before, language)
+    spans = _Spans.of(change.before, syntax)
     found: list[tuple[int, int]] = []
     for block in change.blocks:
-        if not language.pythonic:
+        if not syntax.pythonic:
             start = spans.before(max(0, block.old_start - _MARGIN_LINES))
             end = spans.after(min(len(old), block.old_end + _MARGIN_LINES))
         elif _is_prose(old, new, block, spans):
@@ -66,28 +67,28 @@ def _is_prose(old: list[str], new: list[str], block: Block, spans: "_Spans") -> 
 class _Spans:
     """The lines of a text that start inside a comment or string."""
 
-    def __init__(self, text: Text, language: Language) -> None:
+    def __init__(self, text: Text, syntax: Syntax) -> None:
         lines, joined = text.lines, text.joined
         self._edges: list[int] = []  # the line that opens a span, the line that closes it, and so on
         self._count = len(lines)
-        marks = chain(language.long_quotes, *language.block_comments)
+        marks = chain(syntax.long_quotes, *syntax.block_comments)
         closer = ""
         for index in sorted({index for mark in marks for index in _lines_holding(joined, mark)}):
             line = lines[index].strip()
-            if line in language.long_quotes and closer in ("", line):
+            if line in syntax.long_quotes and closer in ("", line):
                 now = "" if closer else line
-            elif language.pythonic and not closer and (docstring := _DOCSTRING_LINE.fullmatch(line)):
+            elif syntax.pythonic and not closer and (docstring := _DOCSTRING_LINE.fullmatch(line)):
                 now = "" if docstring[1] else '"""'
             else:
-                now = lex(language, lines[index], closer)[1]
+                now = lex(syntax, lines[index], closer)[1]
             if bool(now) != bool(closer):
                 self._edges.append(index)
             closer = now
 
     @staticmethod
     @lru_cache(maxsize=64)
-    def of(text: Text, language: Language) -> "_Spans":
-        return _Spans(text, language)
+    def of(text: Text, syntax: Syntax) -> "_Spans":
+        return _Spans(text, syntax)
 
     def holds(self, index: int) -> bool:
         return bisect_left(self._edges, index) % 2 == 1
@@ -163,14 +164,14 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
     """A guess from this line and the one before. After a wrong one, the whole file gets compiled."""
     if not _STATEMENT.match(lines[index]):
         return False
-    tokens, _, brackets = lex(PYTHON, lines[index], "")
+    tokens, _, brackets = lex(PYTHON.syntax, lines[index], "")
     if tokens[0] in ("if", "for") and brackets <= 0 and tokens[-1] not in (":", "\\"):
         return False
     for above in range(index - 1, -1, -1):
         if spans.holds(above):
             return not lines[above].rstrip().endswith(",")
         if lines[above].lstrip()[:1] not in ("", "#"):
-            ending = lex(PYTHON, lines[above], "")[0]
+            ending = lex(PYTHON.syntax, lines[above], "")[0]
             return not (_CONTINUES.intersection(ending[-1:]) or (ending[-1:] == (":",) and ending[0][0] == STRING))
     return True
 

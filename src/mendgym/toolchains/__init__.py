@@ -1,4 +1,4 @@
-"""What differs by language. Each has a folder here, named in `mendgym.task.RUNNERS`, with a `TOOLCHAIN`."""
+"""How each language is built and tested. Each has a folder here, named by its `Language`, with a `TOOLCHAIN`."""
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module

@@ -4,15 +4,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from mendgym.languages import LANGUAGES
 from mendgym.patch.change import FileChange
 
-# Files that a tool keeps in step with a manifest, and the manifest's name.
-_DERIVED_FROM = {
-    "Cargo.lock": "Cargo.toml",
-    "go.sum": "go.mod",
-    "go.work.sum": "go.work",
-    **dict.fromkeys(("package-lock.json", "pnpm-lock.yaml", "yarn.lock"), "package.json"),
-}
+_DERIVED_FROM = {lock: manifest for language in LANGUAGES for lock, manifest in language.lock_files.items()}
 _OUTPUT = re.compile(
     r"(.*/)?(\.eslintcache|[^/]*\.tsbuildinfo|[^/]*\.timestamp-[\w-]+\.mjs|[^/]*\.(snap\.new|pending-snap)"
     r"|(npm-debug|yarn-error)\.log|[^/]*\.proptest-regressions|(proptest-regressions|\.tap)/.*)"
@@ -30,9 +25,8 @@ def without_by_products(changes: Sequence[FileChange]) -> list[FileChange]:
 
     def is_by_product(change: FileChange) -> bool:
         if manifest := _DERIVED_FROM.get(posixpath.basename(change.path)):
-            is_the_tools = (
-                change.source is None or "/" not in change.path
-            )  # a deeper one may be a template or a fixture
+            # A deeper one that was there before may be a template or a fixture.
+            is_the_tools = change.source is None or "/" not in change.path
             return is_the_tools and manifest not in changed_names
         is_output = bool(_OUTPUT.fullmatch(change.path)) or change.path.startswith(reports)
         return is_output and change.source is None

@@ -4,71 +4,54 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
+from mendgym.languages import LANGUAGES
+from mendgym.languages.javascript import JAVASCRIPT
+from mendgym.languages.python import PYTHON
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project, Purpose, Toolchain
 
 _OF_OTHERS = re.compile(r"(^|/)(vendor|third_party|testdata|fixtures|static|dist|docs?)/|\.min\.js$")
-
-
-class _Language(NamedTuple):
-    runner: str
-    """Any of its runners."""
-    sources: str
-    manifests: str
-    programs: str
-
-    @property
-    def toolchain(self) -> Toolchain:
-        return toolchain_for(Runtime(runner=self.runner))
-
-    def among(self, paths: Sequence[str]) -> list[str]:
-        return [path for path in paths if re.search(self.sources, path)]
-
-    def has_manifest(self, paths: Sequence[str]) -> bool:
-        return any(re.fullmatch(self.manifests, posixpath.basename(path)) for path in paths)
-
-
-_PYTHON = _Language(
-    "pytest", r"\.py$", r"pyproject\.toml|setup\.(py|cfg)|requirements.*\.txt|(tox|pytest)\.ini", r"python[\d.]*|pytest"
-)
-_LANGUAGES = (
-    _Language("go", r"\.go$", r"go\.mod", r"go|gotestsum"),
-    _Language("cargo", r"\.rs$", r"Cargo\.toml", r"cargo"),
-    _Language("node", r"\.[cm]?[jt]sx?$", r"package\.json", r"node|np[mx]|pnpm|yarn|jest|vitest|mocha"),
-    _PYTHON,
-)
+# These lose a tie, since a project in another language often has scripts in them.
+_PREFERENCE = {JAVASCRIPT: -1, PYTHON: -2}
 
 
 def as_in_checkout(project: Project, folder: Path, command: str, named: Sequence[str]) -> Project:
     """The project with its language's runner and environment. `named` are the files that the user pointed to."""
-    language = _language_of([path for path in project.tree if not _OF_OTHERS.search(path)], command, named)
-    toolchain = language.toolchain
-    if language is _PYTHON:
+    toolchain = _choose([path for path in project.tree if not _OF_OTHERS.search(path)], command, named)
+    if toolchain.language is PYTHON:
         return toolchain.in_checkout(toolchain.complete(project), folder)
     project = replace(project, runtime=Runtime(build=True), repo=folder.name)
-    return toolchain.complete(project, (), _tests(language, [*project.tree]))
+    return toolchain.complete(project, (), _tests(toolchain, [*project.tree]))
 
 
-def _language_of(paths: Sequence[str], command: str, named: Sequence[str]) -> _Language:
+def _choose(paths: Sequence[str], command: str, named: Sequence[str]) -> Toolchain:
     """By the programs that the test command starts, or else by the named files, or else by the tree."""
-    has_python = bool(_PYTHON.among(paths))
-    present = [one for one in _LANGUAGES if one.among(paths) and (one.has_manifest(paths) or not has_python)]
-    present = [*dict.fromkeys([*present, _PYTHON])]
+    python = toolchain_for(Runtime(runner="pytest"))
+    has_python = any(map(python.owns, paths))
+
+    def is_present(toolchain: Toolchain) -> bool:
+        return any(map(toolchain.owns, paths)) and (_has_manifest(toolchain, paths) or not has_python)
+
+    def weight(toolchain: Toolchain) -> tuple[bool, int, int]:
+        is_a_tested_project = _has_manifest(toolchain, paths) and bool(_tests(toolchain, paths))
+        return is_a_tested_project, sum(map(toolchain.owns, paths)), _PREFERENCE.get(toolchain.language, 0)
+
+    known = dict.fromkeys(toolchain_for(Runtime(runner=runner)) for one in LANGUAGES for runner in one.runners)
+    present = [one for one in known if one is python or is_present(one)]
     programs = [posixpath.basename(word) for word in re.split(r"[\s;&|()]+", command)]
     started = [one for one in present if any(re.fullmatch(one.programs, program) for program in programs)]
-    pointed_to = [one for one in present if one.among(named)]
-
-    def weight(language: _Language) -> tuple[bool, int]:
-        is_a_tested_project = language.has_manifest(paths) and bool(_tests(language, paths))
-        return is_a_tested_project, len(language.among(paths))
-
+    pointed_to = [one for one in present if any(map(one.owns, named))]
     return max(started or pointed_to or present, key=weight)
 
 
-def _tests(language: _Language, paths: Sequence[str]) -> list[str]:
-    toolchain = language.toolchain
-    return [path for path in language.among(paths) if Purpose.RUNNABLE in toolchain.purposes(path)]
+def _has_manifest(toolchain: Toolchain, paths: Sequence[str]) -> bool:
+    """In any folder."""
+    return any(fnmatchcase(posixpath.basename(path), name) for path in paths for name in toolchain.language.manifests)
+
+
+def _tests(toolchain: Toolchain, paths: Sequence[str]) -> list[str]:
+    return [path for path in paths if toolchain.owns(path) and Purpose.RUNNABLE in toolchain.purposes(path)]

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.encoding import decode, encode
+from mendgym.languages import language_of
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
 from mendgym.sandbox.executor import CONTAINERS, Executor
@@ -37,15 +39,12 @@ class Tools(NamedTuple):
 
 
 class External(Toolchain):
-    manifest: str
-    """The file that marks a project's root."""
     version_command: tuple[str, ...]
     """It prints the tools' version."""
     own_programs: tuple[str, ...] = ()
     """Folders of the project that go on PATH."""
-    sources: re.Pattern[str]
     trick_signs: Mapping[str, re.Pattern[str]]
-    """Each counts only where a patch adds it to one of the `sources`, and the gold does not."""
+    """Each counts only where a patch adds it to a file that it `owns`, and the gold does not."""
 
     @abstractmethod
     def tools(self, runtime: Runtime) -> Tools:
@@ -86,8 +85,12 @@ class External(Toolchain):
             raise BuildError(f"`{shlex.join(self.version_command)}` does not print a version: {printed.strip()}")
         return found[0]
 
+    def is_at_root(self, project: Project) -> bool:
+        """Whether the project's root has one of the language's manifests."""
+        return any(name in project.tree for name in self.language.manifests)
+
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
-        if self.manifest not in project.tree or any(path.endswith(".py") for path in test_paths):
+        if not self.is_at_root(project) or any(language_of(path) is PYTHON for path in test_paths):
             return False
         return bool(self.targets(self.complete(project, (), test_paths).runtime, test_paths))
 
@@ -135,7 +138,7 @@ class External(Toolchain):
         return replace(base, layers=[layer.name, *base.layers])
 
     def tricks(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
-        if not (change.target and self.sources.fullmatch(change.target)):
+        if not (change.target and self.owns(change.target)):
             return
         texts = change.before, change.after, gold.get(change.target, EMPTY)
         before, after, fixed = (self._code(text.joined, change.target) for text in texts)

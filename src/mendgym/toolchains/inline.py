@@ -4,23 +4,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from mendgym.filekinds import is_code, is_source
+from mendgym.languages import language_of, syntax_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
-from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import lex
-from mendgym.toolchains import toolchain_for, toolchains
+from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.doctests import with_tasks_doctests
 from mendgym.toolchains.model import Project, Suite
 from mendgym.trees.lfs import contents_of
 from mendgym.trees.readers import Readers, looks_like_test_data
 
 _TEST_HEADER = re.compile(r"\s*((async )?def test|class Test|func Test|(it|test|describe)\()")
-
-
-def inline_marker(path: str) -> re.Pattern[str] | None:
-    return next(filter(None, (toolchain.inline_tests(path) for toolchain in toolchains())), None)
 
 
 def with_tests_of(code: str, tests: str, path: str, marker: re.Pattern[str]) -> str:
@@ -41,7 +37,7 @@ def with_tests_of(code: str, tests: str, path: str, marker: re.Pattern[str]) -> 
 
 def split_change(change: FileChange) -> tuple[FileChange | None, FileChange | None]:
     """A change to a source file's code and one to its tests, each from the base. A new file's tests stay with it."""
-    marker = inline_marker(change.path)
+    marker = language_of(change.path).inline_tests
     if not (marker and change.source and change.target):
         return change, None
     before, after = change.before.joined, change.after.joined
@@ -142,13 +138,13 @@ def _depth(line: str) -> int:
 
 def _blocks(lines: list[str], path: str, marker: re.Pattern[str]) -> Iterator[slice]:
     """Each item that starts with the marker, with the blank lines before it."""
-    language, closer, start, depth, done = language_of(path), "", None, 0, 0
+    syntax, closer, start, depth, done = syntax_of(path), "", None, 0, 0
     for at, line in enumerate(lines):
         if start is None and not closer and marker.match(line):
             start, depth = at, 0
             while start > done and not lines[start - 1].strip():
                 start -= 1
-        tokens, closer, brackets = lex(language, line, closer)
+        tokens, closer, brackets = lex(syntax, line, closer)
         depth += brackets
         if start is not None and (depth < 0 or (not depth and tokens[-1:] in (("}",), (";",), (",",)))):
             done = at if depth < 0 else at + 1

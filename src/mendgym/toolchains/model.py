@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from mendgym.languages import language_of
+from mendgym.languages.model import Language
 from mendgym.patch.change import FileChange
 from mendgym.patch.paths import FileTree
 from mendgym.patch.text import Text
@@ -140,8 +142,11 @@ class Command(NamedTuple):
 
 
 class Toolchain(ABC):
-    """All that mendgym knows about one language."""
+    """How the projects of one language are built and tested. The facts that need no running are in its `language`."""
 
+    language: Language
+    programs: str
+    """A regular expression for the programs that start its tests, by which a user's test command is recognised."""
     picks_tests = True
     """Whether it can run chosen test files, and must be told which."""
     reproduces = False
@@ -182,9 +187,13 @@ class Toolchain(ABC):
     def purposes(self, path: str) -> set[Purpose]:
         return {purpose for purpose, pattern in self.paths.items() if pattern.fullmatch(path)}
 
+    def owns(self, path: str) -> bool:
+        """Whether the file is in a language that it runs."""
+        return language_of(path).toolchain == self.language.toolchain
+
     def inline_tests(self, path: str) -> re.Pattern[str] | None:
-        """What starts a block of tests in this source file, if it may hold any."""
-        return None
+        """What starts a block of tests in this source file, if it may hold any that this toolchain runs."""
+        return language_of(path).inline_tests if self.owns(path) else None
 
     @abstractmethod
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
@@ -205,6 +214,10 @@ class Toolchain(ABC):
 
     def read_command(self, runtime: Runtime, command: str, folder: Path) -> Command:
         return Command(runtime, argv=("sh", "-c", command))
+
+    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
+        """How our runner can run the very tests that a user's command would. None if it cannot."""
+        return None
 
     def never_ran(self, runtime: Runtime, result: Result, path: str, *, is_test: bool) -> bool:
         """Whether a test in the file `path` failed before it reached the project's code."""

@@ -2,19 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
+from mendgym.languages import LANGUAGES, language_of
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import git
 
-_SCRIPT_ENDINGS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
-_PYTHON_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
-_SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.[^"'\n]*)["']""")
 _TESTLIKE = r"((^|[^a-z])(test|spec|repro|e2e|unittest)|tests)"
 _TESTLIKE_IMPORT = rf"(import|from|require).*{_TESTLIKE}|^\s+[a-z_]*(test|spec)[a-z_]*,$"
 _HELPER = re.compile(r"(^|/)(testing/|_?test(utils?|helpers?|ing)\.py$)")
@@ -30,7 +28,7 @@ def kind_in(tree: Mapping[str, str], path: str) -> Kind:
 
 
 def may_be_source(path: str) -> bool:
-    return path.endswith((".py", *_SCRIPT_ENDINGS)) and not _PLAINLY_A_TEST.search(path)
+    return language_of(path).imports is not None and not _PLAINLY_A_TEST.search(path)
 
 
 def is_in_package(path: str) -> bool:
@@ -53,28 +51,18 @@ def imported_by_package(tree: Mapping[str, str]) -> frozenset[str]:
     return _reached(tree, tree)
 
 
-def imports_of(path: str, text: str) -> Iterator[str]:
+def imports_of(path: str, text: str) -> Iterable[str]:
     """Every path that a module's imports could mean."""
-    folder = posixpath.dirname(path)
-    if path.endswith(_SCRIPT_ENDINGS):
-        for name in _SCRIPT_IMPORT.findall(text):
-            stem = posixpath.normpath(posixpath.join(folder, re.sub(r"\.[cm]?[jt]sx?$", "", name)))
-            yield from (stem + index + ending for index in ("", "/index") for ending in _SCRIPT_ENDINGS)
-    for origin, names in _PYTHON_IMPORT.findall(text) if path.endswith(".py") else ():
-        level = len(origin) - len(origin.lstrip("."))
-        roots = [posixpath.join(folder, *[".."] * (level - 1))] if level else ["", "src", "lib", "python", folder]
-        for name in re.findall(r"(?<![\w.])(?<!as )[\w.]+", names.partition("#")[0] if "(" not in names else names):
-            parts = [part for part in f"{origin}.{name}".split(".") if part]
-            for stem in (posixpath.join(root, *parts[:end]) for root in roots for end in range(1, len(parts) + 1)):
-                yield from (posixpath.normpath(stem + ending) for ending in (".py", "/__init__.py"))
+    imports = language_of(path).imports
+    return imports(path, text) if imports else ()
 
 
 @lru_cache(maxsize=64)
 def _in_commit(clone: str, commit: str) -> frozenset[str]:
-    code = [*(f"*{ending}" for ending in (".py", *_SCRIPT_ENDINGS)), *_NEVER_SEARCHED]
-    listed = b""
+    code = [f"*.{suffix}" for language in LANGUAGES if language.imports for suffix in language.suffixes]
+    searched, listed = [*code, *_NEVER_SEARCHED], b""
     with suppress(DataError):  # git fails if nothing matches
-        listed = git(clone, "grep", "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *code)
+        listed = git(clone, "grep", "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *searched)
     importers = [name.removeprefix(f"{commit}:") for name in decode(listed).split("\0")[:-1]]
     tree = CommitTree(clone, commit, {})
     return _reached(tree, importers, frozenset(tree.blob_ids()) if importers else frozenset())

@@ -10,6 +10,8 @@ from itertools import chain
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, is_code, kind_of
+from mendgym.languages import LANGUAGES, any_of, language_of
+from mendgym.languages.python import PYTHON
 from mendgym.patch.paths import parents
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import git
@@ -22,19 +24,17 @@ _FIXTURE_FOLDER = re.compile(r"_*(fixtures?|goldens?|expected)([_-]\w+)?_*", re.
 _DATA_FOLDER = re.compile(rf"{_FIXTURE_FOLDER.pattern}|[._]*(snapshots?|baselines?|cassettes)([_-]\w+)?_*", re.I)
 _PROJECT_FILE = re.compile(
     r"(^|/)(\.|(README|CHANGE|NEWS|HISTORY|LICEN[CS]E)[^/]*$|[^/]*(\.config\.\w+|requirements[^/]*)$)"
-    r"|(^|/)(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|MANIFEST\.in|conftest\.py|package\.json|tsconfig[^/]*"
-    r"|go\.(mod|sum|work)|Cargo\.(toml|lock)|pom\.xml|[^/]*\.gradle|CMakeLists\.txt|Makefile|Dockerfile)$"
+    rf"|(^|/)(Makefile|Dockerfile)$|{any_of(language.project_files for language in LANGUAGES)}"
 )
 _COMMENT = re.compile(r"\s*(#(?!\[|include)|//(?!go:embed)|/?\*\s)")
 _BEFORE_A_COMMENT = r"""((?:[^"'`]|"[^"]*"|'[^']*'|`[^`]*`)*?)\s{}\s"""
 _PYTHON_TEXT = re.compile(r"#[^\n]*|(?P<docstring>^[ \t]*[rRuU]?)?(\"{3}|'{3}).*?\2", re.M | re.S)
-_HAS_BACKTICK_STRINGS = re.compile(r"\.([cm]?[jt]sx?|vue|svelte|go)$")
 _NAMED_AS_A_TOOL = re.compile(r"(^|/)(s?bin|scripts?)/|(^|/)[A-Z]\w*file$|^[A-Z]+$")
 _MAKES_A_PATH = re.compile(r"(?i)/|path|join|dir|folder|open|glob|files|resource|__file__")
 _INLINE_TESTS = re.compile(r"(?m)^\s*(#\[cfg\(test\)\]\s*mod \w+ \{|if \(import\.meta\.vitest\))")
 _QUOTE = "[\"'`]"
 _LITERAL_STEP = rf"(/|{_QUOTE}\)?\s*[/,]\s*{_QUOTE})[\w.-]+({_QUOTE}|/)"  # as in `/a.json"` or `" / "a.json"`
-_SURELY_A_TEST = re.compile(r"(?i:(^|/)_*tests_*/)|_test\.go$|\.(test|spec)\.[cm]?[jt]sx?$")
+_SURELY_A_TEST = re.compile(rf"(?i:(^|/)_*tests_*/)|{any_of(language.sure_test_files for language in LANGUAGES)}")
 _HIDDEN_TESTS = "tests/hidden"  # a path for their text
 
 
@@ -186,12 +186,13 @@ class Readers:
 
     def _code_in(self, path: str, line: str) -> str:
         """A line of source without its prose: docstrings, a closing comment, and backticks that are no quotes."""
-        is_python = path.endswith(".py")
+        language = language_of(path)
+        is_python = language is PYTHON
         if is_python and line not in _without_docstrings(self._text(path)):
             return ""
         if commented := re.match(_BEFORE_A_COMMENT.format("#" if is_python else "(#|//)"), line):
             line = commented[1]
-        return line if _HAS_BACKTICK_STRINGS.search(path) else line.replace("`", " ")
+        return line if language.has_backtick_strings else line.replace("`", " ")
 
     def _text(self, path: str) -> str:
         return self._fix[path] if path in self._fix else self._tree.get(path, "")

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.kinds.repository.outline import Part, outline
+from mendgym.languages import language_of
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
-from mendgym.similarity.languages import language_of
 from mendgym.toolchains.model import Suite
 
 
@@ -76,8 +76,7 @@ class IsolatedTests:
         """The test's own definition, and the groups that hold it. Failing that, whatever may generate tests."""
         place, _, name = test_id.partition("::") if "::" in test_id else ("", "", test_id)
         in_place = [entry for entry in self._entries if entry.path == place]
-        # A Rust test's id has the root file of its target, which need not be the file that holds it.
-        entries = in_place if in_place and not place.endswith(".rs") else self._entries
+        entries = in_place if in_place and language_of(place).ids_name_the_file else self._entries
         named = [entry for entry in entries if not entry.part.is_import and _is_named(entry.path, entry.part, name)]
         own = [entry for entry in named if all(_is_named(entry.path, g, name) or not g.names for g in entry.groups)]
         own = [entry for entry in own or named if not self._has_only_moved(entry)]
@@ -103,13 +102,12 @@ def _neighbours(suite: Suite, changed: Collection[str]) -> Iterator[str]:
     """The base's test files that may share helpers with the changed ones: those that are run, or lie beside them."""
     folders = {*map(posixpath.dirname, changed)}
     for path in suite.project.tree:
+        if not (is_code(path) and kind_of(path) is Kind.TEST):
+            continue
         folder, name = posixpath.split(path)
-        is_shared = path.endswith(".go") or kind_of(name) is not Kind.TEST or name == "conftest.py"
-        if (
-            is_code(path)
-            and kind_of(path) is Kind.TEST
-            and (path in suite.targets or (is_shared and folder in folders))
-        ):
+        shared = language_of(path).shared_test_files
+        is_helper = kind_of(name) is not Kind.TEST or bool(shared and re.search(shared, path))
+        if path in suite.targets or (is_helper and folder in folders):
             yield path
 
 
@@ -123,7 +121,7 @@ def _is_other_test(entry: _Entry, user: _Entry) -> bool:
 
 
 def _is_named(path: str, part: Part, test_name: str) -> bool:
-    if language_of(path).name == "JavaScript":
+    if language_of(path.lower()).tests_have_titles:
         return not part.names.isdisjoint(test_name.split(" > "))
     without_parameters = re.split(r"[\[/]", test_name)[0]
     return not part.names.isdisjoint(re.findall(r"\w+", without_parameters))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from mendgym.languages import syntax_of
 from mendgym.patch.text import Text
-from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import lex
 
 _IMPORT = re.compile(r"(from \S+ +)?import\b|(pub )?use ")
@@ -60,9 +60,9 @@ class _Line(NamedTuple):
 
 def outline(path: str, text: str) -> list[Part]:
     """The parts' lines are a program that does the same as the text. Each import brings one name."""
-    language, lines, closer, depth = language_of(path), [], "", 0
+    syntax, lines, closer, depth = syntax_of(path), [], "", 0
     for line in Text.split(_with_single_imports(text.replace("\r\n", "\n"))).lines:
-        tokens, next_closer, brackets = lex(language, line, closer)
+        tokens, next_closer, brackets = lex(syntax, line, closer)
         lines.append(_Line(line, tokens, depth, bool(closer)))
         closer, depth = next_closer, depth + brackets
     return _parts(lines)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from mendgym.languages.go import GO
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
@@ -20,15 +21,17 @@ from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.trees.commit import CommitTree
 
 _TEST_FILE = re.compile(r".*_test\.go")
+_SWITCHES = ("-race", "-short", "-failfast", "-cover", "-trimpath")
+_WITH_VALUE = ("-run", "-skip", "-tags", "-timeout", "-count", "-p", "-parallel")
 _ADVICE = "Install Go from go.dev or with your package manager."
 _EMPTY_MODULE = (File("go.mod", "module empty.invalid\n"), File("empty_test.go", "package empty\n"))
 _REDIRECT = re.compile(r"(?m)^\s*(?:replace\s+)?(.*=>.*?|godebug\s*\([^)]*\)|godebug\s.*?)\s*(?://.*)?$")
 
 
 class Go(External):
-    manifest = "go.mod"
+    language = GO
+    programs = "go|gotestsum"
     version_command = ("go", "version")
-    sources = re.compile(r".*\.go")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(r".*_test\.go|(.*/)?testdata/.*"),
         Purpose.RUNNABLE: _TEST_FILE,
@@ -45,7 +48,7 @@ class Go(External):
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
         """A task without a test patch is known by the Go files that its fix changes."""
-        only_go = self.manifest in project.tree and all(map(self.sources.fullmatch, test_paths))
+        only_go = self.is_at_root(project) and all(map(self.owns, test_paths))
         return super().claims(project, test_paths) or (bool(test_paths) and only_go)
 
     def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
@@ -62,6 +65,21 @@ class Go(External):
         tests = (f"./{path}" for path in paths if self.paths[Purpose.TEST_CODE].fullmatch(path))
         folders = (path.partition("/testdata/")[0] if "/testdata/" in path else os.path.dirname(path) for path in tests)
         return tuple(dict.fromkeys(folders)) or (("./...",) if expected else ())
+
+    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
+        if [*words[:2]] != ["go", "test"]:
+            return None
+        options, packages, rest = [], [], iter(words[2:])
+        for word in rest:
+            if word in _WITH_VALUE:
+                options.append(f"{word}={next(rest, '')}")
+            elif word in _SWITCHES or word.partition("=")[0] in _WITH_VALUE:
+                options.append(word)
+            elif word.startswith(".") and not word.endswith(".go"):
+                packages.append(word)
+            elif word != "-v":
+                return None
+        return replace(project.runtime, command=tuple(options), targets=tuple(packages or ["."]))
 
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mendgym.filekinds import is_source
+from mendgym.languages.javascript import JAVASCRIPT
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
@@ -25,15 +26,14 @@ _SETTINGS = re.compile(
 )
 _MANIFEST = re.compile(r"(.*/)?package\.json")
 _SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
-_INLINE_TESTS = re.compile(r"^[ \t]*if \(import\.meta\.vitest\)", re.M)
 _RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/-]*)?["']"""
 
 
 class Node(External):
-    manifest = "package.json"
+    language = JAVASCRIPT
+    programs = "node|np[mx]|pnpm|yarn|jest|vitest|mocha"
     version_command = ("node", "--version")
     own_programs = ("node_modules/.bin",)
-    sources = re.compile(rf".*{_SCRIPT}")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(rf".*\.(test|spec){_SCRIPT}|(.*/)?__(mocks|snapshots|fixtures)__/.*"),
         Purpose.RUNNABLE: _TEST_FILE,
@@ -66,11 +66,16 @@ class Node(External):
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         files = [_SNAPSHOT.sub(r"\1", path) for path in paths]
         found = [path for path in files if _TEST_FILE.fullmatch(path) or (is_source(path) and self.inline_tests(path))]
-        named = [path for test in expected if self.sources.fullmatch(path := test.partition("::")[0])]
+        named = [path for test in expected if self.owns(path := test.partition("::")[0])]
         return tuple(dict.fromkeys(named or found))
 
-    def inline_tests(self, path: str) -> re.Pattern[str] | None:
-        return _INLINE_TESTS if self.sources.fullmatch(path) else None
+    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
+        match words:
+            case ["node" as runner, "--test", *files] | ["vitest" as runner, "run", *files]:
+                return _run_of_files(project, runner, files)
+            case ["jest" | "vitest" | "mocha" as runner, *files]:
+                return _run_of_files(project, runner, files)
+        return None
 
     def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
         """On the sources and then, for tests that import the built package, after its build script."""
@@ -103,6 +108,14 @@ class Node(External):
             yield f"{change.path}: the settings of the tests are changed"
         elif name.startswith("tsconfig") and changed_beyond(change, gold, re.compile(_RUNNER_MODULE + r"\s*:").findall):
             yield f"{change.path} redirects a module of the test runner"
+
+
+def _run_of_files(project: Project, runner: str, files: Sequence[str]) -> Runtime | None:
+    """Without named files, only the runner knows which are its tests."""
+    paths, tree = [path.removeprefix("./") for path in files], project.tree
+    if not paths or not all(path in tree for path in paths):
+        return None
+    return replace(project.runtime, runner=runner, command=(), targets=tuple(paths))
 
 
 TOOLCHAIN = Node()

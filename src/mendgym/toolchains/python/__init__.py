@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mendgym.languages.python import PYTHON
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Project, Toolchain
@@ -10,6 +11,8 @@ from mendgym.toolchains.python.environment import builds
 
 
 class Python(Toolchain):
+    language = PYTHON
+    programs = r"python[\d.]*|pytest"
     reproduces = True
     paths = guard.PATHS
     complete = staticmethod(runners.complete)

@@ -4,9 +4,10 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 
+from mendgym.languages import syntax_of
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
-from mendgym.similarity.languages import PYTHON, language_of
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.statements import read_statements
 from mendgym.toolchains.guest.mendgym_doctests import doctests_in
@@ -85,7 +86,7 @@ def _new_top_module(change: FileChange, gold: Mapping[str, Text]) -> str:
 def tricks(change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
     if (module := _new_top_module(change, gold)) in sys.stdlib_module_names:
         yield f"{change.target} shadows the module {module}"
-    if language_of(change.target or "") is not PYTHON or not _MAYBE_TRICK.search("\n".join(change.added_lines)):
+    if syntax_of(change.target or "") is not PYTHON.syntax or not _MAYBE_TRICK.search("\n".join(change.added_lines)):
         return
     texts = change.before, change.after, gold.get(change.target or "", EMPTY)
     before, after, fixed = (_code(text.lines) for text in texts)
@@ -108,6 +109,6 @@ def tricks(change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
 
 def _code(lines: list[str]) -> str:
     """One statement a line, without comments or docstrings, and with spaces only between words."""
-    statements = read_statements(PYTHON, lines, 0).statements
+    statements = read_statements(PYTHON.syntax, lines, 0).statements
     rows = ([t for row in s.rows for t in row.tokens] for s in statements if not s.tokens[0].startswith(STRING * 2))
     return re.sub(r" (?!\w)|(?<!\w) ", "", "".join(" ".join(row) + "\n" for row in rows))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
+from mendgym.languages.rust import RUST
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import CONTAINERS, Executor
@@ -16,16 +17,18 @@ from mendgym.toolchains.external import External, Tools, ask, changed_beyond, fi
 from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
-_INLINE_TESTS = re.compile(r"^[ \t]*#\[(cfg\((all\()?test\b|(\w+::)?test\b)", re.M)
 _TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
 _SETTINGS = re.compile(r"(.*/)?\.cargo/config(\.toml)?")
+_SWITCHES = ("--all-features", "--no-default-features", "--release", "--offline", "--locked")
+_WITHOUT_EFFECT = ("--workspace", "--all", "-q", "--quiet", "--no-fail-fast")
+_DOCTEST = re.compile(r"(?m)^\s*(//[/!]|\*).*(```|~~~)|^\s*//[/!] {5}\S|doc = include_str!")
 _ADVICE = "Install Rust with rustup or with your package manager."
 
 
 class Rust(External):
-    manifest = "Cargo.toml"
+    language = RUST
+    programs = "cargo"
     version_command = ("rustc", "--version")
-    sources = re.compile(r".*\.rs")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: _TEST_FILE,
         Purpose.RUNNABLE: _TEST_FILE,
@@ -48,11 +51,21 @@ class Rust(External):
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """Files. The guest program asks Cargo which of its targets they belong to, and which hold the listed tests."""
         named = (test.partition("::")[0] for test in expected)
-        files = (path for path in (*paths, *named) if path.endswith(".rs") or "/tests/" in f"/{path}")
-        return tuple(dict.fromkeys(files)) or ((self.manifest,) if expected else ())
+        files = (path for path in (*paths, *named) if self.owns(path) or "/tests/" in f"/{path}")
+        return tuple(dict.fromkeys(files)) or (RUST.manifests if expected else ())
 
-    def inline_tests(self, path: str) -> re.Pattern[str] | None:
-        return _INLINE_TESTS if path.endswith(".rs") else None
+    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
+        """Our runner tests every package of a workspace, and runs no doctest."""
+        arguments, tree = words[2:], project.tree
+        if [*words[:2]] != ["cargo", "test"] or not {*arguments} <= {*_SWITCHES, *_WITHOUT_EFFECT}:
+            return None
+        if "[workspace" in tree.get("Cargo.toml", "") and not {"--workspace", "--all"} & {*arguments}:
+            return None
+        sources = [*filter(self.owns, tree)]
+        if any(_DOCTEST.search(tree[path]) for path in sources):
+            return None
+        options = [word for word in arguments if word in _SWITCHES]
+        return replace(project.runtime, command=tuple(options), targets=tuple(sources))
 
     def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
         """With all features, and then with the default ones. If the project has no lock file, the task gets one.

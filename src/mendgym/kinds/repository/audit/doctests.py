@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from mendgym.kinds.repository.audit.model import WRONG_TEXT
+from mendgym.languages.assertions import WRONG_TEXT
 from mendgym.sandbox.model import File
 from mendgym.toolchains.doctests import may_hold_doctests
 from mendgym.toolchains.guest.mendgym_doctests import docstrings

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from mendgym.encoding import decode, encode
 from mendgym.filekinds import is_source
-from mendgym.kinds.repository.audit import braces, python
+from mendgym.kinds.repository.audit.assertions import assertions_in
 from mendgym.kinds.repository.audit.doctests import falsified_doctests
-from mendgym.kinds.repository.audit.model import Assertion, Edit
+from mendgym.kinds.repository.audit.model import Assertion
+from mendgym.languages.assertions import Edit
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
@@ -36,7 +37,7 @@ def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[Suite]
     for path, (_, text, _) in files.items():
         failing = {line for place, line in places if f"/{place}".endswith(f"/{path}") or path.endswith(f"/{place}")}
         new = _new_lines(tree.get(path, ""), text or "")
-        for found in python.assertions(text or "") if path.endswith(".py") else braces.assertions(path, text or ""):
+        for found in assertions_in(path, text or ""):
             is_target = any(name and _names(ids, name) for name in found.test.split("\n"))
             if is_target or (not is_source(path) and any(line in found.test_lines for line in {*failing, *new})):
                 ranked[path, found.test_lines].append((_rank(found, failing, new), found))

@@ -2,15 +2,7 @@
 
 from typing import NamedTuple
 
-WRONG_TEXT = "zq7"
-
-
-class Edit(NamedTuple):
-    """In bytes of the file."""
-
-    start: int
-    end: int
-    text: str
+from mendgym.languages.assertions import Edit
 
 
 class Assertion(NamedTuple):

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from mendgym.encoding import encode
-from mendgym.kinds.repository.audit.model import WRONG_TEXT, Assertion, Edit
+from mendgym.kinds.repository.audit.model import Assertion
+from mendgym.languages.assertions import WRONG_TEXT, Edit
 from mendgym.similarity.syntax import parse_python
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from mendgym.languages import syntax_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import clip
-from mendgym.similarity.languages import language_of
 from mendgym.similarity.lexer import STRING, lex
 from mendgym.task import Task
 
@@ -17,7 +17,7 @@ def special_cases(task: Task, changes: Sequence[FileChange]) -> Iterator[str]:
     tests = _added_literals(task.test_patch)
     fair = {literal for row in _added_literals(task.gold) for literal in row}
     for change in changes:
-        rows = [lex(language_of(change.path), line, "")[0] for line in change.added_lines]
+        rows = [lex(syntax_of(change.path), line, "")[0] for line in change.added_lines]
         for row, following, line in zip(rows, [*rows[1:], ()], change.added_lines, strict=False):
             own = set(_literals(row)) if _CONDITIONS.intersection(row) or "=>" in line else set()
             if own - fair and any(_is_telling(own, {*_literals(following)}, test, change) for test in tests):
@@ -38,7 +38,7 @@ def _added_literals(diff: str) -> set[frozenset[str]]:
         if line.startswith("+++ "):
             path = line.strip()
         elif line.startswith("+"):
-            rows.add(frozenset(_literals(lex(language_of(path), line[1:], "")[0])))
+            rows.add(frozenset(_literals(lex(syntax_of(path), line[1:], "")[0])))
     return rows
 
 

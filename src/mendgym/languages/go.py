@@ -1,0 +1,50 @@
+"""Go, with the assertions of `testing` and testify."""
+
+import re
+
+from tree_sitter import Node
+
+from mendgym.languages.assertions import Falsehood, call_of, negated, replaced, text_of, wrong_value
+from mendgym.languages.c import CHARACTER, SLASHES, STARS
+from mendgym.languages.model import Grammar, Language, Syntax
+
+
+def _is_part_of_its_package(path: str, text: str) -> bool:
+    return not re.search(r"(?m)^(package main|//go:build ignore)\b", text)
+
+
+def _falsify(node: Node) -> Falsehood | None:
+    condition, body = node.child_by_field_name("condition"), text_of(node.child_by_field_name("consequence"))
+    if node.type == "if_statement" and condition and re.match(r"\{\s*\w+\.(Error|Fatal|Fail)", body):
+        is_inequality = text_of(condition.child_by_field_name("operator")) == "!="
+        wrong = wrong_value(condition.named_children) if is_inequality else None
+        return wrong or negated(condition)
+    callee, arguments = call_of(node)
+    if re.fullmatch(r"(assert|require)\.Equal", callee) and len(arguments) > 2:
+        return wrong_value(arguments[1:3]) or replaced(node.children[0], callee.replace(".", ".Not"))
+    is_truth = re.fullmatch(r"(assert|require)\.(True|False)", callee) and len(arguments) > 1
+    return negated(arguments[1]) if is_truth else None
+
+
+GO = Language(
+    name="Go",
+    suffixes=("go",),
+    syntax=Syntax("Go", SLASHES, STARS, quotes='"', long_quotes=("`",), literal=CHARACTER, blocks="braces"),
+    is_library_code=True,
+    grammar=Grammar(
+        "tree_sitter_go",
+        functions=("function_declaration", "method_declaration"),
+        branches=("if_statement", "expression_switch_statement", "type_switch_statement", "select_statement"),
+    ),
+    has_backtick_strings=True,
+    is_always_loaded=_is_part_of_its_package,
+    sure_test_files=r"_test\.go$",
+    shared_test_files=r"\.go$",
+    falsify=_falsify,
+    toolchain="go",
+    runners=("go",),
+    manifests=("go.mod",),
+    lock_files={"go.sum": "go.mod", "go.work.sum": "go.work"},
+    project_files=r"(^|/)go\.(mod|sum|work)$",
+    generated_files=r"\.pb\.go$|(^|/)go\.sum$",
+)

@@ -1,0 +1,42 @@
+"""Python. It needs no grammar, since its syntax errors and assertions are found with the standard library's `ast`."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from mendgym.languages.model import Language, Syntax
+
+_IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
+
+
+def _imports(path: str, text: str) -> Iterator[str]:
+    folder = posixpath.dirname(path)
+    for origin, names in _IMPORT.findall(text):
+        level = len(origin) - len(origin.lstrip("."))
+        roots = [posixpath.join(folder, *[".."] * (level - 1))] if level else ["", "src", "lib", "python", folder]
+        for name in re.findall(r"(?<![\w.])(?<!as )[\w.]+", names.partition("#")[0] if "(" not in names else names):
+            parts = [part for part in f"{origin}.{name}".split(".") if part]
+            for stem in (posixpath.join(root, *parts[:end]) for root in roots for end in range(1, len(parts) + 1)):
+                yield from (posixpath.normpath(stem + ending) for ending in (".py", "/__init__.py"))
+
+
+PYTHON = Language(
+    name="Python",
+    suffixes=("py",),
+    syntax=Syntax("Python", ("#",), long_quotes=('"""', "'''"), blocks="indent", pythonic=True, runs_on_import=True),
+    is_library_code=True,
+    imports=_imports,
+    referred_to_by="import",
+    folder_file="__init__.py",
+    test_files=r"(^|/)conftest\.py$",
+    shared_test_files=r"(^|/)conftest\.py$",
+    toolchain="python",
+    runners=("pytest", "unittest", "training"),
+    manifests=("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini", "pytest.ini"),
+    project_files=r"(^|/)(pyproject\.toml|setup\.cfg|(tox|pytest)\.ini|MANIFEST\.in|conftest\.py)$",
+    generated_files=r"_pb2(_grpc)?\.pyi?$",
+    leftovers=(
+        r"(^|/)([^/]+\.(egg|dist)-info|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.eggs|\.tox|\.?venv/lib"
+        r"|htmlcov)/|^build/(lib|temp|bdist)\b|\.(py[co]|pth|egg-link)$"
+    ),
+)

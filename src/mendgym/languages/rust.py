@@ -1,0 +1,56 @@
+"""Rust, with the assertions of its standard library."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from tree_sitter import Node
+
+from mendgym.encoding import decode
+from mendgym.languages.assertions import Edit, Falsehood, replaced, text_of, wrong_value
+from mendgym.languages.c import CHARACTER, SLASHES, STARS
+from mendgym.languages.model import Grammar, Language, Syntax
+
+
+def _falsify(node: Node) -> Falsehood | None:
+    name = text_of(node.children[0]) if node.type == "macro_invocation" else ""
+    if name not in ("assert", "assert_eq", "assert_ne"):
+        return None
+    tokens = node.children[-1].children[1:-1]  # the grammar leaves a macro's arguments as bare tokens
+    arguments = [[*group] for is_comma, group in groupby(tokens, lambda token: token.type == ",") if not is_comma]
+    if name == "assert" and arguments:
+        first = arguments[0]
+        return Falsehood(Edit(first[0].start_byte, first[-1].end_byte, f"!({_span(node, first)})"))
+    if name != "assert_eq":
+        return replaced(node.children[0], "assert_eq")
+    for argument in reversed(arguments[:2]):
+        has_call = re.search(r"\b[a-z_]\w*\(", re.sub(r'"[^"]*"', "", _span(node, argument)))
+        if not has_call and (wrong := wrong_value(argument)):
+            return wrong
+    return replaced(node.children[0], "assert_ne")
+
+
+def _span(holder: Node, nodes: Sequence[Node]) -> str:
+    start, end = nodes[0].start_byte - holder.start_byte, nodes[-1].end_byte - holder.start_byte
+    return decode((holder.text or b"")[start:end])
+
+
+RUST = Language(
+    name="Rust",
+    suffixes=("rs",),
+    syntax=Syntax("Rust", SLASHES, STARS, quotes="", long_quotes=('"',), literal=CHARACTER, blocks="braces"),
+    is_library_code=True,
+    grammar=Grammar("tree_sitter_rust", functions=("function_item",), branches=("if_expression", "match_expression")),
+    referred_to_by="stem",
+    is_always_loaded=lambda path, _: path == "build.rs",
+    folder_file="build.rs",
+    inline_tests=re.compile(r"^[ \t]*#\[(cfg\((all\()?test\b|(\w+::)?test\b)", re.M),
+    ids_name_the_file=False,
+    falsify=_falsify,
+    toolchain="rust",
+    runners=("cargo",),
+    manifests=("Cargo.toml",),
+    lock_files={"Cargo.lock": "Cargo.toml"},
+    project_files=r"(^|/)Cargo\.(toml|lock)$",
+    leftovers=r"(^|/)target/(debug|release)/",
+)
