@@ -41,12 +41,21 @@ def real_index() -> dict[str, dict[str, Any]]:
 
 
 def real_pairs() -> Iterator[Pair]:
-    """Each is stored as NAME.py, the old script, with NAME.fix.diff and any NAME.fix2.diff and so on."""
-    for name in sorted(real_index()):
-        path = f"{name}.py"
-        old = read_saved_text(REAL / path)
-        diffs = map(read_saved_text, sorted(REAL.glob(f"{name}.fix*.diff")))
-        yield Pair(name, old, tuple(apply_reply({path: old}, diff).changes[path] or "" for diff in diffs))
+    """The bundled pairs, which are stored as diffs because many share a script.
+
+    NAME.old.diff makes the old script from the one that the index names. NAME.fix.diff and any NAME.fix2.diff and so
+    on are its repairs.
+    """
+    working = scripts() | {path.stem: read_saved_text(path) for path in REAL.glob("*.py")}
+    for name, entry in sorted(real_index().items()):
+        old = _patched(name, working[entry["script"]], REAL / f"{name}.old.diff")
+        fixes = sorted(REAL.glob(f"{name}.fix*.diff"))
+        yield Pair(name, old, tuple(_patched(name, old, fix) for fix in fixes))
+
+
+def _patched(name: str, script: str, diff: Path) -> str:
+    path = f"{name}.py"
+    return apply_reply({path: script}, read_saved_text(diff)).changes[path] or ""
 
 
 def read_pairs(folder: Path) -> Iterator[Pair]:
