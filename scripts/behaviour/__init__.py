@@ -1,0 +1,1 @@
+"""The recorder behind same_behaviour.py."""
