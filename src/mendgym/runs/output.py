@@ -61,7 +61,9 @@ class Output:
 
     def earlier_rows(self, stored: Format) -> Iterator[dict[str, Any]]:
         """The same rows, with the file left as it is."""
-        return stored_rows(self.path, stored) if self._resuming else iter(())
+        if self._resuming:
+            self._open()
+            yield from stored_rows(self.path, stored)
 
     def set_aside(self, label: str) -> Path:
         """Move the rows so far to a new file beside the output, whose path it returns."""
