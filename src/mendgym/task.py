@@ -17,6 +17,9 @@ RULES = {
     "swe-smith": ({"passed", "xfailed"}, {"passed", "xfailed"}),
     "swe-bench-live": ({"passed"}, {"passed", "xfailed", "skipped", "missing"}),
 }
+# By a set's rules, which are all that a stored task says of its set: how many of the last commits turn working code
+# into the task. SWE-smith's two write the bug and delete the target tests. Its images hold the code from before them.
+BUG_COMMITS = {"swe-smith": 2}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.laying import differing, snapshot_without
 from mendgym.sandbox.model import Environment, File, SandboxError
 from mendgym.store.snapshots import snapshot_of
-from mendgym.task import Runtime, Task
+from mendgym.task import BUG_COMMITS, Runtime, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.lfs import is_pointer
@@ -65,8 +65,8 @@ class Project:
 
     @property
     def has_a_written_bug(self) -> bool:
-        """Whether the bug is known to have been written into working code. SWE-smith commits its bugs to branches."""
-        return bool(self.laid_files) or self.runtime.rules == "swe-smith"
+        """Whether the bug is known to have been written into working code, by laid files or by commits."""
+        return bool(self.laid_files) or self.runtime.rules in BUG_COMMITS
 
     @property
     def may_have_a_written_bug(self) -> bool:
@@ -75,14 +75,11 @@ class Project:
 
     @cached_property
     def files_over_image(self) -> tuple[File, ...]:
-        """What to write over the repository in the task's image, to make it the base tree.
-
-        SWE-smith's images hold the working code. A branch's two commits write the bug and delete the target tests.
-        """
-        tree = self.tree
-        if not (self.runtime.rules == "swe-smith" and isinstance(tree, CommitTree)):
+        """What to write over the repository in the task's image, to make it the base tree."""
+        tree, commits = self.tree, BUG_COMMITS.get(self.runtime.rules)
+        if not (commits and isinstance(tree, CommitTree)):
             return self.files
-        on_branch = (File(path, tree.get(path), tree.is_executable(path)) for path in tree.changed_by_last(2))
+        on_branch = (File(path, tree.get(path), tree.is_executable(path)) for path in tree.changed_by_last(commits))
         return (*on_branch, *self.files)
 
     @property
