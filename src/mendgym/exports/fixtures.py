@@ -32,9 +32,8 @@ def data_of_tests(suite: Suite) -> list[str]:
 def _running_code(suite: Suite) -> Iterator[str]:
     """The text of the tests that run, and of the helpers in their folders and above."""
     tree, toolchain = suite.project.tree, toolchain_for(suite.project.runtime)
-    named = {name.partition("::")[0] for name in (*suite.targets, *suite.listed)}
-    modules = {f"{name.replace('.', '/')}.py" for name in named}  # as unittest names them
-    tests = {*named, *modules, *(file.path for file in suite.tests)}
+    modules = {f"{name.replace('.', '/')}.py" for name in suite.named_modules}  # as unittest names them
+    tests = {*suite.named_modules, *modules, *(file.path for file in suite.tests)}
     folders = {"", *(folder for path in tests for folder in parents(path))}
     yield from (file.text or "" for file in suite.tests)
     for path in filter(is_code, tree):

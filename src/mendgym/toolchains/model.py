@@ -121,6 +121,11 @@ class Suite:
     fail_to_pass: tuple[str, ...] = ()
     """Of the listed tests, those that tell the fix, if they are known."""
 
+    @property
+    def named_modules(self) -> set[str]:
+        """What the targets and the listed tests name before any "::": mostly the paths of test modules."""
+        return {name.partition("::")[0] for name in (*self.targets, *self.listed)}
+
 
 class Purpose(Enum):
     """What a path is for."""
