@@ -114,8 +114,9 @@ class External(Toolchain):
             built_once = self._with_layer(replace(found, layers=[]), plain, executor, job, (tools.version, job))
             found = replace(found, layers=[*built_once.layers, *found.layers])
         if shared := self.warming(suite, executor):
-            job = {"warm": True, "targets": suite.targets, "command": runtime.command}
-            found = self._with_layer(found, self.for_warming(project), executor, job, (tools.version, shared))
+            shown = self.for_warming(project)
+            job = {"warm": True, "targets": suite.targets, "command": shown.runtime.command}
+            found = self._with_layer(found, shown, executor, job, (tools.version, shared))
         if runtime.setup:
             job = {"setup": runtime.setup}
             found = self._with_layer(found, project, executor, job, (runtime.setup, found.snapshot, project.files))

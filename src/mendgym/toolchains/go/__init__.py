@@ -90,8 +90,12 @@ class Go(External):
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
 
     def standard_library(self, runtime: Runtime) -> Project:
-        options = tuple(option for option in runtime.command if option.startswith(("-race", "-tags=")))
-        return Project(replace(runtime, command=options), _EMPTY_MODULE, repo="Go's standard library")
+        return self.for_warming(Project(runtime, _EMPTY_MODULE, repo="Go's standard library"))
+
+    def for_warming(self, project: Project) -> Project:
+        """With only the options that change how packages are compiled."""
+        options = tuple(option for option in project.runtime.command if option.startswith(("-race", "-tags=")))
+        return replace(project, runtime=replace(project.runtime, command=options))
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project = suite.project

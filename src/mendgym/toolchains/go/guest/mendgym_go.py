@@ -50,7 +50,7 @@ class Go(Runner):
             complete_manifests(module_folders())
 
     def warm(self) -> None:
-        options = [option for option in self.job["command"] if option.startswith(("-race", "-tags="))]
+        options = self.job["command"]
         modules = {folder_with("go.mod", target) for target in self.job["targets"] or ["."]}
         cache = os.environ["GOCACHE"]
         with tempfile.TemporaryDirectory() as scratch:
