@@ -44,6 +44,7 @@ GO = Language(
     toolchain="go",
     runners=("go",),
     manifests=("go.mod",),
+    read_name=lambda manifest: re.findall(r'(?m)^\s*module\s+"?([^\s"]+)', manifest)[0],
     lock_files={"go.sum": "go.mod", "go.work.sum": "go.work"},
     project_files=r"(^|/)go\.(mod|sum|work)$",
     generated_files=r"\.pb\.go$|(^|/)go\.sum$",

@@ -1,5 +1,6 @@
 """JavaScript, with the assertions of Jest, vitest, Chai, AVA, supertest and Node."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator
@@ -68,6 +69,7 @@ JAVASCRIPT = Language(
     toolchain="node",
     runners=("vitest", "jest", "mocha", "node"),
     manifests=("package.json",),
+    read_name=lambda manifest: json.loads(manifest)["name"],
     lock_files=dict.fromkeys(("package-lock.json", "pnpm-lock.yaml", "yarn.lock"), "package.json"),
     project_files=r"(^|/)(package\.json|tsconfig[^/]*)$",
     generated_files=r"\.min\.js$|(^|/)(package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml)$",

@@ -96,6 +96,8 @@ class Language:
     """The test runners that this toolchain can start."""
     manifests: tuple[str, ...] = ()
     """The names, or globs, of the files that mark a project's root."""
+    read_name: Callable[[str], object] | None = None
+    """Given a manifest's text, returns the name of its package. It may raise if the text is broken or names none."""
     lock_files: Mapping[str, str] = field(default_factory=dict)
     """The name of each file that a tool keeps in step with a manifest, with that manifest's name."""
     project_files: str = ""
@@ -104,6 +106,14 @@ class Language:
     """A pattern for files that a tool writes and a project commits. A mined fix leaves them out."""
     leftovers: str = ""
     """A pattern for what installing, building and testing leave behind. It never counts as part of a patch."""
+
+    def published_name(self, manifest: str) -> str:
+        """The name under which the package with this manifest is published. Empty if the text gives none."""
+        try:
+            name = self.read_name(manifest) if self.read_name else ""
+        except (ValueError, LookupError, TypeError):
+            return ""
+        return name if isinstance(name, str) else ""
 
 
 @cache

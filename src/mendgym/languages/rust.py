@@ -1,6 +1,7 @@
 """Rust, with the assertions of its standard library."""
 
 import re
+import tomllib
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -50,6 +51,7 @@ RUST = Language(
     toolchain="rust",
     runners=("cargo",),
     manifests=("Cargo.toml",),
+    read_name=lambda manifest: tomllib.loads(manifest)["package"]["name"],
     lock_files={"Cargo.lock": "Cargo.toml"},
     project_files=r"(^|/)Cargo\.(toml|lock)$",
     leftovers=r"(^|/)target/(debug|release)/",

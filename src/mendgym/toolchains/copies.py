@@ -1,23 +1,19 @@
 """Other copies of a project that a run could read, on this machine or in an image. Any of them may hold the fix."""
 
-import json
 import re
-import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from mendgym.languages import LANGUAGES
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Interpreter
 from mendgym.sandbox.survey import Package, survey
 from mendgym.toolchains.model import Project
 
 _MODULE = re.compile(r"(?:(?:src|lib|python)/)?(\w+)(?:/__init__)?\.py")
-_MANIFEST = re.compile(
-    r"(?!(?:.*/)?(?:node_modules|vendor|tests?|_*fixtures?_*|testdata|examples?)/)(.*/)?(package\.json|go\.mod|Cargo\.toml)"
-)
+_BY_MANIFEST = {manifest: language for language in LANGUAGES if language.read_name for manifest in language.manifests}
+_OF_OTHERS = re.compile(r"(^|/)(node_modules|vendor|tests?|_*fixtures?_*|testdata|examples?)/")
 _MAY_BE_IMPORTED = re.compile(r"/(_?vendor(ed)?|extern|third_party|node_modules|nodejs|registry|ensurepip)/")
 # Many projects have these, so they do not tell one from another.
 _COMMON_MODULES = {"__init__", "__main__", "setup", "conftest", "noxfile", "versioneer", "test", "tests", "docs"}
@@ -88,21 +84,14 @@ def _names_of(project: Project) -> dict[Name, str]:
 def _names_in(tree: Mapping[str, str]) -> dict[Name, str]:
     names = {}
     for path in tree:
+        folder, _, file = path.rpartition("/")
         if (module := _MODULE.fullmatch(path)) and module[1] not in _COMMON_MODULES:
             names[_spelled("python", module[1])] = "."
-        elif _MANIFEST.fullmatch(path) and (name := _declared_name(PurePosixPath(path).name, tree[path])):
-            names[name] = str(PurePosixPath(path).parent)
+        elif file in _BY_MANIFEST and not _OF_OTHERS.search(path):
+            language = _BY_MANIFEST[file]
+            if name := language.published_name(tree[path]):
+                names[_spelled(language.toolchain, name)] = folder or "."
     return names
-
-
-def _declared_name(manifest: str, text: str) -> Name | None:
-    with suppress(ValueError, LookupError, TypeError, AttributeError):  # it is broken, or names nothing
-        if manifest == "package.json":
-            return _spelled("node", json.loads(text)["name"])
-        if manifest == "Cargo.toml":
-            return _spelled("rust", tomllib.loads(text)["package"]["name"])
-        return _spelled("go", re.findall(r'(?m)^module\s+"?([^\s"]+)', text)[0])
-    return None
 
 
 def _spelled(language: str, name: str) -> Name:

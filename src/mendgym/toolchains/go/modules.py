@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.encoding import decode
+from mendgym.languages.go import GO
 from mendgym.store.cache import key_of, remove, staging
 from mendgym.toolchains.building import Build, built, hand_over_all
 from mendgym.toolchains.external import Tools, files_like, write_tree
@@ -16,7 +17,6 @@ from mendgym.toolchains.releases import changed_layer, package_files
 
 MANIFESTS = re.compile(r"(.*/)?go\.(mod|sum|work|work\.sum)|vendor/modules\.txt")
 _MODULES = ".mendgym/go/modules"
-_MODULE_LINE = re.compile(r'(?m)^\s*module\s+"?([^\s"]+)')
 _MAJOR_VERSION = re.compile(r"[/.]v\d+$")
 
 
@@ -88,5 +88,5 @@ def _releases(project: Project, layer: Path) -> list[_Release]:
 def _own_modules(manifests: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Each one's path and folder. Those in `testdata` only pose as modules."""
     for path, text in manifests.items():
-        if path.endswith("go.mod") and "testdata/" not in path and (line := _MODULE_LINE.search(text)):
-            yield line[1], posixpath.dirname(path)
+        if path.endswith("go.mod") and "testdata/" not in path and (module := GO.published_name(text)):
+            yield module, posixpath.dirname(path)

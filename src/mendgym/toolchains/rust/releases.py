@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mendgym.errors import DataError
+from mendgym.languages.rust import RUST
 from mendgym.store.cache import remove
 from mendgym.toolchains.external import files_like, write_tree
 from mendgym.toolchains.model import Project
@@ -76,13 +77,13 @@ def _is_older(project: Project, release: Release, layer: Path) -> bool:
 
 def _replace(project: Project, release: Release, place: Path) -> None:
     """The release's manifest stays, since the lock file goes by it."""
-    manifests = {path: _table(text) for path, text in files_like(project, _MANIFEST).items()}
-    named = (path for path, table in manifests.items() if table.get("package", {}).get("name") == release.name)
+    manifests = files_like(project, _MANIFEST)
+    named = (path for path, text in manifests.items() if RUST.published_name(text) == release.name)
     if not (path := min(named, key=len, default="")):  # a crate that is named by a path outside the project
         return
     files = dict(package_files(project, posixpath.dirname(path), "Cargo.toml"))
     manifest = (place / "Cargo.toml").read_text(encoding="utf-8")
-    if isinstance(edition := manifests[path]["package"].get("edition", "2015"), str):
+    if isinstance(edition := _table(manifests[path])["package"].get("edition", "2015"), str):
         manifest = re.sub(r"(?m)^edition = .*\n", "", manifest)
         manifest = manifest.replace("[package]\n", f'[package]\nedition = "{edition}"\n', 1)
     if "build.rs" not in files:
