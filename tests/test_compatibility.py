@@ -116,4 +116,6 @@ def test_what_counts_as_a_break(function, is_compatible):
 def test_importing_loads_nothing_heavy():
     code = "import sys, mendgym.drift, mendgym.cli.solve, mendgym.cli.export, mendgym.cli.serve, mendgym.cli.report, mendgym.cli.train, mendgym.integrations.trl; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "transformers", "datasets", "pyarrow", "ray", "openenv", "openai"} & set(loaded)
+    assert not {"torch", "transformers", "datasets", "pyarrow", "ray", "openenv", "openai", "httpx", "tenacity"} & set(
+        loaded
+    )
