@@ -1,6 +1,7 @@
 import pytest
 
-from mendgym.sandbox.executor import SANDBOXES, SandboxSettings
+from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.executor import SandboxSettings
 
 
 # Every back end in the table is tested, except that the tests' image is built in Podman's store, where Docker has none.

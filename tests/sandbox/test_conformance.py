@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 from support import EXAMPLES, ROOT, command, commit, mendgym
 
-from mendgym.sandbox.executor import SANDBOXES, Executor, SandboxSettings
+from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Capabilities, File, Interpreter, Limits, Run, SandboxError
 from mendgym.sandbox.protections import Inspector
 from mendgym.store.cache import entry
@@ -158,7 +159,7 @@ def test_closing_ends_a_run_in_progress(backend, tmp_path):
 
 def test_a_killed_client_leaves_nothing_behind(backend, tmp_path):
     client = (
-        "from mendgym.sandbox.executor import *; from mendgym.sandbox.model import *\n"
+        "from mendgym.sandbox.backends import *; from mendgym.sandbox.model import *\n"
         f"SANDBOXES[{backend.name!r}](()).run(Run(argv=['python', '-c', {sleeper(str(tmp_path))!r}], interpreter={backend.interpreter!r}))"
     )
     with subprocess.Popen([sys.executable, "-c", client]) as process:

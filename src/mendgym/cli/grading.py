@@ -10,7 +10,7 @@ from mendgym.errors import DataError
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option, Settings
-from mendgym.sandbox.executor import SANDBOXES
+from mendgym.sandbox.backends import SANDBOXES
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.sources.taskfile import load_tasks

@@ -13,7 +13,8 @@ from mendgym.defaults import is_given
 from mendgym.formats.digests import settings_text
 from mendgym.grade.baselines import BASELINES
 from mendgym.kinds.judge import DEFAULT_RULES
-from mendgym.sandbox.executor import CONTAINERS, SANDBOXES, SandboxSettings
+from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Limits
 from mendgym.shaping import Shaping
 from mendgym.task import RULES, Task
@@ -93,7 +94,7 @@ class Settings(SandboxSettings):
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
         if self.baseline and (self.shaping.is_chosen or self.strict or self.run):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
-        if self.build and (self.python or self.sandbox in CONTAINERS):
+        if self.build and (self.python or self.capabilities.runs_in_image):
             raise ValueError("--build makes environments on this machine, so it takes neither --python nor a container")
 
     def prepared(self, task: Task) -> Task:

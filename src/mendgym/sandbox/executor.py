@@ -8,9 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from mendgym.sandbox.backends.bubblewrap import Bubblewrap
-from mendgym.sandbox.backends.container import Docker, Podman
-from mendgym.sandbox.backends.unisolated import Unisolated
+from mendgym.sandbox.backends import SANDBOXES
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.model import (
     Capabilities,
@@ -25,13 +23,6 @@ from mendgym.sandbox.model import (
 from mendgym.sandbox.shell import Shell
 from mendgym.store.cache import cache_folder, entry_holding, guest_folder, identity
 
-SANDBOXES: dict[str, type[Sandbox]] = {
-    "bubblewrap": Bubblewrap,
-    "docker": Docker,
-    "podman": Podman,
-    "unisolated": Unisolated,
-}
-CONTAINERS = ("docker", "podman")
 _REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
 
 

@@ -18,7 +18,7 @@ from mendgym.languages import language_of
 from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
-from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import guest_folder, key_of
 from mendgym.task import Runtime
@@ -76,7 +76,7 @@ class External(Toolchain):
 
     def version(self, project: Project, executor: Executor) -> str:
         """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
-        if executor.settings.sandbox in CONTAINERS:
+        if executor.capabilities.runs_in_image:
             image = with_settings(in_image(project, executor.settings), project.runtime)
             printed = executor.run(replace(image, reserves_memory=True), self.version_command).output
         else:
@@ -97,7 +97,7 @@ class External(Toolchain):
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
         project, runtime = suite.project, suite.project.runtime
         module = self.program(runtime).removesuffix(".py")
-        if executor.settings.sandbox in CONTAINERS:
+        if executor.capabilities.runs_in_image:
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=module)
         tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
         interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))

@@ -11,7 +11,7 @@ from pathlib import Path
 from mendgym.languages.rust import RUST
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
-from mendgym.sandbox.executor import CONTAINERS, Executor
+from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.model import Project, Purpose, Suite
@@ -73,7 +73,7 @@ class Rust(External):
         The project's own `rustflags` may need a linker or a compiler that is not here, so they are dropped last.
         """
         runtime, manifests = project.runtime, files_like(project, MANIFESTS)
-        fetches = runtime.build and executor.settings.sandbox not in CONTAINERS
+        fetches = runtime.build and not executor.capabilities.runs_in_image
         if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project), executor)):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
         variants = [runtime]
