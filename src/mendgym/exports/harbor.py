@@ -14,8 +14,9 @@ from mendgym.exports.fixtures import data_of_tests
 from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
 from mendgym.formats.versions import HARBOR
 from mendgym.patch.text import as_unicode
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import File, Limits
-from mendgym.store.cache import cache_folder, guest_folder
+from mendgym.store.cache import cache_folder
 from mendgym.store.snapshots import snapshot_of
 from mendgym.task import RUNNERS, Task
 from mendgym.toolchains import toolchain_for

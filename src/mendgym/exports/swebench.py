@@ -11,9 +11,9 @@ from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of
 from mendgym.formats.versions import PREDICTION, SCORE
 from mendgym.patch.charset import has_raw_bytes
 from mendgym.patch.text import as_unicode
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sources import columns
 from mendgym.sources.rows import Source, read_rows
-from mendgym.store.cache import guest_folder
 from mendgym.task import Task
 from mendgym.toolchains.doctests import all_doctests
 from mendgym.toolchains.model import Suite

@@ -16,8 +16,9 @@ from typing import Any, ClassVar
 
 from mendgym.encoding import encode
 from mendgym.forking import spawn
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Capabilities, Interpreter, OutageError, Run, RunResult, SandboxError
-from mendgym.store.cache import cache_folder, guest_folder, identity
+from mendgym.store.cache import cache_folder, identity
 
 _START_ALLOWANCE_S = 180
 _REPORT_BYTES = 64_000_000

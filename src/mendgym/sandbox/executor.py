@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 
 from mendgym.sandbox.backends import SANDBOXES
 from mendgym.sandbox.client import Sandbox
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import (
     Capabilities,
     Environment,
@@ -21,7 +22,7 @@ from mendgym.sandbox.model import (
     SandboxError,
 )
 from mendgym.sandbox.shell import Shell
-from mendgym.store.cache import cache_folder, entry_holding, guest_folder, identity
+from mendgym.store.cache import cache_folder, entry_holding, identity
 
 _REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
 

@@ -12,7 +12,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 SANDBOX_UID = 65534  # "nobody": who runs are when root starts them
@@ -130,23 +130,3 @@ class _Hold:
 
 
 _hold = lru_cache(maxsize=_HELD_ENTRIES)(_Hold)
-
-
-def guest_folder() -> Path:
-    """The files of all our `guest` folders, side by side, as a sandbox sees them."""
-
-    def fill(folder: Path) -> None:
-        for path in paths:
-            shutil.copyfile(path, folder / path.name).chmod(0o644)
-
-    digest, paths = _guest_files()
-    if len(os.listdir(folder := entry("guests", digest, fill))) >= len(paths):
-        return folder
-    discard(folder)
-    return entry("guests", digest, fill)
-
-
-@cache
-def _guest_files() -> tuple[str, list[Path]]:
-    paths = sorted(path for path in Path(__file__).parent.parent.glob("**/guest/*") if path.is_file())
-    return key_of(*map(Path.read_bytes, paths)), paths

@@ -19,8 +19,9 @@ from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
-from mendgym.store.cache import guest_folder, key_of
+from mendgym.store.cache import key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, in_image, with_settings
 from mendgym.toolchains.inline import with_tests_of

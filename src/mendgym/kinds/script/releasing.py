@@ -12,8 +12,9 @@ from weakref import WeakKeyDictionary
 from mendgym.errors import DataError
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, Limits, SandboxError
-from mendgym.store.cache import cache_folder, entry, guest_folder, key_of
+from mendgym.store.cache import cache_folder, entry, key_of
 
 _REMEMBERED_RELEASES = 1_024
 _LIMITS = Limits()  # the user's own are meant for scripts

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Capabilities, Run, SandboxError
 from mendgym.sandbox.pythons import find_python
-from mendgym.store.cache import SANDBOX_UID, cache_folder, guest_folder
+from mendgym.store.cache import SANDBOX_UID, cache_folder
 
 # Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
 _USR = (

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from mendgym.encoding import decode
 from mendgym.sandbox.client import BASE_ENV, Sandbox, Server, server_config
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Capabilities, Run, SandboxError
-from mendgym.store.cache import cache_folder, guest_folder
+from mendgym.store.cache import cache_folder
 
 _SERVER_MEMORY_MB = 64
 _STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}

@@ -1,9 +1,10 @@
 """No isolation at all: a temporary folder and resource limits, with the user's own rights and network."""
 
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Capabilities, Run
 from mendgym.sandbox.pythons import find_python
-from mendgym.store.cache import cache_folder, guest_folder
+from mendgym.store.cache import cache_folder
 
 
 class Unisolated(Sandbox):

@@ -11,9 +11,10 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.forking import run as run_here
 from mendgym.sandbox.executor import Executor, SandboxSettings
+from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
-from mendgym.store.cache import cache_folder, guest_folder
+from mendgym.store.cache import cache_folder
 from mendgym.toolchains.building import in_image
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.python.compiling import build_project
