@@ -3,12 +3,12 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
-from mendgym.encoding import decode
+from mendgym.encoding import decode, encode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
 from mendgym.store.cache import cache_folder, entry, hand_over, key_of
@@ -38,6 +38,40 @@ def snapshot_of(clone: str, commit: str) -> str:
 
     entry("snapshots", name, fill)
     return name
+
+
+def snapshot_has(snapshot: str, path: str, text: str | None) -> bool:
+    """Whether the snapshot has an ordinary file with this text at the path. For None, whether it has nothing there."""
+    place = cache_folder("snapshots") / snapshot / path
+    if text is None:
+        return not os.path.lexists(place)
+    return place.is_file() and not place.is_symlink() and place.read_bytes() == encode(text)
+
+
+def snapshot_without(snapshot: str, paths: Sequence[str]) -> str:
+    """The name of a copy of the snapshot that has neither these files nor any bytecode.
+
+    Writing over a file in a run is not enough. Its bytecode would stay, and a container can read the whole snapshot.
+    """
+    root = cache_folder("snapshots") / snapshot
+    left_out = {root / path for path in paths}
+
+    def fill(copy: Path) -> None:
+        shutil.copytree(root, copy, symlinks=True, ignore=ignored, copy_function=_link_or_copy, dirs_exist_ok=True)
+        for folder, _, _ in os.walk(copy):
+            hand_over(folder)
+
+    def ignored(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if name == "__pycache__" or Path(folder, name) in left_out]
+
+    return entry("snapshots", key_of(snapshot, sorted(paths)), fill).name
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # the file system has no hard links, or no more for this file
+        hand_over(shutil.copy2(source, target))
 
 
 @lru_cache(maxsize=4_096)

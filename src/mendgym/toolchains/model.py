@@ -15,9 +15,8 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.paths import FileTree
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.laying import differing, snapshot_without
 from mendgym.sandbox.model import Environment, File, SandboxError
-from mendgym.store.snapshots import snapshot_of
+from mendgym.store.snapshots import snapshot_has, snapshot_of, snapshot_without
 from mendgym.task import BUG_COMMITS, Runtime, Task
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
@@ -61,7 +60,10 @@ class Project:
     @cached_property
     def laid_files(self) -> tuple[File, ...]:
         """Those of `files` that differ from the commit. What lies beneath them may be the fix."""
-        return differing(snapshot_of(self.clone, self.commit), self.files) if self.clone else ()
+        if not self.clone:
+            return ()
+        whole = snapshot_of(self.clone, self.commit)
+        return tuple(file for file in self.files if not snapshot_has(whole, file.path, file.text))
 
     @property
     def has_a_written_bug(self) -> bool:
