@@ -13,6 +13,7 @@ _VARYING = (
     re.compile(r"(\.seconds(?:/\w+)?: )[\d.e-]+$"),
     re.compile(r'("log_bytes": )\d+'),  # the length of a log that holds times
     re.compile(r"(\.(?:output|detail)\| .* in )\d+\.\d+s$"),  # the times that pytest and cargo print
+    re.compile(r"(\.output\| test )\S+ \.\.\. \w+$"),  # cargo prints each test as it ends; `results` has them in order
     # The probe adds secret noise to a model's weights, so a verdict quotes other losses each time.
     re.compile(r"(\| It runs, but .*?)at step \d+, the loss is [\d.]+ instead of [\d.]+"),
 )
