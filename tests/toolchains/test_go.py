@@ -18,6 +18,7 @@ from mendgym.patch.text import Text
 from mendgym.sources.taskfile import task_from_row
 from mendgym.store.cache import cache_folder
 from mendgym.toolchains.go import TOOLCHAIN
+from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import environment_for
 
 pytestmark = pytest.mark.xdist_group("go")
@@ -107,6 +108,12 @@ def test_projects_share_one_build_of_the_standard_library(untidy, grader):
         )
     assert len(holders[0]) == 1
     assert holders[0] == holders[1]
+
+
+def test_builds_ahead_get_only_the_options_that_change_the_compiled_code():
+    runtime = Runtime(runner="go", command=("-run=Adds", "-race", "-short", "-tags=extra"))
+    for project in (TOOLCHAIN.standard_library(runtime), TOOLCHAIN.for_warming(Project(runtime))):
+        assert project.runtime.command == ("-race", "-tags=extra")
 
 
 def is_gos_runtime(path):
