@@ -9,6 +9,7 @@ from pathlib import Path
 import datasets
 import pytest
 from images import smith_task
+from insides import executor_of
 from support import (
     EXAMPLES,
     commit,
@@ -277,7 +278,7 @@ def test_an_exported_smith_task_has_its_bug_and_not_its_tests(tmp_path, image):
     subprocess.run([*build, "-q", "-t", built, tmp_path / "harbor/environment"], check=True)
     with Grader(sandbox="podman") as grader:
         environment = Environment(interpreter=Interpreter(image=built, workdir="/testbed"))
-        shown = grader.executor.run(environment, ["bash", "-c", "cat shop.py; ls -R"]).output
+        shown = executor_of(grader).run(environment, ["bash", "-c", "cat shop.py; ls -R"]).output
     assert shown.startswith(BUG)
     assert ("test_shop" in shown, ".pyc" in shown) == (False, False)
 

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable
 
 from mendgym.encoding import encode
-from mendgym.kinds import check_type
+from mendgym.kinds import task_kind
 from mendgym.kinds.plan import Plan, plan_for
 from mendgym.sandbox.model import File
 from mendgym.store.snapshots import snapshot_of
@@ -23,8 +23,8 @@ class UnfitError(Exception):
 
 
 def tested_plan(task: Task) -> Plan:
-    if check_type(task.runtime).script:
-        raise UnfitError("a drift task needs mendgym's own check")
+    if reason := task_kind(task.runtime).why_not_exportable:
+        raise UnfitError(reason)
     if not task.fail_to_pass:
         raise UnfitError("no FAIL_TO_PASS tests")
     plan = plan_for(task)

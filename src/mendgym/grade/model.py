@@ -51,9 +51,6 @@ class Grading(JobRunner, Protocol):
     def close(self) -> None:
         """Release whatever it holds. Calls that are under way fail, and a later call starts afresh."""
 
-    def __hash__(self) -> int:
-        return id(self)
-
     def __enter__(self) -> Self:
         return self
 

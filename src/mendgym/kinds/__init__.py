@@ -5,8 +5,6 @@ it should. Code outside this package gets a task's `TaskKind` from `task_kind`, 
 tests which kind it has.
 """
 
-from typing import NamedTuple
-
 from mendgym.errors import DataError
 from mendgym.kinds.model import TaskKind
 from mendgym.kinds.problem import Problem
@@ -34,11 +32,3 @@ def problem_of(task: Task) -> Problem:
 def require_files(task: Task) -> None:
     if not (task.files or task.clone):
         raise DataError(f"task {task.id}: it has no files to work on. Pass --clones.")
-
-
-class _Export(NamedTuple):
-    script: str
-
-
-def check_type(runtime: Runtime) -> _Export:
-    return _Export(task_kind(runtime).why_not_exportable)

@@ -1,7 +1,7 @@
 """Two roles: one breaks a training script, and the other tries several times to repair it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from statistics import fmean
 from typing import Any, Literal
@@ -15,14 +15,10 @@ from mendgym.drift.seeded import breakable
 from mendgym.episodes.breaking import Breaking, Brief, Payroll
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.errors import MendgymError
-from mendgym.grade.model import Grading
 from mendgym.integrations.verifiers import repair as single
 from mendgym.task import Task
 
-
-@cache
-def _lab(grader: Grading, side: str, changes: int) -> drift.Lab:
-    return drift.Lab(grader, side=side, changes=changes)
+_lab: Callable[..., drift.Lab] = cache(drift.Lab)
 
 
 class DriftData(vf.TaskData):
@@ -53,7 +49,7 @@ class DriftConfig(vf.TasksetConfig):
 class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
         game = {"side": self.config.side, "changes": self.config.changes}
-        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task), *game.values())
+        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task), **game)
         for name, category in breakable(scripts):
             data = DriftData(id=f"{name} {category}", **Brief.of(name, scripts[name], category, lab)._asdict(), **game)
             yield DriftTask(data, self.config.task)
@@ -79,7 +75,8 @@ class DriftEnv(vf.Env[DriftEnvConfig]):
             return
         brief = Brief(task.data.name, task.data.script, task.data.category, task.data.prompt)
         settings = EpisodeSettings(compact=self.config.compact, evidence=self.config.evidence)
-        episode = Breaking(brief, _lab(single.grader_of(task.config), task.data.side, task.data.changes), settings)
+        lab = _lab(single.grader_of(task.config), side=task.data.side, changes=task.data.changes)
+        episode = Breaking(brief, lab, settings)
         made = await asyncio.to_thread(episode.propose, single.completion_of(proposal))
         rate = await self._solve_rate(episode, made, task.config, agents) if isinstance(made, Task) else None
         (reward,) = self._payroll.pay([made], [rate])
