@@ -15,8 +15,7 @@ from support import DATA, EXAMPLES, ROOT, mendgym, read_rows, write_files, write
 from mendgym import DataError, Runtime, Task, Verdict, drift, load_tasks, score
 from mendgym.drift.corpus import real_index, real_pairs, scripts
 from mendgym.exports.swebench import predictions
-from mendgym.exports.testbed import slug
-from mendgym.formats.digests import drift_task_id, score_inputs, score_key
+from mendgym.formats.digests import drift_task_id, score_inputs, score_key, slug
 from mendgym.formats.versions import FORMATS, SCORE, TASK
 from mendgym.grade.settings import Settings
 from mendgym.kinds.script.problem import from_script
@@ -247,7 +246,7 @@ def test_the_hashes_in_ids_and_names():
     assert task_from_row({"problem_statement": "é \udce9", "patch": "g"}).id == "task-f93911f78754cf60"
     assert drift_task_id("s", "print('é')\n") == "s-3fc6d83f99"
     assert drift_task_id("s", "print('é')\n", [("a",), ("b", "c")]) == "s-6df55e420b"
-    assert slug(EVERY_FIELD) == "caf-1-72a176c1"
+    assert slug(EVERY_FIELD.id) == "caf-1-72a176c1"
 
 
 def test_the_hashes_in_stored_scores():

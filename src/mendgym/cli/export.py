@@ -10,7 +10,8 @@ from mendgym.cli import display, flags
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError
 from mendgym.exports import harbor, parquet, sft, swebench
-from mendgym.exports.testbed import UnfitError, slug, tested_plan
+from mendgym.exports.testbed import UnfitError, tested_plan
+from mendgym.formats.digests import slug
 from mendgym.runs.output import LOG_NAME, whole, whole_rows
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
@@ -71,7 +72,7 @@ def _harbor(options: argparse.Namespace) -> str:
 
     def write(task: Task) -> None:
         tested_plan(task)
-        with whole(options.output / slug(task), options.if_exists) as folder:
+        with whole(options.output / slug(task.id), options.if_exists) as folder:
             harbor.write_task(task, folder)
 
     return f"{sum(1 for _ in _fitting(options, write)):,} tasks"

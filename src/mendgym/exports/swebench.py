@@ -7,7 +7,8 @@ from typing import Any
 
 from mendgym.errors import DataError
 from mendgym.exports.fixtures import data_of_tests
-from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, slug, tested_plan, write_commands
+from mendgym.exports.testbed import WORKDIR, UnfitError, import_roots, python_of, tested_plan, write_commands
+from mendgym.formats.digests import slug
 from mendgym.formats.versions import PREDICTION, SCORE
 from mendgym.patch.charset import has_raw_bytes
 from mendgym.patch.text import as_unicode
@@ -59,7 +60,9 @@ def _harness_columns(task: Task) -> dict[str, str]:
         ": '>>>>> End Test Output'",
     ]
     return {
-        "image": runtime.image if is_ready else f"localhost/mendgym/{slug(task)}",  # no registry answers for that name
+        "image": runtime.image
+        if is_ready
+        else f"localhost/mendgym/{slug(task.id)}",  # no registry answers for that name
         "eval_script": "\n".join(script) + "\n",
         "log_parser": "parse_log_pytest_v2",  # the first version cuts ids at a space
         "eval_type": "pass_and_fail",

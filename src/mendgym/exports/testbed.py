@@ -1,9 +1,7 @@
 """What the SWE-bench and Harbor exports share: both run a task in a container that has its repository."""
 
 import base64
-import hashlib
 import posixpath
-import re
 import shlex
 from collections.abc import Iterable
 
@@ -31,12 +29,6 @@ def tested_plan(task: Task) -> Plan:
     if {file.path for file in plan.gold} & {file.path for file in plan.suite.tests}:
         raise UnfitError("its fix and its tests share a file")
     return plan
-
-
-def slug(task: Task) -> str:
-    """A name that is safe for a folder and an image, and that no other id has."""
-    name = re.sub(r"[^a-z0-9]+", "-", task.id.lower()).strip("-")[:80].rstrip("-")
-    return name if name == task.id else f"{name or 'task'}-{hashlib.sha256(encode(task.id)).hexdigest()[:8]}"
 
 
 def import_roots(plan: Plan) -> tuple[str, ...]:

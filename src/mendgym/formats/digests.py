@@ -5,8 +5,11 @@ where it differs from its default.
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from mendgym.encoding import encode
 
 _SHAPING = (
     "Shaping(power={power}, exact_bonus={exact_bonus}, format_penalty={format_penalty}, repair_cost={repair_cost})"
@@ -44,6 +47,14 @@ def content_id(statement: str, gold: str) -> str:
 def drift_task_id(name: str, script: str, releases: Sequence[tuple[str, ...]] = ()) -> str:
     """The id of a broken script, or of a working script with the changes to the libraries that break it."""
     return f"{name}-{_hash(ascii((script, *releases)) if releases else script, 10)}"
+
+
+def slug(task_id: str) -> str:
+    """A name for an exported task that is safe for a folder and an image, and that no other id has."""
+    name = re.sub(r"[^a-z0-9]+", "-", task_id.lower()).strip("-")[:80].rstrip("-")
+    if name == task_id:
+        return name
+    return f"{name or 'task'}-{hashlib.sha256(encode(task_id)).hexdigest()[:8]}"
 
 
 def problem_digest(statement: str, commit: str, files: Iterable[tuple[str, str | None, bool]]) -> str:
