@@ -59,10 +59,9 @@ def _harness_columns(task: Task) -> dict[str, str]:
         shlex.join([python_of(runtime), *arguments]),
         ": '>>>>> End Test Output'",
     ]
+    local_image = f"localhost/mendgym/{slug(task.id)}"  # no registry answers for that name
     return {
-        "image": runtime.image
-        if is_ready
-        else f"localhost/mendgym/{slug(task.id)}",  # no registry answers for that name
+        "image": runtime.image if is_ready else local_image,
         "eval_script": "\n".join(script) + "\n",
         "log_parser": "parse_log_pytest_v2",  # the first version cuts ids at a space
         "eval_type": "pass_and_fail",
