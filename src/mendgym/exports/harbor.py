@@ -18,11 +18,10 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import File, Limits
 from mendgym.store.cache import cache_folder
 from mendgym.store.snapshots import snapshot_of
-from mendgym.task import RUNNERS, Task
+from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.doctests import all_doctests
 from mendgym.toolchains.model import Project
-from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.running import job_for
 
 _SETTINGS = """\
@@ -48,16 +47,6 @@ network_mode = "public"
 _COMMIT = "git init -q && git add -A && git -c user.name=mendgym -c user.email= commit -qm base"
 _ONE_COMMIT = f"RUN rm -rf .git && {_COMMIT}\n"
 _REWARD = "/logs/verifier/reward.txt"
-# By toolchain: an image that also has Python, for the verifier, and how dependencies are fetched while it is built.
-_IMAGES = {
-    "node": (
-        "node:22",
-        "corepack enable; if [ -f pnpm-lock.yaml ]; then pnpm install; "
-        "elif [ -f yarn.lock ]; then yarn; else npm install; fi",
-    ),
-    "go": ("golang:1", "go mod download"),
-    "rust": ("rust:1", "cargo fetch"),
-}
 _GUEST_NAME = re.compile(r"\bmendgym_\w+")
 
 
@@ -134,12 +123,8 @@ def _environment(project: Project, repo: Path) -> str:
     runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"
     if runtime.image:
         return f"FROM {runtime.image}\n{copy}RUN rm -rf .git && if command -v git; then {_COMMIT}; fi\n"
-    version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"
-    install = (
-        f"pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 uv pip install --system {shlex.join(_packages(repo))}"
-    )
-    image, fetch = _IMAGES.get(RUNNERS[runtime.runner], (f"python:{version}", install))
-    return f"FROM {image}\n{copy}{_ONE_COMMIT}RUN {fetch}\n"
+    image = toolchain_for(runtime).base_image(runtime, repo)
+    return f"FROM {image.name}\n{copy}{_ONE_COMMIT}RUN {image.install}\n"
 
 
 def _written_over(files: Sequence[File], repo: Path) -> str:
@@ -158,14 +143,6 @@ def _write_inside(folder: Path, files: Iterable[File]) -> None:
         if not (folder / file.path).resolve().is_relative_to(folder.resolve()):
             raise UnfitError("a file's path leads out of the repository")
         _write(folder / file.path, file.text or "", executable=file.executable)
-
-
-def _packages(repo: Path) -> list[str]:
-    """For `uv pip install`, run in the repository."""
-    declared = Declared(repo)
-    extras = filter(FOR_TESTS.fullmatch, re.findall(r"""(?m)(?:^|["'])(\w+)["']?\s*[:=]""", declared.build_text))
-    project = f".[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
-    return ["pytest", *declared.for_tests(FOR_TESTS), *(["--editable", project] if declared.is_package else [])]
 
 
 def _script(*lines: str) -> str:

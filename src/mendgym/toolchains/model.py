@@ -145,6 +145,13 @@ class Command(NamedTuple):
     argv: tuple[str, ...] = ()  # otherwise, what to run for its exit code
 
 
+class BaseImage(NamedTuple):
+    """What the Dockerfile of an exported task starts from, if the task has no image of its own."""
+
+    name: str  # the image must also have Python, for the verifier
+    install: str  # a shell command that fetches the project's dependencies, run at its root
+
+
 class Toolchain(ABC):
     """How the projects of one language are built and tested. The facts that need no running are in its `language`."""
 
@@ -184,6 +191,10 @@ class Toolchain(ABC):
     @abstractmethod
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
         """Builds it if need be. Raises `BuildError`."""
+
+    @abstractmethod
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        """For the project whose base tree is in `folder`."""
 
     def after_run(self, environment: Environment, run: SuiteRun) -> None:  # noqa: B027
         """Keep whatever makes later runs faster."""

@@ -17,7 +17,7 @@ from mendgym.store.cache import key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
 from mendgym.toolchains.go.modules import MANIFESTS, downloaded
-from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
 from mendgym.trees.commit import CommitTree
 
 _TEST_FILE = re.compile(r".*_test\.go")
@@ -85,6 +85,9 @@ class Go(External):
         (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)
         programs = Path(root, "bin/go").resolve().parent
         return Tools(version, programs, (Path(root), programs))
+
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        return BaseImage("golang:1", "go mod download")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))

@@ -13,7 +13,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
-from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
 from mendgym.toolchains.node import packages, scripts
 
 _SCRIPT = r"\.[cm]?[jt]sx?"
@@ -90,6 +90,10 @@ class Node(External):
         program, version = ask(runtime, advice, "node", "--print", r"process.execPath + '\n' + process.version")
         programs = Path(program).parent
         return Tools(version, programs, (programs, programs.parent / "lib", programs.parent / "include/node"))
+
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        install = "if [ -f pnpm-lock.yaml ]; then pnpm install; elif [ -f yarn.lock ]; then yarn; else npm install; fi"
+        return BaseImage("node:22", f"corepack enable; {install}")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return packages.installed(suite.project, self.tools(suite.project.runtime), executor)

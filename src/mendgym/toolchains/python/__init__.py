@@ -1,12 +1,16 @@
 """Python, with pytest or unittest."""
 
+import re
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from mendgym.languages.python import PYTHON
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.model import Project, Toolchain
+from mendgym.toolchains.model import BaseImage, Project, Toolchain
 from mendgym.toolchains.python import environment, guard, locking, runners, settings
+from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.python.environment import builds
 
 
@@ -33,6 +37,18 @@ class Python(Toolchain):
         if builds(project, executor.settings):
             return locking.choices(project, executor, checked=checked)
         return iter([project.runtime])
+
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"
+        install = f"uv pip install --system {shlex.join(_test_packages(Declared(folder)))}"
+        return BaseImage(f"python:{version}", f"pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 {install}")
+
+
+def _test_packages(declared: Declared) -> list[str]:
+    """For `uv pip install`, run in the repository."""
+    extras = filter(FOR_TESTS.fullmatch, re.findall(r"""(?m)(?:^|["'])(\w+)["']?\s*[:=]""", declared.build_text))
+    project = f".[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
+    return ["pytest", *declared.for_tests(FOR_TESTS), *(["--editable", project] if declared.is_package else [])]
 
 
 TOOLCHAIN = Python()

@@ -14,7 +14,7 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
-from mendgym.toolchains.model import Project, Purpose, Suite
+from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
 from mendgym.toolchains.rust.crates import MANIFESTS, vendored
 
 _TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
@@ -86,6 +86,9 @@ class Rust(External):
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
+
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        return BaseImage("rust:1", "cargo fetch")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return vendored(suite.project, self.tools(suite.project.runtime))
