@@ -1,12 +1,15 @@
 """The library changes, and the script stays."""
 
+from dataclasses import replace
+
 import pytest
 from loopback import in_turn, model_server
 from proposals import reply
 from support import diff, mendgym, read_rows, write_rows
 
-from mendgym import load_tasks, score
+from mendgym import Grader, load_tasks, score
 from mendgym.drift import Invalid, Lab, repair_prompt, scripts
+from mendgym.grade.settings import Settings
 from mendgym.sources.taskfile import task_to_row
 
 TRAINER, LOOP = scripts()["sentiment_bert"], scripts()["accelerate_loop"]
@@ -102,3 +105,22 @@ def test_generate_combines_changes(tmp_path, side):
     assert [task.extra["proposal"].count("primitive_type") for task in load_tasks(tasks)] == [3, 3]
     mendgym("score", tasks, "--gold", "--run", "-j", 1, "-o", scores)
     assert [row["outcome"] for row in read_rows(scores)] == ["resolved"] * 2
+
+
+def test_validation_keeps_a_drift_task_only_if_it_is_broken_and_its_gold_repairs_it(lab, library):
+    task, without_fix = (
+        lab.inject(TRAINER, reply("RenameApiCall", "train", "fit")),
+        library.inject(TRAINER, reply(*DROPS_TRAIN)),
+    )
+    assert [lab.grader.validate(one, 3) for one in (task, without_fix)] == [task, without_fix]
+    still_broken = replace(task, gold=unchanged(task))
+    never_broken = replace(
+        task, files={"train.py": TRAINER}, gold=diff({"train.py": TRAINER}, {"train.py": TRAINER + "x = 1\n"})
+    )
+    reasons = [lab.grader.validate(one, 3).reason for one in (still_broken, never_broken)]
+    assert reasons == ["the gold patch does not repair it", "the script already works"]
+
+
+def test_giving_up_rightly_is_paid_where_only_tests_are(library):
+    task = library.inject(TRAINER, reply(*DROPS_TRAIN))
+    assert Grader.of(Settings(tests_alone=True)).grade(task, "").reward == 1

@@ -6,7 +6,7 @@ from support import EXAMPLES
 
 from mendgym import Grader, Runtime, load_tasks
 from mendgym.drift import Lab
-from mendgym.episodes.factory import KINDS, EpisodeFactory, RequestError
+from mendgym.episodes.factory import EPISODES, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.kinds import problem_of
@@ -60,7 +60,7 @@ def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
 
 def test_the_factory_refuses_what_cannot_be():
     factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), Lab(), EpisodeSettings(), AgentSettings())
-    assert KINDS["repair"](factory, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
+    assert EPISODES["repair"](factory, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
     for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
         with pytest.raises(RequestError):
-            KINDS[kind](factory, task_id, random.Random(0))
+            EPISODES[kind](factory, task_id, random.Random(0))

@@ -57,7 +57,7 @@ class EpisodeFactory:
         return [(name, found[name], category) for name, category in breakable(found)]
 
 
-KINDS: dict[str, Callable[[EpisodeFactory, str | None, random.Random], Episode]] = {
+EPISODES: dict[str, Callable[[EpisodeFactory, str | None, random.Random], Episode]] = {
     "repair": EpisodeFactory.replies,
     "agent": EpisodeFactory.shell,
     "drift": EpisodeFactory.breaking,

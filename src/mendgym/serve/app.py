@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
 from pydantic import BaseModel, Field
 
-from mendgym.episodes.factory import KINDS, EpisodeFactory, RequestError
+from mendgym.episodes.factory import EPISODES, EpisodeFactory, RequestError
 from mendgym.episodes.model import Episode, Step
 from mendgym.patch.text import as_unicode
 from mendgym.policy.endings import is_cut_off
@@ -65,14 +65,14 @@ class MendEnvironment(Environment):
     ) -> TurnObservation:
         if others:
             raise RequestError(f"reset takes seed, episode_id, kind and instance_id, not {min(others)}.")
-        if kind not in tuple(KINDS):
-            raise RequestError(f"kind must be one of {', '.join(KINDS)}.")
+        if kind not in tuple(EPISODES):
+            raise RequestError(f"kind must be one of {', '.join(EPISODES)}.")
         if not (isinstance(seed, int | None) and isinstance(instance_id, str | None)):
             raise RequestError("seed must be a whole number, and instance_id a string.")
         self._state = State(episode_id=episode_id or uuid4().hex)
         self.close()
         with self._working():
-            episode = KINDS[kind](self._factory, instance_id, random.Random(seed))
+            episode = EPISODES[kind](self._factory, instance_id, random.Random(seed))
             return self._observe(episode, episode.start())
 
     def step(self, action: ReplyAction, timeout_s: float | None = None, **_: Any) -> TurnObservation:
