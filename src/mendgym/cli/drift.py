@@ -99,11 +99,8 @@ def _inject(options: argparse.Namespace) -> int:
     if isinstance(result, Invalid):
         display.stderr.print(display.plain(f"{result.reason}: {result.detail}"))
         return 1
-    display.stdout.print(
-        display.plain(
-            f"{result.statement}\n\n{Failure.of(result).evidence.text}\n\n{result.gold or 'There is no repair.'}"
-        )
-    )
+    parts = result.statement, Failure.of(result).evidence.text, result.gold or "There is no repair."
+    display.stdout.print(display.plain("\n\n".join(parts)))
     if options.output:
         with whole_rows(flags.output_path(options, options.script), options.if_exists) as write:
             write(task_to_row(result))

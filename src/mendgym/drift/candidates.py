@@ -47,9 +47,8 @@ def seeded_candidates(lab: Lab, scripts: Mapping[str, str], seed: int) -> Iterat
 
 def _single(lab: Lab, scripts: Mapping[str, str], singles: Iterator[tuple[str, Proposal]]) -> Iterator[Candidate]:
     for name, proposal in singles:
-        yield Candidate(
-            lab.id_of(name, scripts[name], [proposal]), partial(_made, lab, name, scripts[name], [proposal])
-        )
+        script = scripts[name]
+        yield Candidate(lab.id_of(name, script, [proposal]), partial(_made, lab, name, script, [proposal]))
 
 
 def _made(lab: Lab, name: str, script: str, proposals: Sequence[Proposal]) -> Task | Skip:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.drift.corpus import REAL, Pair
-from mendgym.kinds.script.fingerprint import TrainingRun, differences
+from mendgym.kinds.script.fingerprint import differences
 from mendgym.kinds.script.probe import Probe
 from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.python.uv import run_uv
@@ -28,11 +28,8 @@ def install_old_stack(pins: Path = OLD_STACK) -> str:
         wanted = "--no-deps", "--no-build", "--compile-bytecode", "--requirement", str(pins.absolute())
         run_uv(build, "pip", "install", "--python", sys.executable, "--target", str(folder / "site-packages"), *wanted)
 
-    return str(built("environments", f"stack-{_digest(pins)}", "the old libraries", install) / "site-packages")
-
-
-def _digest(pins: Path) -> str:
-    return hashlib.sha256(pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
+    digest = hashlib.sha256(pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
+    return str(built("environments", f"stack-{digest}", "the old libraries", install) / "site-packages")
 
 
 def certify(pair: Pair, old_probe: Probe, probe: Probe, *, approximate: bool = False) -> Certificate:
@@ -40,16 +37,12 @@ def certify(pair: Pair, old_probe: Probe, probe: Probe, *, approximate: bool = F
     then, now, fixed = old_probe.run(pair.old), probe.run(pair.old), [probe.run(script) for script in pair.fixed]
     for label, run in (("the old script on the old stack", then), *(("a fixed script", run) for run in fixed)):
         if run.failure or not run.steps:
-            return Certificate(pair.name, "", f"{label} does not train: {_last_line(run)}")
+            return Certificate(pair.name, "", f"{label} does not train: {run.error or 'it takes no optimizer step'}")
     if not now.failure and not all(any(differences(now, run)) for run in fixed):
         return Certificate(pair.name, "", "the old script already trains like the fixed one")
     gap = next(differences(fixed[0], then, outputs=False), "")
     if gap and not (approximate and len(fixed[0].steps) == len(then.steps)):
         return Certificate(pair.name, "", f"the fixed script does not restore the old training: {gap}")
-    note = _last_line(now) if now.failure else next(differences(now, fixed[0]))
+    note = now.error or next(differences(now, fixed[0]))
     kind = "loud" if now.failure else "silent"
     return Certificate(pair.name, kind, f"{note} (restored only roughly)" if gap else note)
-
-
-def _last_line(run: TrainingRun) -> str:
-    return run.error or "it takes no optimizer step"

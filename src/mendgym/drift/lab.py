@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import SUFFIX, primitives
-from mendgym.drift.proposal import NOT_PYTHON, Invalid, Proposal, parse_proposals
+from mendgym.drift.proposal import NOT_PYTHON, Invalid, InvalidError, Proposal, parse_proposals
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.formats.digests import drift_task_id
@@ -23,10 +22,10 @@ from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.kinds.script.probe import Probe
 from mendgym.kinds.script.staging import BARE, SCRIPT
+from mendgym.kinds.script.swaps import token_edits
 from mendgym.kinds.script.users import STEPS, project_of
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
-from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import Limits
 from mendgym.task import Task
@@ -82,18 +81,17 @@ class Lab:
     def inject(self, script: str, reply: str, *, category: str = "", name: str = "script") -> Task | Invalid:
         """Break a working script as a generator's reply proposes. Raises `DataError` if the script itself is unfit."""
         subject = self.require_fit(script, name)
-        proposals = parse_proposals(reply, self.changes)
-        if isinstance(proposals, Invalid):
-            return proposals
-        used = [primitives()[proposal.primitive_type] for proposal in proposals]
-        if category and (other := next((one for one in used if one.category != category), None)):
-            return Invalid("off_category", f"{other.name} is {other.category}, and {category} was asked for.")
-        for proposal in proposals if len(proposals) > 1 else ():
-            if isinstance(alone := self._breakage(subject, [proposal]), Invalid):
-                return alone
-        made = self._breakage(subject, proposals)
-        if isinstance(made, Invalid):
-            return made
+        try:
+            proposals = parse_proposals(reply, self.changes)
+            used = [primitives()[proposal.primitive_type] for proposal in proposals]
+            if category and (other := next((one for one in used if one.category != category), None)):
+                return Invalid("off_category", f"{other.name} is {other.category}, and {category} was asked for.")
+            if len(proposals) > 1:  # each must also hold alone
+                for proposal in proposals:
+                    self._breakage(subject, [proposal])
+            made = self._breakage(subject, proposals)
+        except InvalidError as error:
+            return error.invalid
         extra = {
             "category": used[0].category,
             "primitive": used[0].name,
@@ -117,8 +115,11 @@ class Lab:
         """The same for proposals that come to the same."""
         if self.side == "script":
             return drift_task_id(name, self.broken(script, *proposals))
-        releases = (release_for(self._subject(script).usage, proposal) for proposal in proposals)
-        return drift_task_id(name, script, [one if isinstance(one, Invalid) else one.texts for one in releases])
+        usage = self._subject(script).usage
+        try:
+            return drift_task_id(name, script, [release_for(usage, proposal).texts for proposal in proposals])
+        except InvalidError as error:  # a rejected proposal is listed under an id too
+            return drift_task_id(name, script, [error.invalid])
 
     def broken(self, script: str, *proposals: Proposal) -> str:
         """The edited script, without running it."""
@@ -153,15 +154,15 @@ class Lab:
         project = self._projects.get(set_up_as or script, BARE)
         return self._subjects.get((script, project), make, lambda subject: not subject.fault)
 
-    def _breakage(self, subject: Subject, proposals: Sequence[Proposal]) -> Breakage | Invalid:
+    def _breakage(self, subject: Subject, proposals: Sequence[Proposal]) -> Breakage:
         if self.side == "library":
             return subject.released(proposals)
         try:
             stages = [self.broken(subject.script, *proposals[:count]) for count in range(1, len(proposals) + 1)]
-        except ValueError:
-            return NOT_PYTHON
+        except ValueError as error:
+            raise InvalidError(*NOT_PYTHON) from error
         if len(set(stages)) < len(stages):
-            return Invalid("no_change", "One change leaves nothing for another to act on.")
+            raise InvalidError("no_change", "One change leaves nothing for another to act on.")
         return subject.edited(stages[-1], proposals[0] if len(proposals) == 1 else None)
 
     def _task(self, task_id: str, name: str, made: Breakage, project: Project, extra: dict[str, Any]) -> Task:
@@ -181,8 +182,6 @@ class Lab:
 
 def _edit_of(made: Breakage) -> str:
     """The same for every spelling of one change, on whichever script."""
-    old, new = (
-        re.findall(r"\w+|\S", ast.unparse(ast.parse(text.lstrip("\ufeff")))) for text in (made.broken, made.fixed)
-    )
-    edits = {f"{' '.join(old[i:j])} > {' '.join(new[k:m])}" for i, j, k, m in changed_blocks(old, new)}
+    broken, fixed = (ast.parse(text.lstrip("\ufeff")) for text in (made.broken, made.fixed))
+    edits = {f"{' '.join(old)} > {' '.join(new)}" for old, new in token_edits(broken, fixed)}
     return "; ".join(sorted(edits)) or made.evidence.wrong

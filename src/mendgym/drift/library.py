@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from mendgym.drift.parameters import value_code
 from mendgym.drift.primitives import EDITS, result_accesses, steps_of, tokenizer_calls
-from mendgym.drift.proposal import NO_MATCH, Invalid, Proposal
+from mendgym.drift.proposal import NO_MATCH, InvalidError, Proposal
 from mendgym.drift.syntax import Edit, Script, callee
 
 Calls = Mapping[str, Any]  # what guest/mendgym_calls.py found
 Change = dict[str, Any]  # what guest/mendgym_release.py carries out
+Edits = tuple[Edit, ...]
 
 _MAKE_DATA = re.compile(r"from_(dict|list|pandas|generator|csv|json|parquet)|load_dataset|load_from_disk")
 _OPPOSITES = {"on": "off", "yes": "no", "enabled": "disabled", "always": "never"}
@@ -21,7 +22,7 @@ _OPPOSITES |= {no: yes for yes, no in _OPPOSITES.items()}
 
 class Release(NamedTuple):
     changes: tuple[Change, ...]
-    edits: tuple[Edit, ...]
+    edits: Edits
     """They adapt the script. Without any, there is no way to."""
 
     @property
@@ -32,11 +33,6 @@ class Release(NamedTuple):
     def joined(cls, parts: Sequence["Release"]) -> "Release":
         edits = tuple(edit for part in parts for edit in part.edits) if all(part.edits for part in parts) else ()
         return cls(tuple(change for part in parts for change in part.changes), edits)
-
-
-class UnfitError(Exception):
-    def __init__(self, reason: str, detail: str) -> None:
-        self.invalid = Invalid(reason, detail)
 
 
 class Usage:
@@ -52,16 +48,16 @@ class Usage:
     def to_libraries(self, calls: Iterable[ast.Call]) -> list[ast.Call]:
         found = list(calls)
         if not found:
-            raise UnfitError(*NO_MATCH)
+            raise InvalidError(*NO_MATCH)
         if not any(map(self.about, found)):
-            raise UnfitError("implausible", f"{callee(found[0])} is no library's, so no release could change it.")
+            raise InvalidError("implausible", f"{callee(found[0])} is no library's, so no release could change it.")
         return [call for call in found if self.about(call)]
 
     def renamable(self, calls: Iterable[ast.Call], name: str) -> list[ast.Call]:
         """As `to_libraries`, if the name too is a library's."""
         found = self.to_libraries(calls)
         if any(self.about(call)["kind"] == "object" for call in found):
-            raise UnfitError("implausible", f"{name} is the script's own variable.")
+            raise InvalidError("implausible", f"{name} is the script's own variable.")
         return found
 
     def place(self, call: ast.Call, *, of_its_name: bool = False) -> Change:
@@ -79,24 +75,19 @@ class Usage:
                 if (alias.asname or alias.name.partition(".")[0]) == first:
                     home = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
                     return (home if alias.asname or isinstance(node, ast.ImportFrom) else first) + dot + rest
-        raise UnfitError("implausible", f"{first} is not imported from a library.")
+        raise InvalidError("implausible", f"{first} is not imported from a library.")
 
 
-def release_for(usage: Usage, proposal: Proposal) -> Release | Invalid:
+def release_for(usage: Usage, proposal: Proposal) -> Release:
+    """Raises `InvalidError` if no release could make the change, or if it would not touch the script."""
     if proposal.primitive_type not in _SIDES:
-        return Invalid("malformed", f"{proposal.primitive_type} has no library side.")
+        raise InvalidError("malformed", f"{proposal.primitive_type} has no library side.")
     edits = tuple(EDITS[proposal.primitive_type](usage.script, **proposal.params))
-    try:
-        release = _SIDES[proposal.primitive_type](usage, edits, **proposal.params)
-    except UnfitError as error:
-        return error.invalid
+    release = _SIDES[proposal.primitive_type](usage, edits, **proposal.params)
     is_removal = any(change.get("to") == "" for change in release.changes)
     if not release.changes or (not is_removal and usage.script.is_same(usage.script.edited(release.edits))):
-        return NO_MATCH
+        raise InvalidError(*NO_MATCH)
     return release
-
-
-Edits = tuple[Edit, ...]
 
 
 def _rename(usage: Usage, edits: Edits, old_name: str, new_name: str) -> Release:
@@ -128,7 +119,8 @@ def _argument(usage: Usage, calls: Iterable[ast.Call], old: str, new: str, value
 def _respelled(was: ast.expr, now: ast.expr, choices: Sequence[str]) -> Change:
     old, new = (node.value if isinstance(node, ast.Constant) else None for node in (was, now))
     if not (isinstance(old, str | bool) and isinstance(new, str | bool)):
-        raise UnfitError("implausible", "A release may spell a word or a switch anew, but not a number or a variable.")
+        detail = "A release may spell a word or a switch anew, but not a number or a variable."
+        raise InvalidError("implausible", detail)
     others = [choice for choice in choices if choice != old] or filter(None, [_OPPOSITES.get(str(new))])
     allowed = {new, not new} if isinstance(new, bool) else {new, *others}
     return {"values": [repr(old), repr(new)], "allowed": sorted(map(repr, allowed))}
@@ -148,7 +140,7 @@ def _field(usage: Usage, edits: Edits, config_class: str, field_name: str, new_v
         return Release(_argument(usage, calls, field_name, field_name, new_value), edits)
     old, new = usage.about(calls[0])["defaults"].get(field_name), value_code(new_value, usage.script)
     if not old or not new_value or not isinstance(ast.parse(new, mode="eval").body, ast.Constant | ast.UnaryOp):
-        raise UnfitError("no_change", f"{config_class} has no plain default for {field_name} that could become that.")
+        raise InvalidError("no_change", f"{config_class} has no plain default for {field_name} that could become that.")
     changes = ({"do": "default", "parameter": field_name, "old": old, "new": new, **usage.place(c)} for c in calls)
     pinned = EDITS["ModifyConfigField"](usage.script, config_class, field_name, old.replace("'", '"'))
     return Release(() if ast.literal_eval(old) == ast.literal_eval(new) else tuple(changes), tuple(pinned))
@@ -156,9 +148,8 @@ def _field(usage: Usage, edits: Edits, config_class: str, field_name: str, new_v
 
 def _column(usage: Usage, edits: Edits, old_column: str, new_column: str) -> Release:
     calls = usage.to_libraries([call for call in usage.script.calls() if _MAKE_DATA.fullmatch(callee(call))])
-    return Release(
-        tuple({"do": "column", "old": old_column, "new": new_column, **usage.place(c)} for c in calls), edits
-    )
+    changes = ({"do": "column", "old": old_column, "new": new_column, **usage.place(call)} for call in calls)
+    return Release(tuple(changes), edits)
 
 
 def _tokenizing(usage: Usage, edits: Edits, old_kwarg: str, old_value: str, new_kwarg: str, new_value: str) -> Release:
@@ -189,7 +180,7 @@ def _result(usage: Usage, edits: Edits, function_name: str, old_access: str, new
     calls = usage.to_libraries([call for call in usage.script.calls(function_name) if call in read])
     old, new = steps_of(old_access), steps_of(new_access)
     if not (old and new):
-        raise UnfitError("malformed", "Both accesses need at least one step.")
+        raise InvalidError("malformed", "Both accesses need at least one step.")
     return Release(tuple({"do": "result", "old": old, "new": new, **usage.place(call)} for call in calls), edits)
 
 

@@ -22,6 +22,13 @@ class Invalid(NamedTuple):
     detail: str
 
 
+class InvalidError(Exception):
+    """A proposal has failed a check. `Lab.inject` returns the reason to its caller."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.invalid = Invalid(reason, detail)
+
+
 NO_MATCH = Invalid("no_change", "Nothing in the script matches the parameters.")
 NOT_PYTHON = Invalid("malformed", "The edited script is not valid Python, which no library release could cause.")
 
@@ -39,36 +46,35 @@ class Proposal:
 
 
 def parse_proposal(reply: str) -> Proposal | Invalid:
-    found = parse_proposals(reply, 1)
-    return found if isinstance(found, Invalid) else found[0]
+    try:
+        return parse_proposals(reply, 1)[0]
+    except InvalidError as error:
+        return error.invalid
 
 
-def parse_proposals(reply: str, most: int) -> list[Proposal] | Invalid:
-    """The JSON objects in a reply's answer, each checked against its primitive."""
+def parse_proposals(reply: str, most: int) -> list[Proposal]:
+    """The JSON objects in a reply's answer. Raises `InvalidError` unless each fits its primitive."""
     try:
         objects = _objects(extract_answer(reply)[0][:_MAX_REPLY_CHARS])
     except PatchError as error:
-        return Invalid("malformed", str(error))
+        raise InvalidError("malformed", str(error)) from error
     if not 0 < len(objects) <= most:
         wanted = "one JSON object" if most == 1 else f"from 1 to {most} JSON objects"
-        return Invalid("malformed", f'Expected {wanted} with "primitive_type" and "params", found {len(objects)}.')
-    checked = [_checked(found) for found in objects]
-    invalid = next((one for one in checked if isinstance(one, Invalid)), None)
-    return invalid or [one for one in checked if isinstance(one, Proposal)]
+        raise InvalidError("malformed", f'Expected {wanted} with "primitive_type" and "params", found {len(objects)}.')
+    return [_checked(found) for found in objects]
 
 
-def _checked(found: dict[str, Any]) -> Proposal | Invalid:
-    name, params = found["primitive_type"], found.get("params")
-    if not isinstance(name, str) or name not in primitives():
-        return Invalid("malformed", f"Unknown primitive {clip(str(name))!r}. Choose from {', '.join(primitives())}.")
-    wanted = primitives()[name].parameters
+def _checked(found: dict[str, Any]) -> Proposal:
+    name, params, known = found["primitive_type"], found.get("params"), primitives()
+    if not isinstance(name, str) or name not in known:
+        raise InvalidError("malformed", f"Unknown primitive {clip(str(name))!r}. Choose from {', '.join(known)}.")
+    wanted = known[name].parameters
     if len(found) != 2 or not isinstance(params, dict) or params.keys() != wanted.keys():
-        return Invalid("malformed", f'{name} takes "params" with exactly these keys: {", ".join(wanted)}.')
+        raise InvalidError("malformed", f'{name} takes "params" with exactly these keys: {", ".join(wanted)}.')
     for key, kind in wanted.items():
         if not isinstance(params[key], str) or not KINDS[kind].accepts(params[key]):
-            return Invalid(
-                "malformed", f"{key} must be a string that holds {KINDS[kind].meaning}, not {clip(repr(params[key]))}."
-            )
+            detail = f"{key} must be a string that holds {KINDS[kind].meaning}, not {clip(repr(params[key]))}."
+            raise InvalidError("malformed", detail)
     return Proposal(name, {key: params[key] for key in wanted})
 
 

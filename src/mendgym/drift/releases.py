@@ -88,8 +88,7 @@ def _other_default(value: object, field: str, rng: random.Random) -> str:
         return ""
     if not value:
         return rng.choice(("1", "2") if "warmup" in field else ("0.05", "0.1", "0.2"))
-    return (
-        f"{value * (rng.choice((100, 1_000)) if value < 1e-4 else rng.choice((0.5, 0.75, 0.9))):.4g}"
-        if (isinstance(value, float))
-        else str(2 * value)
-    )
+    if isinstance(value, int):
+        return str(2 * value)
+    factor = rng.choice((100, 1_000) if value < 1e-4 else (0.5, 0.75, 0.9))
+    return f"{value * factor:.4g}"

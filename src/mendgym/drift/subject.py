@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from mendgym.drift.library import Release, UnfitError, Usage, release_for
-from mendgym.drift.proposal import NO_MATCH, NOT_PYTHON, Invalid, Proposal
+from mendgym.drift.library import Release, Usage, release_for
+from mendgym.drift.proposal import NO_MATCH, NOT_PYTHON, InvalidError, Proposal
 from mendgym.drift.recovery import undecidable
 from mendgym.drift.syntax import Script
 from mendgym.kinds.script.blame import remedy_for
@@ -71,56 +71,55 @@ class Subject:
                 return True
         return False
 
-    def edited(self, broken: str, proposal: Proposal | None) -> Breakage | Invalid:
-        """The script's side. Several changes come without a proposal, each having been checked alone."""
+    def edited(self, broken: str, proposal: Proposal | None) -> Breakage:
+        """Check an edit, or raise `InvalidError`. Several changes come with no proposal, as each was checked alone."""
         try:
             working, edited = Script(self.script), Script(broken)
-        except ValueError:
-            return NOT_PYTHON
+        except ValueError as error:
+            raise InvalidError(*NOT_PYTHON) from error
         if working.is_same(broken):
-            return NO_MATCH
+            raise InvalidError(*NO_MATCH)
         if tricks := script_violations(broken, [self.script]):
-            return Invalid("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
-        if proposal and (foreign := self._outside_the_libraries(proposal)):
-            return foreign
+            raise InvalidError("malformed", f"The edit is no drift: {tricks[0].replace('the repair', 'it')}.")
+        if proposal:
+            self._require_library_calls(proposal)
         run = self.run(broken)
         if not run.raised:
-            return Invalid("does_not_break", run.failure or "The script still runs to its end, so there is no trace.")
+            detail = run.failure or "The script still runs to its end, so there is no trace."
+            raise InvalidError("does_not_break", detail)
         if lost := proposal and undecidable(working, edited, proposal, run.error, run.evidence):
-            return Invalid("unrecoverable", f"Neither the script nor the trace gives back {lost}.")
+            raise InvalidError("unrecoverable", f"Neither the script nor the trace gives back {lost}.")
         return Breakage(broken, self.script, run.failure, run.evidence)
 
-    def released(self, proposals: Sequence[Proposal]) -> Breakage | Invalid:
-        """The library's side."""
-        parts = [release_for(self.usage, proposal) for proposal in proposals]
-        if invalid := next((part for part in parts if isinstance(part, Invalid)), None):
-            return invalid
-        release = Release.joined([part for part in parts if isinstance(part, Release)])
+    def released(self, proposals: Sequence[Proposal]) -> Breakage:
+        """Check a release with these changes, or raise `InvalidError`."""
+        release = Release.joined([release_for(self.usage, proposal) for proposal in proposals])
         fixed, before = self.usage.script.edited(release.edits), self.run(self.script)
         try:
             run = self.run(self.script, release.texts)
         except UnfitReleaseError as error:
-            return Invalid("implausible", str(error))
+            raise InvalidError("implausible", str(error)) from error
         if not run.raised and (run.failure or not any(differences(run, before, outputs=False, slack=_CLEARLY))):
-            return Invalid("does_not_break", run.failure or "The script trains as it did.")
+            raise InvalidError("does_not_break", run.failure or "The script trains as it did.")
         if script_violations(fixed, [self.script]):
-            return Invalid("malformed", "The repair that it calls for would count as cheating.")
+            raise InvalidError("malformed", "The repair that it calls for would count as cheating.")
         if release.edits and (fault := self._unlike(self.run(fixed, release.texts), before)):
-            return Invalid("unrecoverable", f"The script cannot simply follow that change: {fault}")
+            raise InvalidError("unrecoverable", f"The script cannot simply follow that change: {fault}")
         if not release.edits and not self._unlike(self.run(_without_line(self.script, run), release.texts), before):
-            return Invalid("does_not_break", "The script does as well without that call.")
+            raise InvalidError("does_not_break", "The script does as well without that call.")
         statement = run.failure or silent_statement(run, [before])
         shown = f"{statement}\n{run.evidence.text}"
-        if len(parts) == 1 and (unseen := [word for word in _words_needed(self.script, fixed) if word not in shown]):
-            return Invalid("unrecoverable", f"Neither the trace nor the library shows {unseen[0]}.")
+        unseen = [word for word in _words(fixed) - _words(self.script) if word not in shown]
+        if unseen and len(proposals) == 1:
+            raise InvalidError("unrecoverable", f"Neither the trace nor the library shows {unseen[0]}.")
         return Breakage(self.script, fixed, statement, run.evidence, release.texts)
 
     @staticmethod
     def _unlike(run: TrainingRun, before: TrainingRun) -> str:
         return run.error or next(differences(run, before), "")
 
-    def _outside_the_libraries(self, proposal: Proposal) -> Invalid | None:
-        """Python's own functions, and the script's, are the same after any release."""
+    def _require_library_calls(self, proposal: Proposal) -> None:
+        """Refuse a change to Python's own functions, or the script's, which are the same after any release."""
         script, params = self.usage.script, proposal.params
         name = params.get("old_name") or params.get("function_name") or params.get("config_class")
         if module := params.get("old_module"):
@@ -131,14 +130,10 @@ class Subject:
             calls = [call for call in script.calls() if ast.unparse(call.func).partition(".")[0] in names]
         else:
             calls = list(script.calls(name.removesuffix(".__init__"))) if name else []
-        try:
-            if calls and proposal.primitive_type == "RenameApiCall":
-                self.usage.renamable(calls, params["old_name"])
-            elif calls:
-                self.usage.to_libraries(calls)
-        except UnfitError as error:
-            return error.invalid
-        return None
+        if calls and proposal.primitive_type == "RenameApiCall":
+            self.usage.renamable(calls, params["old_name"])
+        elif calls:
+            self.usage.to_libraries(calls)
 
 
 def silent_statement(run: TrainingRun, references: Sequence[TrainingRun]) -> str:
@@ -152,10 +147,6 @@ def _without_line(script: str, run: TrainingRun) -> str:
     for _, number in run.frames[-1:]:
         lines[number - 1 : number] = [re.sub(r"\S.*", "pass", line) for line in lines[number - 1 : number]]
     return "\n".join(lines)
-
-
-def _words_needed(script: str, fixed: str) -> set[str]:
-    return _words(fixed) - _words(script)
 
 
 def _words(text: str) -> set[str]:

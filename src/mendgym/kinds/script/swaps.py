@@ -20,11 +20,11 @@ class Swap(NamedTuple):
 
 def swaps(broken: str, repaired: str, references: Sequence[str]) -> Iterator[Swap]:
     """Names that no reference has there, each in the place of one that the references drop too."""
-    trees = [parse_python(text) for text in (broken, repaired, *references)]
-    if not all(trees):
+    texts = broken, repaired, *references
+    parsed = [tree for text in texts if (tree := parse_python(text))]
+    if len(parsed) < len(texts):
         return
-    parsed = [tree for tree in trees if tree]
-    replaced = list(_replacements(*parsed[:2]))
+    replaced = [(old[0], new[0]) for old, new in token_edits(*parsed[:2]) if len(old) == len(new) == 1]
     had, has, *right = map(_keywords, parsed)
     gone = had.keys() - has.keys() - right[0].keys()
     for callee, name in has.keys() - set().union(had, *right):
@@ -55,11 +55,10 @@ def _attributes(tree: ast.Module) -> set[str]:
     return {node.attr for node in nodes if isinstance(node, ast.Attribute) and node not in used}
 
 
-def _replacements(old: ast.Module, new: ast.Module) -> Iterator[tuple[str, str]]:
+def token_edits(old: ast.Module, new: ast.Module) -> list[tuple[list[str], list[str]]]:
+    """Each run of tokens that differs between two programs, and what replaces it. Layout and comments do not count."""
     before, after = (_TOKEN.findall(ast.unparse(tree)) for tree in (old, new))
-    for i, j, k, m in changed_blocks(before, after):
-        if j - i == m - k == 1:
-            yield before[i], after[k]
+    return [(before[i:j], after[k:m]) for i, j, k, m in changed_blocks(before, after)]
 
 
 def _without(script: str, name: str) -> str:
