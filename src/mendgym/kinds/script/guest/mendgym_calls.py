@@ -8,6 +8,7 @@ import sys
 import typing
 from typing import Any, Dict, List, Optional
 
+import mendgym_lookups as look
 import mendgym_rewriting
 from mendgym_gates import is_library_file
 
@@ -47,10 +48,7 @@ def _described(callee: Any) -> Optional[Dict[str, Any]]:
         kind, owner = "function", module if _is_library(module) else ""
     if not owner:
         return None
-    try:
-        parameters = list(inspect.signature(callee).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
+    parameters = look.parameters(callee).values()
     defaults = {p.name: repr(p.default) for p in parameters if type(p.default) in (int, float, bool, str)}
     choices = {p.name: _choices(p.annotation) for p in parameters if _choices(p.annotation)}
     return {"kind": kind, "owner": owner, "defaults": defaults, "choices": choices}
@@ -67,7 +65,5 @@ def _is_library(module: str) -> bool:
 def _choices(annotation: Any) -> List[str]:
     if isinstance(annotation, enum.EnumMeta):
         return [str(member.value) for member in annotation]  # type: ignore[var-annotated]
-    if isinstance(annotation, str):
-        return []
     parts = typing.get_args(annotation)
     return [part for part in parts if isinstance(part, str)] + [found for part in parts for found in _choices(part)]

@@ -154,13 +154,13 @@ def _unknown_keyword(scene: Scene) -> Optional[Found]:
     for call in scene.calls(scene.here + scene.nodes):
         for keyword in call.keywords:
             callee = look.value_of(call.func, scene.names)
-            if keyword.arg in named and keyword.arg not in (look.parameters(callee) or {}):
+            if keyword.arg in named and keyword.arg not in look.parameters(callee):
                 return _other_keywords(scene, call, keyword, callee)
     return None
 
 
 def _other_keywords(scene: Scene, call: ast.Call, keyword: Any, callee: Any) -> Found:
-    found = look.parameters(callee) or {}
+    found = look.parameters(callee)
     given = {*list(found)[: len(call.args)], *(other.arg for other in call.keywords), "args", "kwargs"}
     value = keyword.value.value if isinstance(keyword.value, ast.Constant) else None
 
@@ -210,12 +210,14 @@ def _doubts(scene: Scene) -> Iterator[Found]:
     """What is amiss in any call, whether or not it has been reached."""
     for call in sorted(scene.calls(scene.nodes), key=lambda call: call.lineno):
         callee = look.value_of(call.func, scene.names)
-        found = look.parameters(callee) if callee is not look.UNKNOWN else None
-        for note in look.release_notes(callee) if found else ():
+        found = look.parameters(callee)
+        if not found:
+            continue
+        for note in look.release_notes(callee):
             if not any(f"`{keyword.arg}`" in note for keyword in call.keywords):
                 yield {"wrong": "", "nearest": [], "notes": [f"{_title(call)}: {note}"], "lines": list(_span(call))}
-        for keyword in (keyword for keyword in call.keywords if keyword.arg and found):
-            parameter, line = (found or {}).get(keyword.arg or ""), keyword.value.lineno
+        for keyword in (keyword for keyword in call.keywords if keyword.arg):
+            parameter, line = found.get(keyword.arg or ""), keyword.value.lineno
             if not parameter and not look.may_take(callee, str(keyword.arg)):
                 other = _other_keywords(scene, call, keyword, callee)
                 near = ", ".join(other["nearest"][:3])

@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 from types import ModuleType
-from typing import Any, Dict, Iterable, Iterator, List, Optional
+from typing import Any, Dict, Iterable, Iterator, List
 
 from mendgym_ranking import words
 
@@ -47,21 +47,18 @@ def fields(holder: Any) -> List[str]:
     return [name for name in found if isinstance(name, str)][:200] if isinstance(found, (list, tuple)) else []
 
 
-def parameters(callee: Any) -> Optional[Dict[str, inspect.Parameter]]:
+def parameters(callee: Any) -> Dict[str, inspect.Parameter]:
+    """Empty if it has no signature."""
     try:
         return dict(inspect.signature(callee).parameters)
     except (TypeError, ValueError):
-        return None
-
-
-def takes_any(found: Dict[str, inspect.Parameter]) -> bool:
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in found.values())
+        return {}
 
 
 def signature(name: str, callee: Any) -> str:
     """Without annotations. Empty if it would be too long to help."""
     shown = []
-    for parameter in (parameters(callee) or {}).values():
+    for parameter in parameters(callee).values():
         is_plain = type(parameter.default) in (int, float, bool, str, type(None))
         bare = parameter.replace(annotation=parameter.empty, default=parameter.default if is_plain else parameter.empty)
         shown.append(str(bare))
@@ -80,7 +77,7 @@ def fit_for_call(callee: Any, call: ast.Call, wrong: str) -> float:
         return -0.3
     except ValueError:
         return 0.0
-    named = len(keywords.keys() & (parameters(callee) or {}).keys()) / max(1, len(keywords))
+    named = len(keywords.keys() & parameters(callee).keys()) / max(1, len(keywords))
     summary = set(words((inspect.getdoc(callee) or "").partition("\n\n")[0]))
     return 0.4 * named + 0.15 * len(summary.intersection(words(wrong))) / max(1, len(words(wrong)))
 
@@ -105,7 +102,8 @@ def may_take(callee: Any, name: str) -> bool:
     if hasattr(callee, "attribute_map") or getattr(callee, "__name__", "").endswith("_pretrained"):
         return True
     is_described = inspect.isclass(callee) or re.search(rf"\b{name}\b", inspect.getdoc(callee) or name)
-    return takes_any(parameters(callee) or {}) and bool(is_described)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters(callee).values())
+    return takes_any and bool(is_described)
 
 
 def release_notes(value: Any) -> Iterator[str]:

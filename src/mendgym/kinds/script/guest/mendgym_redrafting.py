@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import io
 import re
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
@@ -29,7 +30,8 @@ def rename_global(lines: List[str], old: str, new: str, *, keeps_exports: bool) 
     pattern = rf"""(?:(?<=def )|(?<=import )|(?<= as )|(?<=["'])){old}\b""" if is_plain_word else rf"\b{old}\b"
     exports = _EXPORTS.search(text) if keeps_exports else None
     kept = range(*exports.span()) if exports else range(0)
-    lines[:] = _lines(re.sub(pattern, lambda word: old if word.start() in kept else new, text))
+    renamed = re.sub(pattern, lambda word: old if word.start() in kept else new, text)
+    lines[:] = io.StringIO(renamed).readlines()
 
 
 def stop_exporting(lines: List[str], name: str) -> None:
@@ -92,7 +94,3 @@ def _described(line: str, name: str, change: Dict[str, Any]) -> str:
     if change["do"] == "default":
         return re.sub(rf"^(\s*{name} \(.*defaults to )[^)]*", lambda found: found[1] + change["new"], line)
     return re.sub(rf"(?<=`){name}(?=`)|^(\s+){name}(?= \()", lambda found: (found[1] or "") + change["new"], line)
-
-
-def _lines(text: str) -> List[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)

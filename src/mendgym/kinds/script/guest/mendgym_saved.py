@@ -20,11 +20,7 @@ _SAMPLED_VALUES = 1 << 16
 
 
 def tensors_in(value: Any) -> "Iterator[Any]":
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_in(item)
+    return (tensor for _, tensor in _named("", value))
 
 
 def summary(tensors: List[Any]) -> List[float]:
