@@ -1,1 +1,1 @@
-"""GRPO self-play. Only `adapters`, `learner`, `prefixtree` and `trl_options` import torch."""
+"""GRPO self-play. `run.py` sets a run up, and only then imports the modules that need torch."""

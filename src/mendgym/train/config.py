@@ -135,8 +135,9 @@ class Config:
             raise ValueError("model.share_prefixes and trl.use_vllm are two ways to sample; choose one")
 
     @property
-    def roles(self) -> tuple[str, ...]:
-        return ("drift", "repair") if self.drift else ("repair",)
+    def roles(self) -> dict[str, RoleSettings]:
+        """The roles that are trained, with their settings."""
+        return {"drift": self.drift, "repair": self.repair} if self.drift else {"repair": self.repair}
 
 
 def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:

@@ -28,8 +28,7 @@ from trl import GRPOTrainer
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.patch.extract import continuing
-from mendgym.patch.text import as_unicode
-from mendgym.policy.model import user_prompt
+from mendgym.policy.model import in_unicode, user_prompt
 from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
@@ -132,7 +131,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
         self.state.global_step = self._globalstep_last_logged = saved["steps"]
 
     def _sample(self, role: str, prompts: Sequence[Prompt], n: int, seed: str | None) -> list[Rollout]:
-        settings = self._config.drift if role == "drift" and self._config.drift else self._config.repair
+        settings = self._config.roles[role]
         rows = [ids for ids in self._tokenize_prompts(self._own(prompts))[0] for _ in range(n)]
         torch.manual_seed(random.Random(f"{seed} {self.accelerator.process_index}").getrandbits(63))
         size = len(rows) if self.use_vllm else max(1, self._config.model.sample_batch // n) * n
@@ -220,8 +219,7 @@ class Learner(GRPOTrainer):  # type: ignore[misc]
             raise MendgymError(f"a bug in mendgym: the step for {role} would not train that adapter alone.")
 
     def _tokenize_prompts(self, prompts: list[Prompt]) -> Any:
-        clean = [[{**m, "content": as_unicode(m["content"])} for m in p] for p in prompts]
-        tokens, *others = super()._tokenize_prompts(clean)
+        tokens, *others = super()._tokenize_prompts([in_unicode(prompt) for prompt in prompts])
         template = Template(self.processing_class, self.chat_template_kwargs)
         for at, prompt in enumerate(prompts):
             if isinstance(prompt, ToolPrompt):
@@ -265,7 +263,7 @@ def leave_process_group() -> None:
 
 
 def _replies_at_once(config: Config, processes: int) -> int:
-    a_round = max(role.groups * role.group_size for role in (config.repair, config.drift) if role)
+    a_round = max(role.groups * role.group_size for role in config.roles.values())
     return max(config.model.sample_batch, math.ceil(a_round / processes))
 
 

@@ -57,16 +57,14 @@ class Loop:
         config, arena = self.game.config, self.game.arena
         arena.seconds.clear()
         played, number = self.game.play(), self.game.state.round
+        tested = arena.grader.settings.run
         metrics: Metrics = {}
         for role, groups in played.items():
             for group in groups:
                 self.log.write_group(number, role, "training", group)
             self._require_scores(groups)
         for role, groups in played.items():
-            settings = config.drift if role == "drift" and config.drift else config.repair
-            figures = (
-                drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=arena.grader.settings.run)
-            )
+            figures = drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=tested)
             metrics |= prefixed(role, figures)
             # Only the step sees gold patches. The log, the figures and the generator's pay go by the model's replies.
             lessons = self.game.with_gold(groups) if role == "repair" and config.repair.gold_when_stuck else groups
@@ -75,7 +73,7 @@ class Loop:
                 if config.shuffle_rewards:
                     taught = shuffled(taught, f"{config.seed} {number} {role}")
                 with arena.timing("updating"):
-                    yield Update(role, taught, settings.learning_rate)
+                    yield Update(role, taught, config.roles[role].learning_rate)
                 metrics |= prefixed(role, self.learner.last_step)
         self._record("round", metrics | prefixed("seconds", arena.seconds))
         for message in warnings(self.log.history):

@@ -63,7 +63,7 @@ def trl_options(config: Config, folder: Path) -> Any:
             per_device_train_batch_size=_PLACEHOLDER,
             num_generations=_PLACEHOLDER,
             gradient_accumulation_steps=1,
-            max_completion_length=max(role.reply_tokens for role in (config.repair, config.drift) if role),
+            max_completion_length=max(role.reply_tokens for role in config.roles.values()),
             lr_scheduler_type="constant",
             logging_steps=1,
             save_strategy="no",

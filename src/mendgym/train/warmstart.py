@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from mendgym.drift.origin import Origin
 from mendgym.drift.proposal import Proposal, parse_proposal
@@ -31,18 +32,14 @@ def examples(
                 brief = drift_prompter.brief(task.repo, proposal)
                 yield Example(user_prompt(brief.prompt), drift_prompter.answer(proposal))
 
-    found = {}
-    for role, make, wanted in (
-        ("repair", repairs, config.warm_start.repair),
-        ("drift", proposals, config.warm_start.drift),
-    ):
+    settings, found = config.warm_start, {}
+    for role, make, wanted in (("repair", repairs, settings.repair), ("drift", proposals, settings.drift)):
         order = random.Random(f"{config.seed} {role} examples").sample(range(len(data.tasks)), len(data.tasks))
-        made = make(data.tasks[at] for at in order)
-        found[role] = [example for _, example in zip(range(wanted), made, strict=False)]
+        found[role] = list(islice(make(data.tasks[at] for at in order), wanted))
         if len(found[role]) < wanted:
             raise DataError(f"warm_start.{role} asks for {wanted} examples, and the tasks give {len(found[role])}.")
-    for path in config.warm_start.episodes:
-        for role, example in read_examples(path, config.roles, template):
+    for path in settings.episodes:
+        for role, example in read_examples(path, list(config.roles), template):
             found[role].append(example)
     return found
 
