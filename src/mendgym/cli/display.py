@@ -34,7 +34,7 @@ _TERMS = {
     "content": "how much of the gold's change is there (from edit and result)",
     "edit": "overlap of the tokens put in and taken out",
     "result": "share of the gold's new lines that the new lines hold, in order",
-    "novelty": "1 with a third of what is new in the gold, as against retyped from nearby",
+    "novelty": "1 with a quarter of what is new in the gold, as against retyped from nearby",
     "logic": "below 1 for a gold line with another operator, negation, constant or order",
     "sound": "far below 1 if the patch cannot run, or deletes code that may be in use",
     "best_match": "the best similarity to any patch that is known to pass",
