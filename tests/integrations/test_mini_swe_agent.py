@@ -28,3 +28,19 @@ def test_the_example_with_a_scripted_model(apart, bubblewrap, tmp_path):
     assert "cat /testbed" in run["messages"][3]["content"]
     assert "stopped after 2 seconds" in run["messages"][5]["content"]
     assert run["info"]["exit_status"] == "Submitted"
+
+
+WITHOUT_TESTS = """
+import mendgym
+from mendgym.integrations.mini_swe_agent import Environment
+env = Environment(next(mendgym.load_tasks("examples/tasks.jsonl")), {"run": False})
+env.execute({"command": %r})
+print(env.grade().outcome)
+"""
+
+
+def test_the_second_argument_holds_the_rewards_settings(apart, bubblewrap, tmp_path):
+    env = os.environ | {"MSWEA_SILENT_STARTUP": "1", "MSWEA_GLOBAL_CONFIG_DIR": str(tmp_path)}
+    command = [apart("mini-swe-agent"), "-c", WITHOUT_TESTS % FIX]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, env=env)
+    assert done.stdout == "scored\n", done.stderr

@@ -91,7 +91,7 @@ def test_mine_takes_the_statement_from_an_issue_linked_on_a_later_page(server, t
     refused = mendgym(*arguments, env={"GITHUB_API_URL": server.url, "GITHUB_TOKEN": "wr0ng"}, status=2)
     assert "401" in refused.stderr
     assert "wr0ng" not in refused.stderr
-    mendgym(*arguments, env={"GITHUB_API_URL": server.url, "GITHUB_TOKEN": "t0ken"})
+    mendgym(*arguments, env={"GITHUB_API_URL": server.url, "GITHUB_TOKEN": "", "GH_TOKEN": "t0ken"})
     (row,) = read_rows(tmp_path / "t.jsonl")
     assert (row["problem_statement"], row["issue_numbers"], row["statement_source"]) == (
         "It crashes\n\nOn start.",
