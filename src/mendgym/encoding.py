@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from mendgym.errors import DataError
@@ -18,6 +19,16 @@ def encode(text: str) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         return b"".join(c.encode("utf-8", "surrogateescape" if "\udc80" <= c <= "\udcff" else "replace") for c in text)
+
+
+def with_edits(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Replace spans, each given as its start and end in bytes and its new text. Of overlaps, the later stays."""
+    data = encode(text)
+    limit = len(data)
+    for start, end, new in sorted(edits, reverse=True):
+        if end <= limit:
+            data, limit = data[:start] + encode(new) + data[end:], start
+    return decode(data)
 
 
 def saved_text(file: io.BufferedReader, newline: str | None = None) -> io.TextIOWrapper:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from mendgym.encoding import decode, encode
+from mendgym.encoding import decode, encode, with_edits
 from mendgym.kinds.script.guard import imported_names
 from mendgym.similarity.syntax import parse_python
 
@@ -35,11 +35,7 @@ class Script:
 
     def edited(self, edits: Iterable[Edit]) -> str:
         """Of edits that overlap, the later one in the file is kept."""
-        data, limit = self.data, len(self.data)
-        for start, end, text in sorted(set(edits), reverse=True):
-            if end <= limit:
-                data, limit = data[:start] + encode(text) + data[end:], start
-        return decode(data)
+        return with_edits(self.source, set(edits))
 
     def is_same(self, other: str) -> bool:
         """Whether the other text is the same program, however it is spelled."""

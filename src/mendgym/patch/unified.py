@@ -223,7 +223,7 @@ def _read_body(cursor: Cursor, body: _Body, path: str) -> None:
             body.bare_blanks += 1
         elif sign in " +" or (sign == "-" and not _starts_file(cursor, body)):
             body.add(sign, line[1:])
-        elif cursor.at < context_until or (context_until := _unmarked_context_until(cursor, body)):
+        elif cursor.at < context_until or (context_until := _unmarked_context_until(cursor)):
             cursor.repairs.append(Repair("context_marker", path, "a context line lacks its leading space"))
             body.add(" ", line)
         else:
@@ -298,7 +298,7 @@ def _only_prose_follows(cursor: Cursor) -> bool:
     return not signed or ((not cursor.fence or signed == ["-- "]) and all(map(_BULLET.fullmatch, signed)))
 
 
-def _unmarked_context_until(cursor: Cursor, body: _Body) -> int:
+def _unmarked_context_until(cursor: Cursor) -> int:
     """If the unmarked line here is context that lost its space, the index where that reading stops; else 0."""
     rest = _rest_of_section(cursor)
     if not rest or cursor.strict:

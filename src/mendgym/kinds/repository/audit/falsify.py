@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mendgym.encoding import decode, encode
+from mendgym.encoding import with_edits
 from mendgym.filekinds import is_source
 from mendgym.kinds.repository.audit.assertions import assertions_in
 from mendgym.kinds.repository.audit.doctests import falsified_doctests
@@ -49,7 +49,7 @@ def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[Suite]
                 edits[path] += found.edits
         if edits or (doctests != suite.doctests and not attempt):
             unedited = (file for file in suite.tests if file.path not in edits)
-            edited = (_edited(files[path], edits[path]) for path in edits)
+            edited = (files[path]._replace(text=with_edits(files[path].text or "", edits[path])) for path in edits)
             yield replace(suite, tests=(*unedited, *edited), doctests=doctests)
 
 
@@ -73,12 +73,3 @@ def _rank(found: Assertion, failing: set[int], new: set[int]) -> tuple[int, ...]
     is_before_failure = found.lines.stop <= first_failure
     is_failure = first_failure in found.lines
     return is_before_failure, not is_failure, new.isdisjoint(found.lines), not found.changes_value, found.lines.start
-
-
-def _edited(file: File, edits: list[Edit]) -> File:
-    data = encode(file.text or "")
-    limit = len(data)
-    for start, end, text in sorted(edits, reverse=True):
-        if end <= limit:
-            data, limit = data[:start] + encode(text) + data[end:], start
-    return file._replace(text=decode(data))
