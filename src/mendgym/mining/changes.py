@@ -52,18 +52,13 @@ class Split(NamedTuple):
     base_files: dict[str, str]
 
 
-class _File(NamedTuple):
-    content: str
-    text: Text
-
-
 class Splitter:
     def __init__(self, clone: str, objects: Objects, bounds: Bounds) -> None:
         self._clone = clone
         self._objects = objects
         self._bounds = bounds
         # Walking back in time, one commit's old file is the next one's new file.
-        self._file = lru_cache(maxsize=64)(self._read)
+        self._text = lru_cache(maxsize=64)(self._read)
 
     def split(self, commit: Commit, *, needs_tests: bool) -> Split | Skip:
         entries = commit.entries
@@ -98,7 +93,9 @@ class Splitter:
             return Skip("needs a generated or ignored file")
         parts = [*map(split_change, fix)]
         fix, inline = [code for code, _ in parts if code], [changed for _, changed in parts if changed]
-        if skip := Skip("no source change") if inline and not fix else self._reason_to_skip(fix):
+        if not fix:
+            return Skip("no source change" if inline else "generated files")
+        if skip := self._reason_to_skip(fix):
             return skip
         if needs_tests and not (writes_tests or inline):
             return Skip("no test change")
@@ -111,8 +108,8 @@ class Splitter:
         if kind_of(entry.path) is not Kind.TEST or not may_be_source(entry.path):
             return kind_of(entry.path)
         name, blob = (commit.parents[0], entry.old_blob) if entry.new_mode == _ABSENT else (commit.id, entry.new_blob)
-        file = self._file(blob)
-        return kind_in(CommitTree(self._clone, name, {entry.path: file.content if file else ""}), entry.path)
+        text = self._text(blob) or EMPTY
+        return kind_in(CommitTree(self._clone, name, {entry.path: text.joined}), entry.path)
 
     def _is_binary(self, entry: Entry) -> bool:
         sides = (entry.old_mode, entry.old_blob), (entry.new_mode, entry.new_blob)
@@ -132,8 +129,7 @@ class Splitter:
         return [entry for entry in others if entry.path in paths]
 
     def _new_text(self, entry: Entry) -> str:
-        file = self._file(entry.new_blob) if entry.new_mode.startswith("100") else None
-        return file.content if file else ""
+        return (self._side(entry.new_mode, entry.new_blob) or EMPTY).joined
 
     def _with_lfs_contents(self, change: FileChange) -> FileChange:
         """For a text file in Git LFS, the change to its contents: no model could write the change to its pointer."""
@@ -148,8 +144,6 @@ class Splitter:
         return replace(change, before=sides[0], after=sides[1])
 
     def _reason_to_skip(self, fix: list[FileChange]) -> Skip | None:
-        if not fix:
-            return Skip("generated files")
         lines = [line for change in fix for line in change.changed_lines]
         if len(lines) > self._bounds.max_lines:
             return Skip("huge change")
@@ -158,21 +152,24 @@ class Splitter:
         return Skip("version bump") if all(_VERSION_LINE.match(line) for line in lines) else None
 
     def _change(self, entry: Entry) -> FileChange | None:
-        sides = []
-        for mode, blob in ((entry.old_mode, entry.old_blob), (entry.new_mode, entry.new_blob)):
-            file = _File("", EMPTY) if mode == _ABSENT else self._file(blob) if mode.startswith("100") else None
-            if file is None:
-                return None
-            sides.append((None, file.text, REGULAR) if mode == _ABSENT else (entry.path, file.text, mode))
-        (source, before, old_mode), (target, after, new_mode) = sides
-        return FileChange(source, target, before, after, old_mode, new_mode if target else old_mode)
+        before, after = self._side(entry.old_mode, entry.old_blob), self._side(entry.new_mode, entry.new_blob)
+        if before is None or after is None:
+            return None
+        source, old_mode = (None, REGULAR) if entry.old_mode == _ABSENT else (entry.path, entry.old_mode)
+        target, new_mode = (None, old_mode) if entry.new_mode == _ABSENT else (entry.path, entry.new_mode)
+        return FileChange(source, target, before, after, old_mode, new_mode)
 
-    def _read(self, blob: str) -> _File | None:
+    def _side(self, mode: str, blob: str) -> Text | None:
+        """A file before or after a commit. None if it is binary, linked or very large."""
+        if mode == _ABSENT:
+            return EMPTY
+        return self._text(blob) if mode.startswith("100") else None
+
+    def _read(self, blob: str) -> Text | None:
         data = self._objects.read(blob)
         if len(data) > _MAX_FILE_BYTES or b"\0" in data:
             return None
-        content = decode(data)
-        return _File(content, Text.split(content))
+        return Text.split(decode(data))
 
 
 def _needs(fix: list[FileChange], path: str) -> bool:

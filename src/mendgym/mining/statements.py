@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from mendgym.errors import DataError
 from mendgym.filekinds import is_source
 from mendgym.languages import syntax_of
 from mendgym.mining.changes import leaks_fix
 from mendgym.similarity.lexer import STRING, lex
 from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
-from mendgym.trees.git import git
+from mendgym.trees.git import git, grep
 
 _DEFINES = re.compile(
     r"\b(?:def|class|fn|func(?: \([^)]*\))?|function\*?|struct|enum|trait|type|interface"
@@ -97,10 +95,8 @@ def _new_names(fix: list[tuple[str, str]], tests: str) -> Iterator[tuple[str, st
         signature = _signature(line) if is_header else ""
         for name in (name for groups in _DEFINES.findall(line) for name in groups if len(name) > 2):
             is_the_tests_own = re.search(rf"\b(def|let|const|var|func|fn|class) {name}\b|^\s*{name} :?= ", tests, re.M)
-            if (
-                re.search(rf"\.{name}\b|\b{name} ?[(=:,}}]|import .*\b{name}\b|['\"]{name}['\"]", tests)
-                and not is_the_tests_own
-            ):
+            is_used = re.search(rf"\.{name}\b|\b{name} ?[(=:,}}]|import .*\b{name}\b|['\"]{name}['\"]", tests)
+            if is_used and not is_the_tests_own:
                 shown = signature if _as_word(name).search(signature) else name
                 yield name, f"`{shown}`, in {path}"
         for name in _PARAMETER.findall(signature):
@@ -144,8 +140,7 @@ def _is_in_base(task: Task, text: str) -> bool:
         return True
     if task.clone:
         commit = git(task.clone, "rev-parse", "--verify", "--end-of-options", task.base_commit).decode().strip()
-        with suppress(DataError):  # git fails if there is none
-            return bool(git(task.clone, "grep", "-lIFw", "-e", text, commit))
+        return bool(grep(task.clone, "-lIFw", "-e", text, commit))
     return False
 
 

@@ -20,6 +20,9 @@ _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 1_000
 class FileTree(Mapping[str, str]):
     """Files that live in a folder or a commit, where there are also links, folders and modes to respect."""
 
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
     @abstractmethod
     def link_on(self, path: str) -> str | None:
         """The symbolic link or submodule that `path` is, or passes through."""

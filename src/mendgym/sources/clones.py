@@ -8,7 +8,7 @@ from pathlib import Path
 from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.sources.rows import Source
-from mendgym.trees.git import git
+from mendgym.trees.git import git, has_commit
 
 
 class Clones:
@@ -29,15 +29,11 @@ class Clones:
     def holding(self, repo: str, commit: str) -> str:
         """Raises `ValueError` if no clone has the commit."""
         name = repo.rpartition("/")[2].lower()
-        for clone in sorted(
-            self._clones, key=lambda path: (path != self._last.get(repo), name not in str(path).lower())
-        ):
-            try:
-                git(clone, "cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}")
-            except DataError:
-                continue
-            self._last[repo] = clone
-            return str(clone)
+        last_used = self._last.get(repo)
+        for clone in sorted(self._clones, key=lambda path: (path != last_used, name not in str(path).lower())):
+            if has_commit(clone, commit):
+                self._last[repo] = clone
+                return str(clone)
         raise ValueError(
             f"no given clone holds commit {commit} of {repo or 'its repository'} (a shallow one may lack it)"
         )

@@ -65,6 +65,13 @@ def messages_in(value: Any) -> Any:
     return value
 
 
+def mapping(row: Mapping[str, Any], name: str) -> dict[str, Any]:
+    value = decoded(row, name) or {}
+    if not isinstance(value, dict):
+        raise ValueError(f"'{name}' must be an object")
+    return value
+
+
 def strings(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
     value = decoded(row, name) or []
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):

@@ -25,9 +25,8 @@ def reply_text(completion: Any, prompt: Any = None, column: str = "completion") 
 
 
 def _has_thought_apart(turn: Mapping[str, Any]) -> bool:
-    return any(turn.get(key) for key in ("reasoning_content", "reasoning", "thinking")) or any(
-        map(is_thought, _parts(turn))
-    )
+    has_own_key = any(turn.get(key) for key in ("reasoning_content", "reasoning", "thinking"))
+    return has_own_key or any(map(is_thought, _parts(turn)))
 
 
 def _parts(message: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -14,7 +14,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -116,7 +116,7 @@ def _csv_row(place: str, header: list[str], cells: list[str]) -> Row:
 
 def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
     lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-    head = [entry for _, entry in zip(range(2), lines, strict=False)]
+    head = list(islice(lines, 2))
     if not head:
         return
     rows = [_json_line(name, *entry) for entry in head]
@@ -153,11 +153,9 @@ def _is_wrapper(values: dict[str, Any]) -> bool:
     """Whether an object holds rows, keyed by id or in one list, rather than being a row."""
     if len(values) == 1 and isinstance(next(iter(values.values())), list):
         return True
-    return (
-        bool(values)
-        and "responses_create_params" not in values
-        and all(isinstance(value, dict) for value in values.values())
-    )
+    if not values or "responses_create_params" in values:  # a row of NeMo Gym's may hold nothing but objects
+        return False
+    return all(isinstance(value, dict) for value in values.values())
 
 
 def _document_rows(name: str, text: str) -> Iterator[Row]:

@@ -44,17 +44,13 @@ class Sketch(NamedTuple):
         # A tiny change says little, unless it is also to the same file.
         where = sorted({path.rpartition("/")[2] for path, _ in lines}) if len(runs) < _TELLING_RUNS else ""
         hashes = sorted({zlib.crc32(ascii((run, where)).encode()) for run in runs})
-        commits = {f"base {task.base_commit}" if task.base_commit else "", _fixing_commit(task)} - {""}
+        by_role = {"base": task.base_commit, "fix": task.extra.get("commit")}
+        commits = {f"{role} {commit}" for role, commit in by_role.items() if commit and isinstance(commit, str)}
         return cls(task.id, frozenset(commits), tuple(hashes[:_KEPT_HASHES]))
 
     def is_nearly(self, other: "Sketch") -> bool:
         either, both = sorted({*self.hashes, *other.hashes})[:_KEPT_HASHES], {*self.hashes} & {*other.hashes}
         return bool(either) and len(both.intersection(either)) >= NEARLY_IDENTICAL * len(either)
-
-
-def _fixing_commit(task: Task) -> str:
-    commit = task.extra.get("commit")
-    return f"fix {commit}" if isinstance(commit, str) and commit else ""
 
 
 class Known:

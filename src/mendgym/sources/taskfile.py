@@ -116,7 +116,9 @@ def with_clone(task: Task, clones: Clones) -> Task:
 
 def task_from_row(row: Mapping[str, Any]) -> Task:
     """Raises `ValueError` with the cause."""
-    row = _with_exact_text(respelled(row, _COLUMNS))
+    row = respelled(row, _COLUMNS)
+    # Parquet holds only UTF-8, so an export keeps the true values of columns with other bytes in `exact_text`.
+    row = row | columns.mapping(row, "exact_text")
     if TASK.has_stamped(row):
         row = TASK.upgrade(row)
     names = ", ".join(row)
@@ -142,14 +144,6 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         passing_patches=columns.strings(row, "passing_patches"),
         extra={name: value for name, value in row.items() if name not in _KNOWN},
     )
-
-
-def _with_exact_text(row: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Parquet holds only UTF-8, so an export keeps the true values of columns with other bytes in `exact_text`."""
-    exact = columns.decoded(row, "exact_text") or {}
-    if not isinstance(exact, dict):
-        raise ValueError("'exact_text' must be an object")
-    return {**row, **exact}
 
 
 def task_to_row(task: Task) -> dict[str, Any]:
@@ -197,10 +191,8 @@ def _runtime(row: Mapping[str, Any]) -> Runtime:
             raise ValueError(f"'test_runtime' has the unknown key {name!r}; the keys are {', '.join(defaults)}")
         if isinstance(defaults[name], tuple):
             values[name] = columns.strings(settings, name)
-        elif (
-            type(defaults[name]) is int and isinstance(value, float) and value.is_integer()
-        ):  # a table's column with gaps
-            values[name] = int(value)
+        elif type(defaults[name]) is int and isinstance(value, float) and value.is_integer():
+            values[name] = int(value)  # a table's column with gaps holds floats
         elif isinstance(value, type(defaults[name])):
             values[name] = value
         elif value is not None:

@@ -34,12 +34,9 @@ class CommitTree(FileTree):
         yield from self.overlay
         yield from self.blob_ids()
 
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
     def blob_ids(self) -> dict[str, str]:
         """Each file that comes from the commit, for reading many at once."""
-        entries = _list(self.clone, self.commit, "-r").items()
+        entries = list_tree(self.clone, self.commit, "-r").items()
         files = ((path, entry) for path, entry in entries if entry.startswith("100"))
         return {path: entry.rpartition(" ")[2] for path, entry in files if path not in self.overlay}
 
@@ -69,11 +66,11 @@ def _along(clone: str, commit: str, path: str) -> dict[str, str]:
     steps = [*parents(path), path]
     if {"", ".", ".."} & set(path.split("/")):
         return {}
-    return {step: entry for step, entry in _list(clone, commit, "-t", *steps).items() if step in steps}
+    return {step: entry for step, entry in list_tree(clone, commit, "-t", *steps).items() if step in steps}
 
 
-def _list(clone: str, commit: str, flag: str, *paths: str) -> dict[str, str]:
-    """Each path's "MODE TYPE ID"."""
+def list_tree(clone: str, commit: str, flag: str, *paths: str) -> dict[str, str]:
+    """Each path's "MODE TYPE ID", from `git ls-tree` with this flag. Raises `DataError` if the commit is missing."""
     arguments = "ls-tree", flag, "-z", "--full-tree", "--end-of-options", commit, *paths
     try:
         listing = decode(git(clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"}))

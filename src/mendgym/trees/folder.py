@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -33,9 +33,6 @@ class FolderTree(FileTree):
             paths = (Path(folder, name).relative_to(self.root).as_posix() for name in sorted(names))
             yield from (path for path in paths if path != ".git" and path in self)
 
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
     def link_on(self, path: str) -> str | None:
         return next((p for p in (*parents(path), path) if (self.root / p).is_symlink()), None)
 
@@ -60,19 +57,17 @@ class FolderTree(FileTree):
                     mode = mode | (mode & 0o444) >> 2 if executable else mode & ~0o111
                 staged[path].chmod(mode)
             with ExitStack() as undo:
-                self._swap(staged, [*dict.fromkeys([*applied.changes, *staged])], staging, undo.callback)
+                self._swap(staged, [*dict.fromkeys([*applied.changes, *staged])], staging, undo)
                 undo.pop_all()
 
-    def _swap(
-        self, staged: dict[str, Path], paths: list[str], staging: Path, on_failure: Callable[..., object]
-    ) -> None:
+    def _swap(self, staged: dict[str, Path], paths: list[str], staging: Path, undo: ExitStack) -> None:
         for number, path in enumerate(paths):
             if path in self:
                 backup = (self.root / path).rename(staging / f"old-{number}")
-                on_failure(backup.rename, self.root / path)
+                undo.callback(backup.rename, self.root / path)
         for path, new in staged.items():
             for folder in (self.root / parent for parent in parents(path)):
                 if not folder.exists():
                     folder.mkdir()
-                    on_failure(folder.rmdir)
-            on_failure(new.rename(self.root / path).unlink)
+                    undo.callback(folder.rmdir)
+            undo.callback(new.rename(self.root / path).unlink)

@@ -28,6 +28,22 @@ def git(clone: str | PathLike[str], *arguments: str, stdin: bytes = b"", env: di
     return done.stdout
 
 
+def grep(clone: str, *arguments: str) -> str:
+    """What `git grep` prints. It is empty if git fails, as it does when nothing matches."""
+    try:
+        return decode(git(clone, "grep", *arguments))
+    except DataError:
+        return ""
+
+
+def has_commit(clone: str | PathLike[str], commit: str) -> bool:
+    try:
+        git(clone, "cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}")
+    except DataError:
+        return False
+    return True
+
+
 class Objects:
     """Reads many objects through one git process."""
 

@@ -3,15 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from functools import lru_cache
 
-from mendgym.encoding import decode
-from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
 from mendgym.languages import LANGUAGES, language_of
 from mendgym.trees.commit import CommitTree
-from mendgym.trees.git import git
+from mendgym.trees.git import grep
 
 _TESTLIKE = r"((^|[^a-z])(test|spec|repro|e2e|unittest)|tests)"
 _TESTLIKE_IMPORT = rf"(import|from|require).*{_TESTLIKE}|^\s+[a-z_]*(test|spec)[a-z_]*,$"
@@ -60,10 +57,8 @@ def imports_of(path: str, text: str) -> Iterable[str]:
 @lru_cache(maxsize=64)
 def _in_commit(clone: str, commit: str) -> frozenset[str]:
     code = [f"*.{suffix}" for language in LANGUAGES if language.imports for suffix in language.suffixes]
-    searched, listed = [*code, *_NEVER_SEARCHED], b""
-    with suppress(DataError):  # git fails if nothing matches
-        listed = git(clone, "grep", "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *searched)
-    importers = [name.removeprefix(f"{commit}:") for name in decode(listed).split("\0")[:-1]]
+    listed = grep(clone, "-l", "-z", "-I", "-i", "-E", _TESTLIKE_IMPORT, commit, "--", *code, *_NEVER_SEARCHED)
+    importers = [name.removeprefix(f"{commit}:") for name in listed.split("\0")[:-1]]
     tree = CommitTree(clone, commit, {})
     return _reached(tree, importers, frozenset(tree.blob_ids()) if importers else frozenset())
 
@@ -88,7 +83,7 @@ def modules_of(tree: Mapping[str, str], script: str) -> list[str]:
     """A script, and the files of the tree that it imports, itself or through others."""
     found = [script]
     for path in found:
-        found += (
-            other for other in dict.fromkeys(imports_of(path, tree[path])) if other in tree and other not in found
-        )
+        for other in imports_of(path, tree[path]):
+            if other in tree and other not in found:
+                found.append(other)
     return found

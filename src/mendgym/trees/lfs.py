@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mendgym.encoding import decode
+from mendgym.trees.commit import list_tree
 from mendgym.trees.git import Objects, git
 
 _POINTER = re.compile(r"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
@@ -43,12 +44,10 @@ def present_files(clone: str, commit: str) -> dict[str, Path]:
 @lru_cache(maxsize=16)
 def pointers_in(clone: str, commit: str) -> dict[str, str]:
     """The pointer of each LFS file of the commit."""
-    listing = decode(git(clone, "ls-tree", "-r", "-l", "-z", "--full-tree", "--end-of-options", commit))
     pointers = {}
     with Objects(clone) as objects:
-        for record in listing.split("\0")[:-1]:
-            about, _, path = record.partition("\t")
-            mode, _, blob, size = about.split()
+        for path, entry in list_tree(clone, commit, "-rl").items():
+            mode, _, blob, size = entry.split()
             may_be_pointer = mode.startswith("100") and size.isdigit() and int(size) in _POINTER_BYTES
             if may_be_pointer and is_pointer(text := decode(objects.read(blob))):
                 pointers[path] = text

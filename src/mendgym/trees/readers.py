@@ -3,18 +3,15 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import chain
 
-from mendgym.encoding import decode
-from mendgym.errors import DataError
 from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.languages import LANGUAGES, any_of, language_of
 from mendgym.languages.python import PYTHON
 from mendgym.patch.paths import parents
 from mendgym.trees.commit import CommitTree
-from mendgym.trees.git import git
+from mendgym.trees.git import grep
 from mendgym.trees.imports import imports_of, is_imported, is_in_package
 
 _EXPECTED_FILE = re.compile(
@@ -267,10 +264,6 @@ def lines_with(files: Mapping[str, str], text: str) -> Iterator[tuple[str, str]]
 
 @lru_cache(maxsize=64)
 def _grep(clone: str, commit: str, text: str) -> list[tuple[str, str]]:
-    printed = b""
-    with suppress(DataError):  # git fails if nothing matches
-        printed = git(
-            clone, "grep", "-z", "-I", "-F", "--no-color", "--no-line-number", "--no-column", "-e", text, commit
-        )
-    records = (record.removeprefix(f"{commit}:").partition("\0") for record in decode(printed).split("\n")[:-1])
+    printed = grep(clone, "-z", "-I", "-F", "--no-color", "--no-line-number", "--no-column", "-e", text, commit)
+    records = (record.removeprefix(f"{commit}:").partition("\0") for record in printed.split("\n")[:-1])
     return [(path, line) for path, _, line in records]

@@ -1,14 +1,12 @@
 """The submodules of a commit that its clone has checked out, now or earlier. Nothing is fetched."""
 
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.encoding import decode
-from mendgym.errors import DataError
-from mendgym.trees.commit import CommitTree
-from mendgym.trees.git import git
+from mendgym.trees.commit import CommitTree, list_tree
+from mendgym.trees.git import git, has_commit
 
 
 class Submodule(NamedTuple):
@@ -22,11 +20,10 @@ def submodules_of(clone: str, commit: str) -> tuple[Submodule, ...]:
     """Nested ones too, each after the one that holds it."""
     if ".gitmodules" not in CommitTree(clone, commit, {}):
         return ()
-    records = decode(git(clone, "ls-tree", "-r", "-z", "--full-tree", "--end-of-options", commit)).split("\0")
-    links = (record.split(" ", 2)[2].split("\t", 1) for record in records if record.startswith("160000"))
     found = []
-    for pinned, path in links:
-        if holder := _holder(clone, path, pinned):
+    for path, entry in list_tree(clone, commit, "-r").items():
+        _, kind, pinned = entry.split()
+        if kind == "commit" and (holder := _holder(clone, path, pinned)):
             inner = (module._replace(path=f"{path}/{module.path}") for module in submodules_of(holder, pinned))
             found += [Submodule(path, pinned, holder), *inner]
     return tuple(found)
@@ -36,7 +33,6 @@ def _holder(clone: str, path: str, commit: str) -> str:
     stored = Path(decode(git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir")).strip(), "modules")
     checked_out = [Path(clone, path)] if Path(clone, path, ".git").exists() else []
     for folder in (*checked_out, *(objects.parent for objects in stored.glob("**/objects"))):
-        with suppress(DataError):
-            git(folder, "cat-file", "-e", f"{commit}^{{commit}}")
+        if has_commit(folder, commit):
             return str(folder)
     return ""

@@ -1,9 +1,7 @@
 """NeMo Gym's rows, which wrap a row of another set, and Nemotron-Cascade's."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError
@@ -22,15 +20,14 @@ def unwrapped(row: Row) -> Row:
         raise ValueError("this NeMo Gym row asks for one step of a conversation, and has no fix")
     if row.get("mode") == "repro-gen":
         raise ValueError("this NeMo Gym row asks for a test that reproduces the issue, not for a fix")
-    request = _object(row, "responses_create_params")
-    inner = _object(row, "instance") or _object(_object(request, "metadata"), "instance_dict")
+    request = columns.mapping(row, "responses_create_params")
+    inner = columns.mapping(row, "instance") or columns.mapping(columns.mapping(request, "metadata"), "instance_dict")
     outer = without(row, "responses_create_params", "instance", "metadata")
-    files = _as_the_fix_expects(_files(_object(row, "metadata")), columns.text(inner, "patch"))
-    return (
-        outer
-        | {name: value for name, value in inner.items() if value is not None}
-        | ({"files": files} if files else {})
-    )
+    files = _as_the_fix_expects(_files(columns.mapping(row, "metadata")), columns.text(inner, "patch"))
+    found = outer | {name: value for name, value in inner.items() if value is not None}
+    if files:
+        found["files"] = files
+    return found
 
 
 def fits_cascade(row: Row) -> bool:
@@ -53,13 +50,6 @@ def _as_the_fix_expects(files: dict[str, str], gold: str) -> dict[str, str]:
             if kind == "final_newline":
                 files[path] = files[path][:-1] if files[path].endswith("\n") else f"{files[path]}\n"
     return files
-
-
-def _object(row: Row, name: str) -> Mapping[str, Any]:
-    value = columns.decoded(row, name) or {}
-    if not isinstance(value, dict):
-        raise ValueError(f"'{name}' must be an object")
-    return value
 
 
 def _files(row: Row) -> dict[str, str]:

@@ -1,28 +1,28 @@
 """prime-rl's git-diff rows, whose prompt holds the issue and the files."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from mendgym.sources import columns
+from mendgym.sources.layouts.parts import Row, has, without
 
 _FILE_HEADER = re.compile(r"^Path: `(.+)`\r?\nContent:\r?\n```.*\n", re.M)
 _NUMBERED = re.compile(r" *(\d+)(?: (.*))?")
 
 
-def in_our_columns(row: Mapping[str, Any]) -> Mapping[str, Any]:
+def in_our_columns(row: Row) -> Row:
     gold = columns.text(row, "patch", "golden_diff")
     if not gold and isinstance(info := columns.decoded(row, "verification_info"), dict):
         gold = columns.text(info, "golden_diff")
     found: dict[str, Any] = {"patch": gold}
     used = {"golden_diff"}
-    if gold and row.get("prompt") is not None:
+    if gold and has(row, "prompt"):
         statement, files = columns.text(row, "problem_statement"), columns.files(row)
         if not (statement and files):
             issue, shown = _parse_prompt(columns.message_text(row, "prompt", "user"))
             found |= {"problem_statement": statement or issue, "files": files or shown}
             used |= {"prompt", "verification_info"}
-    return {name: value for name, value in row.items() if name not in used} | found
+    return without(row, *used) | found
 
 
 def _parse_prompt(prompt: str) -> tuple[str, dict[str, str]]:

@@ -13,6 +13,7 @@ from mendgym.trees.git import git
 
 _ID = re.compile(r"[\w.-]+__[\w.-]+\.[0-9a-f]{8}\.\w+")
 _PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
+_PLAIN_DIFF = ("--binary", "--no-ext-diff", "--no-color", "--src-prefix=a/", "--dst-prefix=b/")
 
 
 def fits(row: Row) -> bool:
@@ -44,16 +45,5 @@ def at_its_branch(task: Task, clones: Clones) -> Task:
         raise ValueError(f"no given clone has the branch {task.id}. Clone {task.repo} with all its branches")
     clone, tip = found
     only_deletes = not git(clone, "diff", "--name-only", "--diff-filter=d", f"{tip}~", tip)
-    restoring = (
-        "diff",
-        "--binary",
-        "--no-ext-diff",
-        "--no-color",
-        "--src-prefix=a/",
-        "--dst-prefix=b/",
-        tip,
-        f"{tip}~",
-    )
-    return replace(
-        task, base_commit=tip, clone=clone, test_patch=decode(git(clone, *restoring)) if only_deletes else ""
-    )
+    restoring = decode(git(clone, "diff", *_PLAIN_DIFF, tip, f"{tip}~")) if only_deletes else ""
+    return replace(task, base_commit=tip, clone=clone, test_patch=restoring)
