@@ -169,19 +169,15 @@ class _Worktree:
 
     def _take(self, edit: FileEdit) -> str:
         """Open the existing file that an edit names, or the only one that it can mean."""
-        path = edit.path
-        if not (path and not path.startswith("/") and self._exists(path := inside_tree(path, self._files))):
-            if path in self._vacated:
-                raise PatchError(Refusal.DOES_NOT_APPLY, f"{path} is edited after the patch has moved or deleted it.")
-            if (
-                edit.path
-                and edit.source == edit.target
-                and edit.hunks
-                and all(h.start == 0 and not h.old for h in edit.hunks)
-            ):
-                self.repairs.append(Repair("path", path, "a new file's old side is not /dev/null"))
-                return self._create(edit)
-            path = inside_tree(find_file(edit, self._files), self._files)
+        is_relative = edit.path and not edit.path.startswith("/")
+        path = inside_tree(edit.path, self._files) if is_relative else edit.path
+        if not (is_relative and self._exists(path)):
+            if path not in self._vacated:
+                starts_from_nothing = edit.hunks and all(hunk.start == 0 and not hunk.old for hunk in edit.hunks)
+                if edit.path and edit.source == edit.target and starts_from_nothing:
+                    self.repairs.append(Repair("path", path, "a new file's old side is not /dev/null"))
+                    return self._create(edit)
+                path = inside_tree(find_file(edit, self._files), self._files)
             if not self._exists(path):
                 raise PatchError(Refusal.DOES_NOT_APPLY, f"{path} is edited after the patch has moved or deleted it.")
             self.repairs.append(Repair("path", path, f"the reply calls it '{clip(edit.path)}'"))

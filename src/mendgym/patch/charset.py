@@ -14,7 +14,7 @@ from rapidfuzz import fuzz, process
 
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.model import Line, PatchError, Refusal, Repair, Splice, clip
-from mendgym.patch.text import Text, as_unicode, without_lone_surrogates
+from mendgym.patch.text import Text, as_unicode, bytes_of
 
 _UTF8, _UNKNOWN_BYTE = "utf-8", "\ufffd"
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
@@ -143,7 +143,7 @@ def _words_in(text: Text, encoding: str) -> frozenset[str]:
 
 @lru_cache(maxsize=16)
 def _read_as(text: str, encoding: str) -> str:
-    return as_unicode(text) if encoding == _UTF8 else _bytes_of(text).decode(encoding)
+    return as_unicode(text) if encoding == _UTF8 else bytes_of(text).decode(encoding)
 
 
 def _written_as(word: str, encoding: str) -> str:
@@ -158,7 +158,7 @@ def _declared_encoding(text: str) -> str:
     """Empty unless the whole file can be read in it, and written back as the same bytes."""
     if encoding := _encoding_named_in(text):
         with suppress(UnicodeError):
-            data = _bytes_of(text)
+            data = bytes_of(text)
             if data.decode(encoding).encode(encoding) == data:
                 return encoding
     return ""
@@ -171,7 +171,3 @@ def _encoding_named_in(text: str) -> str:
             if "a\\+\n".encode(found[1]) == b"a\\+\n":
                 return found[1]
     return ""
-
-
-def _bytes_of(text: str) -> bytes:
-    return without_lone_surrogates(text).encode(_UTF8, "surrogateescape")

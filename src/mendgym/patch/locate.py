@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mendgym.patch.model import Hunk, PatchError, Refusal, clip
+from mendgym.patch.text import depth_of
 
 _GUTTER = re.compile(r" *\d{1,7}(?: ?[|:│→] ?|\t| |$)")
 _MAX_MATCHES = 200
@@ -62,9 +63,7 @@ class Locator:
         if hunk.start is not None and self.lines[hunk.start : hunk.start + len(old)] == old:
             return Match(hunk, hunk.start)
         longest = max(old, key=len)
-        if (
-            not hunk.anchors and len(self._views) == 0 and self.lines.count(longest) == 1
-        ):  # the usual case needs no index
+        if not hunk.anchors and not self._views and self.lines.count(longest) == 1:  # the usual case needs no index
             start = self.lines.index(longest) - old.index(longest)
             if start >= 0 and self.lines[start : start + len(old)] == old:
                 return Match(hunk, start)
@@ -152,10 +151,10 @@ class Locator:
         return sorted(inside or following)
 
     def _block_end(self, header: int) -> int:
-        depth = _depth(self.lines[header])
+        depth = depth_of(self.lines[header])
         for index in range(header + 1, len(self.lines)):
             line = self.lines[index]
-            if line.strip() and _depth(line) <= depth and line.lstrip()[0] not in ")]{":
+            if line.strip() and depth_of(line) <= depth and line.lstrip()[0] not in ")]{":
                 return index
         return len(self.lines)
 
@@ -205,10 +204,6 @@ def _readings(hunk: Hunk) -> Iterator[tuple[Hunk, str]]:
     if hunk.old[0].strip():
         start = max(0, numbers[0] - 1)
     yield replace(hunk, lines=tuple(lines), start=start), "gutter"
-
-
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _ends_word(text: str, at: int) -> bool:

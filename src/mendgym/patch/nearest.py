@@ -13,11 +13,8 @@ _SHOWN_LINES = 12
 
 def not_found(hunk: Hunk, locator: Locator) -> PatchError:
     path, lines, old = locator.path, locator.lines, hunk.old
-    if (
-        any(sign == "+" and text.strip() for sign, text in hunk.lines)
-        and len(hunk.new) > 1
-        and locator.occurs(hunk.new)
-    ):
+    adds_text = any(sign == "+" and text.strip() for sign, text in hunk.lines)
+    if adds_text and len(hunk.new) > 1 and locator.occurs(hunk.new):
         return PatchError(
             Refusal.DOES_NOT_APPLY, f"{path} already holds the result of this hunk: the change is already applied."
         )

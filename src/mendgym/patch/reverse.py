@@ -1,7 +1,6 @@
 """The diff that undoes a diff."""
 
 import re
-from collections.abc import Callable
 
 _HUNK = re.compile(r"@@ -(\d+(?:,(\d+))?) \+(\d+(?:,(\d+))?) @@(.*)", re.S)
 _NAMES = re.compile(r'diff --git ("?)a/(.*) ("?)b/(.*)', re.S)
@@ -15,13 +14,11 @@ def reversed_diff(diff: str) -> str:
     while lines:
         line = lines.pop()
         if hunk := _HUNK.fullmatch(line):
-            out += [
-                f"@@ -{hunk[3]} +{hunk[1]} @@{hunk[5]}",
-                *_reversed_body(lines, int(hunk[2] or 1), int(hunk[4] or 1)),
-            ]
+            out.append(f"@@ -{hunk[3]} +{hunk[1]} @@{hunk[5]}")
+            out += _reversed_body(lines, int(hunk[2] or 1), int(hunk[4] or 1))
         elif line.startswith("--- ") and lines and lines[-1].startswith("+++ "):
-            out += [re.sub(r'^\+\+\+ ("?)(b/)?', _label("---", "a/"), lines.pop())]
-            out += [re.sub(r'^--- ("?)(a/)?', _label("+++", "b/"), line)]
+            out.append("--- " + re.sub(r'^("?)b/', r"\1a/", lines.pop().removeprefix("+++ ")))
+            out.append("+++ " + re.sub(r'^("?)a/', r"\1b/", line.removeprefix("--- ")))
         elif names := _NAMES.fullmatch(line):
             out.append(f"diff --git {names[3]}a/{names[4]} {names[1]}b/{names[2]}")
         elif line.startswith(("GIT binary patch", "copy from ")):
@@ -31,10 +28,6 @@ def reversed_diff(diff: str) -> str:
         elif not line.startswith("index "):
             out.append(line)
     return "\n".join(out) + "\n"
-
-
-def _label(sign: str, prefix: str) -> Callable[[re.Match[str]], str]:
-    return lambda found: f"{sign} {found[1]}{prefix if found[2] else ''}"
 
 
 def _reversed_body(lines: list[str], old: int, new: int) -> list[str]:

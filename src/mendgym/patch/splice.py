@@ -21,12 +21,9 @@ def splices_for(match: Match, lines: list[str], *, strict: bool) -> tuple[list[S
         return _verbatim(match), []
     steps = _align(match, lines)
     repairs = []
-    convert: Callable[[str], str] = str
-    if match.repairs:
-        reindent = _reindenter(steps, lines)
-        if reindent is None:
-            return None
-        convert = reindent
+    convert = _reindenter(steps, lines) if match.repairs else str
+    if convert is None:
+        return None
     ending = None
     if match.repairs or not (strict or any(step.text.endswith("\r") for step in steps)):
         ending = _line_ending(steps, lines, exact=not match.repairs)

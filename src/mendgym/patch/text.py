@@ -50,9 +50,14 @@ def as_unicode(text: str) -> str:
     """
     if text.isascii():
         return text
-    return without_lone_surrogates(text).encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+    return bytes_of(text).decode("utf-8", "replace")
 
 
-def without_lone_surrogates(text: str) -> str:
-    """With U+FFFD for each surrogate that stands for no byte, such as half of an emoji."""
-    return _STANDS_FOR_NO_BYTE.sub("\ufffd", text)
+def bytes_of(text: str) -> bytes:
+    """The bytes that a text stands for. A surrogate that stands for none, such as half of an emoji, becomes U+FFFD."""
+    return _STANDS_FOR_NO_BYTE.sub("\ufffd", text).encode("utf-8", "surrogateescape")
+
+
+def depth_of(line: str) -> int:
+    """The number of white space characters that indent a line."""
+    return len(line) - len(line.lstrip())

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from mendgym.similarity.lexer import BRACKETS
 from mendgym.similarity.statements import Row, Statement
 
 Tokens = tuple[str, ...]
 Condition = tuple[Tokens, bool]  # in its positive form, and whether it is negated
 
-_DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CONNECTIVES = frozenset({"and", "or", "&&", "||", "?", "if"})
 _POSITIVE = {"!=": "==", ">=": "<", "<=": ">"}
 _ELSE = (("else", ":"), ("}", "else", "{"))
@@ -26,7 +26,7 @@ def condition_of(header: Tokens) -> Condition | None:
         return None
     tokens, is_negated = header[1:-1], False
     while tokens:
-        depths = [*accumulate(_DEPTH.get(token, 0) for token in tokens)]
+        depths = [*accumulate(BRACKETS.get(token, 0) for token in tokens)]
         outer = [at for at, depth in enumerate(depths) if not depth]
         if tokens[0] == "(" and len(outer) == 1:
             tokens = tokens[1:-1]
@@ -58,12 +58,8 @@ def turned_towards(statements: list[Statement], wanted: Mapping[Condition, Heade
             first, second = statements[at + 1 : middle], statements[middle + 1 : end]
             if len(_all_tokens(second) ^ other.first_branch) < len(_all_tokens(first) ^ other.first_branch):
                 rows = [Row(header.rows[0].line, row.tokens) for row in other.statement.rows]
-                statements[at:end] = (
-                    Statement(header.depth, rows, other.statement.tokens),
-                    *second,
-                    statements[middle],
-                    *first,
-                )
+                turned = Statement(header.depth, rows, other.statement.tokens)
+                statements[at:end] = turned, *second, statements[middle], *first
     return statements
 
 

@@ -100,8 +100,9 @@ def fragments_delta(path: str, fragments: list[Fragment], unused: frozenset[str]
     return CodeDelta(sites, f"{path}: a bracket is left unmatched" if unmatched else None)
 
 
-def text_sites(path: str, old: list[str], new: list[str], blocks: list[Block], offset: int = 0) -> list[Site]:
+def text_sites(passage: Fragment) -> list[Site]:
     """What changed when every character counts: for docs, comments and formatting."""
+    path, offset, old, new, blocks = passage
     sites = []
     for i, j, k, m in blocks:
         before, after = ([tuple(_TEXT_TOKEN.findall(line)) for line in lines] for lines in (old[i:j], new[k:m]))

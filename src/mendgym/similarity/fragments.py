@@ -1,7 +1,7 @@
 """Read edits to files that we do not have. Each hunk stands for the passage that it quotes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mendgym.patch.apply import require_text
 from mendgym.patch.change import FileChange
@@ -14,8 +14,7 @@ _FAR_LINES = 1_000_000
 _TELLING_CHARS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Fragment:
+class Fragment(NamedTuple):
     path: str
     start: int
     old: list[str]

@@ -1,7 +1,7 @@
 """Prepare a task's gold patch once: apply it, and decide which kind of change it is."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -73,13 +73,11 @@ def prepare_gold(task: Task) -> Gold:
 @lru_cache(maxsize=64)
 def prepare_passing(task: Task) -> tuple[Gold, ...]:
     """The task's other passing patches, each as if it were the gold."""
-
-    def prepared() -> Iterator[Gold]:
-        for number, diff in enumerate(task.passing_patches, 1):
-            reading, unseen = _read(task, diff, f"passing patch {number}")
-            yield _prepare(task, reading.without_litter(prepare_gold(task).reading.paths), unseen)
-
-    return tuple(gold for gold in prepared() if gold.is_code)
+    prepared = []
+    for number, diff in enumerate(task.passing_patches, 1):
+        reading, unseen = _read(task, diff, f"passing patch {number}")
+        prepared.append(_prepare(task, reading.without_litter(prepare_gold(task).reading.paths), unseen))
+    return tuple(gold for gold in prepared if gold.is_code)
 
 
 def _read(task: Task, diff: str, name: str) -> tuple[Reading, PathFilter]:

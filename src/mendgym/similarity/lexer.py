@@ -15,7 +15,7 @@ LONG_STRING = STRING * 2  # a string of several lines can hold code, whose own s
 _PLAIN = re.compile(r"\w++|[=!<>]=|\*\*|&&|\|\||->|[^\s\"]")
 _STRING_WORD = re.compile(r" ?\w+|\s+|.")
 _MAY_BE_SPECIAL = re.compile(r"""["'`#/;-]|=begin""")  # every comment and string opener holds one of these
-_BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CACHED_LINE_CHARS = 500
 
 
@@ -70,7 +70,7 @@ def _lex(syntax: Syntax, line: str, closer: str) -> Lexed:
             tokens.append(STRING + special[0][1:-1])
         else:
             closer = dict(syntax.block_comments).get(special[0], special[0])
-    return tuple(tokens), closer, sum(filter(None, map(_BRACKETS.get, tokens)))
+    return tuple(tokens), closer, sum(filter(None, map(BRACKETS.get, tokens)))
 
 
 _lex_cached = lru_cache(maxsize=4_096)(_lex)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from mendgym.filekinds import is_leftover
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.change import FileChange
-from mendgym.patch.linediff import Block
 from mendgym.patch.model import FileEdit, Patch, PatchError, Refusal, Repair
 from mendgym.similarity.delta import CodeDelta, Headers, Site, code_delta, file_sites, fragments_delta, text_sites
 from mendgym.similarity.fragments import Fragment, read_fragments
@@ -101,23 +100,21 @@ class Reading:
 
     def text(self, counts: PathFilter) -> list[Site]:
         """The changes when comments, docs and spacing count as much as code."""
-        sites = [site for passage in self._passages(counts) for site in text_sites(*passage)]
+        sites = [site for passage in self._passages(counts) for site in text_sites(passage)]
         sites += [site for file in (*self.files, *self.moves) if counts(file.path) for site in file_sites(file)]
         return _ordered(sites)
 
     def written(self, counts: PathFilter) -> str:
         """The lines that came in, as they were written."""
-        passages = sorted(self._passages(counts), key=lambda passage: (passage[0], passage[4]))
-        lines = (line for _, _, new, blocks, _ in passages for b in blocks for line in new[b.new_start : b.new_end])
+        passages = sorted(self._passages(counts), key=lambda passage: (passage.path, passage.start))
+        lines = (line for p in passages for block in p.blocks for line in p.new[block.new_start : block.new_end])
         return "\n".join(lines)
 
-    def _passages(self, counts: PathFilter) -> Iterator[tuple[str, list[str], list[str], list[Block], int]]:
+    def _passages(self, counts: PathFilter) -> Iterator[Fragment]:
         for file in self.files:
             if counts(file.path):
-                yield file.path, file.before.lines, file.after.lines, file.blocks, 0
-        for fragment in self.fragments:
-            if counts(fragment.path):
-                yield fragment.path, fragment.old, fragment.new, fragment.blocks, fragment.start
+                yield Fragment(file.path, 0, file.before.lines, file.after.lines, file.blocks)
+        yield from (fragment for fragment in self.fragments if counts(fragment.path))
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)

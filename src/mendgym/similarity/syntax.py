@@ -83,11 +83,9 @@ def symbols_of(source: str) -> symtable.SymbolTable | None:
 
 def parse_python(source: str) -> ast.Module | None:
     """None if the source is not valid Python."""
-    return (
-        None
-        if len(source) > MAX_CHECKED_CHARS or _python_error(source)
-        else ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
-    )
+    if len(source) > MAX_CHECKED_CHARS or _python_error(source):
+        return None
+    return ast.parse(encode(source).decode("utf-8-sig", "replace"), _FILE_NAME)
 
 
 def _new_python_error(change: FileChange, windows: list[Block]) -> str | None:

@@ -10,7 +10,7 @@ from mendgym.languages.model import Syntax
 from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
-from mendgym.patch.text import Text
+from mendgym.patch.text import Text, depth_of
 from mendgym.similarity.lexer import STRING, lex
 
 _CLAUSE = re.compile(r"[ \t]*+(?:else *:|elif |except\b|finally\b|case )")
@@ -116,12 +116,12 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
     removed = [line for _, line in _code(old, range(block.old_start, block.old_end), spans)]
     if spans.holds(block.old_start):  # the depth of a string's own lines means nothing
         added = [old[spans.before(block.old_start)]]
-    level = floor = min(map(_depth, (*added, *removed)), default=_FAR)
+    level = floor = min(map(depth_of, (*added, *removed)), default=_FAR)
     start = 0
     for index in range(block.old_start - 1, -1, -1):
         line = old[index]
         if line[: floor + 1].strip()[:1] not in ("", "#") and not spans.holds(index):  # deeper lines cost one slice
-            floor = _depth(line)
+            floor = depth_of(line)
             if _starts_statement(old, index, spans):
                 start = index
                 break
@@ -133,8 +133,8 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
         level == floor and _COMPOUND.match(old[start] if old else "") and _stands_alone(old, block, added, level, spans)
     ):
         start = block.old_start  # the statement before may be a whole class, and has no bearing
-    jumps = any(_depth(line) == level and _JUMP.match(line) for line in added)
-    names = {_name(line) for line in added if _depth(line) == level}
+    jumps = any(depth_of(line) == level and _JUMP.match(line) for line in added)
+    names = {_name(line) for line in added if depth_of(line) == level}
     previous = ""
     for index, line in _code(old, range(block.old_end, len(old)), spans):
         depth = len(line) - len(line.lstrip())
@@ -150,9 +150,10 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
 def _stands_alone(old: list[str], block: Block, added: list[str], level: int, spans: _Spans) -> bool:
     """Whether the old text and the new both start a statement where the change starts."""
     index, line = next(_code(old, range(block.old_start, len(old)), spans), (0, ""))
-    if spans.holds(block.old_start) or (line and not (_depth(line) <= level and _starts_statement(old, index, spans))):
+    starts_in_old = not line or (depth_of(line) <= level and _starts_statement(old, index, spans))
+    if spans.holds(block.old_start) or not starts_in_old:
         return False
-    return bool(added and _depth(added[0]) == level and _STATEMENT.match(added[0]))
+    return bool(added and depth_of(added[0]) == level and _STATEMENT.match(added[0]))
 
 
 def _name(line: str) -> str:
@@ -181,7 +182,3 @@ def _code(lines: list[str], indexes: range, spans: _Spans) -> Iterator[tuple[int
         line = lines[index]
         if line.lstrip()[:1] not in ("", "#") and not spans.holds(index):
             yield index, line
-
-
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip())

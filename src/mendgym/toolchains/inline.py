@@ -7,7 +7,7 @@ from mendgym.filekinds import is_code, is_source
 from mendgym.languages import language_of, syntax_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import changed_blocks
-from mendgym.patch.text import Text
+from mendgym.patch.text import Text, depth_of
 from mendgym.sandbox.model import File
 from mendgym.similarity.lexer import lex
 from mendgym.toolchains import toolchain_for
@@ -123,17 +123,13 @@ def _both_changes(base: str, patched: str, tests: str) -> str:
 
 
 def _is_in_a_test(lines: list[str], start: int, end: int, changed: list[str]) -> bool:
-    depth = next((_depth(line) for line in changed if line.strip()), 0)
+    depth = next((depth_of(line) for line in changed if line.strip()), 0)
     for line in reversed(lines[:start]):
-        if line.strip() and _depth(line) < depth:
+        if line.strip() and depth_of(line) < depth:
             if _TEST_HEADER.match(line):
                 return True
-            depth = _depth(line)
+            depth = depth_of(line)
     return any(map(_TEST_HEADER.match, (*lines[start:end], *changed)))
-
-
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _blocks(lines: list[str], path: str, marker: re.Pattern[str]) -> Iterator[slice]:
