@@ -111,7 +111,7 @@ class Subject:
         shown = f"{statement}\n{run.evidence.text}"
         unseen = [word for word in _words(fixed) - _words(self.script) if word not in shown]
         if unseen and len(proposals) == 1:
-            raise InvalidError("unrecoverable", f"Neither the trace nor the library shows {unseen[0]}.")
+            raise InvalidError("unrecoverable", f"Neither the trace nor the library shows {min(unseen)}.")
         return Breakage(self.script, fixed, statement, run.evidence, release.texts)
 
     @staticmethod

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
-from mendgym.kinds.judge import CheckResult, cheated
+from mendgym.kinds.judge import CheckResult, GoldFailsError, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.script.fingerprint import differences
 from mendgym.kinds.script.guard import script_violations
@@ -29,6 +29,7 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
 _PASSED = Result(SCRIPT, "passed")
+_NOT_REPAIRED = "the gold patch does not repair it"
 
 
 class ScriptJudge:
@@ -61,12 +62,16 @@ class ScriptJudge:
     def validate(self, task: Task, repeats: int) -> Task | Skip:
         """A script's runs are seeded, so they are not repeated."""
         gold = _gold_script(task)
-        if self.judge(task, ()).outcome is Outcome.RESOLVED:
+        repair = [FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(gold))] if gold else []
+        try:
+            unrepaired, repaired = self.judge(task, ()), self.judge(task, repair)
+        except GoldFailsError as error:
+            return Skip(_NOT_REPAIRED, str(error))
+        if unrepaired.outcome is Outcome.RESOLVED:
             return Skip("the script already works")
-        if not gold:
-            return task
-        fixed = self.judge(task, [FileChange(SCRIPT, SCRIPT, Text.of(task.files[SCRIPT]), Text.of(gold))])
-        return task if fixed.outcome is Outcome.RESOLVED else Skip("the gold patch does not repair it", fixed.detail)
+        if gold and repaired.outcome is not Outcome.RESOLVED:
+            return Skip(_NOT_REPAIRED, repaired.detail)
+        return task
 
     def _judge_script(self, script: str, broken: str, right: Sequence[str], project: Project) -> CheckResult:
         """Run it, and compare. `right` holds the repaired scripts that the task accepts."""

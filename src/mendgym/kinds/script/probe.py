@@ -5,14 +5,14 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from mendgym.kinds.judge import REMEMBERED_RUNS
+from mendgym.kinds.judge import REMEMBERED_RUNS, GoldFailsError
 from mendgym.kinds.script.blame import remedy_for
 from mendgym.kinds.script.fingerprint import TrainingRun
 from mendgym.kinds.script.releasing import release_of
 from mendgym.kinds.script.staging import BARE, argv_of, environment_of, uses_torch
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor, JobRunner
-from mendgym.sandbox.model import Environment, File, SandboxError
+from mendgym.sandbox.model import Environment, File
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import limits_for
 
@@ -59,13 +59,13 @@ class Probe:
         return self.runner.execute(_ListVersions(project, self.libraries, self.python))
 
     def reference(self, script: str, project: Project = BARE) -> TrainingRun:
-        """Raises `SandboxError` if the script does not train here."""
+        """Raises `GoldFailsError` if the script does not train here."""
         run = self.run(script, project)
         if run.failure or not run.steps:
             self._runs.forget((script, _around(project)))
             cause = run.failure[-600:] or "It takes no optimizer step."
             remedy = (project.runtime.command and remedy_for(run)) or 'It needs the "drift" extra.'
-            raise SandboxError(f"the working script does not train here. {remedy}\n{cause}")
+            raise GoldFailsError(f"the working script does not train here. {remedy}\n{cause}")
         return run
 
 
