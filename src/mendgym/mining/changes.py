@@ -119,7 +119,7 @@ class Splitter:
 
     def _binary_diff(self, commit: Commit, paths: list[str]) -> str:
         arguments = "diff-tree", "-r", "--binary", "--no-renames", commit.parents[0], commit.id, "--", *paths
-        return decode(git(self._clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"})) if paths else ""
+        return git(self._clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"}) if paths else ""
 
     def _test_data(self, commit: Commit, others: list[Entry], tests: list[Entry]) -> list[Entry]:
         """Those of the other files that only the tests read. In the gold patch, a model could rewrite them."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mendgym.candidates import Skip
-from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import Kind, kind_of
 from mendgym.mining import messages
@@ -99,11 +98,11 @@ def _fingerprint(split: Split) -> str:
 def describe_clone(folder: Path) -> tuple[str, str]:
     """A clone's root, and its "owner/name" by its origin or else by its folder."""
     try:
-        is_bare = git(folder, "rev-parse", "--is-bare-repository").strip() == b"true"
+        is_bare = git(folder, "rev-parse", "--is-bare-repository").strip() == "true"
         flag = "--absolute-git-dir" if is_bare else "--show-toplevel"
-        root = decode(git(folder, "rev-parse", flag)).removesuffix("\n")
+        root = git(folder, "rev-parse", flag).removesuffix("\n")
     except DataError as error:
         raise DataError(f"{folder} is not a git clone that can be read ({error}).") from error
-    origin = decode(git(root, "config", "--default=", "remote.origin.url")).strip()
+    origin = git(root, "config", "--default=", "remote.origin.url").strip()
     named = re.search(r"(?:://[^/]+/|@[^/:]+:)(?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?$", origin)
     return root, named[1] if named else Path(root).name.removesuffix(".git")

@@ -139,7 +139,7 @@ def _is_in_base(task: Task, text: str) -> bool:
     if any(map(word.search, (*task.files.values(), *old_lines))):
         return True
     if task.clone:
-        commit = git(task.clone, "rev-parse", "--verify", "--end-of-options", task.base_commit).decode().strip()
+        commit = git(task.clone, "rev-parse", "--verify", "--end-of-options", task.base_commit).strip()
         return bool(grep(task.clone, "-lIFw", "-e", text, commit))
     return False
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.sources.rows import Source
 from mendgym.trees.git import git, has_commit
@@ -48,7 +47,7 @@ class Clones:
 
 @lru_cache(maxsize=1_024)
 def _branches(clone: Path) -> dict[str, str]:
-    listed = decode(git(clone, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes"))
+    listed = git(clone, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/remotes")
     return dict(re.findall(r"(?m)^refs/(?:heads|remotes/[^/]+)/(\S+) (\w+)$", listed))
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
 
-from mendgym.encoding import decode, encode
+from mendgym.encoding import encode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
 from mendgym.store.cache import cache_folder, entry, hand_over, key_of
@@ -25,7 +25,7 @@ def snapshot_of(clone: str, commit: str) -> str:
 
     It holds each submodule whose commit the clone has, and the contents of each LFS file that the clone has.
     """
-    tree, submodules = _tree_id(clone, commit), submodules_of(clone, commit)
+    tree, submodules = tree_id(clone, commit), submodules_of(clone, commit)
     additions = [(module.path, module.commit) for module in submodules]
     for holder, held in ((clone, commit), *((module.clone, module.commit) for module in submodules)):
         additions += [(path, contents.name) for path, contents in present_files(holder, held).items()]
@@ -75,16 +75,16 @@ def _link_or_copy(source: str, target: str) -> None:
 
 
 @lru_cache(maxsize=4_096)
-def _tree_id(clone: str, commit: str) -> str:
-    return decode(git(clone, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")).strip()
+def tree_id(clone: str, commit: str) -> str:
+    return git(clone, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").strip()
 
 
 def _check_out(clone: str, commit: str, folder: Path) -> None:
     """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
-    store, tree, in_lfs = cache_folder("files"), _tree_id(clone, commit), present_files(clone, commit)
+    store, tree, in_lfs = cache_folder("files"), tree_id(clone, commit), present_files(clone, commit)
     _settle(folder, 0o755)
     with Objects(clone) as objects:
-        for record in decode(git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree)).split("\0")[:-1]:
+        for record in git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree).split("\0")[:-1]:
             about, _, path = record.partition("\t")
             mode, kind, blob = about.split()
             if {"..", ".git"} & set(path.split("/")):

@@ -3,14 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from mendgym.encoding import decode, read_saved_text
+from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
 from mendgym.task import Runtime, Task
-from mendgym.trees.git import git
+from mendgym.trees.git import commit_time
 
 _DECIDE_THE_LOCK = ("python", "as_of", "packages")
 
@@ -78,10 +77,5 @@ def with_build(task: Task) -> Task:
             raise DataError(f"task {task.id}: building its environment needs its repository. Pass --clones.")
         return task
     python = "" if runtime.image else runtime.python  # an image's interpreter is not on this machine
-    as_of = _date_of(task.clone, task.base_commit)
+    as_of = commit_time(task.clone, task.base_commit).partition("T")[0]
     return replace(task, runtime=replace(runtime, build=True, python=python, as_of=as_of))
-
-
-@lru_cache(maxsize=4_096)
-def _date_of(clone: str, commit: str) -> str:
-    return decode(git(clone, "log", "-1", "--format=%cs", "--no-show-signature", "--end-of-options", commit)).strip()

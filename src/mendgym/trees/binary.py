@@ -35,5 +35,5 @@ def _applied(section: str, source: str | None, target: str, before: str) -> str:
             Path(folder, source).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, source).write_bytes(encode(before))
         outside_any_clone = {"GIT_CEILING_DIRECTORIES": str(Path(folder).parent)}
-        git(folder, "apply", "-", stdin=encode(section.rstrip("\n") + "\n\n"), env=outside_any_clone)
+        git(folder, "apply", "-", stdin=section.rstrip("\n") + "\n\n", env=outside_any_clone)
         return decode(Path(folder, target).read_bytes())

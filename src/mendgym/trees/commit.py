@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
 from mendgym.patch.paths import FileTree, parents
@@ -44,7 +43,7 @@ class CommitTree(FileTree):
         """The paths that this many commits, up to and including its own, have changed or deleted."""
         listed = git(self.clone, "rev-list", f"--max-count={commits}", "--end-of-options", self.commit)
         arguments = "diff-tree", "--stdin", "--root", "--no-commit-id", "--name-only", "-r", "-z"
-        return sorted({*decode(git(self.clone, *arguments, stdin=listed)).split("\0")[:-1]})
+        return sorted({*git(self.clone, *arguments, stdin=listed).split("\0")[:-1]})
 
     def link_on(self, path: str) -> str | None:
         entries = _along(self.clone, self.commit, path)
@@ -73,7 +72,7 @@ def list_tree(clone: str, commit: str, flag: str, *paths: str) -> dict[str, str]
     """Each path's "MODE TYPE ID", from `git ls-tree` with this flag. Raises `DataError` if the commit is missing."""
     arguments = "ls-tree", flag, "-z", "--full-tree", "--end-of-options", commit, *paths
     try:
-        listing = decode(git(clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"}))
+        listing = git(clone, *arguments, env={"GIT_LITERAL_PATHSPECS": "1"})
     except DataError as error:
         raise DataError(f"cannot read commit {commit} ({error}). Is the clone shallow?") from error
     return {path: entry for entry, _, path in (record.partition("\t") for record in listing.split("\0")) if path}
@@ -81,4 +80,4 @@ def list_tree(clone: str, commit: str, flag: str, *paths: str) -> dict[str, str]
 
 @lru_cache(maxsize=512)
 def _blob(clone: str, blob_id: str) -> str:
-    return decode(git(clone, "cat-file", "blob", blob_id))
+    return git(clone, "cat-file", "blob", blob_id)

@@ -2,9 +2,10 @@
 
 import os
 import subprocess
+from functools import lru_cache
 from os import PathLike
 
-from mendgym.encoding import decode
+from mendgym.encoding import decode, encode
 from mendgym.errors import DataError, MendgymError
 from mendgym.forking import run, spawn
 
@@ -16,24 +17,30 @@ def git_environment() -> dict[str, str]:
     return inherited | {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 
 
-def git(clone: str | PathLike[str], *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None) -> bytes:
+def git(clone: str | PathLike[str], *arguments: str, stdin: str = "", env: dict[str, str] | None = None) -> str:
     """A git command's output. Raises `DataError` with git's own words if it fails."""
     command = ["git", "-C", os.fspath(clone), *arguments]
     try:
-        done = run(command, stdin, env=git_environment() | (env or {}))
+        done = run(command, encode(stdin), env=git_environment() | (env or {}))
     except FileNotFoundError as error:
         raise MendgymError("git is not installed, or is not on PATH.") from error
     if done.returncode:
         raise DataError(f"{os.fspath(clone)}: git {arguments[0]} failed: {decode(done.stderr).strip()}")
-    return done.stdout
+    return decode(done.stdout)
 
 
 def grep(clone: str, *arguments: str) -> str:
     """What `git grep` prints. It is empty if git fails, as it does when nothing matches."""
     try:
-        return decode(git(clone, "grep", *arguments))
+        return git(clone, "grep", *arguments)
     except DataError:
         return ""
+
+
+@lru_cache(maxsize=4_096)
+def commit_time(clone: str, commit: str) -> str:
+    """In ISO 8601, with the committer's own time zone."""
+    return git(clone, "log", "-1", "--format=%cI", "--no-show-signature", "--end-of-options", commit).strip()
 
 
 def has_commit(clone: str | PathLike[str], commit: str) -> bool:

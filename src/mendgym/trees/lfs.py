@@ -56,6 +56,6 @@ def pointers_in(clone: str, commit: str) -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def _store(clone: str) -> Path:
-    git_folder = decode(git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir")).removesuffix("\n")
-    storage = decode(git(clone, "config", "--default=lfs", "lfs.storage")).removesuffix("\n")
+    git_folder = git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir").removesuffix("\n")
+    storage = git(clone, "config", "--default=lfs", "lfs.storage").removesuffix("\n")
     return Path(git_folder, storage, "objects")

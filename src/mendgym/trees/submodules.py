@@ -4,7 +4,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mendgym.encoding import decode
 from mendgym.trees.commit import CommitTree, list_tree
 from mendgym.trees.git import git, has_commit
 
@@ -30,7 +29,7 @@ def submodules_of(clone: str, commit: str) -> tuple[Submodule, ...]:
 
 
 def _holder(clone: str, path: str, commit: str) -> str:
-    stored = Path(decode(git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir")).strip(), "modules")
+    stored = Path(git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir").strip(), "modules")
     checked_out = [Path(clone, path)] if Path(clone, path, ".git").exists() else []
     for folder in (*checked_out, *(objects.parent for objects in stored.glob("**/objects"))):
         if has_commit(folder, commit):

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from mendgym.encoding import decode, encode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE, REGULAR
 from mendgym.store.cache import cache_folder, entry, key_of
-from mendgym.store.snapshots import snapshot_of
+from mendgym.store.snapshots import snapshot_of, tree_id
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
@@ -61,7 +60,7 @@ class History:
 
     def _fill(self, project: Project) -> None:
         folder = self.layer / ".git"
-        kind = decode(git(project.clone, "rev-parse", "--show-object-format")).strip() if project.clone else "sha1"
+        kind = git(project.clone, "rev-parse", "--show-object-format").strip() if project.clone else "sha1"
         git(self.layer, "init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={kind}", env=_ENV)
         (folder / "config").write_text((folder / "config").read_text() + _SETTINGS)
         (folder / "info").mkdir(exist_ok=True)
@@ -69,12 +68,9 @@ class History:
         (folder / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
         borrowed = folder / "objects/info/alternates"
         if project.clone:
-            objects = decode(git(project.clone, "rev-parse", "--git-path", "objects")).strip()
+            objects = git(project.clone, "rev-parse", "--git-path", "objects").strip()
             borrowed.write_bytes(os.fsencode(Path(project.clone, objects).absolute()))
-            commit = decode(git(project.clone, "rev-parse", "--end-of-options", f"{project.commit}^{{tree}}")).split()[
-                -1
-            ]
-            self._git("read-tree", commit)
+            self._git("read-tree", tree_id(project.clone, project.commit))
             in_lfs = "".join(f"{path}\0" for path in present_files(project.clone, project.commit))
             self._git("update-index", "-z", "--stdin", stdin=in_lfs)  # their contents, in place of their pointers
         for path, text, executable in project.files:
@@ -88,7 +84,7 @@ class History:
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
         places = {"GIT_DIR": str(self.layer / ".git"), "GIT_WORK_TREE": str(self.tree)}
-        return decode(git(self.tree, *arguments, stdin=encode(stdin), env=_ENV | places))
+        return git(self.tree, *arguments, stdin=stdin, env=_ENV | places)
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.kinds.problem import Problem
 from mendgym.kinds.repository.kind import RepositoryProblem
@@ -40,10 +39,10 @@ def from_folder(folder: Path, statement: str, output: Path, command: str = "", n
         listed = git(folder, "ls-files", "-z", "--others", "--exclude-standard", env=env)
         with suppress(DataError):  # if it is a checkout: its tracked files count even where they are ignored
             listed += git(folder, "ls-files", "-z")
-        paths = {name: folder / decode(name) for name in listed.split(b"\0")}
+        paths = {name: folder / name for name in listed.split("\0")}
         names = [name for name, path in paths.items() if path.is_file() or path.is_symlink()]
-        git(folder, "update-index", "--add", "-z", "--stdin", stdin=b"".join(name + b"\0" for name in names), env=env)
-        tree = decode(git(folder, "write-tree", env=env)).strip()
+        git(folder, "update-index", "--add", "-z", "--stdin", stdin="".join(f"{name}\0" for name in names), env=env)
+        tree = git(folder, "write-tree", env=env).strip()
     finally:
         index.unlink(missing_ok=True)
     project = as_in_checkout(Project(Runtime(), clone=str(store), commit=tree), folder, command, named)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from mendgym.encoding import decode
 from mendgym.patch.reverse import reversed_diff
 from mendgym.sources import columns
 from mendgym.sources.clones import Clones
@@ -45,5 +44,5 @@ def at_its_branch(task: Task, clones: Clones) -> Task:
         raise ValueError(f"no given clone has the branch {task.id}. Clone {task.repo} with all its branches")
     clone, tip = found
     only_deletes = not git(clone, "diff", "--name-only", "--diff-filter=d", f"{tip}~", tip)
-    restoring = decode(git(clone, "diff", *_PLAIN_DIFF, tip, f"{tip}~")) if only_deletes else ""
+    restoring = git(clone, "diff", *_PLAIN_DIFF, tip, f"{tip}~") if only_deletes else ""
     return replace(task, base_commit=tip, clone=clone, test_patch=restoring)

@@ -5,10 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
-from functools import lru_cache
 from pathlib import Path
 
-from mendgym.encoding import decode
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import key_of, remove
@@ -18,7 +16,7 @@ from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.node.manifests import LOCKS, manifests_of
 from mendgym.toolchains.node.relay import find_npm, relaying
 from mendgym.toolchains.node.releases import Release, is_older, own_folder_serves
-from mendgym.trees.git import git
+from mendgym.trees.git import commit_time
 
 _PNPM_BY_LOCK = {"5": "7", "6": "8", "9": "10"}
 _OURS = ".mendgym"  # in the layer: the relay's sockets while it is made, and then the list of releases
@@ -52,7 +50,8 @@ def installed(project: Project, tools: Tools, executor: Executor) -> Path | None
     if not needed or project.may_have_a_written_bug:
         return linked
     with suppress(BuildError):  # a dependency may not have been published yet
-        kept = _layer(project, tools, executor, "" if manifests.lock else _time_of(project), needed)
+        before = "" if manifests.lock else commit_time(project.clone, project.commit)
+        kept = _layer(project, tools, executor, before, needed)
         if all(is_older(project, release) for release in _releases(kept) if release.name in needed):
             return kept
     return linked
@@ -102,11 +101,6 @@ def _for_yarn(text: str) -> str:
 def _releases(layer: Path) -> list[Release]:
     """The published copies of the project that the package manager installed."""
     return [Release(**release) for release in json.loads((layer / _OURS / "releases.json").read_bytes())]
-
-
-@lru_cache(maxsize=64)
-def _time_of(project: Project) -> str:
-    return decode(git(project.clone, "show", "--no-patch", "--format=%cI", "--end-of-options", project.commit)).strip()
 
 
 def _command(files: Mapping[str, str], before: str) -> tuple[list[str], dict[str, str]]:

@@ -11,7 +11,6 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from mendgym.encoding import decode
 from mendgym.errors import DataError
 from mendgym.filekinds import is_source
 from mendgym.sandbox.executor import Executor
@@ -89,7 +88,7 @@ def version_of(project: Project) -> str:
         return ""
     with suppress(DataError, InvalidVersion):
         described = git(project.clone, "describe", "--tags", "--long", "--match=*[0-9].[0-9]*", project.commit)
-        tag, distance, commit = decode(described).strip().rsplit("-", 2)
+        tag, distance, commit = described.strip().rsplit("-", 2)
         version = Version(re.sub(r"^\D*", "", tag))
         if distance == "0":
             return str(version)
