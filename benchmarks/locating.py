@@ -7,14 +7,14 @@ from dataclasses import replace
 from statistics import fmean
 
 import corpus
-from mendgym.episodes.located_prompt import located_prompt
 
 from mendgym.episodes.survey import FILES_SHOWN
 from mendgym.kinds import problem_of
-from mendgym.kinds.repository.prompt import TEMPLATE
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
+from mendgym.prompts.issue import TEMPLATE
 from mendgym.prompts.locate import rank_sources
+from mendgym.prompts.located import LocatedIssue
 from mendgym.prompts.lookups import OFFER
 from mendgym.solve.settings import SolverSettings
 
@@ -22,7 +22,8 @@ from mendgym.solve.settings import SolverSettings
 def shown_lines(problem, ranking):
     """Of the first prompt, by path and index."""
     budget = SolverSettings().prompt_tokens
-    (prompt,) = located_prompt(problem, f"{TEMPLATE}\n{OFFER}", ranking, ranking[:FILES_SHOWN], (), budget)
+    located = LocatedIssue(problem.statement, problem.tree, problem.pinned, ranking)
+    (prompt,) = located.prompt(f"{TEMPLATE}\n{OFFER}", ranking[:FILES_SHOWN], (), budget, ())
     listings = re.findall(r'(?ms)^<file path="(.*?)">$(.*?)^</file>$', prompt["content"])
     return {(path, int(number) - 1) for path, body in listings for number in re.findall(r"(?m)^(\d+) \|", body)}
 

@@ -9,7 +9,7 @@ from statistics import median
 
 import mendgym
 from mendgym.kinds.plan import plan_for
-from mendgym.kinds.repository.judge import run_hidden_tests
+from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File, Run
 from mendgym.store.snapshots import snapshot_of

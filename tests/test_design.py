@@ -1,6 +1,7 @@
 """Rules of the design that the import contract cannot express. They are checked on the source's syntax trees."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,19 @@ def test_only_the_kinds_package_asks_what_kind_a_task_is():
 
 def test_only_the_grade_package_touches_a_graders_insides():
     assert offences(touches_a_graders_insides, outside="grade") == [], "use a method of Grading instead"
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "scripts"])
+def test_the_programs_that_no_test_runs_import_names_that_exist(folder):
+    paths = (Path(__file__).parents[1] / folder).rglob("*.py")
+    nodes = (node for path in paths for node in ast.walk(ast.parse(path.read_bytes())))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and str(node.module).startswith("mendgym")]
+    assert imports
+    for node in imports:
+        path = SOURCE.parent / node.module.replace(".", "/")
+        text = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
+        for name in (alias.name for alias in node.names):
+            assert re.search(rf"\b{name}\b", text) or any(path.glob(f"{name}*")), f"{node.module} has no {name}"
 
 
 @pytest.mark.parametrize(
