@@ -10,11 +10,13 @@ from mendgym.episodes.factory import EPISODES, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.kinds import problem_of
+from mendgym.kinds.repository.kind import RepositoryKind
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.parse import parse_diff
 from mendgym.policy.model import Completion
 from mendgym.similarity.reading import Reading
 from mendgym.sources.taskstore import TaskStore
+from mendgym.toolchains.results import SuiteRun
 
 TASK = next(load_tasks(EXAMPLES / "tasks.jsonl"))
 
@@ -42,6 +44,18 @@ def test_changes_earn_what_the_reply_that_makes_them_does(bubblewrap):
 def test_a_bug_of_ours_is_not_the_replys_fault():
     verdict = Grader(run=False)._grade_changes(TASK, lambda: 1 / 0)
     assert (verdict.outcome, verdict.reward) == ("error", None)
+
+
+def test_nor_is_a_judge_that_cannot_be_opened(monkeypatch):
+    monkeypatch.setattr(RepositoryKind, "open_judge", lambda *_: 1 / 0)
+    verdict = Grader().grade(TASK, TASK.gold)
+    assert (verdict.outcome, verdict.reward) == ("error", None)
+
+
+def test_a_drift_task_keeps_its_own_statement_even_if_that_is_empty():
+    problem = problem_of(replace(TASK, statement="", files={"train.py": "1 / 0\n"}, runtime=Runtime(runner="training")))
+    run = SuiteRun.of_one("train.py", "ZeroDivisionError")
+    assert problem.with_failures([*run.results.values()], run).statement == ""
 
 
 def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):

@@ -5,14 +5,17 @@ import json
 import os
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import FrozenInstanceError, fields, replace
 
 import pytest
+from insides import executor_of
 from support import EXAMPLES, wait_until
 
 from mendgym import Grader, Limits, Shaping, load_tasks
 from mendgym.grade.settings import Settings
 from mendgym.once import Once
+from mendgym.sandbox.model import Environment
 
 TASK = next(load_tasks(EXAMPLES / "tasks.jsonl"))
 
@@ -68,6 +71,18 @@ def test_with_tests_alone_a_near_miss_earns_nothing_for_its_similarity(bubblewra
         assert (paid.outcome, paid.similarity > 0.3) == ("unresolved", True)
         assert unpaid.reward == pytest.approx(paid.reward - paid.similarity / 4, abs=1e-5)
         assert alone.grade(TASK, TASK.gold).reward == 1
+
+
+def test_the_cap_on_runs_holds_across_graders(tmp_path):
+    """`serve` without --run has a second grader, for drift episodes."""
+    alone = f"mkdir {tmp_path}/running && sleep 0.5 && rmdir {tmp_path}/running"
+    settings = Settings(sandbox="unisolated", max_runs=1)
+    with Grader.of(settings) as first, Grader.of(replace(settings, run=False)) as second, ThreadPoolExecutor(2) as pool:
+        executors = [executor_of(first), executor_of(second)]
+        for executor in executors:
+            executor.require_working()
+        runs = pool.map(lambda executor: executor.run(Environment(), ["sh", "-c", alone]), executors)
+        assert [run.exit_code for run in runs] == [0, 0]
 
 
 def test_a_forked_child_does_not_wait_for_its_parents_work():

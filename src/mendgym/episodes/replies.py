@@ -51,10 +51,11 @@ class ReplyEpisode:
         if self._grader.settings.run:
             attempt = self._ungraded.try_reply(completion)
         else:
-            attempt = read_attempt(problem_of(self._task), 1, completion, frozenset())
+            attempt = read_attempt(self._ungraded.problem, 1, completion, frozenset())
         return feedback(attempt) or _NOT_RESOLVED
 
     @cached_property
     def _ungraded(self) -> UngradedEpisode:
-        problem = problem_of(self._grader.settings.prepared(self._task))
-        return UngradedEpisode(problem, self._grader, self._settings)
+        settings = self._grader.settings
+        task = settings.prepared(self._task) if settings.run else self._task
+        return UngradedEpisode(problem_of(task), self._grader, self._settings)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 from mendgym.candidates import Skip
 from mendgym.forking import no_fork
@@ -97,11 +97,8 @@ class Grader(Grading):
         grader._settings = settings
         return grader
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._settings.to_json()
-
-    def __setstate__(self, settings: dict[str, Any]) -> None:
-        self._settings = Settings.from_json(settings)
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.of, (self._settings,)
 
     @property
     def settings(self) -> Settings:
@@ -159,12 +156,12 @@ class Grader(Grading):
 
     def _grade_changes(self, task: Task, read: Callable[[], Reading]) -> Verdict:
         """Give a verdict on the changes that `read` returns. It may refuse them with a `PatchError`."""
-        # A second try uses the same judge, or it would open the sandboxes of a closed grader again.
-        judge = self._sandboxes.judge_for(task.runtime) if self._settings.run else None
-        return verdict_or_fault(task, partial(self._score_and_run, task, read, judge))
+        # A second try uses the same sandboxes, or it would open those of a closed grader again.
+        return verdict_or_fault(task, partial(self._score_and_run, task, read, self._sandboxes))
 
-    def _score_and_run(self, task: Task, read: Callable[[], Reading], judge: Judge | None) -> Verdict:
+    def _score_and_run(self, task: Task, read: Callable[[], Reading], sandboxes: _Sandboxes) -> Verdict:
         settings = self._settings
+        judge = sandboxes.judge_for(task.runtime) if settings.run else None
         if judge:
             judge.require_fit(prepared := settings.prepared(task))  # a fault of the task comes first
         try:

@@ -85,7 +85,7 @@ class Settings(SandboxSettings):
     tests_alone: bool = False
     """Pay nothing for the similarity of a patch that does not resolve its task."""
     max_runs: int = 0
-    """How many runs may be under way at a time, or 0 for no limit. It changes no reward."""
+    """How many runs may be under way at a time, or 0 for no limit. A process's graders with one limit share it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

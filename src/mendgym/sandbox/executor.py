@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Protocol, TypeVar
 
 from mendgym.sandbox.backends import SANDBOXES
@@ -68,6 +69,12 @@ class JobRunner(Protocol):
         """Return what the job returns, and raise what it raises."""
 
 
+@cache
+def _shared_slots(pid: int, max_runs: int) -> threading.BoundedSemaphore:
+    """A command may hold several graders, and its -j caps them together. A fork gets slots of its own."""
+    return threading.BoundedSemaphore(max_runs)
+
+
 class Executor:
     """Thread-safe. The sandbox opens for the first run. Runs beyond `max_runs` wait their turn, unless it is 0."""
 
@@ -76,7 +83,7 @@ class Executor:
         self._sandbox: Sandbox | None = None
         self._opening, self._is_closed = threading.Lock(), False
         self._works = False
-        self._slots = threading.BoundedSemaphore(max_runs) if max_runs else nullcontext()
+        self._slots = _shared_slots(os.getpid(), max_runs) if max_runs else nullcontext()
 
     @property
     def sandbox(self) -> Sandbox:

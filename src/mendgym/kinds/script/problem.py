@@ -79,7 +79,9 @@ class DriftProblem(ScriptProblem):
         return notes + super().notes
 
     def with_failures(self, failing: Sequence[Result], run: SuiteRun) -> Self:
-        return self if self.statement else super().with_failures(failing, run)
+        if failing or self.statement:
+            return self
+        return super().with_failures(failing, run)  # which refuses a script that works
 
     def compact_prompt(self, attempts: Sequence[Attempt], memory: str, budget: int) -> list[Message]:
         script = self.tree[self.script]
