@@ -77,7 +77,7 @@ def _call(method, arguments, keywords):
 
 
 class InAnotherProcess(Grading):
-    """It has no sandbox, and sends each call whole."""
+    """It has no sandbox, and sends each call whole. It shows what travels, and leaves out workspaces and recovery."""
 
     settings = Settings()
 

@@ -2,9 +2,9 @@ import random
 from dataclasses import fields, is_dataclass, replace
 
 import pytest
-from support import EXAMPLES
+from support import EXAMPLES, diff
 
-from mendgym import Grader, Runtime, load_tasks
+from mendgym import Grader, Runtime, Task, load_tasks
 from mendgym.drift import Lab
 from mendgym.episodes.factory import EPISODES, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
@@ -70,6 +70,16 @@ def test_an_episode_ends_with_a_repair_or_with_its_attempts(bubblewrap):
         ("truncated", False, True),
         ("truncated", True, False),
     ]
+
+
+def test_feedback_names_no_hidden_test_where_the_task_has_no_files(bubblewrap):
+    tests = diff({}, {"test_m.py": "import m\ndef test_secret():\n    assert m.x == 1\n"})
+    task = Task(id="t", gold=diff({}, {"m.py": "x = 1\n"}), test_patch=tests, fail_to_pass=("test_m.py::test_secret",))
+    with Grader() as grader:
+        episode = ReplyEpisode(task, grader, EpisodeSettings(attempts=3))
+        wrong, unusable = (episode.step(Completion(text)) for text in (diff({}, {"m.py": "x = 2\n"}), "No idea."))
+    assert (wrong.outcome, "secret" in wrong.verdict.detail, "secret" in wrong.feedback) == ("unresolved", True, False)
+    assert "holds no patch" in unusable.feedback
 
 
 def test_the_factory_refuses_what_cannot_be():

@@ -46,8 +46,9 @@ class ReplyEpisode:
         return Step(instance_id=self._task.id, role="repair", attempts_left=self._attempts_left)
 
     def _feedback(self, completion: Completion, verdict: Verdict) -> str:
-        if not (self._task.files or self._task.clone):  # the verdict then tells only of the reply itself
-            return verdict.detail
+        if not (self._task.files or self._task.clone):  # there is no problem to make feedback from
+            tells_of_hidden_tests = verdict.outcome in (Outcome.UNRESOLVED, Outcome.TIMED_OUT, Outcome.CHEATED)
+            return _NOT_RESOLVED if tells_of_hidden_tests else verdict.detail
         if self._grader.settings.run:
             attempt = self._ungraded.try_reply(completion)
         else:

@@ -105,7 +105,7 @@ class Grader(Grading):
         return self._settings
 
     def grade(self, task: Task, reply: str, *, cut_off: bool = False) -> Verdict:
-        """Like `score`, but with the tests' say. If the task or the sandbox is at fault, `reward` is None.
+        """Like `mendgym.score`, but with the tests' say. If the task or the sandbox is at fault, `reward` is None.
 
         `cut_off` says that the reply hit the token limit.
         """

@@ -15,8 +15,9 @@ from mendgym.workspace.model import Workspace
 
 
 class Grading(JobRunner, Protocol):
-    """It must be thread-safe. Each method is a whole piece of work, so it can be done here or on another machine.
+    """Each method is a whole piece of work, so it can be done here or on another machine.
 
+    It must be thread-safe, and a pickled copy must work in another process.
     `grade` never raises. The other methods raise `DataError` at a fault of the task, and `SandboxError` at one of the
     sandbox. Where a method takes a task, it applies `settings.prepared` itself.
     """
