@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mendgym.cli import display, flags
+from mendgym.cli.prompt import add_prompt, prompt_settings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError
 from mendgym.exports import harbor, parquet, sft, swebench
@@ -28,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", choices=_EXPORTS, required=True, help=_TARGETS)
     flags.add_output(parser, required=True, resumable=False, shown="OUT")
     flags.add_clones(parser)
-    flags.add_prompt(parser)
+    add_prompt(parser)
     flags.add_text(parser, "--scores", "FILE", "sft: go by `score --run` on the predictions, not the solver's tests")
 
 
@@ -52,9 +53,7 @@ def _swe_bench(options: argparse.Namespace) -> str:
 
 
 def _verl(options: argparse.Namespace) -> str:
-    prompted = prompted_tasks(
-        options.source, options.clones, options.max_tokens, compact=options.compact, evidence=options.evidence
-    )
+    prompted = prompted_tasks(options.source, options.clones, prompt_settings(options))
     rows = (parquet.verl_row(index, *pair) for index, pair in enumerate(display.with_progress(prompted, "tasks")))
     with whole(flags.output_path(options, options.source), options.if_exists) as path:
         return f"{parquet.write_parquet(path, rows):,} tasks"

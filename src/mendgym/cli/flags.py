@@ -84,12 +84,6 @@ def cluster_of(options: argparse.Namespace) -> Cluster | None:
     return None if options.ray is None else Cluster(options.ray, options.ray_actors)
 
 
-def add_prompt(parser: argparse.ArgumentParser) -> None:
-    add_number(parser, "--max-tokens", 8000, "of a prompt, estimated")
-    add_flag(parser, "--compact", "drift tasks: only the lines around the failure")
-    add_evidence(parser)
-
-
 def add_evidence(parser: argparse.ArgumentParser) -> None:
     meaning = "scripts: leave out the names that the failing process shows to exist"
     parser.add_argument("--no-evidence", dest="evidence", action="store_false", help=meaning)

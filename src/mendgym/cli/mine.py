@@ -7,7 +7,7 @@ import shlex
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -63,26 +63,19 @@ def run(options: argparse.Namespace) -> int:
     check_names(grader.settings.choices, "repos", [miner.repo])
     tried: set[str] = set()
     github, one_at_a_time = _github(options.github), threading.Lock()
-    with ExitStack() as stack:
-        stack.enter_context(grader)
 
-        def check(task: Task) -> Task | Skip:
-            tried.add(task.id)
-            checked = grader.validate(task, options.repeats) if options.validate else grader.settings.prepared(task)
-            if github and isinstance(checked, Task):
-                with one_at_a_time:
-                    checked = github.with_linked_issues(checked)
-            return flagged(checked) if isinstance(checked, Task) else checked
+    def check(task: Task) -> Task | Skip:
+        tried.add(task.id)
+        checked = grader.validate(task, options.repeats) if options.validate else grader.settings.prepared(task)
+        if github and isinstance(checked, Task):
+            with one_at_a_time:
+                checked = github.with_linked_issues(checked)
+        return flagged(checked) if isinstance(checked, Task) else checked
 
-        mined = stack.enter_context(closing(miner.mine()))
+    workers = options.workers if options.validate else 1
+    with grader, closing(miner.mine()) as mined:
         candidates = (one if isinstance(one, Skip) else Candidate(one.id, partial(check, one)) for one in mined)
-        sift_and_report(
-            _at_most(options.max_candidates, candidates),
-            "commits",
-            options,
-            options.workers if options.validate else 1,
-            options.limit,
-        )
+        sift_and_report(_at_most(options.max_candidates, candidates), "commits", options, workers, options.limit)
     if options.if_exists != "resume":
         check_names(grader.settings.choices, "tasks", tried)
     return 0

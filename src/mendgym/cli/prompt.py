@@ -1,6 +1,7 @@
 """mendgym prompt"""
 
 import argparse
+from dataclasses import replace
 
 from mendgym.cli import display, flags
 from mendgym.episodes.model import EpisodeSettings
@@ -14,15 +15,23 @@ from mendgym.sources.taskfile import load_tasks
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_tasks(parser)
     flags.add_output(parser, required=True, resumable=False)
-    flags.add_prompt(parser)
+    add_prompt(parser)
     flags.add_flag(parser, "--hint", "drift tasks: name the category")
+
+
+def add_prompt(parser: argparse.ArgumentParser) -> None:
+    flags.add_number(parser, "--max-tokens", 8000, "of a prompt, estimated")
+    flags.add_flag(parser, "--compact", "drift tasks: only the lines around the failure")
+    flags.add_evidence(parser)
+
+
+def prompt_settings(options: argparse.Namespace) -> EpisodeSettings:
+    return EpisodeSettings(prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence)
 
 
 def run(options: argparse.Namespace) -> int:
     count = without_files = 0
-    settings = EpisodeSettings(
-        prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence, hint=options.hint
-    )
+    settings = replace(prompt_settings(options), hint=options.hint)
     with whole_rows(flags.output_path(options, options.tasks), options.if_exists) as write:
         for task in display.with_progress(load_tasks(options.tasks, clones=options.clones), "prompts"):
             try:

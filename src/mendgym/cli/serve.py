@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import socket
-from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 from importlib.util import find_spec
@@ -14,17 +13,16 @@ from importlib.util import find_spec
 from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
+from mendgym.cli.prompt import add_prompt, prompt_settings
 from mendgym.cli.scripts import add_side
 from mendgym.drift import Lab
 from mendgym.episodes.factory import EpisodeFactory
-from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.serve.gate import Gate, is_loopback
 from mendgym.sources.taskstore import TaskStore
-from mendgym.task import Task
 from mendgym.toolchains.matching import check_tables
 
 TOKEN_VARIABLE = "MENDGYM_TOKEN"
@@ -40,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-episodes", 64, "open at a time")
     flags.add_number(parser, "--max-request-mb", 16)
     flags.add_workers(parser)
-    flags.add_prompt(parser)
+    add_prompt(parser)
     add_side(parser)
     add_agent(parser, "text")
     add_reward(parser)
@@ -64,12 +62,8 @@ def run(options: argparse.Namespace) -> int:
     logging.basicConfig(format="%(message)s")
     # Only what runs code waits its turn, so that hung patches hold up nothing else.
     grader, max_bytes = grader_of(options, max_runs=options.workers), options.max_request_mb << 20
-    settings = EpisodeSettings(
-        attempts=options.attempts, prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence
-    )
-    checked: Iterable[tuple[Task, str]] = ()
-    if options.tasks:
-        checked = prompted_tasks(options.tasks, options.clones, options.max_tokens, attempts=options.attempts)
+    settings = replace(prompt_settings(options), attempts=options.attempts)
+    checked = prompted_tasks(options.tasks, options.clones, settings) if options.tasks else ()
     lab = Lab(_running_grader(grader), side=options.side, changes=options.changes)
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,

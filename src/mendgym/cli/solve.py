@@ -110,16 +110,14 @@ def run(options: argparse.Namespace) -> int:
         "problem": single and single.digest,
     }
     identity = stored_solver_settings(identity)
+    solver = Solver(policy, grader, settings, agent)
     reasons: Counter[str] = Counter()
     with (
         closing(tasks),
         grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
-        solving(Solver(policy, grader, settings, agent), log, tasks_at_a_time(options), cluster) as (
-            solve,
-            workers,
-        ),
+        solving(solver, log, tasks_at_a_time(options), cluster) as (solve, workers),
     ):
         log.require_unchanged(digests)
         is_finished = all(log.earlier(name, "result", 0) for name in digests)

@@ -38,8 +38,14 @@ REMINDERS = {
 
 
 def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> str:
-    notes = "\n".join([*problem.notes, notes])
-    limits = {"timeout": settings.command_timeout, "turns": settings.turns}
-    told = {"issue": problem.statement.strip(), "notes": notes.strip() and f"\n{notes.strip()}\n"}
-    rules = {"instruction": problem.instruction, "root": ROOT, "protocol": _PROTOCOLS[settings.protocol]}
-    return as_unicode(_TEMPLATE.format(**rules, **told, **limits))
+    notes = "\n".join([*problem.notes, notes]).strip()
+    prompt = _TEMPLATE.format(
+        instruction=problem.instruction,
+        issue=problem.statement.strip(),
+        notes=f"\n{notes}\n" if notes else "",
+        root=ROOT,
+        timeout=settings.command_timeout,
+        turns=settings.turns,
+        protocol=_PROTOCOLS[settings.protocol],
+    )
+    return as_unicode(prompt)

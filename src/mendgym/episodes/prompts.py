@@ -36,21 +36,13 @@ def prompt_for(task: Task, settings: EpisodeSettings) -> str:
 
 
 def prompted_tasks(
-    source: Source,
-    clones: Source | Iterable[Source],
-    max_tokens: int,
-    *,
-    compact: bool = False,
-    evidence: bool = True,
-    agent: AgentSettings | None = None,
-    attempts: int = 1,
+    source: Source, clones: Source | Iterable[Source], settings: EpisodeSettings, agent: AgentSettings | None = None
 ) -> Iterator[tuple[Task, str]]:
     """For a trainer. Raises `DataError` at a task that could not be scored, or if there is none."""
     task = None
     for task in load_tasks(source, clones=clones):
         prepare_gold(task)
         try:
-            settings = EpisodeSettings(attempts=attempts, prompt_tokens=max_tokens, compact=compact, evidence=evidence)
             prompt = agent_prompt(problem_of(task), agent) if agent else prompt_for(task, settings)
         except ValueError as error:
             raise DataError(f"max_tokens: {error}.") from error

@@ -1,8 +1,8 @@
 """Repair through a shell, over many turns. Every trainer and the solver drive these same rules."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mendgym.episodes.actions import actions_in
 from mendgym.episodes.agent_prompt import REMINDERS, agent_prompt
@@ -11,7 +11,6 @@ from mendgym.episodes.tools import Toolbox
 from mendgym.grade.blame import fault_verdict
 from mendgym.grade.model import Grading
 from mendgym.kinds import problem_of
-from mendgym.kinds.problem import Problem
 from mendgym.patch.model import PatchError
 from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Completion, Message, text_of, user_prompt
@@ -27,25 +26,18 @@ _IDLE_TURNS = 3  # in a row, after which the model is taken to be done
 _WARNING_TURNS = 3
 
 
-class ShellSession(ABC):
-    """The turns of an agent in a workspace, which opens when it is first needed."""
+class ShellSession:
+    """The turns of an agent in a workspace, which opens when it is first needed. Nothing grades it, or closes it."""
 
-    def __init__(self, name: str, grader: Grading, settings: AgentSettings) -> None:
-        self._name, self._grader, self.settings = name, grader, settings
+    def __init__(
+        self, name: str, settings: AgentSettings, prompt: Callable[[], str], open_workspace: Callable[[], Workspace]
+    ) -> None:
+        self._name, self.settings = name, settings
+        self._prompt, self._open_workspace = prompt, open_workspace
         self._tools = Toolbox(self.workspace, settings)
         self._workspace: Workspace | None = None
         self._is_stopped = False
         self._tokens = self._idle = self.turns = 0
-
-    @abstractmethod
-    def _prompt(self) -> str: ...
-
-    @abstractmethod
-    def _open_workspace(self) -> Workspace: ...
-
-    @abstractmethod
-    def _on_failure(self, error: Exception) -> str:
-        """Handle a failure that is not the model's. Returns what the model is told, or raises."""
 
     def workspace(self) -> Workspace:
         if not self._workspace:
@@ -104,13 +96,17 @@ class ShellSession(ABC):
         except Exception as error:  # a trainer would show it to the model, and train on the episode
             return [self._on_failure(error)] * answers
 
+    def _on_failure(self, error: Exception) -> str:
+        """Handle a failure that is not the model's. Returns what the model is told, or raises."""
+        raise error
+
 
 class ShellEpisode(ShellSession):
     """A task's tree is graded at the end, however that comes."""
 
     def __init__(self, task: Task, grader: Grading, settings: AgentSettings) -> None:
-        super().__init__(task.id, grader, settings)
-        self._task = task
+        super().__init__(task.id, settings, self._task_prompt, partial(grader.workspace, task))
+        self._task, self._grader = task, grader
         self._verdict: Verdict | None = None
 
     def step(self, completion: Completion) -> Step:
@@ -129,33 +125,13 @@ class ShellEpisode(ShellSession):
         self.close()
         return self._verdict
 
-    def _prompt(self) -> str:
+    def _task_prompt(self) -> str:
         return agent_prompt(problem_of(self._grader.settings.prepared(self._task)), self.settings)
-
-    def _open_workspace(self) -> Workspace:
-        return self._grader.workspace(self._task)
 
     def _on_failure(self, error: Exception) -> str:
         """The error's own words may quote the task, so the model never sees them."""
         self._verdict, self._is_stopped = fault_verdict(self._task, error), True
         return _BROKEN
-
-
-class UngradedShellEpisode(ShellSession):
-    """A problem's tree is left open at the end, for the driver to read. `notes` are added to the prompt."""
-
-    def __init__(self, problem: Problem, grader: Grading, settings: AgentSettings, notes: str = "") -> None:
-        super().__init__(problem.id, grader, settings)
-        self._problem, self._notes = problem, notes
-
-    def _prompt(self) -> str:
-        return agent_prompt(self._problem, self.settings, self._notes)
-
-    def _open_workspace(self) -> Workspace:
-        return self._grader.ungraded_workspace(self._problem.project)
-
-    def _on_failure(self, error: Exception) -> str:
-        raise error
 
 
 def _exchange(completion: Completion, told: Sequence[str]) -> list[Message]:

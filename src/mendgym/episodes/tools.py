@@ -74,9 +74,8 @@ class Toolbox:
         ending = f"[exit code {result.exit_code}]" if result.exit_code else ""
         if result.timed_out:
             ending = f"[stopped after {self.settings.command_timeout:g} seconds]"
-        return (
-            "\n".join(filter(None, [_shortened(output, self.settings.output_chars).rstrip(), ending])) or "[no output]"
-        )
+        shown = _shortened(output, self.settings.output_chars).rstrip()
+        return "\n".join(filter(None, [shown, ending])) or "[no output]"
 
     def _edit(self, path: str, old: str, new: str) -> str:
         name = posixpath.basename(path)
@@ -101,10 +100,10 @@ class Toolbox:
         changes = {places.get(name, name): text for name, text in Applied(files, repairs).changes.items()}
         if refusal := workspace.write(changes):
             raise PatchError(Refusal.DOES_NOT_APPLY, refusal)
-        broken = Reading(files).code(lambda path: True).syntax_error
-        return f"Changed {', '.join(changes) or 'nothing'}." + (
-            f" It now has a syntax error: {broken}." if broken else ""
-        )
+        told = f"Changed {', '.join(changes) or 'nothing'}."
+        if broken := Reading(files).code(lambda path: True).syntax_error:
+            told += f" It now has a syntax error: {broken}."
+        return told
 
     def _submit(self) -> str:
         self.submitted = True

@@ -16,8 +16,6 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Result
 
 _OUTPUT_CHARS = 3_000
-
-
 _EXPECTED_OF = {"passed": Expectation.PASS_TO_PASS} | dict.fromkeys(("failed", "error"), Expectation.FAIL_TO_PASS)
 
 
@@ -59,19 +57,18 @@ def own_checklist(problem: Problem, suite: Suite, grader: Grading) -> tuple[Chec
 
     Returns that checklist, and the problem with what failed.
     """
-    checklist = Checklist(suite, {}, problem.command)
-    run = checklist.run(grader)
+    run = grader.run_suite(suite, (), problem.command)
     if not run.results:
         raise DataError(f"The test command runs no test on the unpatched tree. {run.fault}\n{run.output[-1_000:]}")
     expected = {r.id: _EXPECTED_OF[r.status] for r in run.results.values() if r.status in _EXPECTED_OF}
     failing = [run.results[test] for test, wanted in expected.items() if wanted is Expectation.FAIL_TO_PASS]
-    return replace(checklist, expected=expected, reached=run.reached), problem.with_failures(failing, run)
+    return Checklist(suite, expected, problem.command, reached=run.reached), problem.with_failures(failing, run)
 
 
 def passing_checklist(project: Project, paths: Sequence[str], grader: Grading) -> Checklist:
     """The tests of these files that pass now must keep passing."""
-    checklist = Checklist(Suite(project, toolchain_for(project.runtime).targets(project.runtime, paths)), {})
-    run = checklist.run(grader)
+    suite = Suite(project, toolchain_for(project.runtime).targets(project.runtime, paths))
+    run = grader.run_suite(suite)
     passing = [] if run.fault else [result.id for result in run.results.values() if result.status == "passed"]
-    checklist = replace(checklist, suite=replace(checklist.suite, timeout_s=limit_after(run.wall_s)))
-    return replace(checklist, expected=dict.fromkeys(passing, Expectation.PASS_TO_PASS))
+    expected = dict.fromkeys(passing, Expectation.PASS_TO_PASS)
+    return Checklist(replace(suite, timeout_s=limit_after(run.wall_s)), expected)

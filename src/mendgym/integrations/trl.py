@@ -7,7 +7,7 @@ from itertools import islice, repeat
 from statistics import fmean
 from typing import Any
 
-from mendgym.episodes.model import AgentSettings
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.integrations.scoring import figures, read_task, shared_grader
@@ -44,9 +44,8 @@ def dataset(
         from datasets import Dataset, concatenate_datasets
     except ImportError as error:
         raise MissingExtraError.of("trl", "Building a data set for TRL") from error
-    prompted = prompted_tasks(
-        tasks, clones, max_tokens, compact=compact, evidence=evidence, agent=AgentSettings() if agent else None
-    )
+    settings = EpisodeSettings(prompt_tokens=max_tokens, compact=compact, evidence=evidence)
+    prompted = prompted_tasks(tasks, clones, settings, AgentSettings() if agent else None)
     texts = ((task, "" if agent else prompt) for task, prompt in prompted)
     rows = (
         {"prompt": user_prompt(text) if chat else text, "instance_id": task.id, "task": task_text(task)}

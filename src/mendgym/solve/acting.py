@@ -4,8 +4,9 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
+from mendgym.episodes.agent_prompt import agent_prompt
 from mendgym.episodes.model import AgentSettings
-from mendgym.episodes.shell import ShellSession, UngradedShellEpisode
+from mendgym.episodes.shell import ShellSession
 from mendgym.episodes.tools import SCHEMAS
 from mendgym.episodes.ungraded import UngradedEpisode
 from mendgym.grade.model import Grading
@@ -22,24 +23,21 @@ _ON_RETRIES = "Earlier attempts failed as follows. Their changes are gone, so ma
 _MEMORY_TOKENS = 6_000
 
 
-class Played(NamedTuple):
-    conversation: list[Message]
-    is_over: bool
-    """If not, the run's tokens ran out first."""
+def play(episode: ShellSession, asker: Asker, temperature: float) -> list[Message]:
+    """Take turns until the episode ends or the run's tokens run out. Returns the conversation.
 
-
-def play(episode: ShellSession, asker: Asker, temperature: float) -> Played:
-    """Each turn is logged. A resumed run does the logged turns again, for their effect on the files."""
+    Each turn is logged. A resumed run does the logged turns again, for their effect on the files.
+    """
     conversation = [*episode.start().prompt]
     tools = SCHEMAS if episode.settings.protocol == "tools" else ()
     while not episode.ending:
         answers = asker.ask("agent", partial(within, conversation), asker.settings.prompt_tokens, temperature, 1, tools)
         if not answers:
-            return Played(conversation, False)
+            break
         ((call, completion),) = answers
         said = asker.once("turn", {"call": call, "said": episode.step(completion).messages})["said"]
         conversation += said
-    return Played(conversation, True)
+    return conversation
 
 
 class AgentAttempt(NamedTuple):
@@ -53,11 +51,13 @@ def attempt_as_agent(
 ) -> AgentAttempt:
     """One episode in a fresh workspace. What it changed is then checked as any other patch is."""
     tests = {file.path: file.text for checklist in search.generated for file in checklist.suite.tests}
-    problem, notes = search.survey.problem, _notes(search, asker.settings.memory)
+    problem = search.survey.problem
+    prompt = partial(agent_prompt, problem, agent, _notes(search, asker.settings.memory))
+    open_workspace = partial(grader.ungraded_workspace, problem.project)
     first_turn = asker.counts["turn"]
-    with closing(UngradedShellEpisode(problem, grader, agent, notes)) as episode:
+    with closing(ShellSession(problem.id, agent, prompt, open_workspace)) as episode:
         episode.workspace().write(tests)
-        conversation, is_over = play(episode, asker, heat)
+        conversation = play(episode, asker, heat)
         about: dict[str, object] = {
             "prompt": conversation[0]["content"],
             "turns": [first_turn, asker.counts["turn"]],
@@ -70,7 +70,7 @@ def attempt_as_agent(
     changes = [change for change in changes if change.path not in tests]
     if changes:
         return AgentAttempt(search.try_changes(changes), about)
-    if not is_over:
+    if not episode.ending:
         return AgentAttempt(None, about)
     attempt = search.try_changes((), _NO_CHANGE)
     attempt.gives_up = episode.ending == "submitted" and problem.may_give_up

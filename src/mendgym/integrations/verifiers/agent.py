@@ -8,7 +8,7 @@ from typing import Any
 
 import verifiers.v1 as vf
 
-from mendgym.episodes.model import AgentSettings
+from mendgym.episodes.model import SINGLE_REPLY, AgentSettings
 from mendgym.episodes.shell import ShellEpisode
 from mendgym.integrations.verifiers import repair as single
 from mendgym.policy.endings import is_cut_off
@@ -37,7 +37,7 @@ class AgentTasksetConfig(single.TaskFileConfig):
 
 class AgentTaskset(vf.Taskset[AgentTask, AgentTasksetConfig]):
     def load(self) -> Iterator[AgentTask]:
-        for data in single.load_data(self.config, 0, agent=self.config.task.agent()):
+        for data in single.load_data(self.config, SINGLE_REPLY, self.config.task.agent()):
             yield AgentTask(data, self.config.task)
 
 

@@ -10,6 +10,7 @@ import verifiers.v1 as vf
 from pydantic import create_model
 
 from mendgym.defaults import is_given
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.prompts import prompted_tasks
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.model import Grading
@@ -100,12 +101,14 @@ class TaskFileConfig(vf.TasksetConfig):
     clones: tuple[str, ...] = ()
 
 
-def load_data(config: TaskFileConfig, max_tokens: int, **view: Any) -> Iterator[RepairData]:
+def load_data(
+    config: TaskFileConfig, settings: EpisodeSettings, agent: AgentSettings | None = None
+) -> Iterator[RepairData]:
     """Each task with its prompt. A bad setting, or a table that matches no task, raises before the first."""
     if not config.tasks:
         raise DataError("name the task file with --env.taskset.tasks.")
     check_tables(grader_of(config.task).settings.choices, load_tasks(config.tasks, clones=config.clones))
-    for task, prompt in prompted_tasks(config.tasks, config.clones, max_tokens, **view):
+    for task, prompt in prompted_tasks(config.tasks, config.clones, settings, agent):
         yield RepairData(id=task.id, prompt=prompt, source=config.tasks, clones=config.clones)
 
 
@@ -120,7 +123,8 @@ class RepairConfig(TaskFileConfig):
 class RepairTaskset(vf.Taskset[RepairTask, RepairConfig]):
     def load(self) -> Iterator[RepairTask]:
         config = self.config
-        for data in load_data(config, config.max_tokens, compact=config.compact, evidence=config.evidence):
+        settings = EpisodeSettings(prompt_tokens=config.max_tokens, compact=config.compact, evidence=config.evidence)
+        for data in load_data(config, settings):
             yield RepairTask(data, config.task)
 
 
