@@ -82,7 +82,7 @@ class Runtime:
             raise ValueError(f"unknown runner {self.runner!r}; choose from {', '.join(RUNNERS)}")
         if self.rules not in ("", *RULES):
             raise ValueError(f"unknown rules {self.rules!r}; choose from {', '.join(RULES)}")
-        if self.runner == "junit" and not (self.report or any("{report}" in part for part in self.command)):
+        if self.runner == "junit" and not (self.report or self.takes_report_path):
             raise ValueError("a JUnit command needs {report} where its XML file's path goes, or a report glob")
         if self.as_of and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])", self.as_of):
             raise ValueError(f"as_of must be a date such as 2021-03-31, not {self.as_of!r}")
@@ -90,6 +90,11 @@ class Runtime:
             raise ValueError(f"env must hold NAME=VALUE, not {unset[0]!r}")
         if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps) < 0:
             raise ValueError("a limit cannot be below 0")
+
+    @property
+    def takes_report_path(self) -> bool:
+        """Whether the command has `{report}` where it is told the path for its JUnit XML."""
+        return any("{report}" in word for word in self.command)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,6 +25,7 @@ from mendgym.mining.statements import flagged
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.matching import check_names
+from mendgym.toolchains.model import Project
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +92,7 @@ def _at_most(most: int, found: Iterable[Candidate | Skip]) -> Iterator[Candidate
 def _runtime(options: argparse.Namespace, python: str) -> Runtime:
     plain = Runtime(image=options.image, report=options.test_report)
     try:
-        runtime = toolchain_for(plain).read_command(plain, options.test_command, Path()).reported
+        runtime = toolchain_for(plain).read_command(Project(plain), options.test_command, Path()).reported
         runtime = runtime or replace(plain, command=tuple(shlex.split(options.test_command)))
         runtime = replace(runtime, runner=options.runner or runtime.runner)
     except ValueError as error:

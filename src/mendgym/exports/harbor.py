@@ -16,8 +16,6 @@ from mendgym.formats.versions import HARBOR
 from mendgym.patch.text import as_unicode
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import File, Limits
-from mendgym.store.cache import cache_folder
-from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.doctests import all_doctests
@@ -90,7 +88,7 @@ def _base_files(project: Project, paths: Sequence[str]) -> Iterator[File]:
     laid = {file.path: file for file in project.files}
     yield from (laid[path] for path in paths if path in laid)
     if committed := [path for path in paths if path not in laid]:
-        root = cache_folder("snapshots") / snapshot_of(project.clone, project.commit)
+        root = project.commit_folder
         for path in committed:
             yield File(path, decode((root / path).read_bytes()), os.access(root / path, os.X_OK))
 
@@ -112,12 +110,7 @@ def _environment(project: Project, repo: Path) -> str:
         start = f"FROM {project.runtime.image}\nWORKDIR {project.runtime.workdir}\n"
         return start + _written_over(project.files_over_image, repo) + _ONE_COMMIT
     if project.clone:
-        shutil.copytree(
-            cache_folder("snapshots") / snapshot_of(project.clone, project.commit),
-            repo,
-            symlinks=True,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
+        shutil.copytree(project.commit_folder, repo, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     repo.mkdir(parents=True, exist_ok=True)
     _write_inside(repo, project.files)
     runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"

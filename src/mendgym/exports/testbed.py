@@ -9,7 +9,6 @@ from mendgym.encoding import encode
 from mendgym.kinds import task_kind
 from mendgym.kinds.plan import Plan, plan_for
 from mendgym.sandbox.model import File
-from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.python.environment import import_layout
 
@@ -32,8 +31,7 @@ def tested_plan(task: Task) -> Plan:
 
 
 def import_roots(plan: Plan) -> tuple[str, ...]:
-    project = plan.suite.project
-    return import_layout(plan.suite, snapshot_of(project.clone, project.commit) if project.clone else "")[0]
+    return import_layout(plan.suite, plan.suite.project.commit_snapshot)[0]
 
 
 def python_of(runtime: Runtime) -> str:

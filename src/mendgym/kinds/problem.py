@@ -17,9 +17,7 @@ from mendgym.prompts.attempts import Attempt
 from mendgym.prompts.memory import shown_message
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.commands import read_external_command
 from mendgym.toolchains.evidence import Evidence
-from mendgym.toolchains.external import External
 from mendgym.toolchains.model import Project, Purpose, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Result
@@ -128,10 +126,7 @@ class Problem(ABC):
         # A checking script is no place for the fix, unless the user has named it as the one to repair.
         checking = (p for p in named if p not in self.pinned and Purpose.RUNNABLE not in toolchain.purposes(p))
         runtime = replace(runtime, protected=(*runtime.protected, *checking))
-        if isinstance(toolchain, External):
-            read = read_external_command(replace(self.project, runtime=runtime), command)
-        else:
-            read = toolchain.read_command(runtime, command, folder)
+        read = toolchain.read_command(replace(self.project, runtime=runtime), command, folder)
         project = replace(self.project, runtime=read.runtime)
         return replace(self, project=project, own_tests=read.reported, command=read.argv or self.command)
 

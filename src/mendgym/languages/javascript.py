@@ -3,7 +3,9 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 from tree_sitter import Node
 
@@ -44,6 +46,23 @@ def _falsify(node: Node) -> Falsehood | None:
     if callee in ("assert", "assert.ok", "t.ok", "t.true", "assert.isTrue") and arguments:
         return negated(arguments[0])
     return replaced(node.children[0], "assert.doesNotThrow") if callee == "assert.throws" else None
+
+
+def read_manifest(text: str) -> dict[str, Any] | None:
+    """What a package.json holds. None if that is not a JSON object."""
+    with suppress(ValueError):
+        if isinstance(found := json.loads(text.removeprefix("\ufeff") or "{}"), dict):
+            return found
+    return None
+
+
+def manifest_table(text: str, name: str) -> dict[str, str]:
+    table = (read_manifest(text) or {}).get(name)
+    return {key: str(value) for key, value in table.items()} if isinstance(table, dict) else {}
+
+
+def scripts_of(tree: Mapping[str, str]) -> dict[str, str]:
+    return manifest_table(tree.get("package.json", ""), "scripts")
 
 
 GRAMMAR = Grammar(

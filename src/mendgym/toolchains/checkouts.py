@@ -3,16 +3,14 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mendgym.languages import LANGUAGES
 from mendgym.languages.javascript import JAVASCRIPT
 from mendgym.languages.python import PYTHON
 from mendgym.task import Runtime
-from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.model import Project, Purpose, Toolchain
+from mendgym.toolchains import toolchain_for, toolchains
+from mendgym.toolchains.model import Project, Toolchain
 
 _OF_OTHERS = re.compile(r"(^|/)(vendor|third_party|testdata|fixtures|static|dist|docs?)/|\.min\.js$")
 # These lose a tie, since a project in another language often has scripts in them.
@@ -22,10 +20,7 @@ _PREFERENCE = {JAVASCRIPT: -1, PYTHON: -2}
 def as_in_checkout(project: Project, folder: Path, command: str, named: Sequence[str]) -> Project:
     """The project with its language's runner and environment. `named` are the files that the user pointed to."""
     toolchain = _choose([path for path in project.tree if not _OF_OTHERS.search(path)], command, named)
-    if toolchain.language is PYTHON:
-        return toolchain.in_checkout(toolchain.complete(project), folder)
-    project = replace(project, runtime=Runtime(build=True), repo=folder.name)
-    return toolchain.complete(project, (), _tests(toolchain, [*project.tree]))
+    return toolchain.in_checkout(project, folder)
 
 
 def _choose(paths: Sequence[str], command: str, named: Sequence[str]) -> Toolchain:
@@ -37,11 +32,10 @@ def _choose(paths: Sequence[str], command: str, named: Sequence[str]) -> Toolcha
         return any(map(toolchain.owns, paths)) and (_has_manifest(toolchain, paths) or not has_python)
 
     def weight(toolchain: Toolchain) -> tuple[bool, int, int]:
-        is_a_tested_project = _has_manifest(toolchain, paths) and bool(_tests(toolchain, paths))
+        is_a_tested_project = _has_manifest(toolchain, paths) and bool(toolchain.test_modules(paths))
         return is_a_tested_project, sum(map(toolchain.owns, paths)), _PREFERENCE.get(toolchain.language, 0)
 
-    known = dict.fromkeys(toolchain_for(Runtime(runner=runner)) for one in LANGUAGES for runner in one.runners)
-    present = [one for one in known if one is python or is_present(one)]
+    present = [one for one in toolchains() if one is python or is_present(one)]
     programs = [posixpath.basename(word) for word in re.split(r"[\s;&|()]+", command)]
     started = [one for one in present if any(re.fullmatch(one.programs, program) for program in programs)]
     pointed_to = [one for one in present if any(map(one.owns, named))]
@@ -51,7 +45,3 @@ def _choose(paths: Sequence[str], command: str, named: Sequence[str]) -> Toolcha
 def _has_manifest(toolchain: Toolchain, paths: Sequence[str]) -> bool:
     """In any folder."""
     return any(fnmatchcase(posixpath.basename(path), name) for path in paths for name in toolchain.language.manifests)
-
-
-def _tests(toolchain: Toolchain, paths: Sequence[str]) -> list[str]:
-    return [path for path in paths if toolchain.owns(path) and Purpose.RUNNABLE in toolchain.purposes(path)]

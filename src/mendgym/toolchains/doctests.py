@@ -39,8 +39,7 @@ def graded_doctests(suite: Suite, fixed: Sequence[File]) -> tuple[File, ...]:
 def _may_run_any_doctest(suite: Suite) -> bool:
     """Whether a test calls doctest itself, or the runner is told to and no test id says for which files."""
     runtime, tree = suite.project.runtime, suite.project.tree
-    modules = (target.replace(".", "/") + ".py" for target in suite.targets if runtime.runner == "unittest")
-    paths = {*modules, *suite.named_modules}
+    paths = {*suite.dotted_modules, *suite.named_modules}
     texts = [*(file.text or "" for file in suite.tests), *(tree.get(path, "") for path in paths)]
     if any(re.search(r"\b(import|from) doctest\b|--doctest|-m.{1,4}doctest", text) for text in texts):
         return True

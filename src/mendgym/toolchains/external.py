@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from mendgym.encoding import decode, encode
 from mendgym.languages import language_of
+from mendgym.languages.javascript import scripts_of
 from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
@@ -25,9 +26,10 @@ from mendgym.store.cache import key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, in_image, with_settings
 from mendgym.toolchains.inline import with_tests_of
-from mendgym.toolchains.model import BuildError, Project, Suite, Toolchain
+from mendgym.toolchains.model import BaseImage, BuildError, Command, Project, Suite, Toolchain
 
 _LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
+_SHELL_SYNTAX = re.compile(r"[;&|<>$`*\n]")
 _VERSION = re.compile(r"(go|v|rustc )\d+\.\d+[\w.-]*")
 
 
@@ -38,8 +40,15 @@ class Tools(NamedTuple):
     folders: tuple[Path, ...]
     """All that the programs read."""
 
+    def interpreter(self, *mounts: Path) -> Interpreter:
+        """For a run that has these tools, and may read `mounts` too."""
+        return Interpreter(env=(("PATH", f"{self.programs}:$PATH"),), mounts=(*map(str, self.folders + mounts),))
+
 
 class External(Toolchain):
+    guest: str
+    """The guest module that runs the tests."""
+    image: BaseImage
     version_command: tuple[str, ...]
     """It prints the tools' version."""
     own_programs: tuple[str, ...] = ()
@@ -59,6 +68,10 @@ class External(Toolchain):
     def warming(self, suite: Suite, executor: Executor) -> object:
         """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
 
+    @abstractmethod
+    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
+        """How our runner can run the very tests that a user's command would. None if it cannot."""
+
     def standard_library(self, runtime: Runtime) -> Project | None:
         """If that has to be compiled: a project that uses nothing else, and whose build all projects share."""
         return None
@@ -71,11 +84,42 @@ class External(Toolchain):
         """Ways to run the tests, cheapest first."""
         yield project.runtime
 
+    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        return replace(project, runtime=replace(project.runtime, runner=self.language.runners[0]))
+
+    def program(self, runtime: Runtime) -> str:
+        return f"{self.guest}.py"
+
+    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
+        return self.image
+
+    def in_checkout(self, project: Project, folder: Path) -> Project:
+        project = replace(project, runtime=Runtime(build=True), repo=folder.name)
+        return self.complete(project, (), self.test_modules(project.tree))
+
+    def read_command(self, project: Project, command: str, folder: Path) -> Command:
+        """It is read test by test only if our runner would run the very same tests. If not, its exit code counts."""
+        runtime, words = project.runtime, shlex.split(command)
+        if "{report}" in command:
+            return Command(runtime, replace(runtime, command=tuple(words)))
+        if not _SHELL_SYNTAX.search(command):
+            without_npx = words[1:] if words[:1] == ["npx"] else words
+            if reported := self.reported_run(project, without_npx):
+                return Command(runtime, reported)
+            command = _with_npm(project, words) or command
+        return Command(runtime, argv=("sh", "-c", command))
+
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-        version = self.version(project, executor)
+        version = self._version(project, executor)
         return (replace(runtime, tools_version=version) for runtime in self.variants(project, executor))
 
-    def version(self, project: Project, executor: Executor) -> str:
+    def version_difference(self, project: Project, executor: Executor) -> str:
+        validated = project.runtime.tools_version
+        if validated and (present := self._version(project, executor)) != validated:
+            return f"The task was validated with {validated}, and its tests run here with {present}."
+        return ""
+
+    def _version(self, project: Project, executor: Executor) -> str:
         """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
         if executor.capabilities.runs_in_image:
             image = with_settings(in_image(project, executor.settings), project.runtime)
@@ -97,18 +141,19 @@ class External(Toolchain):
 
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
         project, runtime = suite.project, suite.project.runtime
-        module = self.program(runtime).removesuffix(".py")
+        if runtime.takes_report_path:  # the words of a JUnit command are no options for building
+            project = replace(project, runtime=replace(runtime, command=()))
+            return self.environment(replace(suite, project=project), changes, executor)
         if executor.capabilities.runs_in_image:
-            return replace(in_image(project, executor.settings), reserves_memory=True, activate=module)
+            return replace(in_image(project, executor.settings), reserves_memory=True, activate=self.guest)
         tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
-        interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
         found = Environment(
-            interpreter=interpreter,
+            interpreter=tools.interpreter(),
             snapshot=project.snapshot,
             layers=[fetched.name] if fetched else [],
             search_paths={"PATH": self.own_programs},
             reserves_memory=True,
-            activate=module,
+            activate=self.guest,
         )
         if plain := self.standard_library(runtime):
             job = {"warm": True, "targets": (), "command": plain.runtime.command}
@@ -151,6 +196,15 @@ class External(Toolchain):
     def _code(self, text: str, path: str) -> str:
         marker = self.inline_tests(path)
         return _LINE_COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
+
+
+def _with_npm(project: Project, words: Sequence[str]) -> str:
+    """A command that has Yarn or pnpm start a script, given to npm instead, since the sandbox has only that."""
+    match words:
+        case ["yarn" | "pnpm", "run", script, *arguments] | ["yarn" | "pnpm", script, *arguments]:
+            if script in scripts_of(project.tree):
+                return shlex.join(["npm", "run", script, "--", *arguments])
+    return ""
 
 
 def ask(runtime: Runtime, advice: str, program: str, *arguments: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -16,6 +16,7 @@ from mendgym.patch.paths import FileTree
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, SandboxError
+from mendgym.store.cache import cache_folder
 from mendgym.store.snapshots import snapshot_has, snapshot_of, snapshot_without
 from mendgym.task import BUG_COMMITS, Runtime, Task
 from mendgym.toolchains.results import SuiteRun
@@ -57,12 +58,22 @@ class Project:
         files = {file.path: file.text or "" for file in self.files}
         return CommitTree(self.clone, self.commit, files) if self.clone else files
 
+    @property
+    def commit_snapshot(self) -> str:
+        """The snapshot of the whole commit, without `files`. Empty if there is no clone."""
+        return snapshot_of(self.clone, self.commit) if self.clone else ""
+
+    @property
+    def commit_folder(self) -> Path:
+        """Where that snapshot is, for a project with a clone."""
+        return cache_folder("snapshots") / self.commit_snapshot
+
     @cached_property
     def laid_files(self) -> tuple[File, ...]:
         """Those of `files` that differ from the commit. What lies beneath them may be the fix."""
         if not self.clone:
             return ()
-        whole = snapshot_of(self.clone, self.commit)
+        whole = self.commit_snapshot
         return tuple(file for file in self.files if not snapshot_has(whole, file.path, file.text))
 
     @property
@@ -87,9 +98,7 @@ class Project:
     @property
     def snapshot(self) -> str:
         """The snapshot that `files` are written over in a run, which has no trace of what they replace."""
-        if not self.clone:
-            return ""
-        whole = snapshot_of(self.clone, self.commit)
+        whole = self.commit_snapshot
         return snapshot_without(whole, [file.path for file in self.laid_files]) if self.laid_files else whole
 
 
@@ -127,6 +136,12 @@ class Suite:
     def named_modules(self) -> set[str]:
         """What the targets and the listed tests name before any "::": mostly the paths of test modules."""
         return {name.partition("::")[0] for name in (*self.targets, *self.listed)}
+
+    @property
+    def dotted_modules(self) -> list[str]:
+        """The files that the targets may be, if they are dotted names, as unittest's are."""
+        are_dotted = self.project.runtime.runner == "unittest"
+        return [f"{target.replace('.', '/')}.py" for target in self.targets] if are_dotted else []
 
 
 class Purpose(Enum):
@@ -181,12 +196,12 @@ class Toolchain(ABC):
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """What the runner must be given to run these files and tests."""
 
+    @abstractmethod
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
         """Ways to run the tests, cheapest first, each spelled out so that it can be built again anywhere.
 
         `checked` says that listed tests will show whether an environment is good enough.
         """
-        yield project.runtime
 
     @abstractmethod
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
@@ -206,6 +221,9 @@ class Toolchain(ABC):
         """Whether the file is in a language that it runs."""
         return language_of(path).toolchain == self.language.toolchain
 
+    def test_modules(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if self.owns(path) and Purpose.RUNNABLE in self.purposes(path)]
+
     def inline_tests(self, path: str) -> re.Pattern[str] | None:
         """What starts a block of tests in this source file, if it may hold any that this toolchain runs."""
         return language_of(path).inline_tests if self.owns(path) else None
@@ -223,16 +241,17 @@ class Toolchain(ABC):
     def tricks(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """What a change to source code does to fool the tests, beyond what the real fix does."""
 
+    @abstractmethod
     def in_checkout(self, project: Project, folder: Path) -> Project:
-        """With the environment that the user keeps in their own checkout, if any."""
-        return project
+        """The project of a user's own checkout in `folder`, with its runner and its environment."""
 
-    def read_command(self, runtime: Runtime, command: str, folder: Path) -> Command:
-        return Command(runtime, argv=("sh", "-c", command))
+    @abstractmethod
+    def read_command(self, project: Project, command: str, folder: Path) -> Command:
+        """A user's test command, as they would run it in `folder`. Raises `ValueError` at an open quote."""
 
-    def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
-        """How our runner can run the very tests that a user's command would. None if it cannot."""
-        return None
+    def version_difference(self, project: Project, executor: Executor) -> str:
+        """If the tools are of another version than the task was validated with, a sentence that names both."""
+        return ""
 
     def never_ran(self, runtime: Runtime, result: Result, path: str, *, is_test: bool) -> bool:
         """Whether a test in the file `path` failed before it reached the project's code."""

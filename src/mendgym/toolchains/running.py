@@ -14,7 +14,6 @@ from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.copies import other_copies
-from mendgym.toolchains.external import External
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
@@ -50,7 +49,7 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
     toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
     environment = environment_for(executor, suite, changes)
     argv = ["python", toolchain.program(runtime)]
-    if _is_foreign_junit(runtime):
+    if environment.activate and runtime.takes_report_path:  # a JUnit command that needs its language's variables
         argv = ["python", _ACTIVATED, environment.activate]
     done = executor.run(environment, argv, job, limits_for(executor, runtime, suite.timeout_s))
     run = SuiteRun.read(done, secret)
@@ -66,15 +65,8 @@ def run_command(executor: Executor, suite: Suite, changes: Sequence[File], argv:
     return executor.run(environment, argv, limits=limits_for(executor, suite.project.runtime))
 
 
-def _is_foreign_junit(runtime: Runtime) -> bool:
-    """Whether it has a command of the user's that writes JUnit XML, and that needs a language other than Python."""
-    return isinstance(toolchain_for(runtime), External) and any("{report}" in word for word in runtime.command)
-
-
 def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
     project = suite.project
-    if _is_foreign_junit(project.runtime):  # its words are no options for building
-        suite = replace(suite, project=replace(project, runtime=replace(project.runtime, command=())))
     environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
     if environment.interpreter.image:
         copies = other_copies(project, environment.interpreter, executor)

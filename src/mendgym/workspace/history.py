@@ -9,7 +9,7 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE, REGULAR
 from mendgym.store.cache import cache_folder, entry, key_of
-from mendgym.store.snapshots import snapshot_of, tree_id
+from mendgym.store.snapshots import tree_id
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
@@ -39,7 +39,7 @@ class History:
 
     @classmethod
     def of(cls, project: Project) -> "History":
-        snapshot = snapshot_of(project.clone, project.commit) if project.clone else ""
+        snapshot = project.commit_snapshot
         tree = cache_folder("snapshots") / snapshot if snapshot else cache_folder("empty")
         name = f"git-{_name(snapshot, project)}"
         return cls(entry("layers", name, lambda folder: cls(folder, tree)._fill(project)), tree)

@@ -19,10 +19,10 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.store.cache import key_of
 from mendgym.task import Task
+from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
-from mendgym.toolchains.versions import version_difference
 from mendgym.verdict import Result
 
 _NOT_FOUND = 127
@@ -113,7 +113,8 @@ class RepositoryJudge:
         Raises `GoldFailsError` if the gold fails under this version, or a target test passes without a fix.
         """
         plan = plan_for(task)
-        difference = version_difference(plan.suite.project, self._executor)
+        project = plan.suite.project
+        difference = toolchain_for(project.runtime).version_difference(project, self._executor)
         if not difference:
             return ""
         try:

@@ -22,8 +22,7 @@ from mendgym.kinds.timing import LEAST_S, limit_after, require_calm
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
-from mendgym.store.cache import cache_folder, cache_root, discard, key_of
-from mendgym.store.snapshots import snapshot_of
+from mendgym.store.cache import cache_root, discard, key_of
 from mendgym.task import RULES, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
@@ -239,8 +238,8 @@ def _run_key(task: Task, suite: Suite, files: Sequence[File]) -> Hashable:
 
 
 def _stored(project: Project, loaded: Sequence[str]) -> tuple[str, ...]:
-    root = cache_folder("snapshots") / snapshot_of(project.clone, project.commit) if project.clone else None
-    paths = (os.path.join(root or "", path) for path in loaded if path)
+    root = project.commit_folder if project.clone else ""
+    paths = (os.path.join(root, path) for path in loaded if path)
     in_cache = f"{cache_root()}/"
     return tuple(sys.intern(path) for path in paths if path.startswith(in_cache) and os.path.exists(path))
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.store.cache import entry, key_of
-from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import hand_over_all, with_settings
 from mendgym.toolchains.model import BuildError, Project
@@ -69,7 +68,7 @@ def environment_of(project: Project, settings: SandboxSettings) -> Environment:
     )
     found = Environment(
         interpreter=interpreter,
-        snapshot=snapshot_of(project.clone, project.commit) if project.clone else "",
+        snapshot=project.commit_snapshot,
         layers=layers,
         files=project.files,
         search_paths={"PYTHONPATH": (".", "src") if project.clone else (".",)},

@@ -31,6 +31,8 @@ _REDIRECT = re.compile(r"(?m)^\s*(?:replace\s+)?(.*=>.*?|godebug\s*\([^)]*\)|god
 class Go(External):
     language = GO
     programs = "go|gotestsum"
+    guest = "mendgym_go"
+    image = BaseImage("golang:1", "go mod download")
     version_command = ("go", "version")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(r".*_test\.go|(.*/)?testdata/.*"),
@@ -50,12 +52,6 @@ class Go(External):
         """A task without a test patch is known by the Go files that its fix changes."""
         only_go = self.is_at_root(project) and all(map(self.owns, test_paths))
         return super().claims(project, test_paths) or (bool(test_paths) and only_go)
-
-    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
-        return replace(project, runtime=replace(project.runtime, runner="go"))
-
-    def program(self, runtime: Runtime) -> str:
-        return "mendgym_go.py"
 
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """Packages, by folder. A package's data lies in its `testdata`.
@@ -85,9 +81,6 @@ class Go(External):
         (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)
         programs = Path(root, "bin/go").resolve().parent
         return Tools(version, programs, (Path(root), programs))
-
-    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
-        return BaseImage("golang:1", "go mod download")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mendgym.filekinds import is_source
-from mendgym.languages.javascript import JAVASCRIPT
+from mendgym.languages.javascript import JAVASCRIPT, scripts_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
@@ -26,12 +26,15 @@ _SETTINGS = re.compile(
 )
 _MANIFEST = re.compile(r"(.*/)?package\.json")
 _SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
+_INSTALL = "if [ -f pnpm-lock.yaml ]; then pnpm install; elif [ -f yarn.lock ]; then yarn; else npm install; fi"
 _RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/-]*)?["']"""
 
 
 class Node(External):
     language = JAVASCRIPT
     programs = "node|np[mx]|pnpm|yarn|jest|vitest|mocha"
+    guest = "mendgym_node"
+    image = BaseImage("node:22", f"corepack enable; {_INSTALL}")
     version_command = ("node", "--version")
     own_programs = ("node_modules/.bin",)
     paths = {  # noqa: RUF012
@@ -60,9 +63,6 @@ class Node(External):
         env = tuple(dict.fromkeys((*env, *runtime.env)))
         return replace(project, runtime=replace(runtime, runner=runner, command=runtime.command or options, env=env))
 
-    def program(self, runtime: Runtime) -> str:
-        return "mendgym_node.py"
-
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         files = [_SNAPSHOT.sub(r"\1", path) for path in paths]
         found = [path for path in files if _TEST_FILE.fullmatch(path) or (is_source(path) and self.inline_tests(path))]
@@ -80,7 +80,7 @@ class Node(External):
     def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
         """On the sources and then, for tests that import the built package, after its build script."""
         builds = [project.runtime.before]
-        if not project.runtime.before and "build" in scripts.scripts_of(project):
+        if not project.runtime.before and "build" in scripts_of(project.tree):
             builds.append(("npm run build",))
         for as_of in packages.dates(project):
             yield from (replace(project.runtime, as_of=as_of, before=before) for before in builds)
@@ -90,10 +90,6 @@ class Node(External):
         program, version = ask(runtime, advice, "node", "--print", r"process.execPath + '\n' + process.version")
         programs = Path(program).parent
         return Tools(version, programs, (programs, programs.parent / "lib", programs.parent / "include/node"))
-
-    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
-        install = "if [ -f pnpm-lock.yaml ]; then pnpm install; elif [ -f yarn.lock ]; then yarn; else npm install; fi"
-        return BaseImage("node:22", f"corepack enable; {install}")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return packages.installed(suite.project, self.tools(suite.project.runtime), executor)

@@ -9,9 +9,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
+from mendgym.languages.javascript import read_manifest
 from mendgym.toolchains.external import files_like
 from mendgym.toolchains.model import BuildError, Project
-from mendgym.toolchains.node.scripts import read_manifest
 
 LOCKS = ("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
 _READ = re.compile(

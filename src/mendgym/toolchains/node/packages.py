@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.sandbox.model import Environment, File
 from mendgym.store.cache import key_of, remove
 from mendgym.toolchains.building import Build, built, fetch_remedy, hand_over_all
 from mendgym.toolchains.external import Tools
@@ -69,8 +69,7 @@ def _layer(project: Project, tools: Tools, executor: Executor, before: str, keep
         return fetch_remedy(printed)
 
     def install(build: Build, layer: Path) -> None:
-        mounts = *tools.folders, find_npm(tools).parent.parent
-        interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, mounts),))
+        interpreter = tools.interpreter(find_npm(tools).parent.parent)
         files = [
             File(path, _for_yarn(text) if "yarn.lock" in manifests.files else text)
             for path, text in manifests.files.items()

@@ -9,9 +9,9 @@ import posixpath
 import re
 from typing import Any, NamedTuple
 
+from mendgym.languages.javascript import read_manifest
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.node.manifests import manifests_of
-from mendgym.toolchains.node.scripts import read_manifest
 
 _EXPORTED_SCRIPT = re.compile(r'"(\./[^"*]*\.[cm]?js)"')
 

@@ -1,27 +1,15 @@
 """Read from package.json which runner a project uses, and how it starts it. No script is run to find out."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
+from mendgym.languages.javascript import manifest_table, read_manifest, scripts_of
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.node.commands import PROGRAMS, Invocation, position, read_invocation, variables
 
 _CALLS_SCRIPT = re.compile(r"(npm|pnpm|yarn|run-[sp]|npm-run-all|--run)$")
-
-
-def read_manifest(text: str) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        if isinstance(found := json.loads(text.removeprefix("\ufeff") or "{}"), dict):
-            return found
-    return None
-
-
-def scripts_of(project: Project) -> dict[str, str]:
-    return _table(_root_manifest(project), "scripts")
 
 
 def runner_of(project: Project, test_paths: Sequence[str]) -> str:
@@ -29,7 +17,8 @@ def runner_of(project: Project, test_paths: Sequence[str]) -> str:
     started = (
         runner for words in _test_commands(project) for runner in PROGRAMS if position(words, runner) is not None
     )
-    tree, declared = project.tree, _table(_root_manifest(project), "devDependencies")
+    tree = project.tree
+    declared = manifest_table(tree.get("package.json", ""), "devDependencies")
     imported = ["node" for path in test_paths if "node:test" in tree.get(path, "")]
     return next(started, "") or next(iter(imported + [name for name in PROGRAMS if name in declared]), "")
 
@@ -44,19 +33,9 @@ def test_settings(text: str) -> object:
     """The parts of a package.json that a run of the tests goes by. Its test scripts are read from the base."""
     if (manifest := read_manifest(text)) is None:
         return None
-    builds = {
-        name: line for name, line in _table(manifest, "scripts").items() if re.fullmatch("(pre|post)?build", name)
-    }
+    scripts = manifest_table(text, "scripts")
+    builds = {name: line for name, line in scripts.items() if re.fullmatch("(pre|post)?build", name)}
     return [manifest.get(name) for name in ("jest", "mocha", "vitest", "babel")], builds
-
-
-def _root_manifest(project: Project) -> dict[str, Any]:
-    return read_manifest(project.tree.get("package.json", "")) or {}
-
-
-def _table(manifest: dict[str, Any], name: str) -> dict[str, str]:
-    table = manifest.get(name)
-    return {key: str(value) for key, value in table.items()} if isinstance(table, dict) else {}
 
 
 def _test_commands(project: Project) -> Iterator[list[str]]:
@@ -64,7 +43,7 @@ def _test_commands(project: Project) -> Iterator[list[str]]:
 
     A called script's commands start with the variables that its caller set.
     """
-    scripts, seen = scripts_of(project), set()
+    scripts, seen = scripts_of(project.tree), set()
 
     def commands_of(name: str, inherited: list[str]) -> Iterator[list[str]]:
         seen.add(name)

@@ -47,7 +47,6 @@ _UNOPTIMISED = "-O0 -g0 -w"  # compiles several times as fast
 class Sources:
     """What a commit's build goes by."""
 
-    snapshot: str
     declared: Declared
     compiles: bool
     inputs: str
@@ -63,12 +62,11 @@ class BuiltProject:
 
 @lru_cache(maxsize=256)
 def sources_of(clone: str, commit: str) -> Sources:
-    snapshot = snapshot_of(clone, commit)
-    declared = Declared(cache_folder("snapshots") / snapshot)
+    declared = Declared(cache_folder("snapshots") / snapshot_of(clone, commit))
     blobs = {path: blob for path, blob in CommitTree(clone, commit, {}).blob_ids().items() if is_source(path)}
     compiles = bool(_COMPILES.search(declared.build_text)) and any(map(_NATIVE.fullmatch, blobs))
     read = {path: blob for path, blob in blobs.items() if _is_input(path, compiles)}
-    return Sources(snapshot, declared, compiles, key_of(sorted(read.items())))
+    return Sources(declared, compiles, key_of(sorted(read.items())))
 
 
 def _is_input(path: str, compiles: bool) -> bool:
@@ -78,7 +76,7 @@ def _is_input(path: str, compiles: bool) -> bool:
 
 
 def _tree_key(project: Project) -> str:
-    return key_of(sources_of(project.clone, project.commit).snapshot, project.laid_files)
+    return key_of(project.commit_snapshot, project.laid_files)
 
 
 def version_of(project: Project) -> str:

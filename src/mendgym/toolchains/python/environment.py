@@ -21,6 +21,7 @@ from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
 from mendgym.toolchains.python.locking import own_lock
 from mendgym.toolchains.python.packages import environment_of
+from mendgym.toolchains.python.runners import complete
 from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.git import git
 
@@ -83,6 +84,7 @@ def _compiled(python: str, snapshot: str) -> set[str]:
 
 def in_checkout(project: Project, folder: Path) -> Project:
     """With the user's `.venv`. One that git tracks came with the repository, and must not be started on the host."""
+    project = complete(project)
     own = folder / ".venv/bin/python"
     if not own.exists() or _is_tracked(folder, ".venv"):
         return project

@@ -17,7 +17,6 @@ from mendgym.filekinds import Kind, kind_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import cache_folder, key_of, staging
-from mendgym.store.snapshots import snapshot_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project
@@ -158,7 +157,7 @@ def _optional(
     project: Project, declared: Declared, extras: dict[str, list[str]], lock: Sequence[str], own_name: str
 ) -> dict[str, str]:
     """The packages that are declared anywhere and that tests import, each with its module."""
-    tree = cache_folder("snapshots") / snapshot_of(project.clone, project.commit)
+    tree = project.commit_folder
     tests = (path for path in tree.rglob("*.py") if kind_of(path.relative_to(tree).as_posix()) is Kind.TEST)
     used = {module for path in tests if path.is_file() for module in _USED.findall(decode(path.read_bytes()))}
     modules = {str(canonicalize_name(module)): module for module in sorted(used - sys.stdlib_module_names)}

@@ -51,9 +51,9 @@ def targets(runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()
     return tuple(dict.fromkeys(found))
 
 
-def read_command(runtime: Runtime, command: str, folder: Path) -> Command:
-    """pytest, unittest, Django and JUnit commands are read test by test. Raises `ValueError` at an open quote."""
-    words = shlex.split(command)
+def read_command(project: Project, command: str, folder: Path) -> Command:
+    """pytest, unittest, Django and JUnit commands are read test by test."""
+    runtime, words = project.runtime, shlex.split(command)
     program = Path(words[0]).name if words else ""
     is_python = program.startswith("python")
     if program.startswith(("python", "pytest")) and "/" in words[0]:

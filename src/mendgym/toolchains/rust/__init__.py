@@ -28,6 +28,8 @@ _ADVICE = "Install Rust with rustup or with your package manager."
 class Rust(External):
     language = RUST
     programs = "cargo"
+    guest = "mendgym_cargo"
+    image = BaseImage("rust:1", "cargo fetch")
     version_command = ("rustc", "--version")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: _TEST_FILE,
@@ -41,12 +43,6 @@ class Rust(External):
         "imitates the runner's report": re.compile(r"\.\.\. ok\b|test result: "),
         "runs before the tests": re.compile(r"\.init_array|\.ctors|__mod_init_func|\bctor\b"),
     }
-
-    def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
-        return replace(project, runtime=replace(project.runtime, runner="cargo"))
-
-    def program(self, runtime: Runtime) -> str:
-        return "mendgym_cargo.py"
 
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """Files. The guest program asks Cargo which of its targets they belong to, and which hold the listed tests."""
@@ -86,9 +82,6 @@ class Rust(External):
     def tools(self, runtime: Runtime) -> Tools:
         (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
-
-    def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
-        return BaseImage("rust:1", "cargo fetch")
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
         return vendored(suite.project, self.tools(suite.project.runtime))

@@ -31,7 +31,8 @@ def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[Suite]
     ids, tree = "\n".join(result.id for result in unfixed), suite.project.tree
     files = {file.path: file for file in suite.tests if file.text}
     named = (test.id.partition("::")[0] for test in unfixed)
-    others = [path for path in dict.fromkeys((*named, *_modules(suite))) if path not in files][:_MOST_FILES]
+    modules = (root + path for path in suite.dotted_modules for root in ("", "tests/"))
+    others = [path for path in dict.fromkeys((*named, *modules)) if path not in files][:_MOST_FILES]
     files |= {path: File(path, tree[path]) for path in others if path in tree and not is_source(path)}
     ranked: dict[tuple[str, range], list[tuple[tuple[int, ...], Assertion]]] = defaultdict(list)
     for path, (_, text, _) in files.items():
@@ -51,12 +52,6 @@ def falsified_copies(suite: Suite, unfixed: Sequence[Result]) -> Iterator[Suite]
             unedited = (file for file in suite.tests if file.path not in edits)
             edited = (files[path]._replace(text=with_edits(files[path].text or "", edits[path])) for path in edits)
             yield replace(suite, tests=(*unedited, *edited), doctests=doctests)
-
-
-def _modules(suite: Suite) -> Iterator[str]:
-    """The files that unittest's dotted targets may be."""
-    dotted = (target for target in suite.targets if suite.project.runtime.runner == "unittest")
-    return (f"{root}{target.replace('.', '/')}.py" for target in dotted for root in ("", "tests/"))
 
 
 def _names(ids: str, name: str) -> bool:
