@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO
@@ -121,10 +122,8 @@ def _link(stored: Path, target: str, fill: Callable[[BinaryIO], None]) -> None:
             fill(file)
         _settle(target, 0o755 if stored.name.endswith(EXECUTABLE) else 0o644)
         os.utime(target, (_STORED_AT, _STORED_AT))
-        try:
+        with suppress(OSError):  # the store only saves space
             os.link(target, stored)
-        except OSError:
-            return  # the store only saves space
 
 
 def _settle(path: str | Path, mode: int) -> None:

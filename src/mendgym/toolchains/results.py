@@ -51,31 +51,16 @@ class SuiteRun:
                 results[result.id] = _worst([results.get(result.id, result), result])
                 for alias in names:
                     aliases.setdefault(str(alias), []).append(result.id)
+        has_failures = any(result.status in ("failed", "error") for result in results.values())
         fault = ""
         if run.timed_out:
             fault = "The tests ran out of time."
         elif not finished:
             fault = f"The tests stopped early, with exit code {run.exit_code}."
-        elif (
-            run.exit_code
-            and not stopped
-            and not any(result.status in ("failed", "error") for result in results.values())
-        ):
+        elif run.exit_code and not (stopped or has_failures):
             fault = f"No test failed, yet the runner's exit code is {run.exit_code}."
-        output = run.output[-_OUTPUT_CHARS:]
-        tampering = [*dict.fromkeys(tampering)]
-        return cls(
-            results,
-            aliases,
-            tuple(tampering),
-            fault,
-            run.timed_out,
-            output,
-            run.wall_s,
-            stopped,
-            loaded,
-            run.is_doubtful,
-        )
+        signs, output = tuple(dict.fromkeys(tampering)), run.output[-_OUTPUT_CHARS:]
+        return cls(results, aliases, signs, fault, run.timed_out, output, run.wall_s, stopped, loaded, run.is_doubtful)
 
     @classmethod
     def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,27 +47,22 @@ def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> Path |
         hand_over_all(layer)
 
     name = key_of(_MODULES, needy, manifests)
-    return _without_releases(
-        project, built("layers", name, f"the modules of {project.repo or 'the project'}", download)
-    )
-
-
-def _without_releases(project: Project, layer: Path) -> Path:
-    """A commit can require only what was published before it. Such a release has the fix only if a bug is laid on."""
-
-    def replace_releases(copy: Path) -> None:
-        for release in _releases(project, layer):
-            own = package_files(project, release.own_folder, "go.mod")
-            imports = re.compile(rf'"{re.escape(release.own_module)}(?=["/])')
-            files = {path: imports.sub(f'"{release.module}', text) for path, text in own.items()}
-            files["go.mod"] = decode((copy / release.archive).with_suffix(".mod").read_bytes())
-            (copy / release.archive).unlink()  # Go checks only the hash that it has noted beside the archive
-            remove(copy / release.unpacked)
-            write_tree(copy / release.unpacked, files)
-
+    layer = built("layers", name, f"the modules of {project.repo or 'the project'}", download)
+    # A commit can require only what was published before it. Such a release has the fix only if a bug is laid on.
     if project.may_have_a_written_bug and _releases(project, layer):
-        return changed_layer(layer, project, replace_releases)
+        return changed_layer(layer, project, partial(_replace_releases, project, layer))
     return layer
+
+
+def _replace_releases(project: Project, layer: Path, copy: Path) -> None:
+    for release in _releases(project, layer):
+        own = package_files(project, release.own_folder, "go.mod")
+        imports = re.compile(rf'"{re.escape(release.own_module)}(?=["/])')
+        files = {path: imports.sub(f'"{release.module}', text) for path, text in own.items()}
+        files["go.mod"] = decode((copy / release.archive).with_suffix(".mod").read_bytes())
+        (copy / release.archive).unlink()  # Go checks only the hash that it has noted beside the archive
+        remove(copy / release.unpacked)
+        write_tree(copy / release.unpacked, files)
 
 
 @lru_cache(maxsize=64)

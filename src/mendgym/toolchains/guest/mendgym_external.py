@@ -8,6 +8,7 @@ import subprocess
 import sys
 from abc import ABC, abstractmethod
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Optional, Set
 
 import mendgym_report
@@ -23,8 +24,8 @@ class Runner(ABC):
     warm_files: str
     """A pattern for the paths that `warm` makes and that are kept."""
 
-    def __init__(self, job: Dict[str, Any]) -> None:
-        self.job = job
+    def __init__(self) -> None:
+        self.job: Dict[str, Any] = json.loads(take_stdin())
         self.status = 0
         self._passed: Set[str] = set()
 
@@ -43,13 +44,14 @@ class Runner(ABC):
             with keeping(""):
                 for command in self.job["setup"]:
                     subprocess.check_call(["sh", "-c", command])
-        elif "warm" in self.job:
+            return 0
+        if "warm" in self.job:
             with keeping(self.warm_files):
                 self.warm()
-        else:
-            self.report = mendgym_report.open_report(self.job)
-            self._run_first_ones_first(self.units(), self.job["first"])
-            self.report.send(finished=True)
+            return 0  # what did not build will show in the tests
+        self.report = mendgym_report.open_report(self.job)
+        self._run_first_ones_first(self.units(), self.job["first"])
+        self.report.send(finished=True)
         return self.status
 
     def _run_first_ones_first(self, units: List[str], first: List[str]) -> None:
@@ -80,11 +82,6 @@ class Runner(ABC):
         self.report.result(test_id, status, message, [name, *aliases] if name else [])
 
 
-def read_job() -> Dict[str, Any]:
-    job: Dict[str, Any] = json.loads(take_stdin())
-    return job
-
-
 def set_defaults(**variables: str) -> None:
     for name, value in variables.items():
         os.environ.setdefault(name, value)
@@ -95,6 +92,18 @@ def folder_with(name: str, path: str) -> str:
     while path and not os.path.isfile(os.path.join(path, name)):
         path = os.path.dirname(path)
     return os.path.normpath(path)
+
+
+def source_files(ending: str, skipped: str) -> Iterator[str]:
+    """The tree's files whose names end so, outside the folders whose names match the pattern `skipped`."""
+    for above, folders, names in os.walk("."):
+        folders[:] = sorted(name for name in folders if not re.fullmatch(skipped, name))
+        yield from (os.path.join(above, name) for name in sorted(names) if name.endswith(ending))
+
+
+def read(path: str) -> str:
+    """Empty if there is no such file."""
+    return Path(path).read_text(encoding="utf-8", errors="replace") if os.path.isfile(path) else ""
 
 
 @contextmanager

@@ -76,8 +76,9 @@ class Installer:
         try:
             self.require(requirements, *options)
         except BuildError:
-            for half in _halves(requirements):
-                self.offer(half, wheels_only=wheels_only)
+            if middle := len(requirements) // 2:
+                self.offer(requirements[:middle], wheels_only=wheels_only)
+                self.offer(requirements[middle:], wheels_only=wheels_only)
 
     def install(self, requirements: Sequence[str], *options: str) -> None:
         if not requirements:
@@ -182,8 +183,3 @@ class Installer:
 
 def _cutoff(day: date) -> str:
     return f"{day}T23:59:59Z"
-
-
-def _halves(items: Sequence[str]) -> list[Sequence[str]]:
-    middle = len(items) // 2
-    return [items[:middle], items[middle:]] if middle else []

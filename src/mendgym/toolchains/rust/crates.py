@@ -43,11 +43,8 @@ def vendored(project: Project, tools: Tools) -> Path | None:
             # Today's release of the project itself may have the fix, so ask for the commit's own version.
             for release in releases_in(layer, lock()) if "Cargo.lock" not in manifests else ():
                 with suppress(BuildError):
-                    cargo(
-                        "update",
-                        f"--precise={release.own_version}",
-                        f"{release.source}#{release.name}@{release.version}",
-                    )
+                    published = f"{release.source}#{release.name}@{release.version}"
+                    cargo("update", f"--precise={release.own_version}", published)
                     settings = cargo("vendor", "--respect-source-config")
             if 'source = "git+' in lock():
                 _refuse_outward_links(build, json.loads(cargo("metadata", "--format-version=1", "--all-features")))

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from typing import Any, Dict, List, Set, Tuple
+from typing import Dict, List, Set, Tuple
 
-from mendgym_external import JOBS, Runner, folder_with, read_job, set_defaults
+from mendgym_external import JOBS, Runner, folder_with, read, set_defaults, source_files
 from mendgym_goevents import Events
-from mendgym_gomod import complete_manifests, module_folders, module_path, read, source_files
+from mendgym_gomod import NOT_PACKAGES, complete_manifests, module_folders, module_path
 
 _NEEDS_NEWER = r"is not in (GOROOT|std)|requires [Gg]o|invalid go version"
 _TOO_OLD = "\nThe project may need a newer Go. Put one first on PATH."
@@ -42,11 +42,11 @@ def _set_variables(*, has_caches: bool) -> None:
 class Go(Runner):
     warm_files = re.escape(_CACHE)
 
-    def __init__(self, job: Dict[str, Any]) -> None:
-        super().__init__(job)
+    def __init__(self) -> None:
+        super().__init__()
         self._folders: Dict[str, str] = {}
-        _set_variables(has_caches="warm" in job or os.path.isdir(_CACHE))
-        if "setup" in job:
+        _set_variables(has_caches="warm" in self.job or os.path.isdir(_CACHE))
+        if "setup" in self.job:
             complete_manifests(module_folders())
 
     def warm(self) -> None:
@@ -63,7 +63,6 @@ class Go(Runner):
         for path in (os.path.join(above, name) for above, _, names in os.walk(_CACHE) for name in names):
             if os.path.getmtime(path) != _NEVER_STALE:
                 os.utime(path, (_NEVER_STALE, _NEVER_STALE))
-        self.status = 0  # what did not build will show in the tests
 
     def _foreign_packages(self, module: str, options: List[str]) -> List[str]:
         """What the module's tests import, but not the project in any copy or version, nor whatever imports it."""
@@ -176,7 +175,7 @@ def _other_holders(listed: List[str], known: Dict[str, str]) -> Dict[str, str]:
     named = (re.fullmatch(r"(?:([^\s:]+)::)?(\w+)(?:/.*)?", test) for test in listed)
     wanted = {(found.group(1), found.group(2)) for found in named if found and found.group(1) not in known}
     holders: Dict[str, Dict[str, str]] = defaultdict(dict)
-    for path in source_files("_test.go") if wanted else ():
+    for path in source_files("_test.go", NOT_PACKAGES) if wanted else ():
         folder = os.path.dirname(path)
         package = _import_path(folder)
         for name in re.findall(r"(?m)^func (\w+)\(", read(path)):
@@ -196,4 +195,4 @@ def _import_path(folder: str) -> str:
 
 
 if __name__ == "__main__":
-    sys.exit(Go(read_job()).main())
+    sys.exit(Go().main())

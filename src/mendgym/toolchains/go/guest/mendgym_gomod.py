@@ -5,8 +5,12 @@ import os
 import re
 import shutil
 import subprocess
-from typing import Dict, Iterable, Iterator, List
+from pathlib import Path
+from typing import Dict, Iterable, List
 
+from mendgym_external import read, source_files
+
+NOT_PACKAGES = r"[._].*|testdata|vendor|node_modules"  # the folders that Go leaves out of `./...`
 _COPIES = ".mendgym/go/manifests"
 _MANIFESTS = ("go.mod", "go.sum")
 _BEFORE_OVERLAYS = re.compile(r"go1\.1[456]\b")
@@ -15,28 +19,14 @@ _GO_LINE = re.compile(r"(?m)^\s*go\s+(\d+\.\d+)")
 _ASSUMED_VERSION = "1.16"  # what Go takes a module without a `go` line for
 
 
-def source_files(ending: str) -> Iterator[str]:
-    """The tree's files whose names end so, outside the folders that Go leaves out of `./...`."""
-    for above, folders, names in os.walk("."):
-        folders[:] = [name for name in folders if not re.fullmatch(r"[._].*|testdata|vendor|node_modules", name)]
-        yield from (os.path.join(above, name) for name in names if name.endswith(ending))
-
-
 def module_folders() -> List[str]:
-    return [os.path.normpath(os.path.dirname(path)) for path in source_files("go.mod") if path.endswith("/go.mod")]
+    manifests = (path for path in source_files("go.mod", NOT_PACKAGES) if path.endswith("/go.mod"))
+    return [os.path.normpath(os.path.dirname(path)) for path in manifests]
 
 
 def module_path(folder: str) -> str:
     named = re.search(r'(?m)^\s*module\s+"?([^\s"]+)', read(os.path.join(folder, "go.mod")))
     return named.group(1) if named else ""
-
-
-def read(path: str) -> str:
-    """Empty if there is no such file."""
-    if not os.path.isfile(path):
-        return ""
-    with open(path, encoding="utf-8", errors="replace") as file:
-        return file.read()
 
 
 def complete_manifests(folders: Iterable[str]) -> None:
@@ -65,8 +55,7 @@ def _overlay_flags(folders: List[str]) -> List[str]:
         return []
     overlay = os.path.abspath(f"{_COPIES}/overlay.json")
     replaced = {os.path.join(root, path): copy for path, copy in copies.items() for root in (os.getcwd(), _TESTBED)}
-    with open(overlay, "w") as file:
-        json.dump({"Replace": replaced}, file)
+    Path(overlay).write_text(json.dumps({"Replace": replaced}))
     return [f"-overlay={overlay}", *flags]
 
 
@@ -101,8 +90,7 @@ def _completed_copies(folder: str, place: str) -> Dict[str, str]:
 def _write_copies(texts: Dict[str, str], place: str) -> None:
     os.makedirs(place, exist_ok=True)
     for name, text in texts.items():
-        with open(os.path.join(place, name), "w", encoding="utf-8") as file:
-            file.write(text)
+        Path(place, name).write_text(text, encoding="utf-8")
 
 
 def _language_version(folder: str) -> str:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from typing import Any, Dict, List, Set, Tuple
 
-from mendgym_external import JOBS, Runner, read_job, set_defaults
+from mendgym_external import JOBS, Runner, read, set_defaults
 
 _GUEST = os.path.dirname(os.path.abspath(__file__))
 _FIRST_WITH_MOCHARC, _FIRST_WITH_PARALLEL = 6, 8
@@ -26,8 +26,8 @@ def activate() -> None:
 class Node(Runner):
     warm_files = r"(.*/)?node_modules/(?!\.cache/)"
 
-    def __init__(self, job: Dict[str, Any]) -> None:
-        super().__init__(job)
+    def __init__(self) -> None:
+        super().__init__()
         activate()
 
     def warm(self) -> None:
@@ -36,7 +36,6 @@ class Node(Runner):
         headers = os.path.dirname(os.path.dirname(os.path.realpath(shutil.which("node") or "")))
         for name in sorted(_with_install_scripts()):
             print(self.call(["npm", "rebuild", "--offline", f"--nodedir={headers}", name]).stdout)
-        self.status = 0
 
     def units(self) -> List[str]:
         return [os.path.normpath(target) for target in self.job["targets"]]
@@ -114,11 +113,7 @@ def _program_and_options(runner: str, command: List[str]) -> Tuple[List[str], Li
 
 
 def _manifest_of(package: str) -> Dict[str, Any]:
-    try:
-        with open(f"node_modules/{package}/package.json", encoding="utf-8") as file:
-            return dict(json.load(file))
-    except FileNotFoundError:
-        return {}
+    return dict(json.loads(read(f"node_modules/{package}/package.json") or "{}"))
 
 
 def _major_version(package: str) -> int:
@@ -143,12 +138,12 @@ def _with_install_scripts() -> Set[str]:
     found = set()
     for above, _, names in os.walk("."):
         package = re.search(r"/node_modules/((@[^/]+/)?[^/.@][^/]*)$", above)
-        if package and "package.json" in names:
-            with open(above + "/package.json", "rb") as file:
-                if "binding.gyp" in names or re.search(rb'"(pre|post)?install"\s*:', file.read()):
-                    found.add(package.group(1))
+        if not (package and "package.json" in names):
+            continue
+        if "binding.gyp" in names or re.search(r'"(pre|post)?install"\s*:', read(above + "/package.json")):
+            found.add(package.group(1))
     return found
 
 
 if __name__ == "__main__":
-    sys.exit(Node(read_job()).main())
+    sys.exit(Node().main())

@@ -4,10 +4,10 @@ import os
 import re
 import subprocess
 import sys
-from typing import Any, Dict, List, Optional, Set
+from typing import Dict, List, Optional, Set
 
 from mendgym_crates import Target, blank_own_code, files_declaring, holders_of, tested_targets
-from mendgym_external import JOBS, Runner, read_job, set_defaults
+from mendgym_external import JOBS, Runner, set_defaults
 
 _HOME, _TARGET, _WRAPPER = ".mendgym/cargo", ".mendgym/target", ".mendgym/rustc"
 # A test that writes to the real standard output may leave its line unended, so a result need not start a line.
@@ -37,9 +37,9 @@ def _allow_all_lints() -> None:
 class Cargo(Runner):
     warm_files = re.escape(_TARGET)
 
-    def __init__(self, job: Dict[str, Any]) -> None:
-        super().__init__(job)
-        command = job.get("command", [])
+    def __init__(self) -> None:
+        super().__init__()
+        command = self.job.get("command", [])
         split = command.index("--") if "--" in command else len(command)
         self._options: List[str] = command[:split]
         self._test_options: List[str] = command[split + 1 :]
@@ -52,7 +52,6 @@ class Cargo(Runner):
         print(self.call(["cargo", "test", "--no-run", *everything, *self._options]).stdout)
         place = self._given("--profile", "--target") + [word for word in self._options if word in ("--release", "-r")]
         subprocess.check_call(["cargo", "clean", *place, *(f"--package={name}" for name in sorted(own))])
-        self.status = 0  # what did not build will show in the tests
 
     def units(self) -> List[str]:
         """Each target's root file."""
@@ -143,4 +142,4 @@ def _messages(output: str) -> Dict[str, str]:
 
 
 if __name__ == "__main__":
-    sys.exit(Cargo(read_job()).main())
+    sys.exit(Cargo().main())

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import Any, Dict, Iterator, List, NamedTuple, Set
 
-from mendgym_external import folder_with
+from mendgym_external import folder_with, read, source_files
 
 _FETCHED = ".mendgym/"
 
@@ -46,12 +46,9 @@ def holders_of(path: str, targets: List[Target]) -> List[Target]:
 
 def files_declaring(functions: Set[str]) -> Iterator[str]:
     """The source files that have a function of one of these names."""
-    for above, folders, names in os.walk("."):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "target")
-        for path in (pathlib.Path(above, name) for name in sorted(names) if name.endswith(".rs")):
-            text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-            if not functions.isdisjoint(re.findall(r"\bfn\s+(\w+)", text)):
-                yield str(path)
+    for path in source_files(".rs", r"\..*|target"):
+        if not functions.isdisjoint(re.findall(r"\bfn\s+(\w+)", read(path))):
+            yield os.path.normpath(path)
 
 
 def blank_own_code() -> Set[str]:
