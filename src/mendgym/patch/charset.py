@@ -25,7 +25,12 @@ _WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]*+[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f]
 
 
 def has_raw_bytes(text: str) -> bool:
-    return not text.isascii() and bool(_RAW_BYTE.search(text))
+    try:
+        if not text.isascii():
+            text.encode("utf-16")  # fails only on a surrogate, and is many times faster than searching for one
+    except UnicodeEncodeError:
+        return bool(_RAW_BYTE.search(text))
+    return False
 
 
 def readable(text: str) -> str:

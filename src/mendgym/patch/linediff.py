@@ -25,17 +25,17 @@ class Block(NamedTuple):
 def changed_blocks(old: Lines, new: Lines) -> list[Block]:
     """The differing runs, in order. Long inputs are split at unchanged passages, which keeps the time near linear."""
     blocks: list[Block] = []
-    pending = [Block(0, len(old), 0, len(new))]
+    pending = [(0, len(old), 0, len(new))]
     while pending:
-        i, j, k, m = span = _trimmed(old, new, pending.pop())
+        i, j, k, m = span = _trimmed(old, new, *pending.pop())
         if i == j and k == m:
             continue
         if min(j - i, m - k) > _SMALL_LINES and (middle := _unchanged_middle(old, new, span)):
-            pending += [Block(middle[0], j, middle[1], m), Block(i, middle[0], k, middle[1])]
-        elif i == j or k == m or (j - i) * (m - k) > _MAX_TABLE_CELLS:
-            blocks.append(span)
-        else:
+            pending += [(middle[0], j, middle[1], m), (i, middle[0], k, middle[1])]
+        elif 1 < (j - i) * (m - k) <= _MAX_TABLE_CELLS:
             blocks += _aligned(old, new, span)
+        else:  # one side is empty, or each is a single item, or they are too long to align
+            blocks.append(span)
     return blocks
 
 
@@ -44,14 +44,14 @@ def _aligned(old: Lines, new: Lines, span: Block) -> list[Block]:
     blocks = []
     old_done, new_done = i, k
     for match in Indel.editops(old[i:j], new[k:m]).as_matching_blocks():
-        if (i + match.a, k + match.b) != (old_done, new_done):
-            blocks.append(Block(old_done, i + match.a, new_done, k + match.b))
-        old_done, new_done = i + match.a + match.size, k + match.b + match.size
+        old_at, new_at, size = i + match.a, k + match.b, match.size
+        if old_at != old_done or new_at != new_done:
+            blocks.append(Block(old_done, old_at, new_done, new_at))
+        old_done, new_done = old_at + size, new_at + size
     return blocks
 
 
-def _trimmed(old: Lines, new: Lines, span: Block) -> Block:
-    i, j, k, m = span
+def _trimmed(old: Lines, new: Lines, i: int, j: int, k: int, m: int) -> Block:
     steps = (128, 12) if min(j - i, m - k) > 12 else ()  # comparing slices runs in C
     for step in steps:
         while j - i >= step <= m - k and old[i : i + step] == new[k : k + step]:

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 from mendgym.patch.model import Hunk, PatchError, Refusal, clip
@@ -43,7 +44,7 @@ class Match(NamedTuple):
 
 class _View(NamedTuple):
     keys: list[str]
-    numbers: list[int]  # each key's index among the file's lines
+    numbers: Sequence[int]  # each key's index among the file's lines
     places: dict[str, list[int]]
 
 
@@ -83,8 +84,9 @@ class Locator:
     def _view(self, rung: Rung) -> _View:
         if rung not in self._views:
             keys = list(map(rung.key, self.lines))
-            numbers = [index for index, key in enumerate(keys) if key or not rung.skips_blanks]
-            keys = [keys[index] for index in numbers]
+            numbers: Sequence[int] = range(len(keys))
+            if rung.skips_blanks:
+                numbers, keys = list(compress(numbers, keys)), list(filter(None, keys))
             places = defaultdict(list)
             for index, key in enumerate(keys):
                 places[key].append(index)

@@ -71,7 +71,7 @@ class Rewrite:
                 repairs.append(Repair("line_number", path, detail))
             if self._prefix and match.start == 0:
                 repairs.append(Repair("bom", path, "the file starts with a byte order mark"))
-            if match.start + len(hunk.old) >= len(lines):
+            if previous_end >= len(lines):
                 if lines and hunk.start is not None and hunk.old_unterminated == self._terminated:
                     repairs.append(Repair("final_newline", path, "the hunk is wrong about the file's final newline"))
                 if hunk.old_unterminated or hunk.new_unterminated:
@@ -127,15 +127,16 @@ class Rewrite:
             if _clash(first, second):
                 place = f"line {second.start + 1} of {self._locator.path}"
                 raise PatchError(Refusal.AMBIGUOUS, f"Two hunks both change {place}. Give one version of each change.")
-        out: list[str] = []
-        done = 0
-        for splice in splices:
-            out += lines[done : splice.start]
-            if splice.start == len(lines) > 0 and out and not self._text.terminated and splice.lines[0].endswith("\r"):
-                out[-1] += "\r"  # the old last line gets an ending too
-            out += splice.lines
-            done = splice.end
-        out += lines[done:]
+        middle: list[str] = []
+        done = top = max(0, splices[0].start - 1) if splices else 0
+        for start, end, added in splices:
+            middle += lines[done:start]
+            if start == len(lines) > 0 and middle and not self._text.terminated and added[0].endswith("\r"):
+                middle[-1] += "\r"  # the old last line gets an ending too
+            middle += added
+            done = end
+        out = lines.copy()  # the lines above and below, which are nearly all, are copied only once
+        out[top:done] = middle
         converted = any(repair.kind == "line_endings" for repair in self.repairs)
         if out and converted and not self._terminated and not self._text.joined.endswith("\r"):
             out[-1] = out[-1].removesuffix("\r")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import groupby
 
 from mendgym.patch.locate import Match
 from mendgym.patch.model import Splice
@@ -50,13 +49,19 @@ def _quotes_inner_line(match: Match, lines: list[str]) -> bool:
 
 
 def _verbatim(match: Match) -> list[Splice]:
-    splices, at = [], match.start
-    for is_context, run in groupby(match.hunk.lines, lambda line: line[0] == " "):
-        signed = list(run)
-        added = () if is_context else tuple([text for sign, text in signed if sign == "+"])
-        start, at = at, at + len(signed) - len(added)
-        if not is_context:
-            splices.append(Splice(start, at, added))
+    splices = []
+    added: list[str] = []
+    start = end = match.start
+    for sign, text in (*match.hunk.lines, (" ", "")):  # a context line ends a splice, so one is added at the end
+        if sign == "+":
+            added.append(text)
+        elif sign == "-":
+            end += 1
+        else:
+            if added or start < end:
+                splices.append(Splice(start, end, tuple(added)))
+                added = []
+            start = end = end + 1
     return splices
 
 

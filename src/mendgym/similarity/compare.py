@@ -4,7 +4,7 @@ import keyword
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, filterfalse, pairwise, repeat
@@ -55,7 +55,7 @@ class Target:
         around, sequence = around or Surroundings(), _sequence(sites)
         added = _added(sites)
         news = frozenset(token for token in added if _is_word(token[1]) and not around.has_word(token[1]))
-        pairs = _pairs(sites)
+        pairs = set(_pairs(sites))
         weights = {pair: _pair_weight(*pair) for pair in [*filterfalse(around.has, pairs)] or pairs}
         removed = _removed(sites)
         weight = _weight(added) + _weight(removed) / 2
@@ -98,16 +98,17 @@ def _rows(sites: Iterable[Site]) -> Counter[tuple[str, ...]]:
     return Counter([row for site in sites for row in site.rows if row])
 
 
-def _pairs(sites: Iterable[Site]) -> set[Pair]:
-    return set(chain.from_iterable(pairwise(row_words(row)) for site in sites for row in site.rows))
+def _pairs(sites: Iterable[Site]) -> Iterator[Pair]:
+    rows = [row for site in sites for row in site.rows]
+    return chain.from_iterable(map(pairwise, map(row_words, rows)))
 
 
 def _pair_weight(first: str, second: str) -> float:
     return 1 if _is_word(first) or _is_word(second) else _PUNCTUATION_WEIGHT
 
 
-def _share(found: set[Pair], weights: dict[Pair, float]) -> float:
-    return math.fsum(map(weights.__getitem__, found & weights.keys())) / math.fsum(weights.values())
+def _share(found: Iterable[Pair], weights: dict[Pair, float]) -> float:
+    return math.fsum(map(weights.__getitem__, weights.keys() & found)) / math.fsum(weights.values())
 
 
 def _without_repeats(site: Site, gold: Target) -> Site:

@@ -12,7 +12,7 @@ from mendgym.similarity.lexer import STRING
 _SPELLINGS = {"true": "True", "false": "False", "null": "None", "nil": "None", "!": "not", "&&": "and", "||": "or"}
 _SPELLINGS |= {"TYPE_CHECKING": "False", "__debug__": "True"}
 _DECIDERS = frozenset({"True", "False", "None", "true", "false", "0", "1"})
-_CONNECTIVES = frozenset({"and", "or", "&&", "||"})
+_EDGES = frozenset({"and", "or", "&&", "||", "(", ")", "not", "!"})  # of an operand
 _LITERAL_WORDS = frozenset(
     {*_SPELLINGS, *_SPELLINGS.values(), "in", "is", "range", "bool", "len", "list", "tuple", "set", "dict"}
 )
@@ -46,10 +46,11 @@ def constant_truth(tokens: tuple[str, ...]) -> bool | None:
 
 
 def _has_deciding_operand(tokens: tuple[str, ...]) -> bool:
+    if _DECIDERS.isdisjoint(tokens):
+        return False
     padded = ("and", *tokens, "and")
-    edges = _CONNECTIVES | {"(", ")", "not", "!"}
     deciding = (at for at, token in enumerate(tokens) if token in _DECIDERS)
-    return any(padded[at] in edges and padded[at + 2] in edges for at in deciding)
+    return any(padded[at] in _EDGES and padded[at + 2] in _EDGES for at in deciding)
 
 
 def _truth(node: ast.expr) -> bool | None:

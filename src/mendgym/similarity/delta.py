@@ -137,7 +137,7 @@ def _copies(syntax: Syntax, old: list[str], new: list[str], blocks: list[Block])
     copied: set[str] = set()
     for i, j, k, m in blocks:
         reach = m - k + _NEARBY_LINES
-        copied |= {*new[k:m]} & {*old[max(0, i - reach) : i], *old[j : j + reach]}
+        copied |= set(new[k:m]).intersection(old[max(0, i - reach) : i] + old[j : j + reach])
     return frozenset(lex(syntax, line, "")[0] for line in copied)
 
 

@@ -14,7 +14,8 @@ STRING = '"'  # starts every token that is a piece of a string, whatever quote t
 LONG_STRING = STRING * 2  # a string of several lines can hold code, whose own strings must not match real ones
 _PLAIN = re.compile(r"\w++|[=!<>]=|\*\*|&&|\|\||->|[^\s\"]")
 _STRING_WORD = re.compile(r" ?\w+|\s+|.")
-_MAY_BE_SPECIAL = re.compile(r"""["'`#/;-]|=begin""")  # every comment and string opener holds one of these
+# Every comment and string opener holds one of these. With a character class among them, searching would be slower.
+_MAY_BE_SPECIAL = re.compile(r"""=begin|"|'|`|#|/|;|-""")
 BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _CACHED_LINE_CHARS = 500
 
@@ -50,9 +51,9 @@ def row_words(row: tuple[str, ...]) -> Sequence[str]:
 def _lex(syntax: Syntax, line: str, closer: str) -> Lexed:
     tokens: list[str] = []
     at = 0
-    specials = _special_pattern(syntax) if _MAY_BE_SPECIAL.search(line) else None
     if not closer:
         line = line.lstrip()  # a pattern would be tried at each space
+    specials = _special_pattern(syntax) if _MAY_BE_SPECIAL.search(line) else None
     while True:
         if closer:
             end = _closer_pattern(closer, closer in syntax.long_quotes).match(line, at)

@@ -20,7 +20,7 @@ PathFilter = Callable[[str], bool]
 _DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
 _DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
 _OPENS_BLOCK = re.compile(r"\)\s*+\{")
-_STRING_VARIABLE = re.compile(r"""^[ \t]*+(\w++) = r?["']""", re.M)
+_STRING_VARIABLE = re.compile(r"""\n[ \t]*+(\w++) = r?["']""")  # "\n" is searched for far faster than "^"
 _LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
 _WORD = re.compile(r"\w+")
 _BARE_NAME = re.compile(r"^[ \t]*+\w++$", re.M)
@@ -118,22 +118,23 @@ class Reading:
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
-        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall(written))
+        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall("\n" + written))
         if _OPENS_BLOCK.search(written):
             defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
         names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
         if not names or len(names) > _MAX_DEFINITIONS:
             return frozenset()
-        mentions = Counter(_WORD.findall(_BARE_NAME.sub("", written)))
-        lonely = [name for name in names if mentions[name] <= defined[name]]
+        uses = Counter(_WORD.findall(_BARE_NAME.sub("", written)))
+        lonely = [name for name in names if uses[name] <= defined[name]]
         before = [file.before.joined for file in self.files if lonely] + ["\n".join(f.old) for f in self.fragments]
         # The old text cannot refer to a new local function, whatever else has the same name there.
         nested = _LOCAL_FUNCTION.finditer(written)
         local = {match[1] for match in nested if not any(f"\n{match[0]}" in text for text in before)}
-        return frozenset(name for name in lonely if name in local or not any(_mentions(text, name) for text in before))
+        return frozenset(name for name in lonely if name in local or not any(mentions(text, name) for text in before))
 
 
-def _mentions(text: str, name: str) -> bool:
+def mentions(text: str, name: str) -> bool:
+    """Whether the name stands in the text as a whole word."""
     at = text.find(name)
     while at >= 0 and _WORD.search(text[max(0, at - 1) : at] + text[at + len(name) : at + len(name) + 1]):
         at = text.find(name, at + 1)

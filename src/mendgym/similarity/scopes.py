@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mendgym.similarity.conditions import Tokens
 from mendgym.similarity.lexer import STRING
@@ -16,7 +17,8 @@ _REACH_LINES, _LONGEST_FUNCTION = 40, 400
 _MOST_TOKENS = 100
 
 
-def bound_in(row: Tokens) -> list[str]:
+@lru_cache(maxsize=256)
+def bound_in(row: Tokens) -> Sequence[str]:
     """The names that a line assigns or declares."""
     if _BINDERS.isdisjoint(row):
         return []

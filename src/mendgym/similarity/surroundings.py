@@ -9,10 +9,11 @@ from typing import NamedTuple
 from mendgym.languages import syntax_of
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import STRING
-from mendgym.similarity.reading import Reading
+from mendgym.similarity.reading import Reading, mentions
 from mendgym.similarity.scopes import bound_in, scope_around
 
 _NEARBY_LINES = 8
+_WORD = re.compile(r"\w+")
 _VARIABLE = re.compile(r'"""[^"]*+"""|#.*|\.\w+|(\w+)')
 
 
@@ -33,11 +34,7 @@ class Surroundings:
 
     def has_word(self, word: str) -> bool:
         word = word.replace(STRING, "")
-        return word in self._nearby and word in self._words
-
-    @cached_property
-    def _words(self) -> frozenset[str]:
-        return frozenset(re.findall(r"\w+", self._nearby))
+        return bool(_WORD.fullmatch(word)) and mentions(self._nearby, word)
 
     @cached_property
     def _squeezed(self) -> str:

@@ -17,6 +17,7 @@ _CLAUSE = re.compile(r"[ \t]*+(?:else *:|elif |except\b|finally\b|case )")
 _STATEMENT = re.compile(r"""[ \t]*+(?!(?:else|elif|except|finally|case|and|or|not|in|is)\b|[rbf]{1,2}["'])[\w@]""")
 _CONTINUES = frozenset({*",([{\\+-/%|&=<>", "==", "!=", "and", "or", "not", "in", "if", "else"})
 _COMPOUND = re.compile(r"[ \t]*+(?:def|class|async|for|while|with|if) ")
+_MAY_BE_EXPRESSION = re.compile(r"[ \t]*+(?:if|for)\b")
 _JUMP = re.compile(r"[ \t]*+(?:return|raise|break|continue)\b")
 _UNSAFE_IN_PROSE = re.compile(r'"""|[\\\0\r]')
 _DOCSTRING_LINE = re.compile(r'"""[^"\\]*+(""")?')
@@ -133,14 +134,15 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
         level == floor and _COMPOUND.match(old[start] if old else "") and _stands_alone(old, block, added, level, spans)
     ):
         start = block.old_start  # the statement before may be a whole class, and has no bearing
-    jumps = any(depth_of(line) == level and _JUMP.match(line) for line in added)
-    names = {_name(line) for line in added if depth_of(line) == level}
+    outermost = [line for line in added if depth_of(line) == level]
+    jumps = any(map(_JUMP.match, outermost))
     previous = ""
     for index, line in _code(old, range(block.old_end, len(old)), spans):
         depth = len(line) - len(line.lstrip())
         if depth < floor and _CLAUSE.match(line):
             return start, index
-        may_end = depth < level or (depth == level and not jumps and (previous or _name(line) not in names))
+        redefines = not previous and _name(line) in map(_name, outermost)
+        may_end = depth < level or (depth == level and not jumps and not redefines)
         if may_end and not previous.lstrip().startswith("@") and _starts_statement(old, index, spans):
             return start, index
         previous = line
@@ -165,9 +167,10 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
     """A guess from this line and the one before. After a wrong one, the whole file gets compiled."""
     if not _STATEMENT.match(lines[index]):
         return False
-    tokens, _, brackets = lex(PYTHON.syntax, lines[index], "")
-    if tokens[0] in ("if", "for") and brackets <= 0 and tokens[-1] not in (":", "\\"):
-        return False
+    if _MAY_BE_EXPRESSION.match(lines[index]):
+        tokens, _, brackets = lex(PYTHON.syntax, lines[index], "")
+        if brackets <= 0 and tokens[-1] not in (":", "\\"):
+            return False
     for above in range(index - 1, -1, -1):
         if spans.holds(above):
             return not lines[above].rstrip().endswith(",")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 ID_COLUMNS = ("instance_id", "problem_id", "task_id", "id")
@@ -74,7 +75,7 @@ def mapping(row: Mapping[str, Any], name: str) -> dict[str, Any]:
 
 def strings(row: Mapping[str, Any], name: str) -> tuple[str, ...]:
     value = decoded(row, name) or []
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+    if not isinstance(value, list) or not all(map(isinstance, value, repeat(str))):
         raise ValueError(f"'{name}' must be a list of strings")
     return tuple(value)
 

@@ -115,7 +115,7 @@ def _csv_row(place: str, header: list[str], cells: list[str]) -> Row:
 
 
 def _json_rows(name: str, text: IO[str]) -> Iterator[Row]:
-    lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
+    lines = ((number, line) for number, line in enumerate(text, 1) if not line.isspace())
     head = list(islice(lines, 2))
     if not head:
         return

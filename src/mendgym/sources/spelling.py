@@ -41,7 +41,8 @@ def letters_of(name: str) -> str:
 def _meanings(row: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, str]:
     """For each column, the name that it stands for, or else its own."""
     spelled = _names_of(tuple(row), names)
-    ids = [name for name in _IDS_BY_RANK if any(spelled[column] == name and row[column] is not None for column in row)]
+    filled = {name for column, name in spelled.items() if row[column] is not None}
+    ids = [name for name in _IDS_BY_RANK if name in filled]
     meant = {}
     for column, name in spelled.items():
         stands_for_it = name != column and name not in ids[1:] and (_is_empty(row[column]) or _fits(row[column], name))
