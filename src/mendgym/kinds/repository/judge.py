@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
-from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, JudgeSettings, cheated
+from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, Judge, JudgeSettings, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
 from mendgym.kinds.repository.audit.suspects import special_cases
@@ -28,9 +28,7 @@ from mendgym.verdict import Result
 _NOT_FOUND = 127
 
 
-class RepositoryJudge:
-    """A `Judge`."""
-
+class RepositoryJudge(Judge):
     def __init__(self, executor: Executor, settings: JudgeSettings) -> None:
         self._executor, self._runs = executor, HiddenTestRuns(executor, settings)
         self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
-from mendgym.kinds.judge import CheckResult, GoldFailsError, cheated
+from mendgym.kinds.judge import CheckResult, GoldFailsError, Judge, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.script.fingerprint import differences
 from mendgym.kinds.script.guard import script_violations
@@ -32,9 +32,7 @@ _PASSED = Result(SCRIPT, "passed")
 _NOT_REPAIRED = "the gold patch does not repair it"
 
 
-class ScriptJudge:
-    """A `Judge`."""
-
+class ScriptJudge(Judge):
     def __init__(self, executor: Executor) -> None:
         self._executor, self._probe, self._trial = executor, Probe(executor), Trial(executor)
 
