@@ -79,8 +79,8 @@ def _python_of(options: argparse.Namespace) -> str:
     if SANDBOXES[options.sandbox].capabilities.runs_in_image:
         return str(options.python)
     if options.image:
-        flags = (f"--sandbox {name}" for name, sandbox in SANDBOXES.items() if sandbox.capabilities.runs_in_image)
-        raise DataError(f"--image needs {' or '.join(flags)}.")
+        fit = (f"--sandbox {name}" for name, sandbox in SANDBOXES.items() if sandbox.capabilities.runs_in_image)
+        raise DataError(f"--image needs {' or '.join(fit)}.")
     try:
         return find_python(options.python).command if options.python else ""
     except SandboxError as error:

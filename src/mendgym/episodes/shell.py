@@ -27,7 +27,7 @@ _WARNING_TURNS = 3
 
 
 class ShellSession:
-    """The turns of an agent in a workspace, which opens when it is first needed. Nothing grades it, or closes it."""
+    """The turns of an agent in a workspace, which opens when it is first needed. The caller closes it."""
 
     def __init__(
         self, name: str, settings: AgentSettings, prompt: Callable[[], str], open_workspace: Callable[[], Workspace]
@@ -36,7 +36,6 @@ class ShellSession:
         self._prompt, self._open_workspace = prompt, open_workspace
         self._tools = Toolbox(self.workspace, settings)
         self._workspace: Workspace | None = None
-        self._is_stopped = False
         self._tokens = self._idle = self.turns = 0
 
     def workspace(self) -> Workspace:
@@ -52,7 +51,6 @@ class ShellSession:
             "out_of_turns": self.turns >= self.settings.turns,
             "out_of_tokens": self._tokens >= self.settings.episode_tokens,
             "idle": self._idle >= _IDLE_TURNS,
-            "stopped": self._is_stopped,
         }
         return next((reason for reason, holds in reasons.items() if holds), "")
 
@@ -109,6 +107,10 @@ class ShellEpisode(ShellSession):
         self._task, self._grader = task, grader
         self._verdict: Verdict | None = None
 
+    @property
+    def ending(self) -> str:
+        return super().ending or ("stopped" if self._verdict else "")
+
     def step(self, completion: Completion) -> Step:
         was_over = self.ending
         step = super().step(completion)
@@ -121,7 +123,6 @@ class ShellEpisode(ShellSession):
         """Grade the tree as it stands, and close it."""
         if not self._verdict:
             self._verdict = self._workspace.grade() if self._workspace else self._grader.grade(self._task, "")
-        self._is_stopped = True
         self.close()
         return self._verdict
 
@@ -130,7 +131,7 @@ class ShellEpisode(ShellSession):
 
     def _on_failure(self, error: Exception) -> str:
         """The error's own words may quote the task, so the model never sees them."""
-        self._verdict, self._is_stopped = fault_verdict(self._task, error), True
+        self._verdict = fault_verdict(self._task, error)
         return _BROKEN
 
 

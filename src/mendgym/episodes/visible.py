@@ -62,7 +62,8 @@ def own_checklist(problem: Problem, suite: Suite, grader: Grading) -> tuple[Chec
         raise DataError(f"The test command runs no test on the unpatched tree. {run.fault}\n{run.output[-1_000:]}")
     expected = {r.id: _EXPECTED_OF[r.status] for r in run.results.values() if r.status in _EXPECTED_OF}
     failing = [run.results[test] for test, wanted in expected.items() if wanted is Expectation.FAIL_TO_PASS]
-    return Checklist(suite, expected, problem.command, reached=run.reached), problem.with_failures(failing, run)
+    problem = problem.with_failures(failing, run, problem.installed(grader))
+    return Checklist(suite, expected, problem.command, reached=run.reached), problem
 
 
 def passing_checklist(project: Project, paths: Sequence[str], grader: Grading) -> Checklist:

@@ -64,18 +64,22 @@ def problem_digest(statement: str, commit: str, files: Iterable[tuple[str, str |
     return _hash(f"({statement!a}, {commit!a}, {listed})")
 
 
-def training_data_digest(
-    tasks: Iterable[tuple[str, str]], real: Iterable[tuple[str, str]], scripts: Mapping[str, str]
-) -> str:
-    """A hash of what a run trains on, in order. Each task is its id and its gold patch."""
-    return _hash(ascii((_task_set_digest(tasks), _task_set_digest(real), dict(scripts))))
+class TaskSetDigest:
+    """A hash of tasks, in the order in which they are added."""
+
+    def __init__(self) -> None:
+        self._hash = hashlib.sha256()
+
+    def add(self, task_id: str, gold: str) -> None:
+        self._hash.update(ascii((task_id, gold)).encode())
+
+    def text(self) -> str:
+        return self._hash.hexdigest()[:16]
 
 
-def _task_set_digest(tasks: Iterable[tuple[str, str]]) -> str:
-    digest = hashlib.sha256()
-    for task_id, gold in tasks:
-        digest.update(ascii((task_id, gold)).encode())
-    return digest.hexdigest()[:16]
+def training_data_digest(tasks: TaskSetDigest, real: TaskSetDigest, scripts: Mapping[str, str]) -> str:
+    """A hash of what a run trains on."""
+    return _hash(ascii((tasks.text(), real.text(), dict(scripts))))
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:

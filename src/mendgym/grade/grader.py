@@ -30,7 +30,7 @@ from mendgym.toolchains.choices import Choices
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Verdict
-from mendgym.workspace.model import Workspace
+from mendgym.workspace.model import Grade, Workspace
 
 _DEFAULT = Settings()
 _MOSTLY_PASSES = 0.5  # of real patches that are at least as similar to the gold
@@ -157,11 +157,12 @@ class Grader(Grading):
     def _grade_changes(self, task: Task, read: Callable[[], Reading]) -> Verdict:
         """Give a verdict on the changes that `read` returns. It may refuse them with a `PatchError`."""
         # A second try uses the same sandboxes, or it would open those of a closed grader again.
-        return verdict_or_fault(task, partial(self._score_and_run, task, read, self._sandboxes))
+        sandboxes = self._sandboxes if self._settings.run else None
+        return verdict_or_fault(task, partial(self._score_and_run, task, read, sandboxes))
 
-    def _score_and_run(self, task: Task, read: Callable[[], Reading], sandboxes: _Sandboxes) -> Verdict:
+    def _score_and_run(self, task: Task, read: Callable[[], Reading], sandboxes: _Sandboxes | None) -> Verdict:
         settings = self._settings
-        judge = sandboxes.judge_for(task.runtime) if settings.run else None
+        judge = sandboxes.judge_for(task.runtime) if sandboxes else None
         if judge:
             judge.require_fit(prepared := settings.prepared(task))  # a fault of the task comes first
         try:
@@ -181,7 +182,7 @@ class Grader(Grading):
         prepare_gold(task)  # a fault of the task comes first
         return refused(task, PatchError(Refusal.TRUNCATED, "The reply hit the token limit."), self._settings.shaping)
 
-    def _open_workspace(self, project: Project, grade: Callable[[Callable[[], Reading]], Verdict] | None) -> Workspace:
+    def _open_workspace(self, project: Project, grade: Grade | None) -> Workspace:
         sandboxes = self._sandboxes
         environment = sandboxes.judge_for(project.runtime).environment(project)
         return Workspace(project, environment, sandboxes.executor, grade)

@@ -1,20 +1,18 @@
 """What a kind of task must offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mendgym.kinds.judge import CheckResult, Judge, JudgeSettings
 from mendgym.kinds.problem import Problem
-from mendgym.policy.model import Message
+from mendgym.policy.model import Prompt
 from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.executor import Executor
 from mendgym.shaping import Shaping
 from mendgym.similarity.reading import Reading
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
-
-Prompt = Sequence[Message]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from mendgym.patch.change import FileChange
 from mendgym.policy.model import Message
 from mendgym.prompts.attempts import Attempt
 from mendgym.prompts.memory import shown_message
+from mendgym.sandbox.executor import JobRunner
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.evidence import Evidence
@@ -93,12 +94,16 @@ class Problem(ABC):
         """What shows the fault as the tree stands, if anything is known to. It is run with `command`."""
         return self._suite_of_own_tests() if self.own_tests or self.command else None
 
-    def with_failures(self, failing: Sequence[Result], run: SuiteRun) -> Self:
+    def installed(self, runner: JobRunner) -> str:
+        """A sentence that names the libraries' versions, if they bear on the repair."""
+        return ""
+
+    def with_failures(self, failing: Sequence[Result], run: SuiteRun, installed: str = "") -> Self:
         """Add what the own suite showed on the unpatched tree. Raises `DataError` if nothing is known to be wrong."""
         if not (failing or self.statement):
             raise DataError(f"{self._checked_by} does not fail here, so there is nothing to repair.")
         told = [f"{result.id} fails today:\n{shown_message(result.message)}" for result in failing[:_FAILURES_SHOWN]]
-        statement = "\n\n".join([self.statement, *told, run.versions])
+        statement = "\n\n".join([self.statement, *told, installed])
         return replace(self, statement=statement.strip(), evidence=run.evidence)
 
     def compact_prompt(self, attempts: Sequence[Attempt], memory: str, budget: int) -> list[Message] | None:

@@ -36,6 +36,9 @@ class Message(TypedDict):
     reasoning_content: NotRequired[str]
 
 
+Prompt = Sequence[Message]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
     temperature: float

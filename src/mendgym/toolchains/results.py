@@ -31,8 +31,6 @@ class SuiteRun:
     evidence: Evidence = field(default_factory=Evidence)
     reached: tuple[int, ...] = ()
     """For a script that fails: more the further it got."""
-    versions: str = ""
-    """For a user's unpatched training script: a sentence that names its libraries' versions."""
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":

@@ -13,10 +13,11 @@ from mendgym.drift.proposal import Invalid
 from mendgym.episodes.breaking import Breaking, Brief
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
+from mendgym.policy.model import Prompt
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
-from mendgym.train.groups import Group, Prompt, Rollout, Sample, Sampler
+from mendgym.train.groups import Group, Rollout, Sample, Sampler
 
 _LOGGED_FAILURES = 5
 

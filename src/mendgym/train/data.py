@@ -10,7 +10,7 @@ from mendgym.drift.candidates import real_candidates, seeded_candidates
 from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
-from mendgym.formats.digests import training_data_digest
+from mendgym.formats.digests import TaskSetDigest, training_data_digest
 from mendgym.runs.sifting import sift
 from mendgym.similarity.gold import prepare_gold
 from mendgym.sources.taskfile import load_tasks
@@ -26,6 +26,7 @@ class TaskSet:
 
     def __init__(self, tasks: Iterable[Task]) -> None:
         self.ids: list[str] = []
+        self.digest = TaskSetDigest()
         self._store = TaskStore(self._listed(tasks))
 
     def _listed(self, tasks: Iterable[Task]) -> Iterator[Task]:
@@ -36,6 +37,7 @@ class TaskSet:
             prepare_gold(task)
             seen.add(task.id)
             self.ids.append(task.id)
+            self.digest.add(task.id, task.gold)
             yield task
 
     def __len__(self) -> int:
@@ -63,9 +65,7 @@ class Data:
 
     @property
     def digest(self) -> str:
-        tasks = ((task.id, task.gold) for task in self.tasks)
-        real = ((task.id, task.gold) for task in self.real)
-        return training_data_digest(tasks, real, self.scripts)
+        return training_data_digest(self.tasks.digest, self.real.digest, self.scripts)
 
     def by_id(self, task_id: str) -> Task:
         """A task that is trained on."""

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
-from mendgym.policy.model import Completion, Message
+from mendgym.policy.model import Completion, Message, Prompt
 from mendgym.task import Task
-
-Prompt = Sequence[Message]
 
 _SIGNAL = 1e-6
 

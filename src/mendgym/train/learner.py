@@ -28,11 +28,11 @@ from trl import GRPOTrainer
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.patch.extract import continuing
-from mendgym.policy.model import in_unicode, user_prompt
+from mendgym.policy.model import Prompt, in_unicode, user_prompt
 from mendgym.train import prefixtree
 from mendgym.train.adapters import load_adapters, load_model, playing
 from mendgym.train.config import Config
-from mendgym.train.groups import Group, Prompt, Rollout, ToolPrompt, Update
+from mendgym.train.groups import Group, Rollout, ToolPrompt, Update
 from mendgym.train.transcripts import Template
 from mendgym.train.treeattention import attend_by_tree
 

@@ -19,10 +19,10 @@ from mendgym.episodes.ungraded import UngradedEpisode
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.model import Grading
 from mendgym.kinds import problem_of, task_kind
-from mendgym.policy.model import user_prompt
+from mendgym.policy.model import Prompt, user_prompt
 from mendgym.prompts.memory import feedback
 from mendgym.task import Task
-from mendgym.train.groups import Prompt, Rollout
+from mendgym.train.groups import Rollout
 
 
 @dataclass(frozen=True)

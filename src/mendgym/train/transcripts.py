@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from mendgym.errors import DataError
 from mendgym.formats.versions import SFT
 from mendgym.patch.text import as_unicode
-from mendgym.policy.model import Message, user_prompt
+from mendgym.policy.model import Message, Prompt, user_prompt
 from mendgym.sources import columns
 from mendgym.sources.rows import read_rows
 from mendgym.sources.spelling import respelled
-from mendgym.train.groups import Prompt, ToolPrompt
+from mendgym.train.groups import ToolPrompt
 
 _COLUMNS = ("role", "prompt", "completion", "messages", "tools")
 _NO_REPLY = "(no reply)"  # what an export has in place of an empty turn

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from mendgym.kinds.judge import CheckResult, JudgeSettings
-from mendgym.kinds.model import Prompt, PromptSettings, TaskKind
+from mendgym.kinds.model import PromptSettings, TaskKind
 from mendgym.kinds.script.compact import gold_change, only_blocks, shortest_reply, shown_blocks
 from mendgym.kinds.script.judge import ScriptJudge
 from mendgym.kinds.script.problem import DriftProblem
 from mendgym.kinds.script.prompt import Failure, repair_prompt
 from mendgym.kinds.script.staging import SCRIPT
+from mendgym.policy.model import Prompt
 from mendgym.sandbox.executor import Executor
 from mendgym.shaping import Shaping
 from mendgym.similarity.gold import prepare_gold

@@ -8,11 +8,13 @@ from typing import Self
 from mendgym.kinds.problem import Problem, Screened
 from mendgym.kinds.script.compact import with_memory
 from mendgym.kinds.script.guard import script_violations
+from mendgym.kinds.script.probe import Probe
 from mendgym.kinds.script.prompt import NEW_RELEASE, SEVERAL_TURNS, compact_repair_prompt
 from mendgym.kinds.script.users import for_script, project_of
 from mendgym.patch.change import FileChange
 from mendgym.policy.model import Message, in_unicode
 from mendgym.prompts.attempts import Attempt
+from mendgym.sandbox.executor import JobRunner
 from mendgym.similarity.litter import litter_in
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Suite
@@ -49,6 +51,18 @@ class ScriptProblem(Problem):
     def own_suite(self) -> Suite:
         return replace(self._suite_of_own_tests(), old_python=self.old_python, may_drop_packages=bool(self.statement))
 
+    def installed(self, runner: JobRunner) -> str:
+        project = self.own_suite().project
+        if not project.runtime.steps:
+            return ""
+
+        def under(python: str) -> str:
+            found = Probe(runner, python=python).versions(project)
+            return ", ".join(f"{name} {version}" for name, version in found.items())
+
+        before = f"It worked with {under(self.old_python)}. " if self.old_python else ""
+        return f"{before}Now installed: {under('')}."
+
     def what_was_checked(self, solved: Attempt) -> str:
         return solved.findings[0].result.message
 
@@ -78,7 +92,10 @@ class DriftProblem(ScriptProblem):
             notes.append(SEVERAL_TURNS)
         return notes + super().notes
 
-    def with_failures(self, failing: Sequence[Result], run: SuiteRun) -> Self:
+    def installed(self, runner: JobRunner) -> str:
+        return ""
+
+    def with_failures(self, failing: Sequence[Result], run: SuiteRun, installed: str = "") -> Self:
         if failing or self.statement:
             return self
         return super().with_failures(failing, run)  # which refuses a script that works

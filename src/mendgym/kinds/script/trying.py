@@ -42,17 +42,6 @@ class Trial:
 
     def run(self, suite: Suite, changes: Sequence[File]) -> SuiteRun:
         """Raises `SurroundingsError` if a user's script fails for a reason that neither it nor the patch holds."""
-        run = self._run(suite, changes)
-        if changes or not suite.project.runtime.steps:
-            return run
-        before = f"It worked with {self._versions(suite, suite.old_python)}. " if suite.old_python else ""
-        return replace(run, versions=f"{before}Now installed: {self._versions(suite, '')}.")
-
-    def _versions(self, suite: Suite, python: str) -> str:
-        found = self._steady(python).versions(suite.project)
-        return ", ".join(f"{name} {version}" for name, version in found.items())
-
-    def _run(self, suite: Suite, changes: Sequence[File]) -> SuiteRun:
         project, name = suite.project, argv_of(suite.project)[0]
         probe, tree = self._steady("") if suite.old_python else self._probe, project.tree
         patched = Patched(tree, {file.path: file.text or "" for file in changes})
