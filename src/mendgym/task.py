@@ -3,9 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
+from mendgym.errors import DataError
 from mendgym.languages import LANGUAGES
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.model import PatchError
+from mendgym.patch.parse import parse_diff
 from mendgym.trees.commit import CommitTree
 
 # Each runner, with the folder under toolchains/ that knows how to start it. A JUnit command may test any language.
@@ -109,6 +114,8 @@ class Task:
     base_commit: str = ""
     clone: str = ""
     """A local clone that holds `base_commit`. It supplies every file that `files` does not."""
+    setup_patch: str = field(default="", repr=False)
+    """A diff that turns `base_commit` into the code to repair, as an injected bug does. No model is shown its place."""
     test_patch: str = field(default="", repr=False)
     fail_to_pass: tuple[str, ...] = field(default=(), repr=False)
     pass_to_pass: tuple[str, ...] = field(default=(), repr=False)
@@ -129,6 +136,24 @@ class Task:
         return bool(self.runtime.release) and not self.gold.strip()
 
     @property
+    def own_files(self) -> Mapping[str, str]:
+        """`files`, and those that `setup_patch` writes. Raises `DataError` if that patch does not apply."""
+        if not (self.setup_patch and self.clone):
+            return self.files
+        return {**_set_up_files(self), **self.files}
+
+    @property
     def tree(self) -> Mapping[str, str]:
         """Every base file that is known."""
-        return CommitTree(self.clone, self.base_commit, self.files) if self.clone else self.files
+        return CommitTree(self.clone, self.base_commit, self.own_files) if self.clone else self.files
+
+
+@lru_cache(maxsize=64)
+def _set_up_files(task: Task) -> dict[str, str]:
+    try:
+        changes, _ = apply_patch(CommitTree(task.clone, task.base_commit, {}), parse_diff(task.setup_patch))
+    except PatchError as error:
+        raise DataError(f"task {task.id}: its setup_patch does not apply. {error}") from error
+    if gone := next((change for change in changes if change.source not in (None, change.target)), None):
+        raise DataError(f"task {task.id}: its setup_patch may only change or add files, but takes away {gone.path}.")
+    return {change.path: change.after.joined for change in changes}

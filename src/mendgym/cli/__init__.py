@@ -14,6 +14,7 @@ from mendgym.errors import DataError, MendgymError, MissingExtraError, Resumable
 _COMMANDS = {
     "score": "give each model reply a reward",
     "compare": "say which model resolves more, from files of scores",
+    "inject": "make thousands of validated tasks by writing bugs into repositories whose tests pass",
     "mine": "make tasks from a git repository's history",
     "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
     "stats": "describe task files, and find what they share",

@@ -6,7 +6,7 @@ import shutil
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,9 +22,11 @@ from mendgym.verdict import Verdict
 
 Item = TypeVar("Item")
 Json = Mapping[str, Any]
+Label = Callable[[], str]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 30
+_PROGRESS = "{task.description} {task.completed:,.0f}"
 _SHOWN_PROBLEMS, _SHOWN_FAILURES = 20, 5
 _ABOUT_RATES = (
     "Resolved is a share of tasks, with a 95% interval. "
@@ -66,21 +68,22 @@ def show_notices() -> None:
     log.propagate = False
 
 
-def with_progress(items: Iterable[Item], label: str) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], label: str | Label) -> Iterator[Item]:
     """A live count on a terminal; in a log, a line now and then."""
+    say = label if callable(label) else lambda: label
     if not stderr.is_terminal:
         logged_at = time.monotonic()
         for count, item in enumerate(items, 1):
             if time.monotonic() - logged_at > _LOG_EVERY_S:
                 logged_at = time.monotonic()
-                stderr.print(f"{label} {count:,}")
+                stderr.print(f"{say()} {count:,}")
             yield item
         return
-    columns = SpinnerColumn(), TextColumn("{task.description} {task.completed:,.0f}"), TimeElapsedColumn()
+    columns = SpinnerColumn(), TextColumn(_PROGRESS, markup=False), TimeElapsedColumn()
     with Progress(*columns, console=stderr, transient=True) as progress:
-        bar = progress.add_task(label, total=None)
+        bar = progress.add_task(say(), total=None)
         for item in items:
-            progress.advance(bar)
+            progress.update(bar, advance=1, description=say())
             yield item
 
 

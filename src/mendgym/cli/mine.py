@@ -39,11 +39,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-lines", Bounds().max_lines, "changed source lines")
     flags.add_number(parser, "--max-candidates", 0, "stop after trying this many commits that could be tasks")
     add_validation(parser)
+    add_tests(parser, "the changed test files")
+
+
+def add_tests(parser: argparse.ArgumentParser, instead_of: str) -> None:
     tests = parser.add_argument_group("tests")
     tests.add_argument("--runner", choices=TEST_RUNNERS, default="", help="default: found from the tree")
     flags.add_text(tests, "--test-command", "CMD", "a command, pytest's options, or a runner script", "")
     flags.add_text(tests, "--test-report", "GLOB", "where a JUnit command writes, if it takes no {report}", "")
-    flags.add_list(tests, "--tests", "TARGET", "run this instead of the changed test files")
+    flags.add_list(tests, "--tests", "TARGET", f"run this instead of {instead_of}")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -58,7 +62,7 @@ def run(options: argparse.Namespace) -> int:
         repo=options.name or options.github or name,
         revisions=[options.rev, *([f"--since={options.since}T00:00:00Z"] if options.since else [])],
         bounds=Bounds(max_files=options.max_files, max_lines=options.max_lines),
-        runtime=_runtime(options, grader.settings.python),
+        runtime=runtime_of(options, grader.settings.python),
         needs_tests=options.validate,
     )
     check_names(grader.settings.choices, "repos", [miner.repo])
@@ -89,7 +93,7 @@ def _at_most(most: int, found: Iterable[Candidate | Skip]) -> Iterator[Candidate
             return
 
 
-def _runtime(options: argparse.Namespace, python: str) -> Runtime:
+def runtime_of(options: argparse.Namespace, python: str) -> Runtime:
     plain = Runtime(image=options.image, report=options.test_report)
     try:
         runtime = toolchain_for(plain).read_command(Project(plain), options.test_command, Path()).reported

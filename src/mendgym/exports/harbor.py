@@ -112,7 +112,7 @@ def _environment(project: Project, repo: Path) -> str:
     if project.clone:
         shutil.copytree(project.commit_folder, repo, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     repo.mkdir(parents=True, exist_ok=True)
-    _write_inside(repo, project.files)
+    _write_inside(repo, project.blended_files)
     runtime, copy = project.runtime, f"WORKDIR {WORKDIR}\nCOPY repo .\n"
     if runtime.image:
         return f"FROM {runtime.image}\n{copy}RUN rm -rf .git && if command -v git; then {_COMMIT}; fi\n"

@@ -29,14 +29,15 @@ def _hash(text: str, length: int = 16) -> str:
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:length]
 
 
-def task_digest(row: Mapping[str, Any]) -> str:
+def task_digest(row: Mapping[str, Any], setup_patch: str = "") -> str:
     """A hash of all in a task's row that can decide a verdict, and of nothing that tells where the task is kept."""
     files = sorted((file["path"], file["content"]) for file in row["files"])
     tests = row["test_patch"], tuple(row["FAIL_TO_PASS"]), tuple(row["PASS_TO_PASS"])
     chosen = {name: value for name, value in row["test_runtime"].items() if value}
     runtime = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in chosen.items())
     passing = tuple(row.get("passing_patches", ()))
-    return _hash(ascii((row["problem_statement"], row["patch"], files, row["base_commit"], tests, runtime, passing)))
+    parts = row["problem_statement"], row["patch"], files, row["base_commit"], tests, runtime, passing
+    return _hash(ascii(parts) + setup_patch)
 
 
 def content_id(statement: str, gold: str) -> str:
@@ -47,6 +48,16 @@ def content_id(statement: str, gold: str) -> str:
 def drift_task_id(name: str, script: str, releases: Sequence[tuple[str, ...]] = ()) -> str:
     """The id of a broken script, or of a working script with the changes to the libraries that break it."""
     return f"{name}-{_hash(ascii((script, *releases)) if releases else script, 10)}"
+
+
+def injected_task_id(repo: str, commit: str, bug: object) -> str:
+    """The id of a bug that is written into a commit. It tells nothing of the bug's place or kind."""
+    return f"{repo.replace('/', '__')}-{commit[:8]}-{_hash(ascii(bug), 12)}"
+
+
+def injection_digest(commit: str, seed: int, sources: Iterable[str], *, hides_tests: bool) -> str:
+    """An injected task's `made_from`."""
+    return _hash(ascii((commit, seed, sorted(sources), hides_tests)))
 
 
 def slug(task_id: str) -> str:

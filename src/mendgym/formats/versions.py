@@ -27,9 +27,12 @@ class Format:
     So those under the current version also get today's rows, whose meaning they must keep.
     """
 
-    def stamp(self, fields: Mapping[str, Any]) -> Row:
-        """The row to store. The stamp comes first, which is how a line that a kill cut short is recognised."""
-        return {self.key: self.version, **fields}
+    def stamp(self, fields: Mapping[str, Any], version: int = 0) -> Row:
+        """The row to store. The stamp comes first, which is how a line that a kill cut short is recognised.
+
+        A row that needs nothing of the latest version may be given an older one, so that older releases can read it.
+        """
+        return {self.key: version or self.version, **fields}
 
     def has_stamped(self, row: Mapping[str, Any]) -> bool:
         """Whether the row is of this format. In a table, other rows have None or NaN in the stamp's column."""
@@ -45,14 +48,15 @@ class Format:
 
     def upgrade(self, row: Mapping[str, Any]) -> Row:
         """`read`, for a caller that names the place itself. Raises `ValueError` with the cause."""
-        stored_version = self._version_of(row)
+        stored_version = self.version_of(row)
         upgraded = {**row, self.key: self.version}
         for version in range(stored_version, self.version + 1):
             for upgrade in self.upgrades.get(version, ()):
                 upgraded = upgrade(upgraded)
         return upgraded
 
-    def _version_of(self, row: Mapping[str, Any]) -> int:
+    def version_of(self, row: Mapping[str, Any]) -> int:
+        """The version that the row was stored in. Raises `ValueError` as `upgrade` does."""
         if not isinstance(row, Mapping):
             raise ValueError(f"not {self.noun}, nor any JSON object")
         if not self.has_stamped(row):
@@ -125,7 +129,7 @@ def _add_revisits(checkpoint: Row) -> Row:
 
 
 FORMATS = (
-    TASK := Format("mendgym_task", "a task", version=1, upgrades={1: [_unstamp_swe_smith]}),
+    TASK := Format("mendgym_task", "a task", version=2, upgrades={1: [_unstamp_swe_smith]}),
     SCORE := Format("mendgym_score", "a score", version=1, upgrades={1: [_add_audit_columns]}),
     PROMPT := Format("mendgym_prompt", "a prompt", version=1),
     PREDICTION := Format("mendgym_prediction", "a prediction", version=1),

@@ -7,6 +7,7 @@ from tree_sitter import Node
 from mendgym.languages.assertions import Falsehood, call_of, negated, replaced, text_of, wrong_value
 from mendgym.languages.c import CHARACTER, SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
+from mendgym.languages.shapes import Shapes
 
 
 def _is_part_of_its_package(path: str, text: str) -> bool:
@@ -26,6 +27,26 @@ def _falsify(node: Node) -> Falsehood | None:
     return negated(arguments[1]) if is_truth else None
 
 
+_SHAPES = Shapes(
+    functions=("function_declaration", "method_declaration"),
+    blocks=("statement_list",),
+    operations=("binary_expression", "assignment_statement"),
+    negations=("unary_expression",),
+    numbers=("int_literal",),
+    members=("selector_expression",),
+    effects=(
+        *("expression_statement", "assignment_statement", "inc_statement", "dec_statement", "defer_statement"),
+        *("break_statement", "continue_statement"),
+    ),
+    opposites=(
+        *(("min", "max"), ("HasPrefix", "HasSuffix"), ("TrimPrefix", "TrimSuffix"), ("TrimLeft", "TrimRight")),
+        *(("ToLower", "ToUpper"), ("Index", "LastIndex"), ("Before", "After"), ("Floor", "Ceil")),
+    ),
+    error_check=re.compile(r"if [^{]*\berr != nil"),
+    stub='panic("not implemented")',
+    assertion=re.compile(r"(assert|require)\.|if [^\n]*\{\s*\w+\.(Error|Fatal|Fail)"),
+    fence="go",
+)
 GO = Language(
     name="Go",
     suffixes=("go",),
@@ -37,6 +58,7 @@ GO = Language(
         branches=("if_statement", "expression_switch_statement", "type_switch_statement", "select_statement"),
     ),
     has_backtick_strings=True,
+    shapes=_SHAPES,
     is_always_loaded=_is_part_of_its_package,
     sure_test_files=r"_test\.go$",
     shared_test_files=r"\.go$",

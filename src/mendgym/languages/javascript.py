@@ -12,6 +12,7 @@ from tree_sitter import Node
 from mendgym.languages.assertions import WRONG_TEXT, Falsehood, call_of, negated, replaced, wrong_value
 from mendgym.languages.c import SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
+from mendgym.languages.shapes import Shapes
 
 _REGEX = (
     r"(?:(?<=[=(,:!&|?\[])|(?<=[=(,:&|?] )|(?<=return )|(?<==> ))/(?![/*>])(?:\\.|\[(?:\\.|[^\]\\])*+\]|[^/\\\[])++/"
@@ -70,6 +71,29 @@ GRAMMAR = Grammar(
     functions=("function_declaration",),
     branches=("if_statement", "switch_statement", "ternary_expression", "catch_clause"),
 )
+SHAPES = Shapes(
+    functions=(
+        *("function_declaration", "generator_function_declaration", "method_definition"),
+        *("function_expression", "arrow_function"),
+    ),
+    owners=("class_declaration", "abstract_class_declaration", "class"),
+    blocks=("statement_block", "switch_case"),
+    operations=("binary_expression", "augmented_assignment_expression"),
+    negations=("unary_expression",),
+    numbers=("number",),
+    members=("member_expression",),
+    effects=("expression_statement", "throw_statement", "break_statement", "continue_statement"),
+    tries=("try_statement",),
+    opposites=(
+        *(("min", "max"), ("some", "every"), ("startsWith", "endsWith"), ("trimStart", "trimEnd"), ("floor", "ceil")),
+        *(("toLowerCase", "toUpperCase"), ("indexOf", "lastIndexOf"), ("push", "unshift"), ("pop", "shift")),
+        *(("keys", "values"), ("padStart", "padEnd")),
+    ),
+    is_dynamic=True,
+    stub="throw new Error();",
+    assertion=re.compile(r"(await )?(expect|assert|t\.assert)\b|[^\n]*\.should\b"),
+    fence="js",
+)
 JAVASCRIPT = Language(
     name="JavaScript",
     suffixes=("js", "jsx", "mjs", "cjs"),
@@ -79,6 +103,7 @@ JAVASCRIPT = Language(
     is_library_code=True,
     grammar=GRAMMAR,
     has_backtick_strings=True,
+    shapes=SHAPES,
     imports=_imports,
     referred_to_by="import",
     sure_test_files=r"\.(test|spec)\.[cm]?[jt]sx?$",

@@ -11,6 +11,7 @@ import tree_sitter
 
 from mendgym.encoding import encode
 from mendgym.languages.assertions import Falsehood
+from mendgym.languages.shapes import Shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,10 @@ class Language:
     grammar: Grammar | None = None
     """Finds syntax errors, and gives `falsify` its nodes."""
     has_backtick_strings: bool = False
+    shapes: Shapes | None = None
+    """Lets `inject` write bugs into it."""
+    shapes_grammar: Grammar | None = None
+    """The grammar that `shapes` speaks of, if that is not `grammar`."""
 
     # How one file comes to use another
     imports: Callable[[str, str], Iterator[str]] | None = None

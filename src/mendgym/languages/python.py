@@ -1,10 +1,11 @@
-"""Python. It needs no grammar, since its syntax errors and assertions are found with the standard library's `ast`."""
+"""Python. Its syntax errors and assertions are found with the standard library's `ast`, and not by a grammar."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 
-from mendgym.languages.model import Language, Syntax
+from mendgym.languages.model import Grammar, Language, Syntax
+from mendgym.languages.shapes import Shapes
 
 _IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
 
@@ -20,11 +21,36 @@ def _imports(path: str, text: str) -> Iterator[str]:
                 yield from (posixpath.normpath(stem + ending) for ending in (".py", "/__init__.py"))
 
 
+_SHAPES = Shapes(
+    functions=("function_definition",),
+    owners=("class_definition",),
+    blocks=("block",),
+    operations=("binary_operator", "boolean_operator", "comparison_operator", "augmented_assignment"),
+    negations=("not_operator",),
+    numbers=("integer",),
+    members=("attribute",),
+    calls=("call",),
+    effects=("expression_statement", "raise_statement", "delete_statement", "break_statement", "continue_statement"),
+    branches=("if_statement", "elif_clause"),
+    tries=("try_statement",),
+    not_word="not ",
+    opposites=(
+        *(("min", "max"), ("any", "all"), ("startswith", "endswith"), ("lstrip", "rstrip"), ("lower", "upper")),
+        *(("split", "rsplit"), ("find", "rfind"), ("partition", "rpartition"), ("append", "extend")),
+        *(("keys", "values"), ("ljust", "rjust"), ("floor", "ceil"), ("union", "intersection")),
+    ),
+    is_dynamic=True,
+    stub="raise NotImplementedError",
+    assertion=re.compile(r"assert\b|self\.assert|with (pytest\.(raises|warns)|self\.assert)|pytest\.raises"),
+    fence="python",
+)
 PYTHON = Language(
     name="Python",
     suffixes=("py",),
     syntax=Syntax("Python", ("#",), long_quotes=('"""', "'''"), blocks="indent", pythonic=True, runs_on_import=True),
     is_library_code=True,
+    shapes=_SHAPES,
+    shapes_grammar=Grammar("tree_sitter_python"),
     imports=_imports,
     referred_to_by="import",
     folder_file="__init__.py",

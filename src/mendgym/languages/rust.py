@@ -11,6 +11,7 @@ from mendgym.encoding import decode
 from mendgym.languages.assertions import Edit, Falsehood, replaced, text_of, wrong_value
 from mendgym.languages.c import CHARACTER, SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
+from mendgym.languages.shapes import Shapes
 
 
 def _falsify(node: Node) -> Falsehood | None:
@@ -36,12 +37,33 @@ def _span(holder: Node, nodes: Sequence[Node]) -> str:
     return decode((holder.text or b"")[start:end])
 
 
+_SHAPES = Shapes(
+    functions=("function_item",),
+    owners=("impl_item", "trait_item"),
+    blocks=("block",),
+    operations=("binary_expression", "compound_assignment_expr", "range_expression"),
+    negations=("unary_expression",),
+    numbers=("integer_literal",),
+    members=("field_expression", "scoped_identifier"),
+    effects=("expression_statement",),
+    branches=("if_expression",),
+    opposites=(
+        *(("min", "max"), ("any", "all"), ("starts_with", "ends_with"), ("trim_start", "trim_end"), ("find", "rfind")),
+        *(("first", "last"), ("is_some", "is_none"), ("is_ok", "is_err"), ("checked_add", "checked_sub")),
+        *(("saturating_add", "saturating_sub"), ("to_lowercase", "to_uppercase"), ("strip_prefix", "strip_suffix")),
+    ),
+    error_check=re.compile(r"(?s)if [^{]*\{\s*return Err\(|.*\?;$"),
+    stub="unimplemented!()",
+    assertion=re.compile(r"(debug_)?assert\w*!?\("),
+    fence="rust",
+)
 RUST = Language(
     name="Rust",
     suffixes=("rs",),
     syntax=Syntax("Rust", SLASHES, STARS, quotes="", long_quotes=('"',), literal=CHARACTER, blocks="braces"),
     is_library_code=True,
     grammar=Grammar("tree_sitter_rust", functions=("function_item",), branches=("if_expression", "match_expression")),
+    shapes=_SHAPES,
     referred_to_by="stem",
     is_always_loaded=lambda path, _: path == "build.rs",
     folder_file="build.rs",

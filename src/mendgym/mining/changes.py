@@ -86,7 +86,7 @@ class Splitter:
         for entry in sources:
             if (change := self._change(entry)) is None:
                 return Skip("binary, linked or very large file")
-            if not _GENERATED_MARK.search("\n".join((change.after.lines or change.before.lines)[:5])[:1_000]):
+            if not is_generated(entry.path, change.after.lines or change.before.lines):
                 fix.append(self._with_lfs_contents(change))
         left_out = {entry.path for entry in entries} - {change.path for change in fix} - {e.path for e in tests}
         if any(_needs(fix, path) for path in left_out if kind_of(path) is Kind.SOURCE):
@@ -170,6 +170,11 @@ class Splitter:
         if len(data) > _MAX_FILE_BYTES or b"\0" in data:
             return None
         return Text.split(decode(data))
+
+
+def is_generated(path: str, lines: list[str]) -> bool:
+    """Whether a tool or another project wrote the file, to judge by its place and its first lines."""
+    return bool(_GENERATED_PATH.search(path) or _GENERATED_MARK.search("\n".join(lines[:5])[:1_000]))
 
 
 def _needs(fix: list[FileChange], path: str) -> bool:

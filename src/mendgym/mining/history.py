@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import IO, NamedTuple
 
 from mendgym.encoding import decode
@@ -37,7 +37,7 @@ class Commit(NamedTuple):
     entries: list[Entry]
 
 
-def read_history(clone: str, revisions: Sequence[str]) -> Iterator[Commit]:
+def read_history(clone: str, revisions: Sequence[str]) -> Generator[Commit, None, None]:
     """Children always come before their parents."""
     with tempfile.TemporaryFile() as errors:
         command = ["git", "-C", clone, *_LOG, *revisions, "--"]

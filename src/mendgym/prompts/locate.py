@@ -48,9 +48,8 @@ def files_defining(tree: Mapping[str, str], names: Collection[str]) -> list[str]
         tree,
         lambda path: syntax_of(path) is not TEXT and not _NOT_CODE.search(path) and kind_of(path) is not Kind.DOC,
     )
-    return sorted(
-        (path for path, terms in index.items() if terms.defined.issuperset(names)), key=lambda path: not is_source(path)
-    )
+    defining = (path for path, terms in index.items() if terms.defined.issuperset(names))
+    return sorted(defining, key=lambda path: (not is_source(path), path))
 
 
 def traceback_lines(tree_paths: Iterable[str], text: str) -> list[tuple[str, int]]:

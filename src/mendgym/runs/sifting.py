@@ -13,7 +13,7 @@ from mendgym.runs.parallel import ordered_map
 from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 
-_SOURCE = "made_from"
+MADE_FROM = "made_from"
 
 
 class Done(NamedTuple):
@@ -32,7 +32,7 @@ def sift(
     """Yield each candidate's fate once it is on disk. The rejected ones are listed beside the output."""
     with ExitStack() as stack:
         output = stack.enter_context(Output(path, if_exists))
-        kept = {str(row["instance_id"]): row.get(_SOURCE) for row in output.finished_rows(TASK)}
+        kept = {str(row["instance_id"]): row.get(MADE_FROM) for row in output.finished_rows(TASK)}
         if if_exists != "resume":
             skips_path(path).unlink(missing_ok=True)
         skips = stack.enter_context(closing(Output(skips_path(path), "resume")))
@@ -42,7 +42,7 @@ def sift(
             if isinstance(candidate, Skip):
                 return candidate, None
             if candidate.id in kept or candidate.id in rejected:
-                was = kept[candidate.id] if candidate.id in kept else rejected[candidate.id].get(_SOURCE)
+                was = kept[candidate.id] if candidate.id in kept else rejected[candidate.id].get(MADE_FROM)
                 if candidate.digest and was and was != candidate.digest:
                     raise DataError(f"task {candidate.id} has changed since {path} began. Use another output.")
                 return Done(candidate.id) if candidate.id in kept else Skip(rejected[candidate.id]["reason"]), None
@@ -50,7 +50,7 @@ def sift(
 
         count = 0
         for fate, made in stack.enter_context(closing(ordered_map(decide, candidates, workers, threads=True))):
-            source = {_SOURCE: made.digest} if made and made.digest else {}
+            source = {MADE_FROM: made.digest} if made and made.digest else {}
             if isinstance(fate, Task):
                 output.write(task_to_row(fate) | source)
             elif isinstance(fate, Skip) and made and fate.is_final:

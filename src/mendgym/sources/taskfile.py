@@ -19,6 +19,8 @@ from mendgym.sources.spelling import respelled
 from mendgym.task import Runtime, Task
 
 _SWE_BENCH_PYTHON = "/opt/miniconda3/envs/testbed/bin/python"
+# In any other row, `setup_patch` is a further column like the rest. TimeMachine-bench's is in `files` already.
+_VERSION_WITH_SETUP = 2
 _ALWAYS_WRITTEN = (
     "runner",
     "command",
@@ -119,7 +121,12 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
     row = respelled(row, _COLUMNS)
     # Parquet holds only UTF-8, so an export keeps the true values of columns with other bytes in `exact_text`.
     row = row | columns.mapping(row, "exact_text")
+    setup_patch = ""
     if TASK.has_stamped(row):
+        if TASK.version_of(row) >= _VERSION_WITH_SETUP:
+            row = respelled(row, ("setup_patch",))
+            setup_patch = columns.text(row, "setup_patch")
+            row = {name: value for name, value in row.items() if name != "setup_patch"}
         row = TASK.upgrade(row)
     names = ", ".join(row)
     row = respelled(in_our_columns(row), _COLUMNS)  # again, for a row that another one wrapped
@@ -137,6 +144,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         base_commit=columns.text(row, "base_commit"),
         clone=clone if is_here else "",
         missing_clone="" if is_here else clone,
+        setup_patch=setup_patch,
         test_patch=columns.text(row, "test_patch"),
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
@@ -163,7 +171,9 @@ def task_to_row(task: Task) -> dict[str, Any]:
         **({"passing_patches": list(task.passing_patches)} if task.passing_patches else {}),
         **task.extra,
     }
-    return TASK.stamp(fields)
+    if task.setup_patch:
+        return TASK.stamp(fields | {"setup_patch": task.setup_patch}, _VERSION_WITH_SETUP)
+    return TASK.stamp(fields, version=1)
 
 
 def task_text(task: Task) -> str:
@@ -172,7 +182,7 @@ def task_text(task: Task) -> str:
 
 
 def digest_of(task: Task) -> str:
-    return task_digest(task_to_row(task))
+    return task_digest(task_to_row(task), task.setup_patch)
 
 
 def _runtime(row: Mapping[str, Any]) -> Runtime:

@@ -15,6 +15,7 @@ KINDS = {
     "environments": "installed Python packages",
     "layers": "compiled and generated files, other languages' packages, and workspaces' git folders",
     "locks": "the packages that were chosen for a commit",
+    "records": "which tests of a commit pass, and the lines that they reach",
     "downloads": "what package managers fetched",
     "checkouts": "your folders, as the solver saw them",
     "logs": "of builds",

@@ -49,10 +49,11 @@ def snapshot_has(snapshot: str, path: str, text: str | None) -> bool:
     return place.is_file() and not place.is_symlink() and place.read_bytes() == encode(text)
 
 
-def snapshot_without(snapshot: str, paths: Sequence[str]) -> str:
+def snapshot_without(snapshot: str, paths: Sequence[str], purpose: str = "") -> str:
     """The name of a copy of the snapshot that has neither these files nor any bytecode.
 
     Writing over a file in a run is not enough. Its bytecode would stay, and a container can read the whole snapshot.
+    Each `purpose` gets a copy of its own.
     """
     root = cache_folder("snapshots") / snapshot
     left_out = {root / path for path in paths}
@@ -65,7 +66,7 @@ def snapshot_without(snapshot: str, paths: Sequence[str]) -> str:
     def ignored(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if name == "__pycache__" or Path(folder, name) in left_out]
 
-    return entry("snapshots", key_of(snapshot, sorted(paths)), fill).name
+    return entry("snapshots", key_of(snapshot, sorted(paths), purpose), fill).name
 
 
 def _link_or_copy(source: str, target: str) -> None:

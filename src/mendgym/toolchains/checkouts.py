@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -19,12 +19,12 @@ _PREFERENCE = {JAVASCRIPT: -1, PYTHON: -2}
 
 def as_in_checkout(project: Project, folder: Path, command: str, named: Sequence[str]) -> Project:
     """The project with its language's runner and environment. `named` are the files that the user pointed to."""
-    toolchain = _choose([path for path in project.tree if not _OF_OTHERS.search(path)], command, named)
-    return toolchain.in_checkout(project, folder)
+    return toolchain_of(project.tree, command, named).in_checkout(project, folder)
 
 
-def _choose(paths: Sequence[str], command: str, named: Sequence[str]) -> Toolchain:
+def toolchain_of(tree: Iterable[str], command: str = "", named: Sequence[str] = ()) -> Toolchain:
     """By the programs that the test command starts, or else by the named files, or else by the tree."""
+    paths = [path for path in tree if not _OF_OTHERS.search(path)]
     python = toolchain_for(Runtime(runner="pytest"))
     has_python = any(map(python.owns, paths))
 

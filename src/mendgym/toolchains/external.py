@@ -46,6 +46,7 @@ class Tools(NamedTuple):
 
 
 class External(Toolchain):
+    measures_alone = True
     guest: str
     """The guest module that runs the tests."""
     image: BaseImage

@@ -1,14 +1,16 @@
 """What a toolchain is asked, and what it is asked about."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from mendgym.encoding import decode
 from mendgym.languages import language_of
 from mendgym.languages.model import Language
 from mendgym.patch.change import FileChange
@@ -41,6 +43,8 @@ class Project:
     clone: str = ""
     commit: str = ""
     repo: str = ""
+    hides_files: bool = False
+    """Whether it must stay secret which paths `files` has, because the bug was written there."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "runtime", replace(self.runtime, targets=(), references=()))
@@ -49,9 +53,9 @@ class Project:
     def of(cls, task: Task) -> "Project":
         tree = task.tree
         # A row's copy of a Git LFS pointer must not cover the real file, which the snapshot has.
-        texts = {path: text for path, text in task.files.items() if not (task.clone and is_pointer(text))}
+        texts = {path: text for path, text in task.own_files.items() if not (task.clone and is_pointer(text))}
         files = (File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in texts.items())
-        return cls(task.runtime, tuple(files), task.clone, task.base_commit, task.repo)
+        return cls(task.runtime, tuple(files), task.clone, task.base_commit, task.repo, bool(task.setup_patch))
 
     @property
     def tree(self) -> Mapping[str, str]:
@@ -75,6 +79,22 @@ class Project:
             return ()
         whole = self.commit_snapshot
         return tuple(file for file in self.files if not snapshot_has(whole, file.path, file.text))
+
+    @property
+    def blended_files(self) -> tuple[File, ...]:
+        """`files`, to be written where a model can look around. If they are secret, so are all others of their types.
+
+        A file that is written over a commit stands out by its times, its inode, its links, its place in a listing and
+        its lack of bytecode. This way all its fellows stand out too.
+        """
+        if not (self.hides_files and self.clone):
+            return self.files
+        files, root = {file.path: file for file in self.files}, self.commit_folder
+        suffixes = {PurePosixPath(path).suffix for path in files}
+        for path in self.tree:
+            if path not in files and PurePosixPath(path).suffix in suffixes:
+                files[path] = File(path, decode((root / path).read_bytes()), os.access(root / path, os.X_OK))
+        return tuple(files[path] for path in sorted(files))
 
     @property
     def has_a_written_bug(self) -> bool:
@@ -131,6 +151,12 @@ class Suite:
     """For a script: whether a package that is not installed is for the patch to do without."""
     fail_to_pass: tuple[str, ...] = ()
     """Of the listed tests, those that tell the fix, if they are known."""
+    only: tuple[str, ...] = ()
+    """For trying out a bug: the tests to run, with as few others as the runner allows."""
+    measured: tuple[str, ...] = ()
+    """Source files, of which the run is to report the lines that each test reaches."""
+    warmed: tuple[str, ...] = ()
+    """Targets that many runs will load, so that they are worth compiling ahead."""
 
     @property
     def named_modules(self) -> set[str]:
@@ -179,6 +205,10 @@ class Toolchain(ABC):
     """Whether the solver can have a model write tests for it."""
     paths: Mapping[Purpose, re.Pattern[str]]
     """What the paths that match are for."""
+    measures_alone = False
+    """Whether a run that measures coverage runs each test alone, or else each file of tests."""
+    coverage_advice = ""
+    """What to do if a run that should have measured coverage reports none."""
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
         """Whether tests in these files are this toolchain's to run."""
@@ -210,6 +240,10 @@ class Toolchain(ABC):
     @abstractmethod
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
         """For the project whose base tree is in `folder`."""
+
+    def swap_program(self, runtime: Runtime) -> str:
+        """The guest program, if any, that tries many versions of functions after loading the tests once."""
+        return ""
 
     def after_run(self, environment: Environment, run: SuiteRun) -> None:  # noqa: B027
         """Keep whatever makes later runs faster."""

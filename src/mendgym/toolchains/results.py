@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from mendgym.sandbox.model import RunResult
 from mendgym.toolchains.evidence import Evidence
@@ -10,6 +12,16 @@ from mendgym.verdict import Result
 
 _BEST_FIRST = ("passed", "xfailed", "skipped", "failed", "error")
 _OUTPUT_CHARS = 4_000
+
+
+class Reach(NamedTuple):
+    """The source lines that ran during a test, or during all the tests of a file."""
+
+    name: str
+    """The id of the test or the file. Empty for what ran outside any test, as imports do."""
+    lines: Mapping[str, int]
+    """By path, a number whose bit N is set if line N ran. The first line is 1."""
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -31,17 +43,23 @@ class SuiteRun:
     evidence: Evidence = field(default_factory=Evidence)
     reached: tuple[int, ...] = ()
     """For a script that fails: more the further it got."""
+    coverage: tuple[Reach, ...] = field(default=(), repr=False)
+    """If the suite asked for it, and the tools could measure it."""
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":
         results: dict[str, Result] = {}
         aliases: dict[str, list[str]] = {}
         tampering, finished, stopped, loaded = [], False, False, {}
+        coverage: list[Reach] = []
         for event in events(run, secret):
             finished = finished or bool(event.get("finished"))
             stopped = stopped or bool(event.get("stopped"))
             if isinstance(names := event.get("names"), list):
                 loaded[str(event.get("loaded"))] = [*map(str, names)]
+            elif "reach" in event:
+                with suppress(LookupError, TypeError, ValueError, AttributeError):
+                    coverage.append(_reach(event))
             elif "tampered" in event:
                 tampering.append(str(event["tampered"]))
             elif event.get("status") in _BEST_FIRST and isinstance(names := event.get("aliases"), list):
@@ -57,8 +75,19 @@ class SuiteRun:
             fault = f"The tests stopped early, with exit code {run.exit_code}."
         elif run.exit_code and not (stopped or has_failures):
             fault = f"No test failed, yet the runner's exit code is {run.exit_code}."
-        signs, output = tuple(dict.fromkeys(tampering)), run.output[-_OUTPUT_CHARS:]
-        return cls(results, aliases, signs, fault, run.timed_out, output, run.wall_s, stopped, loaded, run.is_doubtful)
+        return cls(
+            results=results,
+            aliases=aliases,
+            tampering=tuple(dict.fromkeys(tampering)),
+            fault=fault,
+            timed_out=run.timed_out,
+            output=run.output[-_OUTPUT_CHARS:],
+            wall_s=run.wall_s,
+            stopped=stopped,
+            loaded=loaded,
+            is_doubtful=run.is_doubtful,
+            coverage=tuple(coverage),
+        )
 
     @classmethod
     def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":
@@ -104,6 +133,11 @@ def events(run: RunResult, secret: str) -> list[dict[str, object]]:
             event = None
         found.append(event if isinstance(event, dict) else {"tampered": "something else wrote to the report"})
     return found
+
+
+def _reach(event: Mapping[str, Any]) -> Reach:
+    lines = {path: int(bits, 16) for path, bits in event["lines"].items()}
+    return Reach(str(event["reach"]), lines, float(event["seconds"]))
 
 
 def _worst(results: list[Result]) -> Result:

@@ -2,9 +2,11 @@
 
 import json
 import math
+import os
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE
@@ -30,7 +32,8 @@ def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
 
 def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     """What a runner's guest program reads."""
-    return {
+    for_trials = {name: value for name in ("only", "measured") if (value := getattr(suite, name))}
+    return for_trials | {
         "runner": suite.project.runtime.runner,
         "before": suite.project.runtime.before,
         "listed": suite.listed,
@@ -73,6 +76,13 @@ def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -
         environment = replace(environment, covered=copies.unneeded_by_tests)
     base = project.files_over_image if environment.interpreter.workdir else project.files
     return replace(environment, files=[*base, *with_hidden_tests(suite, changes)])
+
+
+def with_users_limits(executor: Executor, runtime: Runtime) -> Runtime:
+    """With the user's mounts and limits, so that a task which was validated under them needs no flag again."""
+    given: dict[str, Any] = {name: math.ceil(limit) for name, limit in executor.settings.limits.given.items()}
+    mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, executor.settings.mounts)]))
+    return replace(runtime, mounts=mounts, **given)
 
 
 def limits_for(executor: Executor, runtime: Runtime, timeout_s: float = 0.0) -> Limits:

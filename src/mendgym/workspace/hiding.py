@@ -1,4 +1,4 @@
-"""Keep every other copy of the project out of an agent's reach."""
+"""Keep every other copy of the project out of an agent's reach, and the place of an injected bug out of its sight."""
 
 import os
 from dataclasses import replace
@@ -8,6 +8,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment
 from mendgym.sandbox.survey import survey
 from mendgym.store.cache import cache_folder, entry, key_of
+from mendgym.store.snapshots import snapshot_without
 from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.copies import Copies, Name, other_copies
 from mendgym.toolchains.model import Project
@@ -15,6 +16,15 @@ from mendgym.toolchains.model import Project
 _OWN_PACKAGES = ("mendgym", "mendgym_examples")  # they hold the answers to the bundled tasks
 _STAND_INS = ".mendgym/node_modules"
 _HOISTED = ("node_modules", "node_modules/.pnpm/node_modules")
+
+
+def with_files_blended(environment: Environment, project: Project) -> Environment:
+    """With a snapshot that is the same wherever the bug is, and that no run ever leaves bytecode in."""
+    if not (project.hides_files and environment.snapshot):
+        return environment
+    files = project.blended_files
+    snapshot = snapshot_without(project.commit_snapshot, [file.path for file in files], purpose="workspace")
+    return replace(environment, snapshot=snapshot, files=files)
 
 
 def without_other_copies(environment: Environment, project: Project, executor: Executor) -> Environment:

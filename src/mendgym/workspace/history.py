@@ -77,9 +77,12 @@ class History:
             blob = self._git("hash-object", "-w", "--stdin", stdin=text or "").strip()
             self._git("update-index", "--add", "--cacheinfo", EXECUTABLE if executable else REGULAR, blob, path)
         self._git("update-ref", "HEAD", self._git("commit-tree", "-m", "Base", self._git("write-tree").strip()).strip())
-        self._git("-c", "pack.compression=1", "repack", "-a", "-d", "-q", "-n", "--window=0")
+        # Objects that come from the clone keep their packing, and match the snapshot's times. A bug's would not.
+        packed_anew = ["-F"] if project.hides_files else []
+        self._git("-c", "pack.compression=1", "repack", "-a", "-d", "-q", "-n", "--window=0", *packed_anew)
         borrowed.unlink(missing_ok=True)
-        self._git("update-index", "-q", "--ignore-missing", "--refresh")  # so that `git status` need read no file
+        if not project.hides_files:
+            self._git("update-index", "-q", "--ignore-missing", "--refresh")  # so that `git status` need read no file
         hand_over_all(self.layer)
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
@@ -89,4 +92,4 @@ class History:
 
 @lru_cache(maxsize=256)
 def _name(snapshot: str, project: Project) -> str:
-    return key_of(snapshot, project.files)
+    return key_of(snapshot, project.files, project.hides_files)

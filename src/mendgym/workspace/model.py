@@ -15,7 +15,7 @@ from mendgym.toolchains.model import Project
 from mendgym.toolchains.running import limits_for
 from mendgym.verdict import Verdict
 from mendgym.workspace.changes import read_changes
-from mendgym.workspace.hiding import without_other_copies
+from mendgym.workspace.hiding import with_files_blended, without_other_copies
 from mendgym.workspace.history import History
 
 COMMAND_TIMEOUT_S = 60.0
@@ -30,7 +30,7 @@ class Workspace:
         self, project: Project, environment: Environment, executor: Executor, grade: Grade | None = None
     ) -> None:
         self._tree, self._history, self._grade = project.tree, History.of(project), grade
-        environment = without_other_copies(environment, project, executor)
+        environment = without_other_copies(with_files_blended(environment, project), project, executor)
         environment = replace(
             environment,
             interpreter=environment.interpreter._replace(preload=()),

@@ -9,8 +9,11 @@ from mendgym.patch.parse import parse_diff
 from mendgym.patch.text import as_unicode
 from mendgym.prompts.excerpts import estimate_tokens, fit_files, fit_text
 from mendgym.prompts.issue import TEMPLATE
+from mendgym.prompts.locate import rank_sources
 from mendgym.task import Task
 from mendgym.trees.imports import kind_in
+
+_LOCATED_FILES = 6
 
 
 def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable[[str], int] = estimate_tokens) -> str:
@@ -34,9 +37,15 @@ def repair_prompt(task: Task, *, max_tokens: int = 8_000, count_tokens: Callable
 
 
 def shown_files(task: Task) -> Mapping[str, str]:
-    """The task's own files; for a bare SWE-bench row, the files that its gold patch edits."""
+    """The task's own files; for a bare SWE-bench row, the files that its gold patch edits.
+
+    An injected bug must be searched for, so its files are those that best match the statement, the best first.
+    """
     if task.files or not task.clone:
         return task.files
+    if task.setup_patch:
+        tree = task.tree
+        return {path: tree[path] for path in rank_sources(tree, task.statement)[:_LOCATED_FILES]}
     try:
         paths = [edit.source for edit in parse_diff(task.gold).edits if edit.source and edit.source in task.tree]
     except PatchError as error:

@@ -247,7 +247,7 @@ def _stored(project: Project, loaded: Sequence[str]) -> tuple[str, ...]:
 @lru_cache(maxsize=64)
 def task_key(task: Task) -> str:
     tests = task.test_patch, task.fail_to_pass, task.pass_to_pass
-    return key_of(task.base_commit, task.files, tests, task.runtime, task.gold)
+    return key_of(task.base_commit, task.files, task.setup_patch, tests, task.runtime, task.gold)
 
 
 def _gold_fails(task: Task, gold: CheckResult) -> GoldFailsError:

@@ -1,13 +1,10 @@
 """Find by running them which tests a task's gold patch fixes, and which it keeps."""
 
-import math
-import os
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 
 from mendgym.candidates import NEEDS_LFS, Skip
 from mendgym.kinds.plan import lfs_advice, plan_for
@@ -21,7 +18,7 @@ from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import limits_for
+from mendgym.toolchains.running import limits_for, with_users_limits
 from mendgym.verdict import Result
 
 _MOST_UNPASSABLE = 0.05
@@ -109,13 +106,13 @@ class _Trial:
             raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
         if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
             reason = "tests time out" if run.timed_out else _NO_RUN
-            failing = _described([result for result in run.results.values() if result.status in ("failed", "error")])
+            failing = described([result for result in run.results.values() if result.status in ("failed", "error")])
             return Skip(reason, " ".join([run.fault, *run.tampering, failing or run.output[-600:]]).strip())
         unpassable = self._unpassable()
         if targets := [result for result in unpassable if result.id in self.task.fail_to_pass]:
-            return Skip("a target test cannot pass here", _described(targets))
+            return Skip("a target test cannot pass here", described(targets))
         if len(unpassable) > _MOST_UNPASSABLE * len(self._listed):
-            detail = f"{len(unpassable)} of {len(self._listed)}. {_described(unpassable)}"
+            detail = f"{len(unpassable)} of {len(self._listed)}. {described(unpassable)}"
             return Skip("over 5% of the tests cannot pass here", detail)
         return None
 
@@ -139,7 +136,7 @@ class _Trial:
         flaky = []
         for test in self._listed or self.after[0].results:
             was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (self.before, self.after))
-            has_changing_id = not self._listed and any(_names_the_time(when, test) for when in self._times)
+            has_changing_id = not self._listed and any(names_the_time(when, test) for when in self._times)
             if len(was) > 1 or len(now) > 1 or has_changing_id:
                 flaky.append(test)
             elif now == {True}:
@@ -189,19 +186,16 @@ class _Trial:
         return bool(run.fault or run.result_of(test).message)
 
     def _runtime(self) -> Runtime:
-        """With the user's mounts and limits, so that the task needs no flag again."""
-        given: dict[str, Any] = {name: math.ceil(limit) for name, limit in self.executor.settings.limits.given.items()}
-        runtime = replace(self.suite.project.runtime, **given)
-        mounts = tuple(dict.fromkeys([*runtime.mounts, *map(os.path.abspath, self.executor.settings.mounts)]))
-        return replace(runtime, mounts=mounts, targets=self.suite.targets, references=self.task.runtime.references)
+        runtime = with_users_limits(self.executor, self.suite.project.runtime)
+        return replace(runtime, targets=self.suite.targets, references=self.task.runtime.references)
 
 
-def _names_the_time(when: float, test_id: str) -> bool:
+def names_the_time(when: float, test_id: str) -> bool:
     """Whether an id has that day or minute in it."""
     pattern = datetime.fromtimestamp(when, UTC).strftime(r"%Y\D?%m\D?%d|%d\D%m\D%Y|%m\D%d\D%Y|%H:%M")
     return bool(re.search(pattern, test_id))
 
 
-def _described(results: list[Result]) -> str:
+def described(results: list[Result]) -> str:
     lines = [f"{r.id}: {r.status}. {clip(last_error(r.message))}".strip() for r in results[:_SHOWN_FAILURES]]
     return "\n".join(lines + ([f"And {len(results) - len(lines)} more."] if len(results) > len(lines) else []))

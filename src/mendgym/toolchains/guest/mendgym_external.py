@@ -6,10 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Dict, Iterable, Iterator, List, Optional, Set
+from typing import Any, Dict, Iterable, Iterator, List, Mapping, Optional, Set
 
 import mendgym_report
 from mendgym_launch import take_stdin
@@ -39,6 +40,10 @@ class Runner(ABC):
     @abstractmethod
     def run(self, units: List[str]) -> None: ...
 
+    def measure(self, units: List[str]) -> None:
+        """Run each test or unit alone, and report the lines of the `measured` files that it reaches."""
+        self.run(units)
+
     def main(self) -> int:
         if "setup" in self.job:
             with keeping(""):
@@ -50,9 +55,25 @@ class Runner(ABC):
                 self.warm()
             return 0  # what did not build will show in the tests
         self.report = mendgym_report.open_report(self.job)
-        self._run_first_ones_first(self.units(), self.job["first"])
+        if "measured" in self.job:
+            self.measure(self.units())
+        elif "only" in self.job:
+            self.run([unit for unit in self.units() if self.chosen_in(unit)])
+        else:
+            self._run_first_ones_first(self.units(), self.job["first"])
         self.report.send(finished=True)
         return self.status
+
+    def chosen_in(self, unit: str) -> List[str]:
+        """If the job names the only tests to run, the names of those in the unit. An empty one stands for them all."""
+        parts = (test.partition("::") for test in self.job.get("only", ()))
+        return [name for holder, _, name in parts if holder == unit]
+
+    def reach(self, name: str, lines: Mapping[str, Iterable[int]], started: float) -> None:
+        """Report the lines that ran since the monotonic time `started`. Paths may be absolute."""
+        relative = {os.path.relpath(path): numbers for path, numbers in lines.items()}
+        measured = {path: relative[path] for path in self.job["measured"] if path in relative}
+        self.report.reach(name, measured, time.monotonic() - started)
 
     def _run_first_ones_first(self, units: List[str], first: List[str]) -> None:
         holders = {test.partition("::")[0] for test in first}

@@ -36,6 +36,7 @@ class Node(External):
     guest = "mendgym_node"
     image = BaseImage("node:22", f"corepack enable; {_INSTALL}")
     version_command = ("node", "--version")
+    coverage_advice = "vitest needs @vitest/coverage-v8 for that. Name it in `packages` (see --settings)."
     own_programs = ("node_modules/.bin",)
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(rf".*\.(test|spec){_SCRIPT}|(.*/)?__(mocks|snapshots|fixtures)__/.*"),

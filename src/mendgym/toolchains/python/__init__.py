@@ -19,6 +19,7 @@ class Python(Toolchain):
     programs = r"python[\d.]*|pytest"
     reproduces = True
     paths = guard.PATHS
+    coverage_advice = "An image must have the package `coverage`."
     complete = staticmethod(runners.complete)
     read_command = staticmethod(runners.read_command)
     targets = staticmethod(runners.targets)
@@ -32,6 +33,9 @@ class Python(Toolchain):
 
     def program(self, runtime: Runtime) -> str:
         return f"mendgym_{runtime.runner}.py"
+
+    def swap_program(self, runtime: Runtime) -> str:
+        return "mendgym_swaps.py" if runtime.runner == "pytest" else ""
 
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
         if builds(project, executor.settings):

@@ -1,5 +1,6 @@
 """The interpreter that a project's tests run under, and where its code is imported from."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -14,8 +15,8 @@ from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
-from mendgym.store.cache import cache_folder
-from mendgym.toolchains.building import in_image
+from mendgym.store.cache import cache_folder, key_of
+from mendgym.toolchains.building import Build, built, in_image, with_settings
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
@@ -28,9 +29,12 @@ from mendgym.trees.git import git
 _PYTEST_PRELOAD = (
     "pytest", "unittest.mock", "pdb", "_pytest.junitxml", "_pytest.faulthandler", "_pytest.helpconfig",
     "_pytest.pastebin", "_pytest.setuponly", "_pytest.setupplan", "_pytest.stepwise", "_pytest.unittest",
-    "faulthandler", "mendgym_report", "mendgym_modules",
+    "faulthandler", "mendgym_report", "mendgym_modules", "mendgym_trials",
 )  # fmt: skip
-_PRELOAD = {"pytest": _PYTEST_PRELOAD, "unittest": ("unittest", "mendgym_report", "mendgym_modules")}
+_PRELOAD = {
+    "pytest": _PYTEST_PRELOAD,
+    "unittest": ("unittest", "mendgym_report", "mendgym_modules", "mendgym_coverage"),
+}
 _SOURCE_ROOTS = ("src", "lib", "python")
 
 
@@ -59,7 +63,31 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
         python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of, executor)
         paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.about["roots"]])], "PATH": [".mendgym/bin"]}
         found = replace(found, layers=made.layers, search_paths=paths)
-    return replace(found, interpreter=Interpreter(python, preload), covered=_installed_copies(python, modules))
+    libraries = (_coverage_tool(python, executor),) if suite.measured else ()
+    interpreter = Interpreter(python, preload, libraries=libraries)
+    found = replace(found, interpreter=interpreter, covered=_installed_copies(python, modules))
+    if suite.warmed and runtime.runner == "pytest":
+        found = replace(found, layers=[*found.layers, _compiled_tests(suite, found, executor).name])
+    return found
+
+
+def _coverage_tool(python: str, executor: Executor) -> str:
+    """A folder with coverage.py for this interpreter, apart from the project's own packages."""
+    holder = Path(environment_of(find_python(python).base, ["coverage>=5"], "", executor)).parent.parent
+    return str(next(holder.glob("lib/*/site-packages")))
+
+
+def _compiled_tests(suite: Suite, base: Environment, executor: Executor) -> Path:
+    """A layer with the test modules as pytest rewrites them, which takes it longer than running most of them does."""
+    project = suite.project
+
+    def fill(build: Build, folder: Path) -> None:
+        job = {"command": project.runtime.command, "targets": suite.warmed}
+        tree = with_settings(replace(base, files=project.files), project.runtime)
+        build.in_sandbox(executor, tree, ["python", "mendgym_precompile.py"], folder, json.dumps(job))
+
+    name = key_of("tests", base.snapshot, base.interpreter.python, project.runtime.command, suite.warmed)
+    return built("layers", name, f"the tests of {project.repo or 'the project'}", fill)
 
 
 def keep_bytecode(environment: Environment, run: SuiteRun) -> None:

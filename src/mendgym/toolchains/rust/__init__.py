@@ -31,6 +31,7 @@ class Rust(External):
     guest = "mendgym_cargo"
     image = BaseImage("rust:1", "cargo fetch")
     version_command = ("rustc", "--version")
+    coverage_advice = "`rustup component add llvm-tools` brings the tools for that."
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: _TEST_FILE,
         Purpose.RUNNABLE: _TEST_FILE,

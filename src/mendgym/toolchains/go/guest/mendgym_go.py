@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from typing import Dict, List, Set, Tuple
 
@@ -93,22 +94,43 @@ class Go(Runner):
 
     def run(self, units: List[str]) -> None:
         for package in units:
-            for name, (status, message) in self._test_package(package).items():
-                self.result(package, name, status, "" if status == "passed" else message)
+            chosen = sorted({name.partition("/")[0] for name in self.chosen_in(package)})
+            self._report_all(package, self._test_package(package, chosen))
 
-    def _test_package(self, package: str) -> Results:
-        """Run its tests. A panic ends the whole program, so those that had not ended by then are run again."""
-        events, has_failed = self._go_test(package)
-        results = self._after_crash(package, events) if has_failed and events.is_cut_short else _results(events)
+    def measure(self, units: List[str]) -> None:
+        profile = os.path.join(tempfile.gettempdir(), "coverage.out")
+        for package in units:
+            module = folder_with("go.mod", self._folders[package])
+            options = f"-coverpkg={module_path(module)}/...", f"-coverprofile={profile}"
+            for name in self._tests_in(package):
+                started = time.monotonic()
+                self._report_all(package, _results(self._go_test(package, *options, "-run", _pattern_for([name]))[0]))
+                if os.path.exists(profile):
+                    self.reach(f"{package}::{name}", _lines_in(read(profile), module), started)
+                    os.remove(profile)
+
+    def _report_all(self, package: str, results: Results) -> None:
+        for name, (status, message) in results.items():
+            self.result(package, name, status, "" if status == "passed" else message)
+
+    def _tests_in(self, package: str) -> List[str]:
+        listed = self.call(["go", "test", "-vet=off", *self.job["command"], "-list", "."], self._folders[package])
+        return re.findall(r"(?m)^(?:Test|Example|Fuzz)\w*$", listed.stdout)
+
+    def _test_package(self, package: str, chosen: List[str]) -> Results:
+        """Run the chosen tests, or else all. A panic ends the whole program, so those that had not ended run again."""
+        events, has_failed = self._go_test(package, *(["-run", _pattern_for(chosen)] if chosen else []))
+        results = _results(events)
+        if has_failed and events.is_cut_short:
+            results = self._after_crash(package, events, chosen or self._tests_in(package))
         if has_failed and not _any_failed(results):
             results[""] = _error(events)
         return results
 
-    def _after_crash(self, package: str, first: Events) -> Results:
+    def _after_crash(self, package: str, first: Events, asked: List[str]) -> Results:
         """The package's results, with each test that the crash left open run until it ends or crashes alone."""
-        listed = self.call(["go", "test", "-vet=off", *self.job["command"], "-list", "."], self._folders[package])
         results, settled = _results(first), set(first.ended)
-        waiting = _batches(first, re.findall(r"(?m)^(?:Test|Example|Fuzz)\w*$", listed.stdout), settled)
+        waiting = _batches(first, asked, settled)
         while waiting:
             batch = waiting.pop()
             events, has_failed = self._go_test(package, "-run", _pattern_for(batch))
@@ -126,6 +148,8 @@ class Go(Runner):
     def _go_test(self, package: str, *options: str) -> Tuple[Events, bool]:
         """What it printed, and whether it failed."""
         command = ["go", "test", "-json", "-vet=off", "-count=1", *self.job["command"], *options]
+        if "only" in self.job or "measured" in self.job:  # a program that is kept need not be linked again
+            command += ["-o", os.path.join(tempfile.gettempdir(), "package.test")]
         done = self.call(command, self._folders[package])
         events = Events(done.stdout)
         print(events.printed_by("").strip())
@@ -135,6 +159,15 @@ class Go(Runner):
 def _results(events: Events) -> Results:
     """A test that did not end has failed."""
     return {test: (events.ended.get(test, "failed"), events.printed_by(test)) for test in events.started}
+
+
+def _lines_in(profile: str, module: str) -> Dict[str, List[int]]:
+    """The lines of the blocks that ran, by the path of their file."""
+    lines: Dict[str, List[int]] = defaultdict(list)
+    prefix = re.escape(module_path(module))
+    for path, first, last in re.findall(rf"(?m)^{prefix}/(.+):(\d+)\.\d+,(\d+)\.\d+ \d+ [1-9]\d*$", profile):
+        lines[os.path.join(module, path)] += range(int(first), int(last) + 1)
+    return lines
 
 
 def _any_failed(results: Results) -> bool:

@@ -6,9 +6,11 @@ import re
 import shutil
 import sys
 import tempfile
-from typing import Any, Dict, List, Set, Tuple
+import time
+from typing import Any, Dict, List, Sequence, Set, Tuple
 
 from mendgym_external import JOBS, Runner, read, set_defaults
+from mendgym_node_coverage import lines_in, start_measuring
 
 _GUEST = os.path.dirname(os.path.abspath(__file__))
 _FIRST_WITH_MOCHARC, _FIRST_WITH_PARALLEL = 6, 8
@@ -46,12 +48,21 @@ class Node(Runner):
             for file in units:
                 self._run_together([file])
 
-    def _run_together(self, files: List[str]) -> bool:
-        """Returns whether every file has been accounted for."""
+    def measure(self, units: List[str]) -> None:
+        for file in units:
+            with tempfile.TemporaryDirectory() as folder:
+                started = time.monotonic()
+                self._run_together([file], start_measuring(self.job["runner"], folder))
+                lines = lines_in(folder)
+            if lines:
+                self.reach(file, lines, started)
+
+    def _run_together(self, files: List[str], coverage: Sequence[str] = ()) -> bool:
+        """Returns whether every file has been accounted for. `coverage` has the options that switch it on."""
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "report.json")
             os.environ["MENDGYM_REPORT"] = path  # for our own reporters
-            done = self.call(self._command(path, files))
+            done = self.call(self._command(path, files, coverage))
             print(done.stdout)
             suites = _read_report(path)
         if not suites and len(files) > 1:
@@ -71,22 +82,25 @@ class Node(Runner):
             titles = [title for title in (*case["ancestorTitles"], case["title"]) if title]
             status = case["status"] if case["status"] in ("passed", "failed") else "skipped"
             message = _tidy("\n".join(map(str, case.get("failureMessages") or ())))
-            aliases = " > ".join([file, *titles]), " > ".join(titles), " ".join(titles), case["title"]
+            aliases = " > ".join([file, *titles]), " > ".join(titles), " ".join(titles), case["title"], file
             self.result(file, " > ".join(titles), status, message, aliases)
         if suite.get("status") == "failed" and not any(case["status"] == "failed" for case in cases):
             self.result(file, "", "error", _tidy(suite.get("message") or printed))
 
-    def _command(self, report: str, files: List[str]) -> List[str]:
+    def _command(self, report: str, files: List[str], coverage: Sequence[str]) -> List[str]:
         """With the options that undo a project's settings for coverage, and for stopping at the first failure."""
         runner, paths = self.job["runner"], ["./" + file for file in files]
         if runner == "node":
             return ["node", *self.job["command"], "--test", f"--test-reporter={_GUEST}/mendgym_node_test.mjs", *paths]
         program, options = _program_and_options(runner, self.job["command"])
         if runner == "vitest":
-            plain = ["--coverage.enabled=false", *(["--bail=0"] if _major_version(runner) >= 1 else [])]
+            plain = [
+                *(coverage or ["--coverage.enabled=false"]),
+                *(["--bail=0"] if _major_version(runner) >= 1 else []),
+            ]
             return [*program, "run", *options, *plain, "--reporter=json", "--outputFile=" + report, *paths]
         if runner == "jest":
-            plain = ["--coverage=false", "--bail=0", "--watchman=false", "--runInBand", "--forceExit"]
+            plain = [*(coverage or ["--coverage=false"]), "--bail=0", "--watchman=false", "--runInBand", "--forceExit"]
             return [*program, *options, *plain, "--json", "--outputFile=" + report, "--runTestsByPath", *paths]
         reporter = ["--reporter", _GUEST + "/mendgym_mocha.cjs"]
         return [*program, *options, *self._against_mocharc(files), "--exit", *reporter, *paths]

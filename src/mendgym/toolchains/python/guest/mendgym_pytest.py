@@ -11,6 +11,8 @@ import mendgym_modules
 import mendgym_report
 import pytest
 from _pytest import outcomes, python, runner
+from mendgym_coverage import Recorder
+from mendgym_trials import Measuring, Only
 
 _MOUSE_BUTTONS = {"MouseButton.LEFT": "1", "MouseButton.RIGHT": "3"}
 
@@ -26,7 +28,26 @@ def aliases(test_id: str) -> List[str]:
     return sorted(found - {test_id})
 
 
-class Reporter:
+def status_of(report: Any) -> str:
+    """What one phase of a test says of the whole test. Empty if it says nothing, as a set-up that passes does."""
+    if report.failed:
+        return "failed" if report.when == "call" else "error"
+    if hasattr(report, "context"):  # a subtest
+        return ""
+    if report.skipped:
+        return "xfailed" if hasattr(report, "wasxfail") else "skipped"
+    return "passed" if report.when == "call" else ""
+
+
+class WithoutCoverage:
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
+        """pytest-cov is slow, and its threshold would fail any run of a few tests."""
+        early_config.known_args_namespace.cov_source = []
+        yield
+
+
+class Reporter(WithoutCoverage):
     def __init__(self, report: mendgym_report.Report, job: Dict[str, Any]) -> None:
         self._report = report
         self._suspects = report.changed - {os.path.abspath(path) for path in job["trusted"]}
@@ -35,12 +56,6 @@ class Reporter:
         # Bare ids come from another runner, which may have left out tests that take minutes.
         are_bare = not any("::" in test for test in job["listed"])
         self._only = job["listed"] if job["first"] or are_bare else []
-
-    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
-    def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
-        """Coverage is slow, and a threshold for it would fail any run of a few tests."""
-        early_config.known_args_namespace.cov_source = []
-        yield
 
     @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def pytest_configure(self, config: Any) -> None:
@@ -69,14 +84,8 @@ class Reporter:
             self._report.result(report.nodeid, "error" if report.failed else "skipped", str(report.longrepr))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:
-            status = "failed" if report.when == "call" else "error"
-        elif report.skipped:
-            status = "xfailed" if hasattr(report, "wasxfail") else "skipped"
-        else:
-            status = "passed"
-        is_subtest = hasattr(report, "context")
-        if report.failed or (not is_subtest and (report.skipped or report.when == "call")):
+        status = status_of(report)
+        if status:
             self._report.result(report.nodeid, status, str(report.longrepr or ""), aliases(report.nodeid))
             self._first.note(report.nodeid, status)
         if report.when == "teardown" and self._first.all_failed():
@@ -85,17 +94,29 @@ class Reporter:
             self._report.check()
 
 
+def arguments_for(job: Dict[str, Any]) -> List[str]:
+    arguments = ["-q", "--tb=short", "--color=no", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
+    if re.match(r"[12]\.|3\.[0-4]\b", pytest.__version__):  # these have no --rootdir
+        del arguments[-2:]
+    # A target that does not exist would stop pytest before it ran the others.
+    targets = [target for target in job["targets"] if os.path.exists(target.partition("::")[0])] or job["targets"]
+    return [*arguments, *job["command"], "--maxfail=0", *targets]
+
+
 def main() -> int:
     job, report = mendgym_report.start()
     workspace = os.getcwd()
     report.watch(pytest, outcomes, python, runner, python.Function, runner.CallInfo, Reporter, unittest.TestCase)
     report.watch(runner.TestReport, *runner.TestReport.__bases__)
-    arguments = ["-q", "--tb=short", "--color=no", "--continue-on-collection-errors", "--rootdir", workspace]
-    if re.match(r"[12]\.|3\.[0-4]\b", pytest.__version__):  # these have no --rootdir
-        del arguments[-2:]
-    # A target that does not exist would stop pytest before it ran the others.
-    targets = [target for target in job["targets"] if os.path.exists(target.partition("::")[0])] or job["targets"]
-    status = int(pytest.main([*arguments, *job["command"], "--maxfail=0", *targets], plugins=[Reporter(report, job)]))
+    plugins: List[object] = [Reporter(report, job)]
+    recorder = Recorder(job["measured"]) if "measured" in job else None
+    if recorder:
+        plugins.append(Measuring(recorder))
+    if "only" in job:
+        plugins.append(Only(job))
+    status = int(pytest.main(arguments_for(job), plugins=plugins))
+    if recorder:
+        recorder.send(report)
     report.check()
     mendgym_modules.report_loaded(report, workspace, job.get("is_preloaded", False))
     report.send(finished=True)

@@ -8,6 +8,7 @@ from typing import Any, Iterator, List
 
 import mendgym_modules
 import mendgym_report
+from mendgym_coverage import Recorder
 
 _STATUSES = {
     "addSuccess": "passed", "addFailure": "failed", "addError": "error", "addSkip": "skipped",
@@ -61,6 +62,31 @@ def _run_first(first: mendgym_report.FirstTests) -> None:
     unittest.TextTestRunner.run = run_reordered  # type: ignore[method-assign, assignment]
 
 
+def _run_only(chosen: List[str]) -> None:
+    run = unittest.TextTestRunner.run
+
+    def run_chosen(runner: Any, suite: Any) -> Any:
+        if _outermost[0] is None:
+            tests = (test for test in _flat(suite) if not isinstance(test, unittest.TestCase) or test.id() in chosen)
+            suite = unittest.TestSuite(tests)
+        return run(runner, suite)
+
+    unittest.TextTestRunner.run = run_chosen  # type: ignore[method-assign, assignment]
+
+
+def _measure_each(recorder: Recorder) -> None:
+    call = unittest.TestCase.__call__
+
+    def measured(test: Any, *arguments: Any, **options: Any) -> Any:
+        recorder.switch_to(test.id())
+        try:
+            return call(test, *arguments, **options)
+        finally:
+            recorder.switch_to("")
+
+    unittest.TestCase.__call__ = measured  # type: ignore[method-assign, assignment]
+
+
 def _flat(suite: Any) -> Iterator[Any]:
     """Any other kind of suite may run its tests in its own way, and stays whole."""
     if type(suite) is unittest.TestSuite:
@@ -86,6 +112,11 @@ def main() -> None:
     job, report = mendgym_report.start()
     first, workspace = mendgym_report.FirstTests(report, job["first"]), os.getcwd()
     _run_first(first)
+    recorder = Recorder(job["measured"]) if "measured" in job else None
+    if recorder:
+        _measure_each(recorder)
+    if "only" in job:
+        _run_only(job["only"])
     for method in _STATUSES:
         _hook(report, first, method)
     unittest.TestResult.startTestRun = _start_run  # type: ignore[method-assign, assignment]
@@ -100,6 +131,8 @@ def main() -> None:
         else:
             unittest.main(module=None)
     finally:
+        if recorder:
+            recorder.send(report)
         report.check()
         mendgym_modules.report_loaded(report, workspace, job.get("is_preloaded", False))
         report.send(finished=_outermost[0] is None)

@@ -4,16 +4,19 @@ import os
 import re
 import subprocess
 import sys
+import time
 from typing import Dict, List, Optional, Set
 
 from mendgym_crates import Target, blank_own_code, files_declaring, holders_of, tested_targets
 from mendgym_external import JOBS, Runner, set_defaults
+from mendgym_llvm import Profiler
 
 _HOME, _TARGET, _WRAPPER = ".mendgym/cargo", ".mendgym/target", ".mendgym/rustc"
 # A test that writes to the real standard output may leave its line unended, so a result need not start a line.
 _RESULT = re.compile(r"test (\S+)( - should panic)? \.\.\. (ok|FAILED|ignored)(?:, .*| \(.*| <.*>)?$", re.M)
 _MESSAGE = re.compile(r"^---- (\S+) stdout ----\n(.*?)(?=^---- \S+ stdout ----$|^failures:$)", re.M | re.S)
 _STATUSES = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
+_PROGRAM = re.compile(r"(?m)^ +Running .*\((.+)\)$")
 _BARE_NAME = re.compile(r"([\w:#]+)(?: - should panic)?")
 
 
@@ -93,11 +96,26 @@ class Cargo(Runner):
             for name in sorted(self._test_together(root)):
                 self._test_alone(root, name)
 
+    def measure(self, units: List[str]) -> None:
+        profiler = Profiler.start()
+        if not profiler:
+            self.run(units)
+            return
+        for root in units:
+            for name in sorted(self._tests_in(self._choices[root]) or ()):
+                started = time.monotonic()
+                profiler.forget()
+                program = _PROGRAM.search(self._test_alone(root, name))
+                lines = profiler.lines_of(program.group(1)) if program else None
+                if lines is not None:
+                    self.reach(f"{root}::{name}", lines, started)
+
     def _test_together(self, root: str) -> Set[str]:
         """Run a target's tests. Returns those with no result, since an abort ended the run or output cut into it."""
         # On one thread, a test's own output would come between its name and its result.
         threads = [] if any(word.startswith("--test-threads") for word in self._test_options) else ["--test-threads=2"]
-        done = self._cargo(root, *threads, *self._test_options)
+        chosen = self.chosen_in(root)
+        done = self._cargo(root, *threads, *self._test_options, *(["--exact", *chosen] if chosen else []))
         results, messages = _RESULT.findall(done.stdout), _messages(done.stdout)
         for name, suffix, word in results:
             self.result(root, name, _STATUSES[word], messages.get(name, ""), [name + suffix] if suffix else [])
@@ -107,9 +125,10 @@ class Cargo(Runner):
         reported = {name for name, _, _ in results}
         if not started or len(reported) >= int(started.group(1)):
             return set()
-        return (self._tests_in(self._choices[root]) or set()) - reported
+        return set(chosen or self._tests_in(self._choices[root]) or ()) - reported
 
-    def _test_alone(self, root: str, name: str) -> None:
+    def _test_alone(self, root: str, name: str) -> str:
+        """Report the test, and return what Cargo printed."""
         done = self._cargo(root, "--test-threads=2", "--exact", name)
         counts = re.findall(r"test result: ok\. (\d+) passed", done.stdout)
         if done.returncode or not counts:
@@ -117,6 +136,7 @@ class Cargo(Runner):
         else:
             status, message = "passed" if int(counts[-1]) else "skipped", ""
         self.result(root, name, status, message, [f"{name} - should panic"])
+        return done.stdout
 
     def _tests_in(self, choice: List[str]) -> Optional[Set[str]]:
         """The names of a target's tests, or None if it does not build."""

@@ -1,0 +1,89 @@
+"""Run chosen tests on many bugs, in the quickest way that each allows."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from mendgym.factory.bugs import Splice, spliced
+from mendgym.factory.codebase import Codebase
+from mendgym.factory.functions import Function, leading_nodes
+from mendgym.patch.text import Text
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import File
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import BuildError
+from mendgym.toolchains.results import SuiteRun
+from mendgym.toolchains.running import run_suite
+from mendgym.toolchains.swapping import NewFunction, Swap, run_swaps
+
+# A bug has hung if its tests take this many times as long as they should, on top of a least time.
+_HANG_FACTOR, _LEAST_SWAP_S, _LEAST_RUN_S = 5, 1.0, 10.0
+
+
+class Trial(NamedTuple):
+    splices: tuple[Splice, ...]
+    tests: tuple[str, ...]
+
+
+class TrialRun(NamedTuple):
+    run: SuiteRun
+    was_swapped: bool
+
+
+class TrialRunner:
+    def __init__(self, codebase: Codebase, executor: Executor) -> None:
+        self._codebase, self._executor = codebase, executor
+        self._suite = replace(codebase.record.suite, warmed=codebase.record.suite.targets)
+        self._seconds = {test: group.seconds for group in codebase.record.groups for test in group.tests}
+
+    def run_all(self, trials: Sequence[Trial]) -> list[TrialRun]:
+        """Those that only change the bodies of functions share one run, if the toolchain can swap functions."""
+        swaps = {at: swap for at, trial in enumerate(trials) if (swap := self._swap(trial))}
+        swapped = dict(zip(swaps, run_swaps(self._executor, self._suite, [*swaps.values()]), strict=True))
+        return [
+            TrialRun(run, was_swapped=True) if (run := swapped.get(at)) else TrialRun(self.run(trial), False)
+            for at, trial in enumerate(trials)
+        ]
+
+    def run(self, trial: Trial) -> SuiteRun:
+        """With the changed files really written, by the runner that grades."""
+        project, texts = self._suite.project, spliced(self._codebase.tree, trial.splices)
+        files = [File(path, text, os.access(project.commit_folder / path, os.X_OK)) for path, text in texts.items()]
+        suite = replace(
+            self._suite,
+            targets=toolchain_for(project.runtime).targets(project.runtime, (), trial.tests),
+            only=trial.tests,
+            trusted=tuple(file.path for file in files),
+            timeout_s=_LEAST_RUN_S + _HANG_FACTOR * min(self._codebase.record.wall_s, self._usual_s(trial)),
+        )
+        try:
+            return run_suite(self._executor, suite, files)
+        except BuildError as error:  # the bug is in a file that the build reads
+            return SuiteRun.of_one("", str(error))
+
+    def _usual_s(self, trial: Trial) -> float:
+        return sum(self._seconds.get(test) or self._codebase.record.wall_s for test in trial.tests)
+
+    def _swap(self, trial: Trial) -> Swap | None:
+        """None if a change lies outside a function's body, or in code that has run by the time the tests are loaded."""
+        codebase, runtime = self._codebase, self._suite.project.runtime
+        if not toolchain_for(runtime).swap_program(runtime):
+            return None
+        changed: dict[Function, list[Splice]] = {}
+        for splice in trial.splices:
+            holders = codebase.functions_at(splice)
+            if len(holders) != 1 or not holders[0].body.start_point.row <= splice.start <= splice.end <= holders[0].end:
+                return None
+            if codebase.lines_of(splice) & codebase.record.on_import.get(splice.path, 0):
+                return None
+            changed.setdefault(holders[0], []).append(splice)
+        functions = tuple(self._new_function(function, splices) for function, splices in changed.items())
+        return Swap(functions, trial.tests, _LEAST_SWAP_S + _HANG_FACTOR * self._usual_s(trial))
+
+    def _new_function(self, function: Function, splices: list[Splice]) -> NewFunction:
+        growth = sum(len(splice.lines) - (splice.end - splice.start) for splice in splices)
+        lines = Text.split(spliced(self._codebase.tree, splices)[function.path]).lines
+        source = "\n".join(lines[function.start : function.end + growth]) + "\n"
+        first_row = [*leading_nodes(function.node), function.node][0].start_point.row
+        return NewFunction(function.path, function.name, function.owner, first_row + 1, function.end, source)

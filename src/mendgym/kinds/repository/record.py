@@ -1,0 +1,170 @@
+"""What a commit's tests do on working code: which of them always pass, and which lines each reaches.
+
+That code is the gold of every bug that is written into it, so one record serves all such tasks. It tells where a bug
+can be, so no `Problem` holds it.
+"""
+
+import json
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mendgym.errors import MendgymError
+from mendgym.kinds.repository.validation import described, names_the_time
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.guests import guest_folder
+from mendgym.store.cache import entry, key_of
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import BuildError, Suite
+from mendgym.toolchains.results import Reach, SuiteRun
+from mendgym.toolchains.running import run_suite, with_users_limits
+
+_SUITE_TIMEOUT_S = 1_800
+_COVERAGE_SLOWDOWN = 10
+_GOOD_SHARE = 0.9  # of tests that pass, in an environment that needs no other to be tried
+_CLOCK_TICK_S = 1.05
+_ADVICE = (
+    "Choose the tests with --tests or --test-command, use an environment that works with --python, or name what is "
+    "missing under `packages` in --settings. Tests get no network."
+)
+
+
+class SuiteError(MendgymError):
+    """A repository's tests do not run as they stand. The message says what to try."""
+
+
+class Group(NamedTuple):
+    """Tests that always pass and whose coverage was measured together: one test, one with its subtests, or a file."""
+
+    name: str
+    """An id that passes only if all of them do. Empty if there is none, as for a file with a skipped test."""
+    tests: tuple[str, ...]
+    lines: Mapping[str, int] | None
+    """As in `Reach`. None if they could not be measured."""
+    seconds: float
+
+
+@dataclass(frozen=True)
+class GoldRecord:
+    suite: Suite
+    """All the tests, in an environment that is spelled out."""
+    groups: tuple[Group, ...]
+    on_import: Mapping[str, int]
+    """The lines that run before any test does."""
+    wall_s: float
+    unusable: int
+    """How many tests fail, are skipped or are flaky."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """The job that makes a `GoldRecord`. Raises `SuiteError`, or `BuildError` if no environment can be made."""
+
+    suite: Suite
+    sources: tuple[str, ...]
+    repeats: int
+
+    def run(self, executor: Executor) -> GoldRecord:
+        """The suite is always run once. The rest comes from the cache if the same tests have passed before."""
+        suite, first = self._in_best_environment(executor)
+        passing = sorted(_passing(first))
+        name = key_of(suite, self.sources, self.repeats, passing, guest_folder().name, executor.settings.python)
+
+        def fill(folder: Path) -> None:
+            (folder / "record.json").write_text(json.dumps(self._measure(executor, suite, first)))
+
+        groups, on_import = json.loads((entry("records", name, fill) / "record.json").read_bytes())
+        return GoldRecord(
+            suite=suite,
+            groups=tuple(Group(name, tuple(tests), _bits(lines), seconds) for name, tests, lines, seconds in groups),
+            on_import=_bits(on_import) or {},
+            wall_s=first.wall_s,
+            unusable=len(first.results) - sum(len(tests) for _, tests, _, _ in groups),
+        )
+
+    def _in_best_environment(self, executor: Executor) -> tuple[Suite, SuiteRun]:
+        project, tried = self.suite.project, []
+        failure: BuildError | None = None
+        for runtime in toolchain_for(project.runtime).choices(project, executor, checked=False):
+            suite = replace(self.suite, project=replace(project, runtime=with_users_limits(executor, runtime)))
+            try:
+                tried.append((suite, run := run_suite(executor, _with_time(suite, _SUITE_TIMEOUT_S), ())))
+            except BuildError as error:
+                failure = error
+                continue
+            if len(_passing(run)) >= max(1.0, _GOOD_SHARE * sum(r.status != "skipped" for r in run.results.values())):
+                break
+        if failure and not tried:
+            raise failure
+        suite, run = max(tried, key=lambda pair: len(_passing(pair[1])))
+        if not _passing(run):
+            failures = described([result for result in run.results.values() if result.status in ("failed", "error")])
+            cause = "\n".join(filter(None, [run.fault, *run.tampering, failures or run.output[-1_000:].strip()]))
+            raise SuiteError(f"The tests of {project.repo} do not run here.\n{cause}\n{_ADVICE}")
+        return suite, run
+
+    def _measure(self, executor: Executor, suite: Suite, first: SuiteRun) -> list[Any]:
+        """The groups and the lines of imports, as JSON values."""
+        started = time.time()
+        time.sleep(max(0.0, _CLOCK_TICK_S - first.wall_s))  # so that an id which holds the time shows it
+        measuring = _with_time(replace(suite, measured=self.sources), _COVERAGE_SLOWDOWN * _SUITE_TIMEOUT_S)
+        with ThreadPoolExecutor(1) as beside:
+            future = beside.submit(run_suite, executor, measuring, ())
+            runs = [run_suite(executor, _with_time(suite, _SUITE_TIMEOUT_S), ()) for _ in range(self.repeats - 1)]
+            measured = future.result()
+        if measured.coverage:
+            runs.append(measured)
+        else:
+            advice = toolchain_for(suite.project.runtime).coverage_advice
+            logging.getLogger("mendgym.notices").warning(
+                "The coverage of %s could not be measured, so more bugs must be tried. %s", suite.project.repo, advice
+            )
+        steady = _passing(first).intersection(*map(_passing, runs))
+        if not (steady := {test for test in steady if not names_the_time(started, test)}):
+            raise SuiteError(f"No test of {suite.project.repo} passes every time.\n{_ADVICE}")
+        on_import = next((reach.lines for reach in measured.coverage if not reach.name), {})
+        groups = _groups(first, steady, measured.coverage)
+        return [[(name, tests, _text(lines), seconds) for name, tests, lines, seconds in groups], _text(on_import)]
+
+
+def _with_time(suite: Suite, timeout_s: float) -> Suite:
+    """With this limit, unless the user has given one."""
+    runtime = suite.project.runtime
+    return replace(suite, project=replace(suite.project, runtime=replace(runtime, timeout_s=int(timeout_s))))
+
+
+def _passing(run: SuiteRun) -> set[str]:
+    if run.fault or run.tampering:
+        return set()
+    return {result.id for result in run.results.values() if result.status == "passed"}
+
+
+def _groups(run: SuiteRun, steady: set[str], coverage: Sequence[Reach]) -> list[Group]:
+    """Each steady test goes with the measurement of itself, of its parent test or of its file."""
+    reaches = {reach.name: reach for reach in coverage if reach.name}
+    members: dict[str, list[str]] = defaultdict(list)
+    for test in run.results:
+        unit, _, name = test.partition("::")
+        holders = test, f"{unit}::{name.partition('/')[0]}"
+        members[next((holder for holder in holders if holder in reaches), unit)].append(test)
+    groups = []
+    for name, tests in sorted(members.items()):
+        is_whole = steady.issuperset(tests) and run.result_of(name).status == "passed"
+        _, lines, seconds = reaches.get(name, (name, None, 0.0))
+        if kept := sorted(steady.intersection(tests)):
+            groups.append(Group(name if is_whole else "", tuple(kept), lines, seconds))
+    return groups
+
+
+def _text(lines: Mapping[str, int] | None) -> dict[str, str] | None:
+    """JSON has no numbers of that length."""
+    return None if lines is None else {path: f"{bits:x}" for path, bits in lines.items()}
+
+
+def _bits(lines: Mapping[str, str] | None) -> dict[str, int] | None:
+    return None if lines is None else {path: int(text, 16) for path, text in lines.items()}

@@ -1,0 +1,63 @@
+"""pytest plugins for the runs that measure working code and try out bugs. Grading uses none of them."""
+
+import os
+import reprlib
+import traceback
+from typing import Any, Dict, Iterator, List
+
+import pytest
+from mendgym_coverage import Recorder
+
+_MOST_FRAMES = 8
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = 300
+_short.maxlist = _short.maxtuple = _short.maxdict = _short.maxset = 12
+
+
+class InOrder:
+    """Keeps the tests in one process and in their own order, whatever plugins the project has."""
+
+    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+    def pytest_configure(self, config: Any) -> None:
+        vars(config.option).update(dist="no", tx=[], randomly_reorganize=False, randomly_seed=0)
+
+
+class Measuring(InOrder):
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        self._recorder.switch_to(item.nodeid)
+        yield
+        self._recorder.switch_to("")
+
+
+class Only(InOrder):
+    """Runs the chosen tests, and describes their failures briefly. pytest's own way takes longer than most tests."""
+
+    def __init__(self, job: Dict[str, Any]) -> None:
+        self._chosen, self._root = set(job["only"]), os.path.join(os.getcwd(), "")
+
+    def pytest_collection_modifyitems(self, items: List[Any]) -> None:
+        items[:] = [item for item in items if item.nodeid in self._chosen]
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_makereport(self, item: Any) -> Iterator[None]:
+        item.repr_failure = item._repr_failure_py = lambda failure, *_, **__: self._described(item, failure)
+        yield
+
+    def _described(self, item: Any, failure: Any) -> str:
+        """The test's parameters after "P", the project's first frames, and the error after "E"."""
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        lines = [f"P   {name} = {_shown(value)}" for name, value in parameters.items()]
+        frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(failure.tb))
+        own = [f"{path[len(self._root) :]}:{line}:" for path, line in frames if path.startswith(self._root)]
+        error = "".join(traceback.format_exception_only(failure.type, failure.value))[:2000]
+        return "\n".join([*lines, *own[:_MOST_FRAMES], *(f"E   {line}" for line in error.splitlines())])
+
+
+def _shown(value: Any) -> str:
+    if callable(value) and isinstance(getattr(value, "__qualname__", None), str):
+        return str(value.__qualname__)
+    return _short.repr(value).replace("\n", " ")
