@@ -295,9 +295,9 @@ def test_the_digest_in_stored_solver_runs(tmp_path, names, digest):
 
 def test_the_digest_in_stored_training_runs():
     first, second = load_tasks(SAMPLES / "skip-1/tasks.jsonl")
-    with closing(Data({"z": "é", "a": "2"}, TaskSet([first, second]), TaskSet([second]), {})) as data:
+    with closing(Data(TaskSet([first, second]), TaskSet([second]), {}, contents={"z": "é", "a": "2"})) as data:
         assert data.digest == "cde3d0c10a16fa69"
-    with closing(Data({}, TaskSet([first]), TaskSet([]), {})) as data:
+    with closing(Data(TaskSet([first]), TaskSet([]), {})) as data:
         assert data.digest == "274bcb3602cb7fb0"
 
 

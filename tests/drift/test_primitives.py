@@ -14,8 +14,9 @@ from mendgym.drift.catalogue import catalogue
 from mendgym.drift.corpus import real_index, real_pairs
 from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import primitives
-from mendgym.drift.proposal import Invalid, Proposal, parse_proposal, proposal_schema
+from mendgym.drift.proposal import Proposal, parse_proposal, proposal_schema
 from mendgym.drift.seeded import seeded_proposals
+from mendgym.injector import Invalid
 
 SCRIPT = """\ufeffimport datasets  # from transformers import Trainer\r
 from transformers import (AutoTokenizer,   Trainer, TrainingArguments)\r

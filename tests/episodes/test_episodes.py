@@ -5,7 +5,6 @@ import pytest
 from support import EXAMPLES, diff
 
 from mendgym import Grader, Runtime, Task, load_tasks
-from mendgym.drift import Lab
 from mendgym.episodes.factory import EPISODES, EpisodeFactory, RequestError
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
@@ -83,7 +82,7 @@ def test_feedback_names_no_hidden_test_where_the_task_has_no_files(bubblewrap):
 
 
 def test_the_factory_refuses_what_cannot_be():
-    factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), Lab(), EpisodeSettings(), AgentSettings())
+    factory = EpisodeFactory(TaskStore([TASK]), Grader(run=False), None, EpisodeSettings(), AgentSettings())
     assert EPISODES["repair"](factory, None, random.Random(0)).step(Completion(TASK.gold)).reward == 1
     for kind, task_id in (("repair", "absent"), ("drift", TASK.id)):
         with pytest.raises(RequestError):

@@ -16,6 +16,7 @@ from transformers import AutoModelForCausalLM
 
 from mendgym import apply_reply, drift
 from mendgym.drift.corpus import SCRIPTS
+from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.prompts import compact_generator_prompt
 from mendgym.drift.proposal import Proposal
 from mendgym.episodes.model import EpisodeSettings
@@ -30,7 +31,7 @@ from mendgym.train.config import Config, DriftSettings, Evaluation, ModelSetting
 from mendgym.train.data import Data, TaskSet, load_data
 from mendgym.train.groups import Rollout
 from mendgym.train.metrics import drift_metrics, repair_metrics
-from mendgym.train.prompters import DriftPrompter, RepairPrompter
+from mendgym.train.prompters import RepairPrompter
 from mendgym.train.run import train
 from mendgym.train.selfplay import Game, State
 
@@ -66,14 +67,9 @@ def game(lab):
             repair=RepairSettings(groups=3, group_size=2, revisit_share=revisit_share),
             drift=DriftSettings(groups=1, group_size=len(proposals), **shares),
         )
-        views = prompter(lab), DriftPrompter({NAME: SCRIPT}, lab, compact=True)
-        arena = Arena(sample, lab.grader, lab, 1)
+        data = Data(seeded, real, {}, ScriptInjector({NAME: SCRIPT}, lab, compact=True))
         return Game(
-            config,
-            Data({NAME: SCRIPT}, seeded, real, {}),
-            arena,
-            *views,
-            State(drift.Curriculum(["import_drift"])),
+            config, data, Arena(sample, lab.grader, 1), prompter(lab), State(drift.Curriculum(["import_drift"]))
         )
 
     return make
@@ -273,9 +269,10 @@ def test_validation_uses_training_scripts_that_are_then_not_trained_on(lab, tmp_
         drift=DriftSettings(seeded_tasks=3, real_share=0), evaluation=Evaluation(split="validation", seeded_tasks=2)
     )
     with closing(load_data(config, lab, tmp_path, 1)) as data:
-        assert sorted([*data.scripts, *data.unseen]) == sorted(drift.scripts("train"))
-        assert {task.repo for task in data.tasks} <= data.scripts.keys()
-        assert ([*data.held_out], {task.repo for task in data.held_out["seeded"]} <= data.unseen.keys()) == (
+        unseen = {name for name, _ in data.unseen.topics}
+        assert sorted([*data.contents, *unseen]) == sorted(drift.scripts("train"))
+        assert {task.repo for task in data.tasks} <= data.contents.keys()
+        assert ([*data.held_out], {task.repo for task in data.held_out["seeded"]} <= unseen) == (
             ["seeded"],
             True,
         )
@@ -292,10 +289,10 @@ def test_self_play_on_the_librarys_side(lab):
         repair=RepairSettings(groups=1, group_size=2),
         drift=DriftSettings(groups=1, group_size=2, side="library", real_share=0),
     )
-    data = Data({NAME: SCRIPT}, TaskSet([lab.inject(SCRIPT, moved("datasets.core"))]), TaskSet(()), {})
-    views = prompter(library), DriftPrompter({NAME: SCRIPT}, library, compact=False)
+    seeded = TaskSet([lab.inject(SCRIPT, moved("datasets.core"))])
+    data = Data(seeded, TaskSet(()), {}, ScriptInjector({NAME: SCRIPT}, library))
     played = Game(
-        config, data, Arena(sample, lab.grader, library, 1), *views, State(drift.Curriculum(["api_drift"]))
+        config, data, Arena(sample, lab.grader, 1), prompter(library), State(drift.Curriculum(["api_drift"]))
     ).play()
     own = played["repair"][0]
     assert (own.task.files["train.py"], own.solve_rate) == (SCRIPT, 0.5)

@@ -27,7 +27,7 @@ _COMMANDS = {
     "report": "show scores, a solver run or a training run in one HTML file",
     "export": "write tasks, predictions or SFT data in another tool's format",
     "serve": "offer episodes and scores to OpenEnv clients and remote trainers",
-    "split": "split a task file by repository or date",
+    "split": "split a task file by repository, function or date",
     "cache": "show what is stored for running tests, or prune it",
     "doctor": "report which protections the sandbox gives on this host",
     "apply": "apply a model's reply to a folder",

@@ -15,12 +15,16 @@ from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
 from mendgym.cli.prompt import add_prompt, prompt_settings
 from mendgym.cli.scripts import add_side
-from mendgym.drift import Lab
-from mendgym.episodes.factory import EpisodeFactory
+from mendgym.drift import Lab, scripts
+from mendgym.drift.injector import ScriptInjector
+from mendgym.episodes.factory import EpisodeFactory, SelfPlaySetUp
 from mendgym.episodes.prompts import prompted_tasks
+from mendgym.episodes.selfplay import SelfPlay
 from mendgym.errors import DataError, MissingExtraError
+from mendgym.factory.injector import RepositoryInjector
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
+from mendgym.injector import Injector, Injectors
 from mendgym.serve.gate import Gate, is_loopback
 from mendgym.sources.taskstore import TaskStore
 from mendgym.toolchains.matching import check_tables
@@ -40,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     add_prompt(parser)
     add_side(parser)
+    flags.add_list(parser, "--repo", "DIR", "drift episodes: break this clone, instead of the bundled scripts")
+    flags.add_number(parser, "--real-share", 0.0, "drift episodes: the share that are plain repairs of TASKS")
     add_agent(parser, "text")
     add_reward(parser)
 
@@ -52,6 +58,8 @@ def run(options: argparse.Namespace) -> int:
         raise DataError(f"{TOKEN_VARIABLE} needs at least 16 ASCII characters, and no spaces.")
     if not 0 <= options.port <= _LAST_PORT:
         raise DataError(f"--port must be from 0 to {_LAST_PORT}.")
+    if options.real_share > 1 or (options.real_share and not options.tasks):
+        raise DataError("--real-share must be from 0 to 1, and needs TASKS to draw from.")
     if not find_spec("openenv"):
         raise MissingExtraError.of("serve", "Serving")
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")  # OpenEnv imports gradio
@@ -64,10 +72,10 @@ def run(options: argparse.Namespace) -> int:
     grader, max_bytes = grader_of(options, max_runs=options.workers), options.max_request_mb << 20
     settings = replace(prompt_settings(options), attempts=options.attempts)
     checked = prompted_tasks(options.tasks, options.clones, settings) if options.tasks else ()
-    lab = Lab(_running_grader(grader), side=options.side, changes=options.changes)
+    running = _running_grader(grader)
     with (
         closing(TaskStore(task for task, _ in checked)) as tasks,
-        lab.grader,
+        running,
         grader,
         _listen(options.host, options.port) as listener,
     ):
@@ -75,7 +83,8 @@ def run(options: argparse.Namespace) -> int:
             check_tables(grader.settings.choices, tasks.values())
         if grader.settings.run:
             grader.require_sandbox()
-        factory = EpisodeFactory(tasks, grader, lab, settings, agent_of(options))
+        self_play = SelfPlaySetUp(SelfPlay(_injector(options, running)), running, options.real_share)
+        factory = EpisodeFactory(tasks, grader, self_play, settings, agent_of(options))
         app = Gate(create_app(factory, options.workers, options.max_episodes), token, max_bytes)
         host = f"[{options.host}]" if ":" in options.host else options.host
         config = uvicorn.Config(app, log_level="warning", ws_max_size=max_bytes, timeout_graceful_shutdown=5)
@@ -87,8 +96,14 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
+def _injector(options: argparse.Namespace, grader: Grading) -> Injector:
+    if options.repo:
+        return Injectors([RepositoryInjector.of(folder, grader) for folder in options.repo])
+    return ScriptInjector(scripts("train"), Lab(grader, side=options.side, changes=options.changes))
+
+
 def _running_grader(grader: Grading) -> Grading:
-    """Drift episodes run their scripts, even where the served tasks are paid by similarity alone."""
+    """Drift episodes run code, even where the served tasks are paid by similarity alone."""
     if grader.settings.run:
         return grader
     return Grader.of(replace(grader.settings, run=True, baseline=""))

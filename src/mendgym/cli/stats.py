@@ -41,6 +41,8 @@ class _Description:
         extra = task.extra if "needs_interface" in task.extra else flagged(task).extra
         self.counts["repositories"][task.repo or "unknown"] += 1
         self.counts["languages"][next((name for name, _ in languages.most_common(1)), "other")] += 1
+        if source := task.extra.get("bug_source"):
+            self.counts["bug sources"][str(source)] += 1
         self.counts["flags"].update(flag for flag in _FLAGS if extra.get(flag))
         lacks = {"no statement": task.statement.strip(), "no tests": task.fail_to_pass}
         self.counts["flags"].update(flag for flag, found in lacks.items() if not found)
@@ -55,6 +57,8 @@ class _Description:
 
     def as_json(self) -> dict[str, Any]:
         counts = {name: dict(self.counts[name].most_common()) for name in ("repositories", "languages", "flags")}
+        if self.counts["bug sources"]:
+            counts["bug sources"] = dict(self.counts["bug sources"].most_common())
         sizes = {name: {"least": min(v), "median": median(v), "most": max(v)} for name, v in self.sizes.items()}
         about = {"file": self.name, "tasks": self.counts["repositories"].total()}
         return about | counts | {"sizes": sizes, "duplicates": self.duplicates}
@@ -91,7 +95,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _show(found: dict[str, Any]) -> None:
     display.stdout.print(display.plain(f"{found['file']}: {found['tasks']:,} tasks"), style="bold")
-    for name in ("repositories", "languages", "flags"):
+    for name in filter(found.__contains__, ("repositories", "languages", "bug sources", "flags")):
         rows = [(key, f"{count:,}") for key, count in found[name].items()]
         rest = [(f"{len(rows) - _SHOWN:,} more", "")] if rows[_SHOWN:] else []
         display.table((name, "tasks"), rows[:_SHOWN] + rest or [("none", "")])

@@ -5,8 +5,8 @@ from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
 from mendgym.drift.primitives import Primitive, register
 from mendgym.drift.prompts import generator_prompt
-from mendgym.drift.proposal import Invalid
 from mendgym.drift.reward import generator_rewards
+from mendgym.injector import Invalid
 from mendgym.kinds.script.prompt import repair_prompt
 
 __all__ = [

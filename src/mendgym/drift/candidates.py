@@ -10,9 +10,10 @@ from itertools import count
 from mendgym.candidates import Candidate, Skip
 from mendgym.drift.corpus import real_index, real_pairs
 from mendgym.drift.lab import Lab
-from mendgym.drift.proposal import Invalid, Proposal
+from mendgym.drift.proposal import Proposal
 from mendgym.drift.releases import library_changes
 from mendgym.drift.seeded import in_turns, seeded_proposals
+from mendgym.injector import Invalid
 from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
 

@@ -14,12 +14,13 @@ from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
 from mendgym.drift.primitives import SUFFIX, primitives
-from mendgym.drift.proposal import NOT_PYTHON, Invalid, InvalidError, Proposal, parse_proposals
+from mendgym.drift.proposal import NOT_PYTHON, InvalidError, Proposal, parse_proposals
 from mendgym.drift.subject import Breakage, Subject, silent_statement
 from mendgym.errors import DataError, MissingExtraError
 from mendgym.formats.digests import drift_task_id
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
+from mendgym.injector import Invalid
 from mendgym.kinds.script.probe import Probe
 from mendgym.kinds.script.staging import BARE, SCRIPT
 from mendgym.kinds.script.swaps import token_edits

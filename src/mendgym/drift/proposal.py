@@ -3,23 +3,16 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from mendgym.drift.parameters import KINDS, MAX_CHARS
 from mendgym.drift.primitives import Primitive, primitives
+from mendgym.injector import Invalid
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError, clip
 
 _MAX_REPLY_CHARS = 100_000
 _MAX_OBJECTS = 200
-
-
-class Invalid(NamedTuple):
-    """Why a proposal makes no task."""
-
-    reason: str
-    """malformed, off_category, no_change, implausible, does_not_break or unrecoverable."""
-    detail: str
 
 
 class InvalidError(Exception):

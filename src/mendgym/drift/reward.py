@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mendgym.drift.origin import Origin
-from mendgym.drift.proposal import Invalid
+from mendgym.injector import Invalid
 from mendgym.task import Task
 
 _SSR_ALPHA = 0.8

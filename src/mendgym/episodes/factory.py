@@ -2,13 +2,12 @@
 
 import random
 from collections.abc import Callable
-from functools import cached_property
+from typing import NamedTuple
 
-from mendgym.drift import Lab, scripts
-from mendgym.drift.seeded import breakable
-from mendgym.episodes.breaking import Breaking, Brief, Payroll
+from mendgym.episodes.breaking import Breaking
 from mendgym.episodes.model import AgentSettings, Episode, EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
+from mendgym.episodes.selfplay import SelfPlay
 from mendgym.episodes.shell import ShellEpisode
 from mendgym.errors import DataError
 from mendgym.grade.model import Grading
@@ -20,14 +19,27 @@ class RequestError(ValueError):
     """What was asked for cannot be. Unlike that of any other error, its text may be shown to whoever asked."""
 
 
+class SelfPlaySetUp(NamedTuple):
+    play: SelfPlay
+    grader: Grading
+    """It runs code, even where the served tasks are paid by similarity alone."""
+    real_share: float = 0.0
+    """Of the episodes that start with the repair of a served task, and not with a proposal."""
+
+
 class EpisodeFactory:
     """Thread-safe."""
 
     def __init__(
-        self, tasks: TaskStore, grader: Grading, lab: Lab, settings: EpisodeSettings, agent: AgentSettings
+        self,
+        tasks: TaskStore,
+        grader: Grading,
+        self_play: SelfPlaySetUp,
+        settings: EpisodeSettings,
+        agent: AgentSettings,
     ) -> None:
-        self.grader, self._lab, self._agent = grader, lab, agent
-        self._tasks, self._ids, self._settings, self._payroll = tasks, list(tasks), settings, Payroll()
+        self.grader, self._self_play, self._agent = grader, self_play, agent
+        self._tasks, self._ids, self._settings = tasks, list(tasks), settings
 
     def task(self, task_id: str) -> Task:
         try:
@@ -44,17 +56,15 @@ class EpisodeFactory:
     def breaking(self, task_id: str | None, rng: random.Random) -> Episode:
         if task_id is not None:
             raise RequestError('kind must be "repair" or "agent" to name an instance_id.')
-        return Breaking(Brief.of(*rng.choice(self._breakable), self._lab), self._lab, self._settings, self._payroll)
+        play, grader, real_share = self._self_play
+        if real_share and rng.random() < real_share:
+            return ReplyEpisode(self._chosen(None, rng), grader, self._settings)
+        return Breaking(play.injector.brief(*rng.choice(play.injector.topics)), play, grader, self._settings)
 
     def _chosen(self, task_id: str | None, rng: random.Random) -> Task:
         if not self._ids:
             raise RequestError('This server was started without tasks, so it has only episodes of kind "drift".')
         return self.task(rng.choice(self._ids) if task_id is None else task_id)
-
-    @cached_property
-    def _breakable(self) -> list[tuple[str, str, str]]:
-        found = scripts("train")
-        return [(name, found[name], category) for name, category in breakable(found)]
 
 
 EPISODES: dict[str, Callable[[EpisodeFactory, str | None, random.Random], Episode]] = {

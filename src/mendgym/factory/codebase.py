@@ -1,7 +1,6 @@
 """A commit whose tests pass, with all that is known of it before any bug is written."""
 
 import heapq
-import random
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ from mendgym.errors import DataError
 from mendgym.factory.bugs import Splice
 from mendgym.factory.functions import Function, functions_in
 from mendgym.filekinds import Kind, is_code, is_source
-from mendgym.formats.digests import injected_task_id
+from mendgym.formats.digests import function_draw, injected_task_id
 from mendgym.grade.model import Grading
 from mendgym.kinds.repository.record import GoldRecord, Group, Recording, SuiteError
 from mendgym.languages import language_of
@@ -31,7 +30,7 @@ from mendgym.trees.imports import is_in_package, kind_in
 UNFIT = (SuiteError, BuildError)
 """What `Codebase.measure` raises at a repository whose tests do not run."""
 
-_LISTED_GROUPS = 200
+_FEW_TESTS, _FEW_GROUPS, _MOST_SENTINELS = 100, 30, 200
 _LISTED_OF_A_GROUP = 40
 _NOT_THE_SUITE = re.compile(r"(^|/)(examples?|docs?|benchmarks?|vendor|third_party|node_modules|testdata|fuzz)/")
 _EVERY_LINE = -1
@@ -47,6 +46,8 @@ class Codebase:
     test_files: tuple[str, ...]
     seed: int = 0
     hides_tests: bool = False
+    band: tuple[float, float] = (0.0, 1.0)
+    """Bugs go only into the functions whose `function_draw` lies in it, so that others can be held out."""
 
     @classmethod
     def measure(
@@ -74,7 +75,24 @@ class Codebase:
         if not (targets := targets or (modules and toolchain.targets(project.runtime, modules))):
             raise SuiteError(f"No tests were found in {project.repo}. Name them with --tests.")
         record = grader.execute(Recording(Suite(project, tuple(targets)), tuple(sources), repeats))
-        return cls(record, tuple(sources), (*tests, *inline))
+        return cls(record, tuple(sources), (*tests, *inline))._with_sound_sentinels(grader)
+
+    def _with_sound_sentinels(self, grader: Grading) -> Self:
+        """Without the sentinels that only pass after tests which no task would run. Others take their place."""
+        suite, runtime = self.record.suite, self.project.runtime
+        if toolchain_for(runtime).measures_alone:
+            return self
+        tests = tuple(test for group in self.sentinels for test in group.tests)
+        run = grader.run_suite(replace(suite, targets=toolchain_for(runtime).targets(runtime, (), tests), only=tests))
+        if not (failing := {test for test in tests if run.result_of(test).status != "passed"}):
+            return self
+        groups = tuple(group for group in self.record.groups if failing.isdisjoint(group.tests))
+        if run.fault or not groups:
+            raise SuiteError(
+                f"The tests of {self.project.repo} only pass all together. {run.fault}\n{run.output[-600:]}"
+            )
+        record = replace(self.record, groups=groups, unusable=self.record.unusable + len(failing))
+        return replace(self, record=record)._with_sound_sentinels(grader)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -102,12 +120,11 @@ class Codebase:
 
     @cached_property
     def functions(self) -> list[Function]:
-        """Those that a test reaches, unless a built or vendored copy in the tree would give their code away."""
+        """Those that may be broken: a test reaches them, and no built or vendored copy in the tree gives them away."""
         tree = self.project.tree
         copies = (path for path in tree if is_code(path) and is_source(path) and path not in self.sources)
         copied = "".join("".join(tree[path].split()) for path in copies if language_of(path).shapes)
-        found = (function for path in self.sources for function in self.functions_in(path))
-        reached = (function for function in found if function.bits & self.reached[function.path])
+        reached = (function for function in self._reached_functions if self.may_break(function.label))
         return [function for function in reached if "".join(text_of(function.node).split()) not in copied]
 
     @cached_property
@@ -127,6 +144,11 @@ class Codebase:
         return dict(found)
 
     @cached_property
+    def passes_alone(self) -> dict[str, bool]:
+        """Whether a test passes on the working code when no other is run. Trials fill it in as they need it."""
+        return {}
+
+    @cached_property
     def test_count(self) -> int:
         return sum(len(group.tests) for group in self.record.groups)
 
@@ -134,19 +156,26 @@ class Codebase:
     def sentinels(self) -> list[Group]:
         """The tests that every task lists, so that a patch which does damage anywhere else is caught.
 
-        Together they reach every function that the suite does. Up to a limit, further ones follow: first those that
-        reach the most lines not reached yet, and then any.
+        Together they reach every function that the suite does and, up to a limit, every line. A heavy test is taken
+        only for a function that no other reaches. Of a small suite, or one that was not measured, all are taken.
         """
         groups = self.record.groups
-        for_functions = _cover([self._functions_reached_by(group) for group in groups], ())
-        for_lines = _cover([self._lines_reached_by(group) for group in groups], for_functions)
-        rest = random.Random("sentinels").sample(range(len(groups)), len(groups))
-        chosen = [*dict.fromkeys([*for_lines, *rest])][: max(_LISTED_GROUPS, len(for_functions))]
+        is_small = self.test_count <= _FEW_TESTS or len(groups) <= _FEW_GROUPS
+        if is_small or any(group.lines is None for group in groups):
+            return list(groups)
+        functions = [self._functions_reached_by(group) for group in groups]
+        chosen = _cover([0 if group.is_heavy else bits for group, bits in zip(groups, functions, strict=True)], ())
+        chosen = _cover(functions, chosen)
+        lines = [0 if group.is_heavy else self._lines_reached_by(group) for group in groups]
+        chosen = _cover(lines, chosen)[: max(_MOST_SENTINELS, len(chosen))]
         return [groups[at] for at in sorted(chosen)]
 
     def id_for(self, bug: object) -> str:
         """The id of a task, from plain values that tell its bug from all others."""
         return injected_task_id(self.project.repo, self.project.commit, bug)
+
+    def may_break(self, label: str) -> bool:
+        return self.band[0] <= function_draw(self.project.repo, label) < self.band[1]
 
     def functions_in(self, path: str) -> list[Function]:
         return [function for function in functions_in(path, self.tree[path]) if not function.is_test]
@@ -177,6 +206,11 @@ class Codebase:
             return splice.bits
         return sum(function.bits for function in functions) if functions else _EVERY_LINE
 
+    @cached_property
+    def _reached_functions(self) -> list[Function]:
+        found = (function for path in self.sources for function in self.functions_in(path))
+        return [function for function in found if function.bits & self.reached[function.path]]
+
     def _functions_reached_by(self, group: Group) -> int:
         lines = group.lines or {}
         return sum(1 << at for path in lines for at, bits in self._function_bits[path] if lines[path] & bits)
@@ -184,7 +218,7 @@ class Codebase:
     @cached_property
     def _function_bits(self) -> Mapping[str, list[tuple[int, int]]]:
         numbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for at, function in enumerate(self.functions):
+        for at, function in enumerate(self._reached_functions):
             numbered[function.path].append((at, function.bits))
         return numbered
 

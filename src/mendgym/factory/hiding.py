@@ -41,10 +41,11 @@ def _with_emptied_holders(nodes: set[Node], path: str) -> set[Node]:
     waiting = list(gone)
     while waiting:
         block = waiting.pop().parent
-        if block and block.type in shapes_of(path).blocks and block.parent:
-            if all(part in gone or is_docstring(part) for part in parts_of(block)):
-                waiting.append(_statement_of(block.parent, blocks))
-                gone.add(waiting[-1])
+        if not (block and block.parent and block.type in shapes_of(path).blocks):
+            continue
+        if all(part in gone or is_docstring(part) for part in parts_of(block)):
+            waiting.append(_statement_of(block.parent, blocks))
+            gone.add(waiting[-1])
     return gone
 
 

@@ -34,6 +34,7 @@ _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _JOINING = ("and", "or", "&&", "||", "??")
 _OTHER_WORD = {"True": "False", "False": "True", "true": "false", "false": "true"}
 _OTHER_WORD |= {"break": "continue", "continue": "break"}
+_KEYWORD_NODE = re.compile("true|false|boolean|break|continue")
 _PLAIN_VALUE = re.compile(r"[\w.]+")
 _WIDTH = 79  # no formatter breaks a line of this length
 _MOST_DROPPED_LINES, _BODY_LINES = 6, range(3, 26)
@@ -61,9 +62,10 @@ def mutations_of(function: Function, codebase: Codebase) -> list[Bug]:
     for kind, splice in dict.fromkeys(_Mutator(function, codebase.tree[function.path], reached, rng).changes()):
         if splice:
             by_kind[kind].append(Bug("mutation", (kind,), (splice,)))
+    last = by_kind.pop("body", [])  # nearly every function has one, so these would crowd a short run
     kinds = [rng.sample(bugs, len(bugs)) for bugs in by_kind.values()]
     chosen, on_line = [], Counter[int]()
-    for bug in in_turns(rng.sample(kinds, len(kinds))):
+    for bug in in_turns([*rng.sample(kinds, len(kinds)), last]):
         on_line[bug.splices[0].start] += 1
         if on_line[bug.splices[0].start] <= _PER_LINE:
             chosen.append(bug)
@@ -137,9 +139,8 @@ class _Mutator:
         elif node.type in shapes.numbers and holder.type not in shapes.members:
             if re.fullmatch(r"0|[1-9]\d{0,3}", text := text_of(node)):
                 yield "boundary", self._replaced(node, str(abs(int(text) + self._rng.choice((-1, 1)))))
-        elif "string" not in node.type and "identifier" not in node.type and "comment" not in node.type:
-            if other := _OTHER_WORD.get(word := text_of(node).rstrip(";")):
-                yield "operator", self._replaced(node, text_of(node).replace(word, other))
+        elif _KEYWORD_NODE.match(node.type) and (other := _OTHER_WORD.get(word := text_of(node).rstrip(";"))):
+            yield "operator", self._replaced(node, text_of(node).replace(word, other))
 
     def _of_branch(self, node: Node) -> Iterator[Change]:
         condition = node.child_by_field_name("condition")
@@ -245,6 +246,8 @@ class _Mutator:
         indentation, stub = lines[code[0].start_point.row][: code[0].start_point.column], self._shapes.stub
         if not any(text_of(statement).endswith(";") for statement in code):
             stub = stub.removesuffix(";")
+        if self._shapes.is_dynamic and sum(line.count("'") - line.count('"') for line in lines) > 0:
+            stub = stub.replace('"', "'")
         ending = "\r" if lines[start].endswith("\r") else ""
         return Splice(self._function.path, start, end, (indentation + stub + ending,))
 

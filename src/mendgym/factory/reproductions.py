@@ -4,26 +4,42 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Definition, Failure, rows_in
-from mendgym.factory.functions import functions_in, is_docstring, nodes_in, shapes_of, statements_in
+from mendgym.factory.functions import functions_in, is_docstring, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.kinds.repository.outline import outline
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.patch.text import Text, depth_of
 
-_MOST_LINES, _FIRST_LINES, _LAST_LINES, _MATCHING_LINES = 36, 6, 18, 8
 _MOST_HELPER_LINES, _MOST_HELPERS, _MOST_CHARS = 14, 4, 240
 _SET_UP = ("setUp", "setup_method", "setup")
 _TEST_TOOLS = re.compile(r"\b(pytest|unittest|vitest|jest|mocha|chai|node:test|assert|testing|super)\b")
+_DECLARATION = re.compile(r"(?:(?:const|let|var) [\[{ ]*)?(\w+)(?:[^=(\n]* = |;?$)")
+_ASSIGNMENT = re.compile(r"(?:\w+ )*(\w+) = ")
+_HOOK = re.compile(r"before(Each|All)?\(")
+_LOOP = re.compile(r"for \((const|let|var) |.*\.(forEach|each)\(")
 _PARAMETER = re.compile(r"(?m)^P   (.*)$")
 _QUOTED = re.compile(r"""["'`]([^"'`\n]{2,80})["'`]""")
 
 _outline = lru_cache(maxsize=256)(outline)
+
+
+class _Room(NamedTuple):
+    """How many lines are shown whole, and how many of a longer text's first, matching and last lines."""
+
+    whole: int
+    first: int
+    matching: int
+    last: int
+
+
+_OF_A_TEST, _OF_A_TABLE = _Room(36, 6, 8, 18), _Room(_MOST_HELPER_LINES, 2, 5, 1)
 
 
 class Reproduction(NamedTuple):
@@ -43,11 +59,12 @@ def reproduction_of(failure: Failure, definition: Definition, codebase: Codebase
     row = next((row for row in rows_in(failure, definition) if row >= statements[0].start_point.row), None)
     if row is not None:
         *earlier, last = [statement for statement in statements if statement.start_point.row <= row]
-        statements = [*_needed(earlier, definition), last]
+        statements = _without_overwritten([*_needed(earlier, definition), last])
     own = _dedented([line for statement in statements for line in _lines_of(statement, lines)])
-    own = [*_PARAMETER.findall(failure.message), *_shortened(own, failure, path)]
-    context = [*_context("\n".join(own), definition, codebase)]
-    code = "\n\n".join([*context, "\n".join(own)])
+    own = [*_PARAMETER.findall(failure.message), *_shortened(own, _OF_A_TEST, failure, path)]
+    scope = _scope("\n".join(own), failure, definition, lines)
+    context = _context("\n".join([*scope, *own]), failure, definition, codebase)
+    code = "\n\n".join([*context, *scope, "\n".join(own)])
     clipped = (line if len(line) <= _MOST_CHARS else f"{line[:_MOST_CHARS]} ..." for line in code.split("\n"))
     last_statement = "" if row is None else text_of(_innermost(statements[-1], row, path))
     return Reproduction("\n".join(clipped), last_statement, "\n".join(own))
@@ -65,6 +82,16 @@ def _needed(earlier: Sequence[Node], definition: Definition) -> list[Node]:
     return [statement for statement in earlier if statement in actions or may_act(statement)]
 
 
+def _without_overwritten(statements: Sequence[Node]) -> list[Node]:
+    """Without a value that the very next statement replaces, now that the checks between them have gone."""
+
+    def is_overwritten(statement: Node, following: Node) -> bool:
+        ours, theirs = (_ASSIGNMENT.match(text_of(node)) for node in (statement, following))
+        return bool(ours and theirs and ours[0] == theirs[0] and len(re.findall(rf"\b{ours[1]}\b", theirs.string)) == 1)
+
+    return [*(one for one, following in pairwise(statements) if not is_overwritten(one, following)), statements[-1]]
+
+
 def _lines_of(statement: Node, lines: Sequence[str]) -> list[str]:
     """Indented as in its file, and without whatever else stands on its first and last lines."""
     first = lines[statement.start_point.row]
@@ -76,25 +103,51 @@ def _dedented(lines: Sequence[str]) -> list[str]:
     return [line.removeprefix(indentation) for line in lines]
 
 
-def _shortened(lines: list[str], failure: Failure, path: str) -> list[str]:
-    """A long test is mostly a table. Its start and end stay, with the rows that the failure seems to speak of."""
-    if len(lines) <= _MOST_LINES:
+def _shortened(lines: list[str], room: _Room, failure: Failure, path: str) -> list[str]:
+    """Long code is mostly a table. Its start and end stay, with the rows that the failure seems to speak of."""
+    if len(lines) <= room.whole:
         return lines
-    hints = [*_QUOTED.findall(failure.message), *failure.id.partition("::")[2].replace("_", " ").split("/")[1:]]
-    middle = range(_FIRST_LINES, len(lines) - _LAST_LINES)
+    title = failure.id.partition("::")[2].rpartition(" > ")[2].replace("_", " ")
+    hints = {*_QUOTED.findall(failure.message), *title.split("/")[1:], title, *(f'"{word}"' for word in title.split())}
+    middle = range(room.first, len(lines) - room.last)
     scores = {at: sum(len(hint) for hint in hints if hint in lines[at].replace("_", " ")) for at in middle}
-    best = sorted((at for at in middle if scores[at]), key=lambda at: -scores[at])[:_MATCHING_LINES]
-    kept = {*range(_FIRST_LINES), *best, *range(middle.stop, len(lines))}
+    best = sorted((at for at in middle if scores[at]), key=lambda at: -scores[at])
+    near_the_best = (at + step for at in best[:1] for step in (-1, 1, 2) if not lines[at].rstrip(",").endswith("}"))
+    matching = [*dict.fromkeys([*best[:1], *near_the_best, *best])][: room.matching]
+    kept = {*range(room.first), *matching, *range(middle.stop, len(lines))}
     gap = f"{language_of(path).syntax.line_comments[0]} ..."
     return [line if at in kept else gap for at, line in enumerate(lines) if at in kept or at - 1 in kept]
 
 
-def _context(code: str, definition: Definition, codebase: Codebase) -> Iterator[str]:
+def _table(declaration: str, failure: Failure, path: str) -> str:
+    return "\n".join(_shortened(declaration.split("\n"), _OF_A_TABLE, failure, path))
+
+
+def _scope(code: str, failure: Failure, definition: Definition, lines: Sequence[str]) -> list[str]:
+    """Where a test is a call inside others, as in JavaScript: the loops around it, and the hooks and values it uses."""
+    found: list[str] = []
+    path, node = definition.path, definition.node
+    while language_of(path).tests_have_titles and (holder := node.parent) and holder.parent:
+        if holder.type in shapes_of(path).blocks:
+            for statement in reversed([part for part in parts_of(holder) if part.end_byte <= node.start_byte]):
+                text = "\n".join(_dedented(_lines_of(statement, lines)))
+                name = _DECLARATION.match(text)
+                if _HOOK.match(text) or (name and re.search(rf"\b{name[1]}\b", "\n".join([code, *found]))):
+                    found.insert(0, _table(text, failure, path))
+        elif holder.type.endswith("statement") and _LOOP.match(head := text_of(holder).partition("\n")[0]):
+            found.insert(0, f"// For one turn of: {head.strip()}")
+        node = holder
+    return found
+
+
+def _context(code: str, failure: Failure, definition: Definition, codebase: Codebase) -> Iterator[str]:
     """The imports that the code needs, and the short helpers, fixtures and constants that it names."""
     path, text = definition.path, codebase.tree[definition.path]
     words, parts = set(re.findall(r"\w+", code)), _outline(path, text)
-    used = (part for part in parts if not part.is_import and part.names & words and path not in codebase.sources)
+    parts = [part for part in parts if not (_TEST_TOOLS.search(part.key[0]) or path in codebase.sources)]
+    used = (part for part in parts if not part.is_import and part.names & words)
     helpers = ["\n".join(part.lines).strip() for part in used]
+    helpers = [_table(one, failure, path) if _DECLARATION.match(one) else one for one in helpers]
     for method in functions_in(path, text) if definition.owner else ():
         is_used = method.name in _SET_UP or re.search(rf"\bself\.{re.escape(method.name)}\b", code)
         if is_used and method.owner == definition.owner and method.node != definition.node:
@@ -102,9 +155,8 @@ def _context(code: str, definition: Definition, codebase: Codebase) -> Iterator[
     own = text_of(definition.node).partition("\n")[0]
     helpers = [one for one in helpers if one.count("\n") < _MOST_HELPER_LINES and own not in one][:_MOST_HELPERS]
     words.update(re.findall(r"\w+", "\n".join(helpers)))
-    imports = (part.key[0] for part in parts if part.is_import and part.names & words and path not in codebase.sources)
-    if needed := [line for line in imports if not _TEST_TOOLS.search(line)]:
-        yield "\n".join(needed)
+    if imports := [part.key[0] for part in parts if part.is_import and part.names & words]:
+        yield "\n".join(imports)
     yield from helpers
 
 

@@ -11,6 +11,7 @@ from mendgym.factory.bugs import Bug, Draft, Splice, spliced, splices_between
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import Function, functions_in, is_docstring, nodes_in, parse, shapes_of, statements_in
 from mendgym.languages import syntax_of
+from mendgym.patch.change import FileChange
 from mendgym.patch.charset import readable
 from mendgym.patch.extract import after_reasoning
 from mendgym.patch.linediff import changed_blocks
@@ -18,6 +19,7 @@ from mendgym.patch.model import PatchError
 from mendgym.patch.text import Text, depth_of
 from mendgym.policy.model import Policy, PromptError, Sampling, user_prompt
 from mendgym.similarity.lexer import lex
+from mendgym.toolchains import toolchain_for
 
 MALFORMED = "the reply has no usable function"
 UNCHANGED = Skip("the code is the same")
@@ -102,8 +104,12 @@ def bug_in(reply: str, functions: Sequence[Function], kind: str, codebase: Codeb
     if not versions:
         return Skip(MALFORMED, "No fenced code block holds one of the functions, whole and without a syntax error.")
     splices = sorted(splice for one, lines in versions.items() for splice in _changes(one, lines, codebase))
-    if any(parse(path, text).has_error for path, text in spliced(codebase.tree, splices).items()):
-        return Skip(MALFORMED, "The new code does not fit into its file.")
+    for path, text in spliced(codebase.tree, splices).items():
+        change = FileChange(path, path, Text.of(codebase.tree[path]), Text.split(text))
+        if parse(path, text).has_error and not parse(path, codebase.tree[path]).has_error:
+            return Skip(MALFORMED, f"The new code does not fit into {path}.")
+        if trick := next(toolchain_for(codebase.project.runtime).tricks(change, {}), None):
+            return Skip(MALFORMED, f"That is no bug: {trick}.")
     return Bug("model", (kind,), tuple(splices)) if splices else UNCHANGED
 
 

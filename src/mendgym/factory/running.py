@@ -17,27 +17,46 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import run_suite
 from mendgym.toolchains.swapping import NewFunction, Swap, run_swaps
 
-# A bug has hung if its tests take this many times as long as they should, on top of a least time.
-_HANG_FACTOR, _LEAST_SWAP_S, _LEAST_RUN_S = 5, 1.0, 10.0
+# A bug has hung after this many times what its tests took under coverage, or the whole suite took, and a least time.
+_HANG_FACTOR, _LEAST_SWAP_S, _LEAST_RUN_S = 3, 1.0, 5.0
 
 
 class Trial(NamedTuple):
     splices: tuple[Splice, ...]
     tests: tuple[str, ...]
+    enough: int = 0
+    """A run may end after this many failures. With 0, it runs all the tests."""
+    then: tuple[str, ...] | None = None
+    """As in `Suite`."""
 
 
 class TrialRun(NamedTuple):
     run: SuiteRun
     was_swapped: bool
+    dependent: frozenset[str] = frozenset()
+    """Tests that failed, but would have without the bug too, since they need others to run first."""
 
 
 class TrialRunner:
     def __init__(self, codebase: Codebase, executor: Executor) -> None:
         self._codebase, self._executor = codebase, executor
-        self._suite = replace(codebase.record.suite, warmed=codebase.record.suite.targets)
+        record = codebase.record
+        self._suite = replace(record.suite, warmed=record.suite.targets, preload=record.dependencies)
         self._seconds = {test: group.seconds for group in codebase.record.groups for test in group.tests}
 
     def run_all(self, trials: Sequence[Trial]) -> list[TrialRun]:
+        runs = self._run_quickest(trials)
+        if toolchain_for(self._suite.project.runtime).measures_alone:  # so such tests are not in the record
+            return runs
+        known = self._codebase.passes_alone
+        failed = {test for found in runs for test in _not_passed(found.run)}
+        unknown = sorted(failed.intersection(self._seconds) - known.keys())
+        for test, (run, *_) in zip(unknown, self._run_quickest([Trial((), (test,)) for test in unknown]), strict=True):
+            known[test] = run.result_of(test).status == "passed"
+        dependent = frozenset(test for test in failed if not known.get(test, True))
+        return [found._replace(dependent=dependent.intersection(_not_passed(found.run))) for found in runs]
+
+    def _run_quickest(self, trials: Sequence[Trial]) -> list[TrialRun]:
         """Those that only change the bodies of functions share one run, if the toolchain can swap functions."""
         swaps = {at: swap for at, trial in enumerate(trials) if (swap := self._swap(trial))}
         swapped = dict(zip(swaps, run_swaps(self._executor, self._suite, [*swaps.values()]), strict=True))
@@ -50,12 +69,14 @@ class TrialRunner:
         """With the changed files really written, by the runner that grades."""
         project, texts = self._suite.project, spliced(self._codebase.tree, trial.splices)
         files = [File(path, text, os.access(project.commit_folder / path, os.X_OK)) for path, text in texts.items()]
+        then = trial.then if toolchain_for(project.runtime).repeats_in_one_run else None
         suite = replace(
             self._suite,
-            targets=toolchain_for(project.runtime).targets(project.runtime, (), trial.tests),
+            targets=toolchain_for(project.runtime).targets(project.runtime, (), (*trial.tests, *(then or ()))),
             only=trial.tests,
+            then=then,
             trusted=tuple(file.path for file in files),
-            timeout_s=_LEAST_RUN_S + _HANG_FACTOR * min(self._codebase.record.wall_s, self._usual_s(trial)),
+            timeout_s=_LEAST_RUN_S + _HANG_FACTOR * self._codebase.record.wall_s,
         )
         try:
             return run_suite(self._executor, suite, files)
@@ -79,7 +100,12 @@ class TrialRunner:
                 return None
             changed.setdefault(holders[0], []).append(splice)
         functions = tuple(self._new_function(function, splices) for function, splices in changed.items())
-        return Swap(functions, trial.tests, _LEAST_SWAP_S + _HANG_FACTOR * self._usual_s(trial))
+        return Swap(
+            functions,
+            trial.tests,
+            _LEAST_SWAP_S + _HANG_FACTOR * self._usual_s(trial),
+            trial.enough or len(trial.tests),
+        )
 
     def _new_function(self, function: Function, splices: list[Splice]) -> NewFunction:
         growth = sum(len(splice.lines) - (splice.end - splice.start) for splice in splices)
@@ -87,3 +113,7 @@ class TrialRunner:
         source = "\n".join(lines[function.start : function.end + growth]) + "\n"
         first_row = [*leading_nodes(function.node), function.node][0].start_point.row
         return NewFunction(function.path, function.name, function.owner, first_row + 1, function.end, source)
+
+
+def _not_passed(run: SuiteRun) -> list[str]:
+    return [result.id for result in run.results.values() if result.status != "passed"]

@@ -18,7 +18,7 @@ _MARKED = re.compile(r"(?m)^E(?:   (.*))?$")
 _PYTHON_FRAMES = re.compile(r'(?m)^(Traceback \(most.*|  File ".*\n?(    .*\n)*)')
 _GO_PREFIX = re.compile(r"(?m)^\s*\w+_test\.go:\d+: ?")
 _NOISE = re.compile(r"\s*(at \S.*|Use -v to get.*|Full diff:|Test: +\t.*|Diff:|\[signal .*|note: .*|\^+|\? [-+^ ]*)?")
-_ADDRESS = re.compile(r"0x[0-9a-f]{6,}|(?<=\.\.\.)[ a-z]*\d[0-9a-fx]*(?=>)| id='\d+'")
+_ADDRESS = re.compile(r"(?i)( at)? ?0x[0-9a-f]{9,}|(?<=\.\.\.)[ at]*[0-9a-fx]+(?=>)| id='\d+'")
 _RAISED = re.compile(r"(?:[\w.]+\.)?(?!AssertionError|Failed\b|Error: expect\()([A-Z]\w*)(?: \[\w+\])?(?::|$)")
 _PANICKED = re.compile(r"(?m)^panic: |panicked at (?!.*\n *assertion)")
 _CALLED = re.compile(r"((?:\w+(?:\.|::))*(\w+))\(")
@@ -95,7 +95,8 @@ def _error_in(message: str, codebase: Codebase) -> str:
     message = re.split(r"(?m)^goroutine \d+", _PYTHON_FRAMES.sub("", message))[0].replace(
         " [recovered, repanicked]", ""
     )
-    lines = clean(_ADDRESS.sub("", clean(_GO_PREFIX.sub("", message)))).split("\n")
+    message = "".join(_GO_PREFIX.split(message)[:2])  # a Go test goes on after a failure, but its reproduction does not
+    lines = clean(_ADDRESS.sub("", message)).split("\n")
     kept = (line.rstrip() for line in lines if not (_NOISE.fullmatch(line) or _names_a_file(line, codebase)))
     return "\n".join(kept)
 
@@ -109,7 +110,7 @@ def _without_differences(error: str, again: str) -> str:
     """Whatever changes from run to run, such as a random value, becomes an ellipsis."""
     if error == again:
         return error
-    ours, theirs = (re.findall(r"\w+|\W", text[:4_000]) for text in (error, again))
+    ours, theirs = (re.findall(r"[\w:.+-]+|\W", text[:4_000]) for text in (error, again))
     parts = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
     return "".join("".join(ours[start:end]) if tag == "equal" else "…" for tag, start, end, _, _ in parts)
 

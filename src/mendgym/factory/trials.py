@@ -6,7 +6,7 @@ that reach it. Tests that do not reach it cannot notice it, so they are never ru
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -16,8 +16,8 @@ from mendgym.factory.codebase import Codebase, ids_of
 from mendgym.factory.definitions import Failure
 from mendgym.factory.running import Trial, TrialRun, TrialRunner
 from mendgym.kinds.repository.record import Group
-from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.results import SuiteRun
+from mendgym.verdict import Result
 
 Item = TypeVar("Item")
 
@@ -29,8 +29,8 @@ DOES_NOT_LOAD = Skip("breaks an import or the build")
 TOO_BROAD = Skip("breaks most of the suite")
 FLAKY = Skip("flaky")
 
-_PROBED_GROUPS, _PROBED_UNITS = 40, 3
-_MOST_REPEATED, _MOST_NEIGHBOURS, _MOST_CONFIRMED = 16, 16, 3
+_PROBED_GROUPS, _PROBED_UNITS, _MOST_HEAVY = 32, 3, 2
+_ENOUGH, _MOST_REPEATED, _MOST_NEIGHBOURS = 6, 12, 12
 _MOST = 0.5  # of the suite
 
 
@@ -44,6 +44,9 @@ class Case:
     """The bugs that it joins, each of which has passed its own trials."""
     skip: Skip | None = None
     reaching: list[Group] = field(default_factory=list)
+    dependent: frozenset[str] = frozenset()
+    """As in `TrialRun`. The task lists none of them."""
+    probed: Mapping[str, Result] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
     """The tests that failed twice."""
     fail_to_pass: list[str] = field(default_factory=list)
@@ -56,45 +59,50 @@ def try_all(cases: Sequence[Case], codebase: Codebase, runner: TrialRunner) -> N
         case.reaching = codebase.reaching(case.bug.splices)
         case.skip = None if case.reaching else UNREACHED
     cases = [case for case in cases if not case.skip]
-    probes = [Trial(case.bug.splices, tuple(_probe(case, codebase))) for case in cases]
-    for case, probe, (run, _) in zip(cases, probes, runner.run_all(probes), strict=True):
+    probes = [_probe(case, codebase) for case in cases]
+    repeated: dict[Case, TrialRun] = {}
+    for case, probe, (run, _, dependent) in zip(cases, probes, runner.run_all(probes), strict=True):
+        case.dependent = dependent
         case.skip = _after_probe(case, probe, run, codebase)
+        if run.again:
+            repeated[case] = TrialRun(run.again, was_swapped=False)
 
     cases = [case for case in cases if not case.skip]
-    repeats = [Trial(case.bug.splices, _repeated(case, codebase)) for case in cases]
-    # Without the bug, the same tests must pass. Some only do after others have run.
-    needs_control = not toolchain_for(codebase.project.runtime).measures_alone
-    controls = [Trial((), tuple(failure.id for failure in case.failures)) for case in cases if needs_control]
-    runs = runner.run_all([*repeats, *controls])
-    for case, repeat, repeated in zip(cases, repeats, runs, strict=False):
-        case.skip = _after_repeat(case, repeat, repeated.run, codebase) or _confirm(case, repeated, runner)
-    for case, control, (run, _) in zip(cases, controls, runs[len(cases) :], strict=False):
-        if not case.skip and any(run.result_of(test).status != "passed" for test in control.tests):
-            case.skip = FLAKY
+    repeats = {case: _repeat(case, codebase) for case in cases}
+    left = [case for case in cases if case not in repeated]
+    repeated |= zip(left, runner.run_all([repeats[case] for case in left]), strict=True)
+    for case in cases:
+        case.dependent |= repeated[case].dependent
+        case.skip = _after_repeat(case, repeats[case], repeated[case].run, codebase)
+        case.skip = case.skip or _confirm(case, repeated[case], runner)
 
 
-def _probe(case: Case, codebase: Codebase) -> list[str]:
-    """Tests from the files in which most reach the bug: the most narrowly aimed ones, and as many others at random.
+def _probe(case: Case, codebase: Codebase) -> Trial:
+    """For joined bugs, it has tests that each part fails. If failing tests are to be hidden, all must be found."""
+    enough = 0
+    if codebase.hides_tests or any(group.lines is None for group in case.reaching):
+        tests = [test for group in case.reaching for test in group.tests]
+    elif case.parts:
+        tests = [failure.id for part in case.parts for failure in _spread(part.failures, _ENOUGH // 2)]
+    else:
+        tests, enough = [test for group in _likeliest(case) for test in group.tests], _ENOUGH
+    return Trial(case.bug.splices, tuple(dict.fromkeys(tests)), enough, then=_sentinels_for(case, codebase, tests))
 
-    For joined bugs, they are those that each part fails. If failing tests are to be hidden, all must be found.
-    """
-    if case.parts and not codebase.hides_tests:
-        known = (_spread(part.failures, _MOST_REPEATED // 2) for part in case.parts)
-        return [*dict.fromkeys(failure.id for failures in known for failure in failures)]
-    groups = case.reaching
-    if all(group.lines is not None for group in groups) and not codebase.hides_tests:
-        weights = Counter(_unit_of(group) for group in groups for _ in group.tests)
-        units = {unit for unit, _ in weights.most_common(_PROBED_UNITS)}
-        groups = sorted((group for group in groups if _unit_of(group) in units), key=_breadth)
-        narrow, others = groups[: _PROBED_GROUPS // 2], groups[_PROBED_GROUPS // 2 :]
-        groups = narrow + random.Random(ascii(case.bug)).sample(others, min(len(others), _PROBED_GROUPS // 2))
-    return [test for group in groups for test in group.tests]
+
+def _likeliest(case: Case) -> list[Group]:
+    """From the files in which most tests reach the bug: the most narrowly aimed ones, and as many others at random."""
+    groups = [group for group in case.reaching if not group.is_heavy] or case.reaching[:_MOST_HEAVY]
+    weights = Counter(_unit_of(group) for group in groups for _ in group.tests)
+    units = {unit for unit, _ in weights.most_common(_PROBED_UNITS)}
+    groups = sorted((group for group in groups if _unit_of(group) in units), key=_breadth)
+    narrow, others = groups[: _PROBED_GROUPS // 2], groups[_PROBED_GROUPS // 2 :]
+    return narrow + random.Random(ascii(case.bug)).sample(others, min(len(others), _PROBED_GROUPS // 2))
 
 
 def _after_probe(case: Case, probe: Trial, run: SuiteRun, codebase: Codebase) -> Skip | None:
     if skip := _fault_of(run, probe):
         return skip
-    results = [run.result_of(test) for test in probe.tests]
+    results = [run.results[test] for test in probe.tests if test in run.results and test not in case.dependent]
     failed = [result for result in results if result.status in ("failed", "error")]
     if not failed:
         return UNNOTICED
@@ -103,41 +111,56 @@ def _after_probe(case: Case, probe: Trial, run: SuiteRun, codebase: Codebase) ->
     if is_a_sample and len(failed) / len(results) * reaching > _MOST * max(2, codebase.test_count):
         return TOO_BROAD
     kept = failed if codebase.hides_tests or case.parts else _spread(failed, _MOST_REPEATED)
+    case.probed = {result.id: result for result in results}
     case.failures = [Failure(result.id, result.message) for result in kept]
     case.pass_to_pass = _spread([result.id for result in results if result.status == "passed"], _MOST_NEIGHBOURS)
     return None
 
 
-def _repeated(case: Case, codebase: Codebase) -> tuple[str, ...]:
-    reaching = {group.tests for group in case.reaching}
-    sentinels = ids_of(group for group in codebase.sentinels if group.tests in reaching)
-    return tuple(dict.fromkeys([*(failure.id for failure in case.failures), *sentinels]))
+def _sentinels_for(case: Case, codebase: Codebase, probed: Iterable[str]) -> tuple[str, ...]:
+    """Those that reach the bug, and that the probe leaves out."""
+    known = set(probed)
+    reaching = {group.tests for group in case.reaching if not known.issuperset(group.tests)}
+    return tuple(test for group in codebase.sentinels if group.tests in reaching for test in group.tests)
+
+
+def _repeat(case: Case, codebase: Codebase) -> Trial:
+    failed = (failure.id for failure in case.failures)
+    return Trial(case.bug.splices, tuple(dict.fromkeys([*failed, *_sentinels_for(case, codebase, case.probed)])))
 
 
 def _after_repeat(case: Case, repeat: Trial, run: SuiteRun, codebase: Codebase) -> Skip | None:
     if skip := _fault_of(run, repeat):
         return skip
-    failing = [test for test in repeat.tests if run.result_of(test).status != "passed"]
-    if not {failure.id for failure in case.failures} <= {*failing} or {*case.pass_to_pass} & {*failing}:
+    results = {**case.probed, **run.results}
+    if any(results[test].status != result.status for test, result in case.probed.items() if test not in case.dependent):
         return FLAKY
-    if _share_failing(codebase.sentinels, run) > _MOST:
+    if any(failure.id not in run.results for failure in case.failures):
+        return FLAKY
+    reaching = {group.tests for group in case.reaching}
+    passed = {test for test, result in results.items() if result.status == "passed"} | case.dependent
+    hurt = [group for group in codebase.sentinels if group.tests in reaching and not passed.issuperset(group.tests)]
+    broken = [test for group in hurt for test in group.tests if test not in passed]
+    if len(broken) > _MOST * max(2, sum(len(group.tests) for group in codebase.sentinels)):
         return TOO_BROAD
-    case.failures = [failure._replace(again=run.result_of(failure.id).message) for failure in case.failures]
-    case.fail_to_pass = failing
-    case.pass_to_pass = sorted({*ids_of(codebase.sentinels), *case.pass_to_pass} - {*failing})
+    case.failures = [failure._replace(again=run.results[failure.id].message) for failure in case.failures]
+    failing = [*(failure.id for failure in case.failures), *(test for test in ids_of(hurt) if test not in passed)]
+    case.fail_to_pass = [*dict.fromkeys(failing)]
+    case.pass_to_pass = sorted({*ids_of(codebase.sentinels), *case.pass_to_pass}.difference(failing, case.dependent))
     return None
 
 
 def _confirm(case: Case, repeated: TrialRun, runner: TrialRunner) -> Skip | None:
-    """A bug that was only swapped in must also fail a test when its files are really written."""
-    if not repeated.was_swapped:
+    """A bug that was only swapped in must also fail a test when its files are really written.
+
+    The parts of a joined bug have shown that already.
+    """
+    if case.parts or not repeated.was_swapped:
         return None
-    file = case.failures[0].id.partition("::")[0]
-    tests = [failure.id for failure in case.failures if failure.id.startswith(f"{file}::")][:_MOST_CONFIRMED]
-    run = runner.run(trial := Trial(case.bug.splices, tuple(tests)))
+    run = runner.run(trial := Trial(case.bug.splices, (case.failures[0].id,)))
     if skip := _fault_of(run, trial):
         return skip
-    return FLAKY if any(run.result_of(test).status == "passed" for test in tests) else None
+    return FLAKY if any(run.result_of(test).status == "passed" for test in trial.tests) else None
 
 
 def _fault_of(run: SuiteRun, trial: Trial) -> Skip | None:
@@ -150,12 +173,6 @@ def _fault_of(run: SuiteRun, trial: Trial) -> Skip | None:
     if has_load_error and any(run.result_of(test).status == "missing" for test in trial.tests):
         return DOES_NOT_LOAD
     return CRASHES if run.fault or run.tampering else None
-
-
-def _share_failing(groups: Sequence[Group], run: SuiteRun) -> float:
-    """Those of their tests that were not run do not reach the bug."""
-    tests = [test for group in groups for test in group.tests]
-    return sum(test in run.results and run.results[test].status != "passed" for test in tests) / max(2, len(tests))
 
 
 def _unit_of(group: Group) -> str:

@@ -55,6 +55,11 @@ def injected_task_id(repo: str, commit: str, bug: object) -> str:
     return f"{repo.replace('/', '__')}-{commit[:8]}-{_hash(ascii(bug), 12)}"
 
 
+def function_draw(repo: str, label: str) -> float:
+    """A number from 0 up to 1 that decides a function's side of a split, whatever other functions there are."""
+    return int(_hash(f"{repo}\0{label}", 8), 16) / 2**32
+
+
 def injection_digest(commit: str, seed: int, sources: Iterable[str], *, hides_tests: bool) -> str:
     """An injected task's `made_from`."""
     return _hash(ascii((commit, seed, sorted(sources), hides_tests)))

@@ -90,7 +90,7 @@ SHAPES = Shapes(
         *(("keys", "values"), ("padStart", "padEnd")),
     ),
     is_dynamic=True,
-    stub="throw new Error();",
+    stub='throw new Error("not implemented");',
     assertion=re.compile(r"(await )?(expect|assert|t\.assert)\b|[^\n]*\.should\b"),
     fence="js",
 )

@@ -73,10 +73,10 @@ def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Inject
 def _batches(codebase: Codebase, settings: Injection) -> Iterator[list[Draft]]:
     """The sources take turns."""
     streams = []
-    if "mutation" in settings.sources:
-        streams.append(in_batches(mutation_drafts(codebase), codebase, grows=True))
     if "undo" in settings.sources:
         streams.append(in_batches(undo_drafts(codebase), codebase, grows=False))
+    if "mutation" in settings.sources:
+        streams.append(in_batches(mutation_drafts(codebase), codebase, grows=True))
     if "model" in settings.sources and (writer := settings.writer):
         streams.append(in_batches(model_drafts(codebase, writer.policy, writer.sampling), codebase, grows=False))
     return in_turns(streams)

@@ -40,7 +40,7 @@ class Yield:
         self._reports.add(_report_of(task))
 
     def has_twin_of(self, task: Task) -> bool:
-        """Whether a task makes nearly the same change, or breaks the same functions with the same statement."""
+        """Whether a task makes nearly the same change, or has the same source, functions and statement."""
         return _report_of(task) in self._reports or bool(self._changes.duplicate_of(Sketch.of(task)))
 
 
@@ -87,4 +87,4 @@ class Ledger:
 
 
 def _report_of(task: Task) -> int:
-    return hash((str(task.extra.get("bug_functions")), task.statement))
+    return hash((task.extra.get("bug_source"), str(task.extra.get("bug_functions")), task.statement))

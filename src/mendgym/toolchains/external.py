@@ -47,6 +47,7 @@ class Tools(NamedTuple):
 
 class External(Toolchain):
     measures_alone = True
+    repeats_in_one_run = True
     guest: str
     """The guest module that runs the tests."""
     image: BaseImage

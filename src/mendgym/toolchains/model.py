@@ -153,6 +153,8 @@ class Suite:
     """Of the listed tests, those that tell the fix, if they are known."""
     only: tuple[str, ...] = ()
     """For trying out a bug: the tests to run, with as few others as the runner allows."""
+    then: tuple[str, ...] | None = None
+    """If one of `only` fails, the failed ones run again along with these, for `SuiteRun.again`."""
     measured: tuple[str, ...] = ()
     """Source files, of which the run is to report the lines that each test reaches."""
     warmed: tuple[str, ...] = ()
@@ -207,6 +209,8 @@ class Toolchain(ABC):
     """What the paths that match are for."""
     measures_alone = False
     """Whether a run that measures coverage runs each test alone, or else each file of tests."""
+    repeats_in_one_run = False
+    """Whether its runner heeds `Suite.then`."""
     coverage_advice = ""
     """What to do if a run that should have measured coverage reports none."""
 

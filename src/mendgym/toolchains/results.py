@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from mendgym.sandbox.model import RunResult
@@ -22,6 +22,8 @@ class Reach(NamedTuple):
     lines: Mapping[str, int]
     """By path, a number whose bit N is set if line N ran. The first line is 1."""
     seconds: float
+    calls: int = 0
+    """Of the source's functions, if they were counted. Unlike the time, that is the same in every run."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class SuiteRun:
     """For a script that fails: more the further it got."""
     coverage: tuple[Reach, ...] = field(default=(), repr=False)
     """If the suite asked for it, and the tools could measure it."""
+    again: "SuiteRun | None" = field(default=None, repr=False)
+    """A second round in the same run, as `Suite.then` asks for."""
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":
@@ -88,6 +92,12 @@ class SuiteRun:
             is_doubtful=run.is_doubtful,
             coverage=tuple(coverage),
         )
+
+    @classmethod
+    def read_with_repeat(cls, run: RunResult, secret: str) -> "SuiteRun":
+        first, is_repeated, again = run.report.partition(f'{secret} {{"again": true}}\n')
+        found = cls.read(replace(run, report=first), secret)
+        return replace(found, again=cls.read(replace(run, report=again), secret)) if is_repeated else found
 
     @classmethod
     def of_one(cls, name: str, failure: str, tampering: tuple[str, ...] = ()) -> "SuiteRun":
@@ -137,7 +147,7 @@ def events(run: RunResult, secret: str) -> list[dict[str, object]]:
 
 def _reach(event: Mapping[str, Any]) -> Reach:
     lines = {path: int(bits, 16) for path, bits in event["lines"].items()}
-    return Reach(str(event["reach"]), lines, float(event["seconds"]))
+    return Reach(str(event["reach"]), lines, float(event["seconds"]), int(event["calls"]))
 
 
 def _worst(results: list[Result]) -> Result:

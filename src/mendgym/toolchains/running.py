@@ -33,6 +33,7 @@ def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
 def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     """What a runner's guest program reads."""
     for_trials = {name: value for name in ("only", "measured") if (value := getattr(suite, name))}
+    for_trials |= {} if suite.then is None else {"then": suite.then}
     return for_trials | {
         "runner": suite.project.runtime.runner,
         "before": suite.project.runtime.before,
@@ -55,7 +56,7 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
     if environment.activate and runtime.takes_report_path:  # a JUnit command that needs its language's variables
         argv = ["python", _ACTIVATED, environment.activate]
     done = executor.run(environment, argv, job, limits_for(executor, runtime, suite.timeout_s))
-    run = SuiteRun.read(done, secret)
+    run = SuiteRun.read(done, secret) if suite.then is None else SuiteRun.read_with_repeat(done, secret)
     if not executor.capabilities.runs_in_image:
         toolchain.after_run(environment, run)
     return run

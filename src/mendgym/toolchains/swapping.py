@@ -33,6 +33,8 @@ class Swap(NamedTuple):
     functions: tuple[NewFunction, ...]
     tests: tuple[str, ...]
     timeout_s: float
+    enough: int
+    """After this many failures, the other tests are left out."""
 
 
 def run_swaps(executor: Executor, suite: Suite, swaps: Sequence[Swap]) -> list[SuiteRun | None]:

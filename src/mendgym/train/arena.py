@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
-from mendgym.drift.lab import Lab
 from mendgym.drift.origin import Origin
-from mendgym.drift.proposal import Invalid
-from mendgym.episodes.breaking import Breaking, Brief
+from mendgym.episodes.selfplay import SelfPlay
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
-from mendgym.policy.model import Prompt
+from mendgym.injector import Brief, Invalid
+from mendgym.policy.model import Prompt, user_prompt
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
@@ -35,7 +35,6 @@ Injection = Task | Invalid | SandboxError
 class Arena:
     sample: Sampler
     grader: Grading
-    lab: Lab
     workers: int
     examiner: Grading | None = None
     """For held-out tasks, if they are not judged by the reward that is trained on."""
@@ -63,15 +62,16 @@ class Arena:
         with self.timing("grading"):
             return list(ordered_map(self._graded, pairs, self.workers, threads=True))
 
-    def propose(self, briefs: Sequence[Brief], n: int, seed: str) -> tuple[list[Group], list[Injection]]:
+    def propose(
+        self, play: SelfPlay, briefs: Sequence[Brief], n: int, seed: str
+    ) -> tuple[list[Group], list[Injection]]:
         """Groups without rewards, which must wait for the repair agent, and what each sample made."""
-        episodes = [Breaking(brief, self.lab) for brief in briefs]
-        prompts = [episode.start().prompt for episode in episodes]
+        prompts = [user_prompt(brief.prompt) for brief in briefs]
         with self.timing("generating"):
             replies = self.sample("drift", prompts, n, seed=seed)
         with self.timing("grading"):
-            pairs = [(episode, reply) for episode, group in zip(episodes, replies, strict=True) for reply in group]
-            made = list(ordered_map(_injected, pairs, self.workers, threads=True))
+            pairs = [(brief, reply) for brief, group in zip(briefs, replies, strict=True) for reply in group]
+            made = list(ordered_map(partial(_injected, play), pairs, self.workers, threads=True))
         samples = [_proposed(reply, result) for (_, reply), result in zip(pairs, made, strict=True)]
         groups = [
             Group(prompt=prompts[at], samples=samples[at * n : (at + 1) * n], name=brief.name, category=brief.category)
@@ -90,10 +90,9 @@ class Arena:
         return Sample(reply, verdict.reward, verdict.outcome.value, facts)
 
 
-def _injected(pair: tuple[Breaking, Rollout]) -> Injection:
-    episode, reply = pair
+def _injected(play: SelfPlay, pair: tuple[Brief, Rollout]) -> Injection:
     try:
-        return episode.propose(reply)
+        return play.propose(*pair)
     except SandboxError as error:
         return error
 

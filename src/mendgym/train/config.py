@@ -60,6 +60,8 @@ class RepairSettings(RoleSettings):
 @dataclass(frozen=True, kw_only=True)
 class DriftSettings(RoleSettings):
     scripts: tuple[Beside, ...] = ()
+    repos: tuple[Beside, ...] = ()
+    real_tasks: tuple[Beside, ...] = ()
     reward: Literal["mendgym", "ssr", "absolute-zero", "r-zero", "verifiers"] = "mendgym"
     seeded_tasks: int = number(400)
     seeded_share: float = number(0.4, 0, 0.9)

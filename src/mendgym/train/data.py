@@ -1,24 +1,22 @@
-"""The tasks and scripts of a run, checked before the model loads."""
+"""The tasks of a run, and what its generator breaks, checked before the model loads."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
-from mendgym.candidates import Candidate, Skip
-from mendgym.drift.candidates import real_candidates, seeded_candidates
-from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
 from mendgym.formats.digests import TaskSetDigest, training_data_digest
-from mendgym.runs.sifting import sift
+from mendgym.injector import Injector, Injectors
 from mendgym.similarity.gold import prepare_gold
 from mendgym.sources.taskfile import load_tasks
 from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
+from mendgym.train.breakable import breakables
 from mendgym.train.config import Config
 
-_TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
+_NOTHING = Injectors(())
 
 
 class TaskSet:
@@ -55,17 +53,19 @@ class TaskSet:
 
 @dataclass(frozen=True)
 class Data:
-    scripts: Mapping[str, str]
     tasks: TaskSet
     """The user's, and the seeded ones."""
     real: TaskSet
     held_out: Mapping[str, TaskSet]
-    unseen: Mapping[str, str] = field(default_factory=dict)
-    """The scripts that are held out."""
+    injector: Injector = _NOTHING
+    unseen: Injector = _NOTHING
+    """For the scripts and functions that are held out."""
+    contents: Mapping[str, str] = field(default_factory=dict)
+    """By name, the text of each script and the commit of each repository that the generator breaks."""
 
     @property
     def digest(self) -> str:
-        return training_data_digest(self.tasks.digest, self.real.digest, self.scripts)
+        return training_data_digest(self.tasks.digest, self.real.digest, self.contents)
 
     def by_id(self, task_id: str) -> Task:
         """A task that is trained on."""
@@ -78,16 +78,7 @@ class Data:
 
 
 def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
-    """Drift tasks are made once, into `folder`."""
-
-    def made(name: str, candidates: Iterable[Candidate | Skip], limit: int | None) -> Iterator[Task]:
-        path = folder / f"{name}.jsonl"
-        if limit == 0:
-            return
-        if limit is None or not path.exists() or path.read_bytes().count(b"\n") < limit:
-            for _ in sift(candidates, path, "resume", workers=workers, limit=limit):
-                pass
-        yield from islice(load_tasks(path), limit)
+    """The tasks that self-play needs are made once, into `folder`."""
 
     def read(paths: Iterable[Path]) -> Iterator[Task]:
         for path in paths:
@@ -101,32 +92,22 @@ def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
     if len(held_out) < len(evaluation.tasks) or (drift and held_out.keys() & {"seeded", "real"}):
         raise DataError('evaluation.tasks: names label the figures, so none may repeat, or be "seeded" or "real".')
     if not drift:
-        return _checked(Data({}, TaskSet(read(config.repair.tasks)), TaskSet(()), held_out))
-    scripts = {path.stem: lab.read(path) for path in drift.scripts} or bundled_scripts("train")
-    if len(scripts) < len(drift.scripts):
-        raise DataError("drift.scripts: two scripts have the same name, so their tasks could not be told apart.")
-    for name in scripts if drift.scripts else list(scripts)[:1]:
-        lab.require_fit(scripts[name], name)
-    unseen, names = bundled_scripts("test"), ("seeded-train", "seeded-test")
-    if is_validating := evaluation.split == "validation":
-        (scripts, unseen), names = for_validation(scripts), ("seeded-rest", "seeded-validation")
-    seeded = made(names[0], seeded_candidates(lab, scripts, _TASK_SEED), drift.seeded_tasks)
-    tasks = TaskSet(chain(read(config.repair.tasks), seeded))
-    real = TaskSet(made("real-train", real_candidates(lab, "train"), None if drift.real_share else 0))
-    if evaluation.seeded_tasks:
-        candidates = seeded_candidates(lab, unseen, _TASK_SEED)
-        held_out["seeded"] = TaskSet(made(names[1], candidates, evaluation.seeded_tasks))
-    if evaluation.real and not is_validating:
-        held_out["real"] = TaskSet(made("real-test", real_candidates(lab, "test"), None))
-    return _checked(Data(scripts, tasks, real, held_out, unseen))
-
-
-def for_validation(scripts: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The scripts to train on, and every fourth one, to choose settings by."""
-    if len(scripts) < 2:
-        raise DataError('evaluation.split = "validation" needs at least two scripts.')
-    aside = sorted(scripts)[1::4]
-    return {name: text for name, text in scripts.items() if name not in aside}, {name: scripts[name] for name in aside}
+        return _checked(Data(TaskSet(read(config.repair.tasks)), TaskSet(()), held_out))
+    found = breakables(config, drift, lab, folder, workers)
+    tasks = TaskSet(chain(read(config.repair.tasks), *(one.seeded for one in found)))
+    real = TaskSet(chain(read(drift.real_tasks), *(one.real for one in found)))
+    if drift.real_share and not real:
+        raise DataError(
+            "drift.real_share needs real tasks, and no commit could be undone. Give drift.real_tasks, or 0."
+        )
+    for name in ("seeded", "real"):
+        if made := TaskSet(chain.from_iterable(one.held_out.get(name, ()) for one in found)):
+            held_out[name] = made
+        else:
+            made.close()
+    injector, unseen = Injectors([one.injector for one in found]), Injectors([one.unseen for one in found])
+    contents = {name: content for one in found for name, content in one.contents.items()}
+    return _checked(Data(tasks, real, held_out, injector, unseen, contents))
 
 
 def _checked(data: Data) -> Data:

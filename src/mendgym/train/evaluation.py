@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 
+from mendgym.episodes.selfplay import SelfPlay
 from mendgym.train.arena import Question
 from mendgym.train.groups import Group
 from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics
-from mendgym.train.prompters import DriftPrompter
 from mendgym.train.selfplay import Game
 
 _SEED = "evaluation"  # the same for every run and round, so that only the weights differ
@@ -22,10 +22,11 @@ def evaluate(game: Game) -> Iterator[tuple[str, list[Group], Metrics]]:
         metrics = repair_metrics(groups, tested=arena.grader.settings.run)
         metrics.pop(f"resolved/{name}", None)
         yield "repair", groups, prefixed(name, metrics)
-    if config.drift and config.evaluation.proposals:
-        view, rng = DriftPrompter(game.data.unseen, arena.lab, compact=config.model.compact), random.Random(_SEED)
-        categories = islice(cycle(game.state.curriculum.solve_rates()), config.evaluation.proposals)
-        groups, _ = arena.propose([view.draw(category, rng) for category in categories], 1, _SEED)
+    unseen, rng = game.data.unseen, random.Random(_SEED)
+    known = [category for category in game.state.curriculum.solve_rates() if category in unseen.categories]
+    if known and config.evaluation.proposals:
+        briefs = [unseen.draw(category, rng) for category in islice(cycle(known), config.evaluation.proposals)]
+        groups, _ = arena.propose(SelfPlay(unseen), briefs, 1, _SEED)
         errors = sum(group.samples[0].outcome == "error" for group in groups)
         metrics = drift_metrics(groups) | {"unscored": errors / len(groups)}
         yield "drift", groups, prefixed("proposals", metrics)

@@ -20,7 +20,7 @@ from mendgym.verdict import REWARD_VERSION
 _ADJUSTABLE = (
     *("rounds", "keep_checkpoints", "max_unscored", "evaluation.", "sandbox.", "trl.report_to", "trl.run_name"),
     *("model.sample_batch", "model.update_batch", "repair.tasks", "repair.clones", "drift.scripts"),
-    *("warm_start.episodes", "warm_start.adapters"),
+    *("drift.repos", "drift.real_tasks", "warm_start.episodes", "warm_start.adapters"),
 )
 
 

@@ -1,18 +1,9 @@
-"""What each role is asked in training, and the answers that the warm start shows it."""
+"""What the repair agent is asked in training, and the answers that the warm start shows it."""
 
-import json
-import random
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from mendgym.drift.candidates import proposals_for
-from mendgym.drift.lab import Lab
-from mendgym.drift.primitives import primitives
-from mendgym.drift.prompts import compact_generator_prompt
-from mendgym.drift.proposal import Proposal
-from mendgym.episodes.breaking import Brief
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
 from mendgym.episodes.ungraded import UngradedEpisode
@@ -63,31 +54,3 @@ class RepairPrompter:
 
     def _next_prompt(self, episode: UngradedEpisode, reply: Rollout) -> Prompt | None:
         return episode.prompt(self.settings.prompt_tokens) if feedback(episode.try_reply(reply)) else None
-
-
-class DriftPrompter:
-    def __init__(self, scripts: Mapping[str, str], lab: Lab, *, compact: bool) -> None:
-        self._scripts, self._lab, self._compact = scripts, lab, compact
-        self._sites: dict[str, dict[str, list[tuple[str, Proposal]]]] = defaultdict(lambda: defaultdict(list))
-        for name, proposal in proposals_for(lab, scripts, 0):
-            primitive = primitives()[proposal.primitive_type]
-            self._sites[primitive.category][primitive.name].append((name, proposal))
-
-    def draw(self, category: str, rng: random.Random) -> Brief:
-        """A script that the category can act on, if any is known."""
-        if by_primitive := list(self._sites[category].values()):
-            return self.brief(*rng.choice(rng.choice(by_primitive)))
-        name = rng.choice(list(self._scripts))
-        return Brief.of(name, self._scripts[name], category, self._lab)
-
-    def brief(self, name: str, site: Proposal) -> Brief:
-        """A brief that `site` would answer."""
-        script, category = self._scripts[name], primitives()[site.primitive_type].category
-        if not self._compact:
-            return Brief.of(name, script, category, self._lab)
-        return Brief(name, script, category, compact_generator_prompt(script, site))
-
-    @staticmethod
-    def answer(proposal: Proposal) -> str:
-        """With the parameters in the order of the prompt."""
-        return json.dumps({"primitive_type": proposal.primitive_type, "params": proposal.params})

@@ -26,7 +26,7 @@ from mendgym.train.config import Config, DriftSettings
 from mendgym.train.data import TaskSet, load_data
 from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
-from mendgym.train.prompters import DriftPrompter, RepairPrompter
+from mendgym.train.prompters import RepairPrompter
 from mendgym.train.selfplay import Game, State
 from mendgym.train.transcripts import Template
 from mendgym.train.warmstart import examples
@@ -92,13 +92,12 @@ def _lead(
             prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact, evidence=model.evidence
         )
         repair_prompter = RepairPrompter(rules, lab.grader)
-        drift_prompter = DriftPrompter(data.scripts, lab, compact=config.model.compact)
         repair_prompter.prompt((data.tasks or data.real)[0])
         template = Template(tokenizer, options.chat_template_kwargs or {})
-        shown = examples(config, data, repair_prompter, drift_prompter, template)
+        shown = examples(config, data, repair_prompter, template)
         digest = data.digest
         if checkpoint and log.started["data"] != digest:
-            raise DataError(f"{folder} was started with other tasks or scripts. Use another folder.")
+            raise DataError(f"{folder} was started with other tasks, scripts or commits. Use another folder.")
         sizes = {"tasks": len(data.tasks), "real": len(data.real)}
         sizes |= {f"held out: {name}": len(tasks) for name, tasks in data.held_out.items()}
         on_event({"kind": "checked", "sizes": sizes, "round": checkpoint and checkpoint.state.round})
@@ -112,9 +111,9 @@ def _lead(
         else:
             log.write("settings", 0, version=__version__, settings=settings, data=digest)
         learner = Learner(config, options, tokenizer)
-        state = checkpoint.state if checkpoint else State(Curriculum(seed=config.seed))
-        arena = Arena(learner.sample, payer, lab, workers, examiner)
-        game = Game(config, data, arena, repair_prompter, drift_prompter, state)
+        state = checkpoint.state if checkpoint else State(Curriculum(data.injector.categories, seed=config.seed))
+        arena = Arena(learner.sample, payer, workers, examiner)
+        game = Game(config, data, arena, repair_prompter, state)
         learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
 
 

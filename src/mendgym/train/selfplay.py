@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from mendgym.drift.curriculum import Curriculum
-from mendgym.episodes.breaking import Payroll
+from mendgym.episodes.selfplay import SelfPlay
 from mendgym.errors import DataError
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
@@ -15,7 +15,7 @@ from mendgym.train.arena import Arena, Injection, Question
 from mendgym.train.config import Config, DriftSettings
 from mendgym.train.data import Data, TaskSet
 from mendgym.train.groups import Group, Rollout
-from mendgym.train.prompters import DriftPrompter, RepairPrompter
+from mendgym.train.prompters import RepairPrompter
 
 _REVISIT_UP_TO = 0.5  # a solve rate
 _REVISIT_AFTER = 4  # rounds; Adam's momentum spreads a step over several
@@ -43,7 +43,6 @@ class Game:
     data: Data
     arena: Arena
     repair_prompter: RepairPrompter
-    drift_prompter: DriftPrompter
     state: State
 
     def play(self) -> dict[str, list[Group]]:
@@ -63,7 +62,7 @@ class Game:
             if group.category in self.state.curriculum.solve_rates() and group.solve_rate is not None:
                 self.state.curriculum.record(group.category, group.solve_rate)
         solve_rates = {group.name: group.solve_rate for group in repairs if group.source == "self-play"}
-        return {"repair": repairs, "drift": self._paid(proposals, made, solve_rates, drift.reward)}
+        return {"repair": repairs, "drift": self._paid(proposals, made, solve_rates, drift)}
 
     def with_gold(self, groups: Sequence[Group]) -> list[Group]:
         """Where no sample is a repair, the gold patch takes the last one's place, so there is one to learn from."""
@@ -85,17 +84,25 @@ class Game:
     def _seed(self, purpose: str) -> str:
         return f"{self.config.seed} {self.state.round} {purpose}"
 
+    def _self_play(self, drift: DriftSettings) -> SelfPlay:
+        """It keeps the recent proposals in the state, which checkpoints save."""
+        return SelfPlay(self.data.injector, drift.reward, self.state.recent)
+
     def _propose(self, drift: DriftSettings) -> tuple[list[Group], list[Injection]]:
         rng = random.Random(self._seed("briefs"))
-        briefs = [self.drift_prompter.draw(self.state.curriculum.next_category(), rng) for _ in range(drift.groups)]
-        return self.arena.propose(briefs, drift.group_size, self._seed("drift"))
+        briefs = [self.data.injector.draw(self.state.curriculum.next_category(), rng) for _ in range(drift.groups)]
+        return self.arena.propose(self._self_play(drift), briefs, drift.group_size, self._seed("drift"))
 
     def _paid(
-        self, groups: Sequence[Group], made: Sequence[Injection], solve_rates: dict[str, float | None], formula: str
+        self,
+        groups: Sequence[Group],
+        made: Sequence[Injection],
+        solve_rates: dict[str, float | None],
+        drift: DriftSettings,
     ) -> list[Group]:
         judged = [result for result in made if not isinstance(result, SandboxError)]
         rates = [solve_rates[result.id] if isinstance(result, Task) else None for result in judged]
-        earned = iter(Payroll(formula, self.state.recent).pay(judged, rates))
+        earned = iter(self._self_play(drift).pay(judged, rates))
         rewards = (None if isinstance(result, SandboxError) else next(earned) for result in made)
         return [group.with_rewards(list(islice(rewards, len(group.samples)))) for group in groups]
 

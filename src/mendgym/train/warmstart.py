@@ -4,20 +4,18 @@ import random
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from mendgym.drift.origin import Origin
-from mendgym.drift.proposal import Proposal, parse_proposal
 from mendgym.errors import DataError
 from mendgym.policy.model import user_prompt
 from mendgym.task import Task
 from mendgym.train.config import Config
 from mendgym.train.data import Data
 from mendgym.train.groups import Group, Rollout, Sample, Update
-from mendgym.train.prompters import DriftPrompter, RepairPrompter
+from mendgym.train.prompters import RepairPrompter
 from mendgym.train.transcripts import Example, Template, read_examples
 
 
 def examples(
-    config: Config, data: Data, repair_prompter: RepairPrompter, drift_prompter: DriftPrompter, template: Template
+    config: Config, data: Data, repair_prompter: RepairPrompter, template: Template
 ) -> dict[str, list[Example]]:
     """By role. Raises `DataError` if there are fewer than the configuration asks for."""
 
@@ -26,11 +24,8 @@ def examples(
             yield from (Example(*lesson) for lesson in repair_prompter.lessons(task) if repair_prompter.fits(lesson[0]))
 
     def proposals(tasks: Iterable[Task]) -> Iterator[Example]:
-        for task in tasks:
-            proposal = parse_proposal(Origin.of(task).proposal.partition("\n")[0])
-            if isinstance(proposal, Proposal) and task.repo in data.scripts:
-                brief = drift_prompter.brief(task.repo, proposal)
-                yield Example(user_prompt(brief.prompt), drift_prompter.answer(proposal))
+        for brief, reply in filter(None, map(data.injector.example, tasks)):
+            yield Example(user_prompt(brief.prompt), reply)
 
     settings, found = config.warm_start, {}
     for role, make, wanted in (("repair", repairs, settings.repair), ("drift", proposals, settings.drift)):

@@ -1,8 +1,9 @@
-"""Two roles: one breaks a training script, and the other tries several times to repair it."""
+"""Two roles: one breaks a training script or a repository, and the other tries several times to repair it."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import cycle
 from statistics import fmean
 from typing import Any, Literal
 
@@ -10,22 +11,30 @@ import verifiers.v1 as vf
 from pydantic import Field
 
 from mendgym import drift
+from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.lab import MOST_CHANGES
-from mendgym.drift.seeded import breakable
-from mendgym.episodes.breaking import Breaking, Brief, Payroll
 from mendgym.episodes.model import EpisodeSettings
-from mendgym.errors import MendgymError
+from mendgym.episodes.prompts import prompt_for
+from mendgym.episodes.selfplay import SelfPlay
+from mendgym.errors import DataError, MendgymError
+from mendgym.factory.injector import RepositoryInjector
+from mendgym.grade.model import Grading
+from mendgym.injector import Brief, Injector, Injectors
 from mendgym.integrations.verifiers import repair as single
+from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
-
-_lab: Callable[..., drift.Lab] = cache(drift.Lab)
 
 
 class DriftData(vf.TaskData):
-    script: str
-    category: str
+    """Every trace holds a copy, so it only says what the injector is made from."""
+
+    category: str = ""
+    split: str = "train"
     side: str = "script"
     changes: int = 1
+    repos: tuple[str, ...] = ()
+    real: single.RepairData | None = None
+    """A task to repair as it is, with no turn for the generator."""
 
 
 class DriftTask(vf.Task[DriftData, vf.State, single.ScoringConfig]):
@@ -43,16 +52,34 @@ class DriftConfig(vf.TasksetConfig):
     split: Literal["train", "test"] = "train"
     side: Literal["script", "library"] = "script"
     changes: int = Field(1, ge=1, le=MOST_CHANGES)
+    repos: tuple[str, ...] = ()
+    """Clones to break, instead of the bundled scripts."""
+    real_tasks: str = ""
+    clones: tuple[str, ...] = ()
+    real_share: float = Field(0.1, ge=0, le=0.9)
+    """Of the episodes, if `real_tasks` names a task file."""
     task: DriftScoringConfig = DriftScoringConfig()
 
 
 class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
-        game = {"side": self.config.side, "changes": self.config.changes}
-        scripts, lab = drift.scripts(self.config.split), _lab(single.grader_of(self.config.task), **game)
-        for name, category in breakable(scripts):
-            data = DriftData(id=f"{name} {category}", **Brief.of(name, scripts[name], category, lab)._asdict(), **game)
-            yield DriftTask(data, self.config.task)
+        config = self.config
+        game = {"split": config.split, "side": config.side, "changes": config.changes, "repos": config.repos}
+        injector, real, owed = _injector(single.grader_of(config.task), **game), self._real_tasks(), 0.0
+        for name, category in injector.topics:
+            data = DriftData(id=f"{name} {category}", **injector.brief(name, category)._asdict(), **game)
+            yield DriftTask(data, config.task)
+            owed += config.real_share / (1 - config.real_share) if config.real_tasks else 0
+            for number in range(int(owed)):
+                task = next(real)
+                yield DriftTask(DriftData(id=f"{task.id} after {data.id} {number}", real=task), config.task)
+            owed %= 1
+
+    def _real_tasks(self) -> Iterator[single.RepairData]:
+        source, clones = self.config.real_tasks, self.config.clones
+        tasks = load_tasks(source, clones=clones)
+        yield from cycle(single.RepairData(id=task.id, source=source, clones=clones) for task in tasks)
+        raise DataError(f"{source} has no tasks.")
 
 
 class DriftEnvConfig(vf.EnvConfig):
@@ -67,29 +94,42 @@ class DriftEnvConfig(vf.EnvConfig):
 class DriftEnv(vf.Env[DriftEnvConfig]):
     def __init__(self, config: DriftEnvConfig) -> None:
         super().__init__(config)
-        self._payroll = Payroll()
+        self._recent: list[str] = []
 
     async def run(self, task: DriftTask, agents: Any) -> None:
+        data = task.data
+        if data.real:
+            await self._solve_rate(await asyncio.to_thread(single.stored_task, data.real), task.config, agents)
+            return
         proposal = await agents.drift.run(task)
         if not proposal.ok:
             return
-        brief = Brief(task.data.name, task.data.script, task.data.category, task.data.prompt)
-        settings = EpisodeSettings(compact=self.config.compact, evidence=self.config.evidence)
-        lab = _lab(single.grader_of(task.config), side=task.data.side, changes=task.data.changes)
-        episode = Breaking(brief, lab, settings)
-        made = await asyncio.to_thread(episode.propose, single.completion_of(proposal))
-        rate = await self._solve_rate(episode, made, task.config, agents) if isinstance(made, Task) else None
-        (reward,) = self._payroll.pay([made], [rate])
+        game = {"split": data.split, "side": data.side, "changes": data.changes, "repos": data.repos}
+        play = SelfPlay(await asyncio.to_thread(_injector, single.grader_of(task.config), **game), recent=self._recent)
+        brief = Brief(data.name, data.category, data.prompt)
+        made = await asyncio.to_thread(play.propose, brief, single.completion_of(proposal))
+        rate = await self._solve_rate(made, task.config, agents) if isinstance(made, Task) else None
+        (reward,) = play.pay([made], [rate])
         if reward is None:
             raise MendgymError("no repair of the proposal could be scored.")
         proposal.record_reward("mendgym", reward)
         proposal.record_metrics({"valid": float(rate is not None), **({} if rate is None else {"solve_rate": rate})})
         proposal.info["outcome"] = "valid" if isinstance(made, Task) else made.reason
 
-    async def _solve_rate(self, episode: Breaking, made: Task, config: Any, agents: Any) -> float | None:
-        (opening,) = episode.repair(made).start().prompt
-        task = single.RepairTask(single.RepairData(id=made.id, prompt=opening["content"]), config)
+    async def _solve_rate(self, made: Task, config: Any, agents: Any) -> float | None:
+        settings = EpisodeSettings(compact=self.config.compact, evidence=self.config.evidence)
+        prompt = await asyncio.to_thread(prompt_for, made, settings)
+        task = single.RepairTask(single.RepairData(id=made.id, prompt=prompt), config)
         task.made = made
         traces = await asyncio.gather(*(agents.repair.run(task) for _ in range(self.config.repairs)))
         resolved = [trace.metrics["resolved"] for trace in traces if trace.ok]
         return fmean(resolved) if resolved else None
+
+
+def _make_injector(grader: Grading, split: str, side: str, changes: int, repos: tuple[str, ...]) -> Injector:
+    if repos:
+        return Injectors([RepositoryInjector.of(folder, grader) for folder in repos])
+    return ScriptInjector(drift.scripts(split), drift.Lab(grader, side=side, changes=changes))
+
+
+_injector: Callable[..., Injector] = cache(_make_injector)

@@ -28,6 +28,7 @@ _SUITE_TIMEOUT_S = 1_800
 _COVERAGE_SLOWDOWN = 10
 _GOOD_SHARE = 0.9  # of tests that pass, in an environment that needs no other to be tried
 _CLOCK_TICK_S = 1.05
+_HEAVY_CALLS = 50_000
 _ADVICE = (
     "Choose the tests with --tests or --test-command, use an environment that works with --python, or name what is "
     "missing under `packages` in --settings. Tests get no network."
@@ -47,6 +48,8 @@ class Group(NamedTuple):
     lines: Mapping[str, int] | None
     """As in `Reach`. None if they could not be measured."""
     seconds: float
+    is_heavy: bool
+    """Whether they do far more work than most. It is counted in calls, so that no choice rests on a clock."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class GoldRecord:
     groups: tuple[Group, ...]
     on_import: Mapping[str, int]
     """The lines that run before any test does."""
+    dependencies: tuple[str, ...]
+    """The modules that may be loaded once for many runs."""
     wall_s: float
     unusable: int
     """How many tests fail, are skipped or are flaky."""
@@ -81,10 +86,11 @@ class Recording:
         groups, on_import = json.loads((entry("records", name, fill) / "record.json").read_bytes())
         return GoldRecord(
             suite=suite,
-            groups=tuple(Group(name, tuple(tests), _bits(lines), seconds) for name, tests, lines, seconds in groups),
+            groups=tuple(Group(name, tuple(tests), _bits(lines), *cost) for name, tests, lines, *cost in groups),
             on_import=_bits(on_import) or {},
+            dependencies=tuple(first.loaded.get("dependencies", ())),
             wall_s=first.wall_s,
-            unusable=len(first.results) - sum(len(tests) for _, tests, _, _ in groups),
+            unusable=len(first.results) - sum(len(tests) for _, tests, *_ in groups),
         )
 
     def _in_best_environment(self, executor: Executor) -> tuple[Suite, SuiteRun]:
@@ -129,7 +135,7 @@ class Recording:
             raise SuiteError(f"No test of {suite.project.repo} passes every time.\n{_ADVICE}")
         on_import = next((reach.lines for reach in measured.coverage if not reach.name), {})
         groups = _groups(first, steady, measured.coverage)
-        return [[(name, tests, _text(lines), seconds) for name, tests, lines, seconds in groups], _text(on_import)]
+        return [[(name, tests, _text(lines), *cost) for name, tests, lines, *cost in groups], _text(on_import)]
 
 
 def _with_time(suite: Suite, timeout_s: float) -> Suite:
@@ -155,9 +161,9 @@ def _groups(run: SuiteRun, steady: set[str], coverage: Sequence[Reach]) -> list[
     groups = []
     for name, tests in sorted(members.items()):
         is_whole = steady.issuperset(tests) and run.result_of(name).status == "passed"
-        _, lines, seconds = reaches.get(name, (name, None, 0.0))
+        _, lines, seconds, calls = reaches.get(name, (name, None, 0.0, 0))
         if kept := sorted(steady.intersection(tests)):
-            groups.append(Group(name if is_whole else "", tuple(kept), lines, seconds))
+            groups.append(Group(name if is_whole else "", tuple(kept), lines, seconds, calls > _HEAVY_CALLS))
     return groups
 
 

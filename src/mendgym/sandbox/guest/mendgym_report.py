@@ -45,10 +45,11 @@ class Report:
             message = message[: _MESSAGE_CHARS // 4] + "\n...\n" + message[-_MESSAGE_CHARS * 3 // 4 :]
         self.send(id=test_id, status=status, message=message.replace(os.getcwd() + os.sep, ""), aliases=list(aliases))
 
-    def reach(self, name: str, lines: Mapping[str, Iterable[int]], seconds: float) -> None:
+    def reach(self, name: str, lines: Mapping[str, Iterable[int]], seconds: float, calls: int = 0) -> None:
         """Send the lines of each file that ran during a test, as the bits of one number."""
         bits = {path: sum(1 << line for line in set(numbers)) for path, numbers in lines.items()}
-        self.send(reach=name, lines={path: f"{value:x}" for path, value in bits.items() if value}, seconds=seconds)
+        texts = {path: f"{value:x}" for path, value in bits.items() if value}
+        self.send(reach=name, lines=texts, seconds=seconds, calls=calls)
 
     def watch(self, *owners: Any) -> None:
         """Note the functions of these classes and modules, before any code under test is imported."""

@@ -29,6 +29,7 @@ class Runner(ABC):
         self.job: Dict[str, Any] = json.loads(take_stdin())
         self.status = 0
         self._passed: Set[str] = set()
+        self._failed: Set[str] = set()
 
     @abstractmethod
     def warm(self) -> None:
@@ -58,14 +59,24 @@ class Runner(ABC):
         if "measured" in self.job:
             self.measure(self.units())
         elif "only" in self.job:
-            self.run([unit for unit in self.units() if self.chosen_in(unit)])
+            self._run_chosen(self.units())
         else:
             self._run_first_ones_first(self.units(), self.job["first"])
         self.report.send(finished=True)
         return self.status
 
+    def _run_chosen(self, units: List[str]) -> None:
+        """The second round finds the code compiled already."""
+        self.run([unit for unit in units if self.chosen_in(unit)])
+        failed = [test for test in self.job["only"] if test in self._failed]
+        if failed and "then" in self.job:
+            self.report.send(finished=True)
+            self.report.send(again=True)
+            self.job["only"] = [*failed, *self.job["then"]]
+            self.run([unit for unit in units if self.chosen_in(unit)])
+
     def chosen_in(self, unit: str) -> List[str]:
-        """If the job names the only tests to run, the names of those in the unit. An empty one stands for them all."""
+        """If the job names the only tests to run, the names of those that are in the unit."""
         parts = (test.partition("::") for test in self.job.get("only", ()))
         return [name for holder, _, name in parts if holder == unit]
 
@@ -100,6 +111,8 @@ class Runner(ABC):
         test_id = f"{unit}::{name}" if name else unit
         if status == "passed":
             self._passed.add(test_id)
+        elif status == "failed":
+            self._failed.add(test_id)
         self.report.result(test_id, status, message, [name, *aliases] if name else [])
 
 

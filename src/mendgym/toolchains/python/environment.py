@@ -78,7 +78,7 @@ def _coverage_tool(python: str, executor: Executor) -> str:
 
 
 def _compiled_tests(suite: Suite, base: Environment, executor: Executor) -> Path:
-    """A layer with the test modules as pytest rewrites them, which takes it longer than running most of them does."""
+    """A layer with the tests and plugins as pytest rewrites them, which takes it longer than most tests do."""
     project = suite.project
 
     def fill(build: Build, folder: Path) -> None:
@@ -86,7 +86,9 @@ def _compiled_tests(suite: Suite, base: Environment, executor: Executor) -> Path
         tree = with_settings(replace(base, files=project.files), project.runtime)
         build.in_sandbox(executor, tree, ["python", "mendgym_precompile.py"], folder, json.dumps(job))
 
-    name = key_of("tests", base.snapshot, base.interpreter.python, project.runtime.command, suite.warmed)
+    name = key_of(
+        "tests", base.snapshot, base.interpreter.python, project.runtime.command, suite.warmed, guest_folder()
+    )
     return built("layers", name, f"the tests of {project.repo or 'the project'}", fill)
 
 

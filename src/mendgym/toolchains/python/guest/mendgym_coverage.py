@@ -1,9 +1,11 @@
 """Measure with coverage.py which lines each test reaches."""
 
+import cProfile
 import os
+import random
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Dict, List
 
 import mendgym_report
@@ -17,24 +19,33 @@ class Recorder:
 
         os.environ["COVERAGE_CORE"] = "ctrace"  # the newer core cannot tell tests apart
         patterns = [re.sub(r"[][*]", "?", os.path.abspath(path)) for path in paths]
-        self._paths = {path: os.path.realpath(path) for path in paths}
+        self._paths = {os.path.realpath(path): path for path in paths}
         self._coverage = coverage.Coverage(data_file=None, config_file=False, include=patterns)
-        self._seconds = {"": 0.0}
+        self._profile = cProfile.Profile(subcalls=False, builtins=False)
+        self._seconds: Dict[str, float] = defaultdict(float, {"": 0.0})
+        self._calls: Dict[str, int] = Counter()
         self._test, self._since = "", time.monotonic()
         self._coverage.start()
 
     def switch_to(self, test_id: str) -> None:
-        self._seconds[self._test] = self._seconds.get(self._test, 0.0) + time.monotonic() - self._since
+        self._profile.disable()
+        self._seconds[self._test] += time.monotonic() - self._since
+        own = (entry for entry in self._profile.getstats() if getattr(entry.code, "co_filename", "") in self._paths)
+        self._calls[self._test] += sum(entry.callcount for entry in own)
+        self._profile.clear()
         self._coverage.switch_context(test_id)
         self._test, self._since = test_id, time.monotonic()
+        if test_id:
+            random.seed(0)  # so that a test which draws its input reaches the same lines each time
+            self._profile.enable()
 
     def send(self, report: mendgym_report.Report) -> None:
         self._coverage.stop()
         data = self._coverage.get_data()
         reached: Dict[str, Dict[str, List[int]]] = defaultdict(lambda: defaultdict(list))
-        for path, real_path in self._paths.items():
+        for real_path, path in self._paths.items():
             for line, tests in data.contexts_by_lineno(real_path).items():
                 for test in tests:
                     reached[test][path].append(line)
         for test, seconds in self._seconds.items():
-            report.reach(test, reached[test], seconds)
+            report.reach(test, reached[test], seconds, self._calls[test])

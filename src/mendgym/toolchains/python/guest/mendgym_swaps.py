@@ -44,7 +44,7 @@ class Swapper(WithoutCoverage):
                 self._functions[found.__code__.co_filename].append(found)
         if hasattr(gc, "freeze"):
             gc.freeze()
-        for number, (functions, tests, timeout_s) in enumerate(self._swaps):
+        for number, (functions, tests, timeout_s, enough) in enumerate(self._swaps):
             chosen = set(tests)
             items = [item for item in session.items if item.nodeid in chosen]
             try:
@@ -52,7 +52,7 @@ class Swapper(WithoutCoverage):
             except (CannotSwapError, SyntaxError, ValueError, Warning):
                 continue
             if len(items) >= len(chosen):
-                self._report.send(swap=number, **self._in_fork(replacements, items, timeout_s))
+                self._report.send(swap=number, **self._in_fork(replacements, items, timeout_s, enough))
         return True
 
     def _replacements(
@@ -71,7 +71,7 @@ class Swapper(WithoutCoverage):
             raise CannotSwapError
         return [(function, new[0]) for function in live]
 
-    def _in_fork(self, replacements: List[Any], items: List[Any], timeout_s: float) -> Dict[str, Any]:
+    def _in_fork(self, replacements: List[Any], items: List[Any], timeout_s: float, enough: int) -> Dict[str, Any]:
         """The tests' results, which are None if the fork did not get to its end."""
         reading, writing = os.pipe()
 
@@ -81,6 +81,8 @@ class Swapper(WithoutCoverage):
                 function.__code__ = code
             for item, following in zip(items, [*items[1:], None]):
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+                if sum(status in ("failed", "error") for _, status, _ in self._results.values()) >= enough:
+                    break
             with open(writing, "w") as pipe:
                 print(json.dumps(list(self._results.values())), file=pipe)
             return 0

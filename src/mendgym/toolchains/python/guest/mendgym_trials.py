@@ -3,15 +3,25 @@
 import os
 import reprlib
 import traceback
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Dict, Iterator, List
 
 import pytest
+from _pytest.assertion import rewrite
 from mendgym_coverage import Recorder
 
+REWRITTEN = ".mendgym/pytest"
 _MOST_FRAMES = 8
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 300
 _short.maxlist = _short.maxtuple = _short.maxdict = _short.maxset = 12
+
+
+def use_rewritten_modules() -> None:
+    """Have pytest keep the tests and plugins that it has rewritten in the workspace, where a layer can supply them."""
+    folder = os.path.abspath(REWRITTEN)
+    vars(rewrite)["get_cache_dir"] = lambda path: Path(folder + os.path.abspath(path.parent))
 
 
 class InOrder:
@@ -38,6 +48,7 @@ class Only(InOrder):
 
     def __init__(self, job: Dict[str, Any]) -> None:
         self._chosen, self._root = set(job["only"]), os.path.join(os.getcwd(), "")
+        use_rewritten_modules()
 
     def pytest_collection_modifyitems(self, items: List[Any]) -> None:
         items[:] = [item for item in items if item.nodeid in self._chosen]
@@ -53,7 +64,9 @@ class Only(InOrder):
         lines = [f"P   {name} = {_shown(value)}" for name, value in parameters.items()]
         frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(failure.tb))
         own = [f"{path[len(self._root) :]}:{line}:" for path, line in frames if path.startswith(self._root)]
-        error = "".join(traceback.format_exception_only(failure.type, failure.value))[:2000]
+        error = failure.type.__name__
+        with suppress(Exception):  # the bug may be in what makes its text
+            error += f": {str(failure.value)[:2000]}" if str(failure.value) else ""
         return "\n".join([*lines, *own[:_MOST_FRAMES], *(f"E   {line}" for line in error.splitlines())])
 
 
