@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from library import make_library
 from loopback import model_server
 from support import EXAMPLES, bash, command, diff, examples_of, mendgym, read_rows, shell, write_rows
 
@@ -67,6 +68,15 @@ def answer(request):
 def steady(rows):
     """Without what differs between any two runs: timings in the output, and the order in which tasks interleave."""
     return [row | {"output": ""} for row in sorted(rows, key=lambda row: row["instance_id"] if "kind" in row else "")]
+
+
+def test_inject_gives_what_one_machine_gives(cluster, tmp_path):
+    make_library(tmp_path / "stock")
+    arguments = "inject", tmp_path / "stock", "--limit", 16, "--python", sys.executable
+    mendgym(*arguments, "-o", tmp_path / "here.jsonl")
+    mendgym(*arguments, "-o", tmp_path / "there.jsonl", "--ray", cluster.address, env=cluster.env)
+    assert len(read_rows(tmp_path / "here.jsonl")) == 16
+    assert read_rows(tmp_path / "there.jsonl") == read_rows(tmp_path / "here.jsonl")
 
 
 def test_the_examples_give_what_one_machine_gives_and_either_resumes_the_other(cluster, tmp_path):

@@ -13,6 +13,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 
 import pytest
+from library import BROKEN_CLAMP, CLAMP_FIX, make_library
 from support import EXAMPLES, ROOT, diff, examples_of, mendgym, read_rows, shell, tool_call, wait_until, write_rows
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -206,6 +207,20 @@ def test_drift_then_repair(url, play):
     assert "has no attribute 'run'" in valid[2]["feedback"]
     assert (valid[3]["reward"], valid[3]["generator_reward"] >= 0.5) == (1, True)
     assert (invalid[1]["reward"], invalid[1]["generator_reward"], invalid[1]["done"]) == (-1, -1, True)
+
+
+def test_drift_on_a_repository_with_real_tasks_mixed_in(apart, bubblewrap, play, tmp_path):
+    make_library(tmp_path / "stock")
+    arguments = EXAMPLES / "tasks.jsonl", "--repo", tmp_path / "stock", "--real-share", 0.3, "--python", sys.executable
+    with serving(apart("openenv"), "serve", *arguments) as url:
+        starts = [start for (start,) in play(url, [[{"kind": "drift", "seed": seed}] for seed in range(40)])]
+        seed = next(seed for seed, start in enumerate(starts) if start["instance_id"].endswith("::clamp"))
+        ((_, broken, repaired),) = play(
+            url, [[{"kind": "drift", "seed": seed}, {"completion": BROKEN_CLAMP}, {"completion": CLAMP_FIX}]]
+        )
+    assert {start["instance_id"] for start in starts if start["role"] == "repair"} == {"median", "retry"}
+    assert (broken["outcome"], "`clamp` gives a wrong result" in broken["prompt"]) == ("valid", True)
+    assert (repaired["outcome"], repaired["generator_reward"]) == ("resolved", 0.1)
 
 
 @pytest.mark.long

@@ -1,8 +1,10 @@
 import json
+import sys
 import tomllib
 from itertools import cycle
 
 import pytest
+from library import BROKEN_CLAMP, CLAMP_FIX, make_library
 from loopback import model_server
 from support import EXAMPLES, ROOT, bash, examples_of, read_rows, shell, write_rows
 
@@ -114,3 +116,23 @@ def test_the_prime_rl_source_loads(monkeypatch):
     assert [(task.key, task.config.run) for task in tasks] == [("median", True), ("retry", True)]
     assert "id" in type(tasks[0].data).__annotations__, "the verifiers that prime-rl pins has no such field"
     assert orchestrator["renderer"] == {"name": "default"}
+
+
+def test_the_generator_breaks_a_repository_between_real_tasks(tmp_path, bubblewrap):
+    make_library(tmp_path / "stock")
+    name, repairs = "stock stock/numbers.py::clamp condition", cycle([CLAMP_FIX, "No idea."])
+    options = (
+        """--env.taskset.repos '["stock"]' --env.taskset.real-tasks examples/tasks.jsonl --env.taskset.real-share 0.5"""
+    )
+    ids = " ".join(f"'{one}'" for one in (name, *(f"{real} after {name} 0" for real in ("median", "retry"))))
+    script = DRIFT.replace("-n 1", f"--select.include.ids {ids} {options} --env.taskset.task.python {sys.executable}")
+    episodes = evaluate(
+        script, lambda request: BROKEN_CLAMP if "Write a bug" in request["text"] else next(repairs), tmp_path
+    )
+    played = {tuple(sorted((t["agent"]["name"], t["info"]["outcome"]) for t in e["traces"])) for e in episodes}
+    assert all(episode["ok"] for episode in episodes)
+    assert {tuple(role for role, _ in traces) for traces in played} == {
+        ("drift", "repair", "repair"),
+        ("repair", "repair"),
+    }
+    assert any({("drift", "valid"), ("repair", "resolved")} <= {*traces} for traces in played)

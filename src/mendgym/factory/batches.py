@@ -41,6 +41,7 @@ class Examination:
     codebase: Codebase
     bugs: Mapping[str, Bug]
     """By the ids that their tasks are to have."""
+    combines: bool = True
 
     def run(self, executor: Executor) -> dict[str, list[Fate]]:
         """For each bug, the fates of the combinations whose last part it is, and then its own.
@@ -54,7 +55,7 @@ class Examination:
             return {case: Fate(case.id, case.skip or task_of(case, codebase)) for case in cases}
 
         singles = fates_of([Case(task_id, bug) for task_id, bug in self.bugs.items()])
-        sound = [case for case, fate in singles.items() if isinstance(fate.result, Task)]
+        sound = [case for case, fate in singles.items() if isinstance(fate.result, Task) and self.combines]
         joined = fates_of([*combinations([case for case in sound if case.bug.source == "mutation"], codebase)])
         before: dict[Case, list[Fate]] = {case: [] for case in singles}
         for case, fate in joined.items():

@@ -1,0 +1,204 @@
+"""What each kind of mutation does to real code, with nothing run."""
+
+import ast
+import difflib
+import textwrap
+
+import pytest
+
+from mendgym.candidates import Skip
+from mendgym.factory.bugs import spliced
+from mendgym.factory.codebase import Codebase
+from mendgym.factory.functions import parse
+from mendgym.factory.mutations import mutation_drafts
+from mendgym.factory.rewriting import UNCHANGED, bug_in
+from mendgym.kinds.repository.record import GoldRecord, Group
+from mendgym.sandbox.model import File
+from mendgym.task import Runtime
+from mendgym.toolchains.model import Project, Suite
+
+PYTHON = '''\
+class Shelf:
+    def take(self, name, count):
+        """Größe."""
+        left = self.stock[name]
+
+        if count > left:
+            raise ValueError("é")
+
+        self.stock[name] -= count
+        try:
+            self.log(name, count)
+        except OSError:
+            pass
+        return left - 1
+'''
+JAVASCRIPT = """\
+export const take = (stock, name) => {
+  if (!name && stock) {
+    return null
+  }
+  try {
+    log(stock, name)
+  } catch {}
+  return name.startsWith('a')
+}
+"""
+GO = """\
+package shelf
+
+func (s *Shelf) Take(name string, count int) (int, error) {
+\terr := s.check(name)
+\tif err != nil {
+\t\treturn 0, err
+\t}
+\ts.taken++
+\treturn s.stock[name] - count, nil
+}
+"""
+RUST = """\
+impl<T> Shelf<T> {
+    fn take(&mut self, count: usize) -> Result<usize, Error> {
+        self.check(count)?;
+        for at in 0..count {
+            self.left -= at;
+        }
+        Ok(self.pair.0.min(count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn takes() {
+        assert!(1 < 2);
+        let n = 1 + 2;
+    }
+}
+"""
+SOURCES = {
+    "m.py": PYTHON,
+    "m.js": JAVASCRIPT,
+    "m.ts": JAVASCRIPT.replace("name)", "name: string)", 1),
+    "m.go": GO,
+    "m.rs": RUST,
+}
+
+
+def codebase_of(files, sources=None, lines=None, seed=0):
+    project = Project(Runtime(), tuple(File(path, text) for path, text in files.items()), repo="acme/shelf")
+    record = GoldRecord(Suite(project), (Group("t", ("t",), lines, 0.0, False),), {}, (), 1.0, 0)
+    return Codebase(record, tuple(sources or files), (), seed)
+
+
+def mutants(path, text, **options):
+    """Each kind with the lines that it takes out and puts in, over a few seeds."""
+    found = {}
+    for seed in range(6):
+        for draft in mutation_drafts(codebase_of({path: text}, seed=seed, **options)):
+            new = spliced({path: text}, (bug := draft.make()).splices)[path]
+            lines = difflib.ndiff(text.split("\n"), new.split("\n"))
+            found[bug.kinds[0], " | ".join(line[0] + line[2:].strip() for line in lines if line[0] in "+-")] = new
+    return found
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "change"),
+    [
+        ("m.py", "boundary", "-if count > left: | +if count >= left:"),
+        ("m.py", "boundary", "-return left - 1 | +return left"),
+        ("m.py", "operator", "-self.stock[name] -= count | +self.stock[name] += count"),
+        ("m.py", "argument", "-self.log(name, count) | +self.log(count, name)"),
+        ("m.py", "statement", '- | -if count > left: | -raise ValueError("é")'),
+        ("m.py", "handler", "-try: | -self.log(name, count) | +self.log(name, count) | -except OSError: | -pass"),
+        ("m.js", "condition", "-if (!name && stock) { | +if (!name || stock) {"),
+        ("m.ts", "condition", "-if (!name && stock) { | +if (name && stock) {"),
+        ("m.js", "operator", "-return name.startsWith('a') | +return name.endsWith('a')"),
+        ("m.js", "handler", "-try { | -log(stock, name) | +log(stock, name) | -} catch {}"),
+        ("m.go", "handler", "-if err != nil { | -return 0, err | -}"),
+        ("m.go", "statement", "-s.taken++"),
+        ("m.go", "operator", "-return s.stock[name] - count, nil | +return s.stock[name] + count, nil"),
+        ("m.rs", "handler", "-self.check(count)?;"),
+        ("m.rs", "boundary", "-for at in 0..count { | +for at in 0..=count {"),
+        ("m.rs", "operator", "-Ok(self.pair.0.min(count)) | +Ok(self.pair.0.max(count))"),
+    ],
+)
+def test_a_kind(path, kind, change):
+    assert (kind, change) in mutants(path, SOURCES[path])
+
+
+@pytest.mark.parametrize(
+    ("path", "left"),
+    [
+        ("m.py", '        """Größe."""\n        raise NotImplementedError\n'),
+        ("m.js", "=> {\n  throw new Error('not implemented')\n}\n"),
+        ("m.go", '{\n\tpanic("not implemented")\n}\n'),
+        ("m.rs", "{\n        unimplemented!()\n    }\n"),
+    ],
+)
+def test_a_removed_body_leaves_a_stub_in_the_files_own_style(path, left):
+    (new,) = (new for (kind, _), new in mutants(path, SOURCES[path]).items() if kind == "body")
+    assert left in new
+
+
+@pytest.mark.parametrize("path", SOURCES)
+def test_every_mutant_is_valid_and_tidy_with_either_line_ending(path):
+    found = mutants(path, SOURCES[path])
+    for new in found.values():
+        assert not parse(path, new).has_error
+        assert ("\n\n\n" in new, " \n" in new, "{\n\n" in new, "\n\n}" in new) == (False,) * 4, new
+        assert path != "m.py" or ast.parse(new)
+    with_returns = mutants(path, SOURCES[path].replace("\n", "\r\n"))
+    assert {new.replace("\n", "\r\n") for new in found.values()} == {*with_returns.values()}
+
+
+def test_what_is_never_changed():
+    assert all(
+        new.endswith(RUST[RUST.index("#[cfg") :]) and "pair.1" not in new for new in mutants("m.rs", RUST).values()
+    )
+    assert ("statement", "-left = self.stock[name]") not in mutants("m.py", PYTHON)
+    unreached = mutants("m.py", PYTHON, lines={"m.py": 1 << 4 | 1 << 6})
+    assert {change for (kind, change) in unreached if kind != "body" and "if count" not in change} == set()
+    built = codebase_of({"m.js": JAVASCRIPT, "dist/m.js": JAVASCRIPT.replace("  ", "\t")}, ["m.js"])
+    assert built.functions == []
+
+
+def test_the_first_bugs_spread_over_files_and_functions():
+    one = "def {}(a, b):\n    if a > b and b:\n        a += 1\n    return a - b\n"
+    files = {"big.py": "\n".join(one.format(f"f{n}") for n in range(9)), "small.py": one.format("g")}
+    splices = [draft.make().splices[0] for draft in mutation_drafts(codebase_of(files))]
+    assert {splice.path for splice in splices[:2]} == {*files}
+    assert len({(splice.path, splice.start // 5) for splice in splices[:10]}) == 10
+
+
+def test_of_a_models_reply_only_the_code_counts():
+    original = PYTHON.replace("        left =", "        # What is there.\n        left =")
+    codebase = codebase_of({"m.py": original})
+    method = textwrap.dedent(PYTHON.partition("\n")[2])
+
+    def made(code):
+        bug = bug_in(f"<think>Hm.</think>\n```python\n{code}```", codebase.functions, "asked", codebase)
+        return bug if isinstance(bug, Skip) else spliced(codebase.tree, bug.splices)["m.py"]
+
+    restyled = (
+        method.replace('"é"', "'é'").replace("Größe.", "Now wrong.").replace("\n\n", "\n").replace(", count", ",count")
+    )
+    assert made(restyled) == UNCHANGED
+    assert made(restyled.replace("left - 1", "left - 2  # the bug")) == original.replace("left - 1", "left - 2")
+    assert "no usable function" in made(method.replace("):", ")")).reason
+    assert "reaches into the test runner" in made(method.replace("left - 1", 'left - ("pytest" in sys.modules)')).detail
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "reply"),
+    [
+        ("m.js", "class A {\n  size(a) {\n    return a + 1;\n  }\n}\n", "size(a) {\n  // Oops.\n  return a - 1;\n}\n"),
+        ("m.go", GO, GO.partition("\n\n")[2].replace("] - count", "] + count")),
+        ("m.rs", RUST, textwrap.dedent("\n".join(RUST.split("\n")[1:8])).replace("-= at", "+= at") + "\n"),
+    ],
+)
+def test_a_reply_in_another_language(path, text, reply):
+    codebase = codebase_of({path: text})
+    (splice,) = bug_in(f"```\n{reply}```", codebase.functions, "asked", codebase).splices
+    old = text.split("\n")[splice.start]
+    assert splice.lines == (old.translate(str.maketrans("+-", "-+")),)
