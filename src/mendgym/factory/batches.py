@@ -14,7 +14,6 @@ from mendgym.factory.tasks import task_of
 from mendgym.factory.trials import Case, try_all
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Task
-from mendgym.toolchains import toolchain_for
 
 # Batches start small, so that a run with a low limit ends soon. They grow only where a larger one saves time.
 _FIRST_SIZE, _SWAPPED_SIZE = 16, 128
@@ -27,7 +26,7 @@ class Fate(NamedTuple):
 
 def in_batches(drafts: Iterable[Draft], codebase: Codebase, *, grows: bool) -> Iterator[list[Draft]]:
     runtime, stream = codebase.project.runtime, iter(drafts)
-    largest = _SWAPPED_SIZE if grows and toolchain_for(runtime).swap_program(runtime) else _FIRST_SIZE
+    largest = _SWAPPED_SIZE if grows and codebase.toolchain.swap_program(runtime) else _FIRST_SIZE
     for number in count():
         if not (batch := list(islice(stream, min(largest, _FIRST_SIZE << min(number, 8))))):
             return

@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, Self
 
 from mendgym.errors import DataError
 from mendgym.factory.bugs import Splice
 from mendgym.factory.functions import Function, functions_in
-from mendgym.filekinds import Kind, is_code, is_source
+from mendgym.filekinds import Kind, is_source
 from mendgym.formats.digests import function_draw, injected_task_id
 from mendgym.grade.model import Grading
 from mendgym.kinds.repository.record import GoldRecord, Group, Recording, SuiteError
@@ -23,12 +24,15 @@ from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.checkouts import toolchain_of
 from mendgym.toolchains.choices import with_build
-from mendgym.toolchains.model import BuildError, Project, Suite
+from mendgym.toolchains.model import BuildError, Project, Suite, Toolchain
 from mendgym.trees.git import git
 from mendgym.trees.imports import is_in_package, kind_in
 
 UNFIT = (SuiteError, BuildError)
 """What `Codebase.measure` raises at a repository whose tests do not run."""
+
+TEST_BAND, VALIDATION_BAND = (0.0, 0.2), (0.2, 0.4)
+"""The functions that self-play holds out."""
 
 _FEW_TESTS, _FEW_GROUPS, _MOST_SENTINELS = 100, 30, 200
 _LISTED_OF_A_GROUP = 40
@@ -63,6 +67,10 @@ class Codebase:
             raise DataError(f"{project.clone} has no commit {project.commit}.") from error
         project = _with_runtime(replace(project, commit=commit.strip()), grader)
         runtime, tree = project.runtime, project.tree
+        if not toolchain_for(runtime).picks_tests:
+            raise DataError(
+                "Bugs are tried on chosen tests, which a JUnit command cannot run. Name a --runner instead."
+            )
         toolchain = toolchain_for(runtime) if runtime.runner else toolchain_of(tree, command)
         own = [path for path in tree if toolchain.owns(path) and language_of(path).shapes]
         sources = [path for path in own if is_in_package(path) and not is_generated(path, Text.of(tree[path]).lines)]
@@ -75,15 +83,20 @@ class Codebase:
         if not (targets := targets or (modules and toolchain.targets(project.runtime, modules))):
             raise SuiteError(f"No tests were found in {project.repo}. Name them with --tests.")
         record = grader.execute(Recording(Suite(project, tuple(targets)), tuple(sources), repeats))
-        return cls(record, tuple(sources), (*tests, *inline))._with_sound_sentinels(grader)
+        if not (codebase := cls(record, tuple(sources), (*tests, *inline))).functions:
+            raise SuiteError(
+                f"The tests of {project.repo} pass, but reach none of its functions. They must call its code in their "
+                "own process, and not through a command or an installed copy. --tests chooses others."
+            )
+        return codebase._with_sound_sentinels(grader)
 
     def _with_sound_sentinels(self, grader: Grading) -> Self:
         """Without the sentinels that only pass after tests which no task would run. Others take their place."""
         suite, runtime = self.record.suite, self.project.runtime
-        if toolchain_for(runtime).measures_alone:
+        if self.toolchain.measures_alone:
             return self
         tests = tuple(test for group in self.sentinels for test in group.tests)
-        run = grader.run_suite(replace(suite, targets=toolchain_for(runtime).targets(runtime, (), tests), only=tests))
+        run = grader.run_suite(replace(suite, targets=self.toolchain.targets(runtime, (), tests), only=tests))
         if not (failing := {test for test in tests if run.result_of(test).status != "passed"}):
             return self
         groups = tuple(group for group in self.record.groups if failing.isdisjoint(group.tests))
@@ -100,6 +113,10 @@ class Codebase:
     @property
     def project(self) -> Project:
         return self.record.suite.project
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return toolchain_for(self.project.runtime)
 
     @cached_property
     def tree(self) -> Mapping[str, str]:
@@ -120,12 +137,8 @@ class Codebase:
 
     @cached_property
     def functions(self) -> list[Function]:
-        """Those that may be broken: a test reaches them, and no built or vendored copy in the tree gives them away."""
-        tree = self.project.tree
-        copies = (path for path in tree if is_code(path) and is_source(path) and path not in self.sources)
-        copied = "".join("".join(tree[path].split()) for path in copies if language_of(path).shapes)
-        reached = (function for function in self._reached_functions if self.may_break(function.label))
-        return [function for function in reached if "".join(text_of(function.node).split()) not in copied]
+        """Those that may be broken: a test reaches them, and `may_break` allows it."""
+        return [function for function in self._reached_functions if self.may_break(function)]
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -174,8 +187,10 @@ class Codebase:
         """The id of a task, from plain values that tell its bug from all others."""
         return injected_task_id(self.project.repo, self.project.commit, bug)
 
-    def may_break(self, label: str) -> bool:
-        return self.band[0] <= function_draw(self.project.repo, label) < self.band[1]
+    def may_break(self, function: Function) -> bool:
+        """Unless it is held out, or a built or vendored copy in the tree would give its code away."""
+        is_in_band = self.band[0] <= function_draw(self.project.repo, function.label) < self.band[1]
+        return is_in_band and "".join(text_of(function.node).split()) not in self._copied_code
 
     def functions_in(self, path: str) -> list[Function]:
         return [function for function in functions_in(path, self.tree[path]) if not function.is_test]
@@ -196,6 +211,9 @@ class Codebase:
             if group.lines is None or any(group.lines.get(path, 0) & bits for path, bits in changed.items())
         ]
 
+    def runs_on_import(self, splices: Iterable[Splice]) -> bool:
+        return any(self.lines_of(splice) & self.record.on_import.get(splice.path, 0) for splice in splices)
+
     def lines_of(self, splice: Splice) -> int:
         """The lines by which a test reaches a splice.
 
@@ -204,7 +222,14 @@ class Codebase:
         functions = self.functions_at(splice)
         if functions and splice.bits & self.reached[splice.path]:
             return splice.bits
-        return sum(function.bits for function in functions) if functions else _EVERY_LINE
+        return reduce(or_, (function.bits for function in functions)) if functions else _EVERY_LINE
+
+    @cached_property
+    def _copied_code(self) -> str:
+        """That of the files which are neither the project's own source nor its tests, without any white space."""
+        tree = self.project.tree
+        copies = (path for path in tree if language_of(path).shapes and is_source(path) and path not in self.sources)
+        return "".join("".join(tree[path].split()) for path in copies)
 
     @cached_property
     def _reached_functions(self) -> list[Function]:
@@ -226,7 +251,7 @@ class Codebase:
         """Those of all files, in one number."""
         found = 0
         for path, bits in self.reached.items():
-            found = found << bits.bit_length() | (group.lines or {}).get(path, 0) if bits > 0 else found
+            found = (found << bits.bit_length()) | (group.lines or {}).get(path, 0)
         return found
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
+from mendgym.encoding import decode
 from mendgym.factory.bugs import line_bits
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
@@ -65,17 +66,18 @@ def parse(path: str, text: str) -> Node:
 def functions_in(path: str, text: str) -> list[Function]:
     shapes, marker = shapes_of(path), language_of(path).inline_tests
 
-    def found_in(holder: Node, owner: str, *, in_tests: bool) -> Iterator[Function]:
-        for node in holder.named_children:
-            leading = (text_of(part) for part in (*leading_nodes(node), node)) if marker else ()
-            is_test = in_tests or any(marker and marker.match(text) for text in leading)
-            body = node.child_by_field_name("body")
-            if node.type in shapes.functions and body and (name := _name_of(node)):
-                yield Function(path, owner or _receiver_of(node), name, node, body, is_test)
-            elif node.named_child_count:
-                yield from found_in(node, _owner_name(node) if node.type in shapes.owners else owner, in_tests=is_test)
-
-    return list(found_in(parse(path, text), "", in_tests=False))
+    found, waiting = [], [(parse(path, text), "", False)]
+    while waiting:
+        node, owner, is_test = waiting.pop()
+        if marker and not is_test and node.parent:
+            is_test = any(marker.match(decode((part.text or b"")[:80])) for part in (*leading_nodes(node), node))
+        body = node.child_by_field_name("body")
+        if node.type in shapes.functions and body and (name := _name_of(node)):
+            found.append(Function(path, owner or _receiver_of(node), name, node, body, is_test))
+        else:
+            owner = _owner_name(node) if node.type in shapes.owners else owner
+            waiting += [(child, owner, is_test) for child in reversed(node.named_children) if child.named_child_count]
+    return found
 
 
 def leading_nodes(node: Node) -> list[Node]:

@@ -11,6 +11,7 @@ from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Failure, definition_of
 from mendgym.factory.functions import is_docstring, leading_nodes, parts_of, shapes_of
 from mendgym.languages import language_of
+from mendgym.languages.assertions import text_of
 from mendgym.languages.go import GO
 from mendgym.patch.text import Text
 
@@ -18,7 +19,7 @@ _GO_IMPORT = re.compile(r"""(?:import |\t)(\w+ )?"(?:[^"]*/)?(?!v\d+")([\w-]+)(?
 
 
 def holes_for(failures: Iterable[Failure], codebase: Codebase) -> list[Splice] | None:
-    """The lines to take out. None if one of the tests has no definition of its own."""
+    """The lines to take out. None if a test has no definition of its own, or others inherit its class."""
     by_path: dict[str, set[Node]] = defaultdict(set)
     for failure in failures:
         if not (definition := definition_of(failure, codebase)):
@@ -27,10 +28,13 @@ def holes_for(failures: Iterable[Failure], codebase: Codebase) -> list[Splice] |
     holes: list[Splice] = []
     for path, nodes in by_path.items():
         lines = Text.of(codebase.tree[path]).lines
-        of_file = [*_merged(sorted(_lines_of(node, path, lines) for node in _with_emptied_holders(nodes, path)))]
-        holes += of_file
-        if language_of(path) is GO:
-            holes += _unused_imports(path, lines, spliced(codebase.tree, of_file)[path])
+        gone = _with_emptied_holders(nodes, path)
+        of_file = [*_merged(sorted(_lines_of(node, path, lines) for node in gone))]
+        left = spliced(codebase.tree, of_file)[path]
+        classes = (text_of(node.child_by_field_name("name")) for node in gone if node.type in shapes_of(path).owners)
+        if any(re.search(rf"\b{re.escape(name)}\b", left) for name in classes):
+            return None
+        holes += [*of_file, *(_unused_imports(path, lines, left) if language_of(path) is GO else ())]
     return sorted(holes)
 
 

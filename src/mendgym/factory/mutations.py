@@ -22,8 +22,6 @@ from mendgym.patch.text import Text, depth_of
 
 Item = TypeVar("Item")
 
-KINDS = ("condition", "boundary", "operator", "argument", "statement", "handler", "body")
-
 _PAIRS = {
     "condition": (("==", "!="), ("===", "!=="), ("is", "is not"), ("in", "not in"), ("and", "or"), ("&&", "||")),
     "boundary": (("<", "<="), (">", ">="), ("..", "..=")),
@@ -279,6 +277,7 @@ class _Mutator:
         old = self._lines[start:end]
         data, offset = encode("\n".join(old)), self._offsets[first]
         new = decode(data[: start_byte - offset] + encode(text) + data[end_byte - offset :]).split("\n")
+        new[-1] += "\r" if old[-1].endswith("\r") and not new[-1].endswith("\r") else ""  # a comment takes it in
         if new == old or _width(new) > max(_WIDTH, _width(old)):
             return None
         return Splice(self._function.path, start, end, tuple(new))

@@ -11,15 +11,14 @@ from mendgym.factory.bugs import Bug, Draft, Splice, spliced, splices_between
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import Function, functions_in, is_docstring, nodes_in, parse, shapes_of, statements_in
 from mendgym.languages import syntax_of
+from mendgym.languages.assertions import text_of
 from mendgym.patch.change import FileChange
-from mendgym.patch.charset import readable
 from mendgym.patch.extract import after_reasoning
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.model import PatchError
-from mendgym.patch.text import Text, depth_of
+from mendgym.patch.text import Text, as_unicode, depth_of
 from mendgym.policy.model import Policy, PromptError, Sampling, user_prompt
 from mendgym.similarity.lexer import lex
-from mendgym.toolchains import toolchain_for
 
 MALFORMED = "the reply has no usable function"
 UNCHANGED = Skip("the code is the same")
@@ -75,7 +74,7 @@ def bug_prompt(functions: Sequence[Function], mistake: str, codebase: Codebase) 
 
 
 def listing(function: Function, text: str) -> str:
-    code = textwrap.dedent(readable("\n".join(Text.of(text).lines[function.start : function.end])).replace("\r", ""))
+    code = textwrap.dedent(as_unicode("\n".join(Text.of(text).lines[function.start : function.end])).replace("\r", ""))
     fence = "````" if "```" in code else "```"
     return f"{fence}{shapes_of(function.path).fence}\n{code}\n{fence}"
 
@@ -88,7 +87,7 @@ def body_prompt(function: Function, codebase: Codebase) -> str:
     gap = lines[start][: depth_of(lines[start])] + "..."
     shown = [*lines[max(0, function.start - _CONTEXT_LINES) : start], gap, *lines[end : end + _CONTEXT_LINES // 3]]
     names = {"name": function.name, "path": function.path, "repo": codebase.project.repo, "fence": shapes.fence}
-    return _ASK_FOR_BODY.format(code=readable("\n".join(shown)).replace("\r", ""), **names)
+    return _ASK_FOR_BODY.format(code=as_unicode("\n".join(shown)).replace("\r", ""), **names)
 
 
 def bug_in(reply: str, functions: Sequence[Function], kind: str, codebase: Codebase) -> Bug | Skip:
@@ -97,18 +96,21 @@ def bug_in(reply: str, functions: Sequence[Function], kind: str, codebase: Codeb
     Only changes to the code count. A comment could name the bug, and other spacing could show its place.
     """
     try:
-        blocks = [code for _, code in _BLOCK.findall(after_reasoning(reply))]
+        blocks = [code for _, code in _BLOCK.findall(after_reasoning(as_unicode(reply)))]
     except PatchError as error:
         return Skip(MALFORMED, str(error))
     versions = {function: lines for function in functions if (lines := _new_version(function, blocks, codebase))}
     if not versions:
-        return Skip(MALFORMED, "No fenced code block holds one of the functions, whole and without a syntax error.")
+        return Skip(
+            MALFORMED,
+            "No fenced code block holds one of the functions, whole, with its parameters and without a syntax error.",
+        )
     splices = sorted(splice for one, lines in versions.items() for splice in _changes(one, lines, codebase))
     for path, text in spliced(codebase.tree, splices).items():
         change = FileChange(path, path, Text.of(codebase.tree[path]), Text.split(text))
         if parse(path, text).has_error and not parse(path, codebase.tree[path]).has_error:
             return Skip(MALFORMED, f"The new code does not fit into {path}.")
-        if trick := next(toolchain_for(codebase.project.runtime).tricks(change, {}), None):
+        if trick := next(codebase.toolchain.tricks(change, {}), None):
             return Skip(MALFORMED, f"That is no bug: {trick}.")
     return Bug("model", (kind,), tuple(splices)) if splices else UNCHANGED
 
@@ -132,16 +134,26 @@ def _new_version(function: Function, blocks: Sequence[str], codebase: Codebase) 
         code = textwrap.dedent(block.replace("\r", ""))
         for text in (code, f"class Holder {{\n{code}}}\n"):  # JavaScript's methods cannot stand alone
             namesakes = (found for found in functions_in(path, text) if found.name == function.name)
-            if new := next((found for found in namesakes if not found.node.has_error), None):
+            if new := next((found for found in namesakes if _can_replace(found, function)), None):
                 lines = _indented(_bare_lines(new, text), old[function.start])
                 return _with_docstring(lines, new, function, old)
     return []
 
 
+def _can_replace(new: Function, old: Function) -> bool:
+    """A new parameter could tell of the bug, just as a comment could."""
+    ours, theirs = (
+        re.findall(r"\w+", as_unicode(text_of(one.node.child_by_field_name("parameters")))) for one in (old, new)
+    )
+    return not new.node.has_error and set(theirs) <= set(ours)
+
+
 def _bare_lines(function: Function, text: str) -> list[str | None]:
-    """Its lines without their comments. A line that held nothing else is None."""
+    """Its lines without their comments, or strings that stand alone. A line that held nothing else is None."""
     lines: list[str | None] = [*Text.split(text).lines]
-    for comment in reversed([node for node in nodes_in(function.node) if "comment" in node.type]):
+    docstring = statements_in(function.body, shapes_of(function.path))[:1]
+    remarks = (n for n in nodes_in(function.node) if "comment" in n.type or (is_docstring(n) and n not in docstring))
+    for comment in reversed([*remarks]):
         (first, column), (last, end_column) = comment.start_point, comment.end_point
         before, after = (lines[first] or "").encode()[:column], (lines[last] or "").encode()[end_column:]
         lines[first : last + 1] = [(before + after).decode().rstrip() or None, *[None] * (last - first)]
@@ -151,8 +163,9 @@ def _bare_lines(function: Function, text: str) -> list[str | None]:
 def _indented(lines: list[str | None], first_old_line: str) -> list[str | None]:
     depth, ending = depth_of(lines[0] or ""), "\r" if first_old_line.endswith("\r") else ""
     indentation = first_old_line[: depth_of(first_old_line)]
-    moved = (line and indentation + line[min(depth, depth_of(line)) :].rstrip() for line in lines)
-    return [None if line is None else line + ending for line in moved]
+    if depth != len(indentation):  # otherwise even a string with text at the margin stays as it is
+        lines = [line and indentation + line[min(depth, depth_of(line)) :] for line in lines]
+    return [None if line is None else line + ending for line in lines]
 
 
 def _with_docstring(lines: list[str | None], new: Function, function: Function, old: list[str]) -> list[str]:
@@ -183,7 +196,7 @@ def _code_of(lines: Sequence[str], path: str) -> dict[int, tuple[str, ...]]:
     """By row, the tokens of each line that has any."""
     syntax, closer, code = syntax_of(path), "", {}
     for row, line in enumerate(lines):
-        tokens, closer, _ = lex(syntax, line, closer)
+        tokens, closer, _ = lex(syntax, as_unicode(line), closer)
         if tokens:
             code[row] = (str(depth_of(line)), *tokens) if syntax.blocks == "indent" else tokens
     return code

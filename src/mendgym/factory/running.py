@@ -11,7 +11,6 @@ from mendgym.factory.functions import Function, leading_nodes
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
-from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import run_suite
@@ -46,7 +45,7 @@ class TrialRunner:
 
     def run_all(self, trials: Sequence[Trial]) -> list[TrialRun]:
         runs = self._run_quickest(trials)
-        if toolchain_for(self._suite.project.runtime).measures_alone:  # so such tests are not in the record
+        if self._codebase.toolchain.measures_alone:  # so such tests are not in the record
             return runs
         known = self._codebase.passes_alone
         failed = {test for found in runs for test in _not_passed(found.run)}
@@ -69,10 +68,10 @@ class TrialRunner:
         """With the changed files really written, by the runner that grades."""
         project, texts = self._suite.project, spliced(self._codebase.tree, trial.splices)
         files = [File(path, text, os.access(project.commit_folder / path, os.X_OK)) for path, text in texts.items()]
-        then = trial.then if toolchain_for(project.runtime).repeats_in_one_run else None
+        then = trial.then if self._codebase.toolchain.repeats_in_one_run else None
         suite = replace(
             self._suite,
-            targets=toolchain_for(project.runtime).targets(project.runtime, (), (*trial.tests, *(then or ()))),
+            targets=self._codebase.toolchain.targets(project.runtime, (), (*trial.tests, *(then or ()))),
             only=trial.tests,
             then=then,
             trusted=tuple(file.path for file in files),
@@ -89,14 +88,12 @@ class TrialRunner:
     def _swap(self, trial: Trial) -> Swap | None:
         """None if a change lies outside a function's body, or in code that has run by the time the tests are loaded."""
         codebase, runtime = self._codebase, self._suite.project.runtime
-        if not toolchain_for(runtime).swap_program(runtime):
+        if not codebase.toolchain.swap_program(runtime) or codebase.runs_on_import(trial.splices):
             return None
         changed: dict[Function, list[Splice]] = {}
         for splice in trial.splices:
             holders = codebase.functions_at(splice)
             if len(holders) != 1 or not holders[0].body.start_point.row <= splice.start <= splice.end <= holders[0].end:
-                return None
-            if codebase.lines_of(splice) & codebase.record.on_import.get(splice.path, 0):
                 return None
             changed.setdefault(holders[0], []).append(splice)
         functions = tuple(self._new_function(function, splices) for function, splices in changed.items())

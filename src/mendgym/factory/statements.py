@@ -38,9 +38,16 @@ def statement_of(symptoms: Sequence[Symptom], *, has_more: bool, shows_tests: bo
     return "\n\n".join(parts) + "\n"
 
 
-def _vagueness(symptom: Symptom) -> tuple[bool, bool, bool, int]:
+def _vagueness(symptom: Symptom) -> tuple[bool, bool, bool, bool, int]:
     size = len(symptom.code) + len(symptom.error)
-    return not symptom.is_steady, not symptom.ends_at_the_fault, not symptom.called, size // _SHORT_CHARS
+    has_opaque_input = bool(re.search(r"(?m)^\w+ = .*<\w.*>", symptom.code))
+    return (
+        not symptom.is_steady,
+        has_opaque_input,
+        not symptom.ends_at_the_fault,
+        not symptom.called,
+        size // _SHORT_CHARS,
+    )
 
 
 def _title(symptom: Symptom, *, is_opening: bool = True) -> str:

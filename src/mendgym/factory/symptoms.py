@@ -57,6 +57,7 @@ class Symptom:
 def symptom_of(failure: Failure, definition: Definition | None, codebase: Codebase) -> Symptom | None:
     """None if there is no code to show, or no error."""
     path = definition.path if definition else ""
+    failure = failure._replace(message=_ADDRESS.sub("", failure.message), again=_ADDRESS.sub("", failure.again))
     found = reproduction_of(failure, definition, codebase) if definition else None
     if not definition:
         path, found = next(_lines_naming(name_of(failure.id), codebase), ("", None))
@@ -96,7 +97,7 @@ def _error_in(message: str, codebase: Codebase) -> str:
         " [recovered, repanicked]", ""
     )
     message = "".join(_GO_PREFIX.split(message)[:2])  # a Go test goes on after a failure, but its reproduction does not
-    lines = clean(_ADDRESS.sub("", message)).split("\n")
+    lines = clean(message).split("\n")
     kept = (line.rstrip() for line in lines if not (_NOISE.fullmatch(line) or _names_a_file(line, codebase)))
     return "\n".join(kept)
 

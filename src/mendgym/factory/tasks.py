@@ -15,7 +15,6 @@ from mendgym.factory.trials import Case
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.task import Task
-from mendgym.toolchains import toolchain_for
 from mendgym.trees.git import commit_time
 
 NO_REPORT = Skip("no symptom can be reported without the fix")
@@ -36,7 +35,7 @@ def task_of(case: Case, codebase: Codebase) -> Task | Skip:
         return NO_REPORT
     has_more = len(case.failures) > len(symptoms)
     listed = (*case.fail_to_pass, *case.pass_to_pass)
-    targets = toolchain_for(project.runtime).targets(project.runtime, (), listed)
+    targets = codebase.toolchain.targets(project.runtime, (), listed)
     return Task(
         id=case.id,
         statement=statement_of(symptoms, has_more=has_more, shows_tests=not codebase.hides_tests),

@@ -1,7 +1,7 @@
 """Find by running tests which bugs make sound tasks.
 
 A bug is first tried on a few of the tests that reach it. If some fail, those are run again, along with the sentinels
-that reach it. Tests that do not reach it cannot notice it, so they are never run.
+that may notice it. The other tests are never run.
 """
 
 import random
@@ -81,7 +81,7 @@ def _probe(case: Case, codebase: Codebase) -> Trial:
     """For joined bugs, it has tests that each part fails. If failing tests are to be hidden, all must be found."""
     enough = 0
     if codebase.hides_tests or any(group.lines is None for group in case.reaching):
-        tests = [test for group in case.reaching for test in group.tests]
+        tests = [test for group in _at_risk(codebase.record.groups, case, codebase) for test in group.tests]
     elif case.parts:
         tests = [failure.id for part in case.parts for failure in _spread(part.failures, _ENOUGH // 2)]
     else:
@@ -92,9 +92,9 @@ def _probe(case: Case, codebase: Codebase) -> Trial:
 def _likeliest(case: Case) -> list[Group]:
     """From the files in which most tests reach the bug: the most narrowly aimed ones, and as many others at random."""
     groups = [group for group in case.reaching if not group.is_heavy] or case.reaching[:_MOST_HEAVY]
-    weights = Counter(_unit_of(group) for group in groups for _ in group.tests)
+    weights = Counter(_unit_of(group.tests[0]) for group in groups for _ in group.tests)
     units = {unit for unit, _ in weights.most_common(_PROBED_UNITS)}
-    groups = sorted((group for group in groups if _unit_of(group) in units), key=_breadth)
+    groups = sorted((group for group in groups if _unit_of(group.tests[0]) in units), key=_breadth)
     narrow, others = groups[: _PROBED_GROUPS // 2], groups[_PROBED_GROUPS // 2 :]
     return narrow + random.Random(ascii(case.bug)).sample(others, min(len(others), _PROBED_GROUPS // 2))
 
@@ -117,11 +117,23 @@ def _after_probe(case: Case, probe: Trial, run: SuiteRun, codebase: Codebase) ->
     return None
 
 
+def _at_risk(groups: Iterable[Group], case: Case, codebase: Codebase) -> list[Group]:
+    """Those that may notice the bug.
+
+    A test may also depend on a line without reaching it: if that runs on import, or fills a cache in an earlier test.
+    """
+    if codebase.runs_on_import(case.bug.splices):
+        return list(groups)
+    reaching, shares_a_process = {group.tests for group in case.reaching}, not codebase.toolchain.measures_alone
+    units = {_unit_of(failure.id) for failure in case.failures} if shares_a_process else set()
+    return [group for group in groups if group.tests in reaching or _unit_of(group.tests[0]) in units]
+
+
 def _sentinels_for(case: Case, codebase: Codebase, probed: Iterable[str]) -> tuple[str, ...]:
-    """Those that reach the bug, and that the probe leaves out."""
+    """Those at risk that the probe leaves out."""
     known = set(probed)
-    reaching = {group.tests for group in case.reaching if not known.issuperset(group.tests)}
-    return tuple(test for group in codebase.sentinels if group.tests in reaching for test in group.tests)
+    left_out = (group for group in _at_risk(codebase.sentinels, case, codebase) if not known.issuperset(group.tests))
+    return tuple(test for group in left_out for test in group.tests)
 
 
 def _repeat(case: Case, codebase: Codebase) -> Trial:
@@ -137,9 +149,8 @@ def _after_repeat(case: Case, repeat: Trial, run: SuiteRun, codebase: Codebase) 
         return FLAKY
     if any(failure.id not in run.results for failure in case.failures):
         return FLAKY
-    reaching = {group.tests for group in case.reaching}
     passed = {test for test, result in results.items() if result.status == "passed"} | case.dependent
-    hurt = [group for group in codebase.sentinels if group.tests in reaching and not passed.issuperset(group.tests)]
+    hurt = [group for group in _at_risk(codebase.sentinels, case, codebase) if not passed.issuperset(group.tests)]
     broken = [test for group in hurt for test in group.tests if test not in passed]
     if len(broken) > _MOST * max(2, sum(len(group.tests) for group in codebase.sentinels)):
         return TOO_BROAD
@@ -175,9 +186,9 @@ def _fault_of(run: SuiteRun, trial: Trial) -> Skip | None:
     return CRASHES if run.fault or run.tampering else None
 
 
-def _unit_of(group: Group) -> str:
-    """The file or package of its tests, which takes longer to load or compile than they take to run."""
-    return group.tests[0].partition("::")[0] if "::" in group.tests[0] else group.tests[0].rsplit(".", 2)[0]
+def _unit_of(test: str) -> str:
+    """Its file or package, which takes longer to load or compile than most tests take to run."""
+    return test.partition("::")[0] if "::" in test else test.rsplit(".", 2)[0]
 
 
 def _breadth(group: Group) -> int:

@@ -31,7 +31,7 @@ def undo_drafts(codebase: Codebase) -> Iterator[Draft]:
             edits = (entry for entry in commit.entries if entry.old_mode[:3] == entry.new_mode[:3] == "100")
             paths = {entry: path for entry in edits if is_source(entry.path) and (path := today(entry.path))}
             if len(commit.parents) == 1 and paths:  # a merge repeats the commits of its branch
-                yield Draft.of(codebase.id_for(commit.id), _undone(commit.id, paths, objects, codebase.tree))
+                yield Draft.of(codebase.id_for(commit.id), _undone(commit.id, paths, objects, codebase))
 
 
 def _by_old_path(sources: tuple[str, ...]) -> Callable[[str], str]:
@@ -41,7 +41,7 @@ def _by_old_path(sources: tuple[str, ...]) -> Callable[[str], str]:
     return lambda path: path if path in sources else by_name.get(posixpath.basename(path), "")
 
 
-def _undone(commit: str, paths: Mapping[Entry, str], objects: Objects, tree: Mapping[str, str]) -> Bug | Skip:
+def _undone(commit: str, paths: Mapping[Entry, str], objects: Objects, codebase: Codebase) -> Bug | Skip:
     """Skipped unless all that the commit wrote is still there as it was. Tests inside the files stay as they are."""
     if len(set(paths.values())) < len(paths) or len(paths) > _MOST_FILES:
         return _TOO_LARGE
@@ -51,7 +51,7 @@ def _undone(commit: str, paths: Mapping[Entry, str], objects: Objects, tree: Map
         if marker := language_of(path).inline_tests:
             before = with_tests_of(before, after, path, marker)
         old, new = Text.split(before).lines, Text.split(after).lines
-        since = changed_blocks(new, Text.of(tree[path]).lines)
+        since = changed_blocks(new, Text.of(codebase.tree[path]).lines)
         for start, end, old_start, old_end in changed_blocks(new, old):
             if any(_meet(start, end, later.old_start, later.old_end) for later in since):
                 return _REWRITTEN
@@ -59,6 +59,8 @@ def _undone(commit: str, paths: Mapping[Entry, str], objects: Objects, tree: Map
             splices.append(Splice(path, start + shift, end + shift, tuple(old[old_start:old_end])))
     if sum(splice.end - splice.start + len(splice.lines) for splice in splices) > _MOST_LINES:
         return _TOO_LARGE
+    if not all(codebase.may_break(function) for splice in splices for function in codebase.functions_at(splice)):
+        return Skip("its code is copied elsewhere or held out")
     return Bug("undo", ("commit",), tuple(sorted(splices)), commit)
 
 

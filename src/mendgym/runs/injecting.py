@@ -46,7 +46,10 @@ class Injection:
 def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Injection) -> Iterator[Task | Skip]:
     """Yield what becomes of each bug that the ledger does not have yet, once that is on disk."""
     project, writer = codebase.project, settings.writer
-    made_from = injection_digest(project.commit, codebase.seed, settings.sources, hides_tests=codebase.hides_tests)
+    tests = project.runtime.runner, *project.runtime.command, *codebase.record.suite.targets
+    made_from = injection_digest(
+        project.commit, codebase.seed, settings.sources, tests, hides_tests=codebase.hides_tests
+    )
     so_far = ledger.begin(project.repo, made_from)
     if settings.limit and so_far.tasks >= settings.limit:
         return

@@ -55,33 +55,39 @@ class Ledger:
             self.settled.add(task.id)
             self.yields[task.repo].add(task)
             self.yields[task.repo].made_from = str(row.get(MADE_FROM))
-        if if_exists != "resume":
-            skips_path(path).unlink(missing_ok=True)
-        self._skips = stack.enter_context(closing(Output(skips_path(path), "resume")))
+        self._has_stale_skips = if_exists != "resume"
+        self._skips = stack.enter_context(
+            closing(Output(skips_path(path), "resume" if if_exists == "resume" else "overwrite"))
+        )
         for row in self._skips.finished_rows(SKIP):
             self.settled.add(row["instance_id"])
             self.yields[str(row.get("repo"))].dropped[row["reason"]] += 1
+            self.yields[str(row.get("repo"))].made_from = str(row.get(MADE_FROM))
 
     def begin(self, repo: str, made_from: str) -> Yield:
         """Raises `DataError` if the repository's earlier rows were made in another way."""
         so_far = self.yields[repo]
         if so_far.made_from not in ("", made_from):
-            other = "another commit, seed, --source or --hide-tests"
+            other = "another commit, seed, choice of tests, --source or --hide-tests"
             raise DataError(f"{self._tasks.path} has tasks of {repo} from {other}. Use another output.")
         so_far.made_from = made_from
         return so_far
 
     def write(self, repo: str, fate: Fate) -> Task | Skip:
+        if self._has_stale_skips:  # they last as long as the tasks that they belong to
+            self._skips.path.unlink(missing_ok=True)
+            self._has_stale_skips = False
         so_far, result = self.yields[repo], fate.result
+        made_from = {MADE_FROM: so_far.made_from}
         if isinstance(result, Task) and so_far.has_twin_of(result):
             result = _REPEATED
         if isinstance(result, Task):
-            self._tasks.write(task_to_row(result) | {MADE_FROM: so_far.made_from})
+            self._tasks.write(task_to_row(result) | made_from)
             so_far.add(result)
         else:
             so_far.dropped[result.reason] += 1
             if result.is_final:
-                self._skips.write(SKIP.stamp({"instance_id": fate.id, "repo": repo, **result._asdict()}))
+                self._skips.write(SKIP.stamp({"instance_id": fate.id, "repo": repo, **result._asdict()} | made_from))
         self.settled.add(fate.id)
         return result
 

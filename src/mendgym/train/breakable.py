@@ -13,7 +13,7 @@ from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
-from mendgym.factory.codebase import Codebase
+from mendgym.factory.codebase import TEST_BAND, VALIDATION_BAND, Codebase
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.formats.digests import slug
 from mendgym.grade.model import Grading
@@ -26,7 +26,6 @@ from mendgym.task import Task
 from mendgym.train.config import Config, DriftSettings
 
 _TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
-_TEST_BAND, _VALIDATION_BAND = (0.0, 0.2), (0.2, 0.4)  # of a repository's functions
 _MOST_UNDONE = 100
 
 
@@ -105,11 +104,10 @@ def _repository(
             settings = Injection(sources=[source], limit=limit, workers=workers)
             for _ in inject(codebase, grader, Ledger(path, "resume", stack), settings):
                 pass
-        tasks = islice(load_tasks(path, clones=clone), limit)
-        yield from (task for task in tasks if all(map(codebase.may_break, task.extra["bug_functions"])))
+        yield from islice(load_tasks(path, clones=clone), limit)
 
     whole, split = RepositoryInjector.of(clone, grader).codebase, config.evaluation.split
-    aside = _VALIDATION_BAND if split == "validation" else _TEST_BAND
+    aside = VALIDATION_BAND if split == "validation" else TEST_BAND
     trained, unseen = replace(whole, band=(aside[1], 1.0)), replace(whole, band=aside)
     seeded, to_hold_out = (
         math.ceil(n / len(drift.repos)) for n in (drift.seeded_tasks, config.evaluation.seeded_tasks)
@@ -121,6 +119,8 @@ def _repository(
         unseen=RepositoryInjector(unseen, grader),
         contents={whole.project.repo: whole.project.commit},
         seeded=made(f"without-{split}", trained, "mutation", seeded),
-        real=made("undone", trained, "undo", _MOST_UNDONE if drift.real_share and not drift.real_tasks else 0),
+        real=made(
+            f"undone-without-{split}", trained, "undo", _MOST_UNDONE if drift.real_share and not drift.real_tasks else 0
+        ),
         held_out={"seeded": made(split, unseen, "mutation", to_hold_out)} if to_hold_out else {},
     )

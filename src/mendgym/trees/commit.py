@@ -30,8 +30,8 @@ class CommitTree(FileTree):
         return _blob(self.clone, self._entry(path).rpartition(" ")[2])
 
     def __iter__(self) -> Iterator[str]:
-        yield from self.overlay
-        yield from self.blob_ids()
+        """In order of their paths, so that nothing made from a listing shows which files the overlay has."""
+        return iter(sorted([*self.overlay, *self.blob_ids()]))
 
     def blob_ids(self) -> dict[str, str]:
         """Each file that comes from the commit, for reading many at once."""

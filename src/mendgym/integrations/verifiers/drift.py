@@ -1,8 +1,8 @@
 """Two roles: one breaks a training script or a repository, and the other tries several times to repair it."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
 from typing import Any, Literal
@@ -17,12 +17,16 @@ from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
 from mendgym.episodes.selfplay import SelfPlay
 from mendgym.errors import DataError, MendgymError
+from mendgym.factory.codebase import TEST_BAND
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.grade.model import Grading
 from mendgym.injector import Brief, Injector, Injectors
 from mendgym.integrations.verifiers import repair as single
+from mendgym.once import Once
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
+
+_injectors: Once[Injector] = Once(16)
 
 
 class DriftData(vf.TaskData):
@@ -65,7 +69,7 @@ class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
         config = self.config
         game = {"split": config.split, "side": config.side, "changes": config.changes, "repos": config.repos}
-        injector, real, owed = _injector(single.grader_of(config.task), **game), self._real_tasks(), 0.0
+        injector, real, owed = _injector(single.grader_of(config.task), config), self._real_tasks(), 0.0
         for name, category in injector.topics:
             data = DriftData(id=f"{name} {category}", **injector.brief(name, category)._asdict(), **game)
             yield DriftTask(data, config.task)
@@ -104,8 +108,7 @@ class DriftEnv(vf.Env[DriftEnvConfig]):
         proposal = await agents.drift.run(task)
         if not proposal.ok:
             return
-        game = {"split": data.split, "side": data.side, "changes": data.changes, "repos": data.repos}
-        play = SelfPlay(await asyncio.to_thread(_injector, single.grader_of(task.config), **game), recent=self._recent)
+        play = SelfPlay(await asyncio.to_thread(_injector, single.grader_of(task.config), data), recent=self._recent)
         brief = Brief(data.name, data.category, data.prompt)
         made = await asyncio.to_thread(play.propose, brief, single.completion_of(proposal))
         rate = await self._solve_rate(made, task.config, agents) if isinstance(made, Task) else None
@@ -126,10 +129,14 @@ class DriftEnv(vf.Env[DriftEnvConfig]):
         return fmean(resolved) if resolved else None
 
 
-def _make_injector(grader: Grading, split: str, side: str, changes: int, repos: tuple[str, ...]) -> Injector:
-    if repos:
-        return Injectors([RepositoryInjector.of(folder, grader) for folder in repos])
-    return ScriptInjector(drift.scripts(split), drift.Lab(grader, side=side, changes=changes))
+def _injector(grader: Grading, game: DriftConfig | DriftData) -> Injector:
+    """Episodes that arrive together wait for one measurement of each repository."""
 
+    def make() -> Injector:
+        if not game.repos:
+            return ScriptInjector(drift.scripts(game.split), drift.Lab(grader, side=game.side, changes=game.changes))
+        band = TEST_BAND if game.split == "test" else (TEST_BAND[1], 1.0)
+        codebases = (RepositoryInjector.of(folder, grader).codebase for folder in game.repos)
+        return Injectors([RepositoryInjector(replace(codebase, band=band), grader) for codebase in codebases])
 
-_injector: Callable[..., Injector] = cache(_make_injector)
+    return _injectors.get((id(grader), game.split, game.side, game.changes, game.repos), make)

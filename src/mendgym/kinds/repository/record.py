@@ -11,20 +11,23 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mendgym.errors import MendgymError
 from mendgym.kinds.repository.validation import described, names_the_time
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.guests import guest_folder
-from mendgym.store.cache import entry, key_of
+from mendgym.sandbox.model import Limits
+from mendgym.store.cache import cache_folder, entry, key_of
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import Reach, SuiteRun
 from mendgym.toolchains.running import run_suite, with_users_limits
 
 _SUITE_TIMEOUT_S = 1_800
+_SLOW_SHARE = 0.25  # of the default limit. The tasks of a slower suite get the longer one.
 _COVERAGE_SLOWDOWN = 10
 _GOOD_SHARE = 0.9  # of tests that pass, in an environment that needs no other to be tried
 _CLOCK_TICK_S = 1.05
@@ -33,6 +36,10 @@ _ADVICE = (
     "Choose the tests with --tests or --test-command, use an environment that works with --python, or name what is "
     "missing under `packages` in --settings. Tests get no network."
 )
+
+Lines = Mapping[str, int]
+
+_log = logging.getLogger("mendgym.notices")
 
 
 class SuiteError(MendgymError):
@@ -45,7 +52,7 @@ class Group(NamedTuple):
     name: str
     """An id that passes only if all of them do. Empty if there is none, as for a file with a skipped test."""
     tests: tuple[str, ...]
-    lines: Mapping[str, int] | None
+    lines: Lines | None
     """As in `Reach`. None if they could not be measured."""
     seconds: float
     is_heavy: bool
@@ -57,7 +64,7 @@ class GoldRecord:
     suite: Suite
     """All the tests, in an environment that is spelled out."""
     groups: tuple[Group, ...]
-    on_import: Mapping[str, int]
+    on_import: Lines
     """The lines that run before any test does."""
     dependencies: tuple[str, ...]
     """The modules that may be loaded once for many runs."""
@@ -78,19 +85,22 @@ class Recording:
         """The suite is always run once. The rest comes from the cache if the same tests have passed before."""
         suite, first = self._in_best_environment(executor)
         passing = sorted(_passing(first))
-        name = key_of(suite, self.sources, self.repeats, passing, guest_folder().name, executor.settings.python)
-
-        def fill(folder: Path) -> None:
-            (folder / "record.json").write_text(json.dumps(self._measure(executor, suite, first)))
-
-        groups, on_import = json.loads((entry("records", name, fill) / "record.json").read_bytes())
+        key = key_of(suite, self.sources, self.repeats, passing, guest_folder().name, executor.settings.python)
+        if (cache_folder("records") / key).exists():
+            groups, on_import = _loaded(entry("records", key))
+        else:
+            groups, on_import = self._measure(executor, suite, first)
+            if any(group.lines is not None for group in groups):  # or the next run may have the tools
+                entry("records", key, partial(_store, groups, on_import))
+        if _SLOW_SHARE * Limits.timeout_s < first.wall_s and not suite.project.runtime.timeout_s:
+            suite = _with_time(suite, _SUITE_TIMEOUT_S)
         return GoldRecord(
             suite=suite,
-            groups=tuple(Group(name, tuple(tests), _bits(lines), *cost) for name, tests, lines, *cost in groups),
-            on_import=_bits(on_import) or {},
+            groups=tuple(groups),
+            on_import=on_import,
             dependencies=tuple(first.loaded.get("dependencies", ())),
             wall_s=first.wall_s,
-            unusable=len(first.results) - sum(len(tests) for _, tests, *_ in groups),
+            unusable=len(first.results) - sum(len(group.tests) for group in groups),
         )
 
     def _in_best_environment(self, executor: Executor) -> tuple[Suite, SuiteRun]:
@@ -114,28 +124,35 @@ class Recording:
             raise SuiteError(f"The tests of {project.repo} do not run here.\n{cause}\n{_ADVICE}")
         return suite, run
 
-    def _measure(self, executor: Executor, suite: Suite, first: SuiteRun) -> list[Any]:
-        """The groups and the lines of imports, as JSON values."""
+    def _measure(self, executor: Executor, suite: Suite, first: SuiteRun) -> tuple[list[Group], Lines]:
+        """The groups, and the lines that run on import."""
         started = time.time()
         time.sleep(max(0.0, _CLOCK_TICK_S - first.wall_s))  # so that an id which holds the time shows it
         measuring = _with_time(replace(suite, measured=self.sources), _COVERAGE_SLOWDOWN * _SUITE_TIMEOUT_S)
         with ThreadPoolExecutor(1) as beside:
-            future = beside.submit(run_suite, executor, measuring, ())
+            future = beside.submit(_measured, executor, measuring)
             runs = [run_suite(executor, _with_time(suite, _SUITE_TIMEOUT_S), ()) for _ in range(self.repeats - 1)]
             measured = future.result()
         if measured.coverage:
             runs.append(measured)
         else:
             advice = toolchain_for(suite.project.runtime).coverage_advice
-            logging.getLogger("mendgym.notices").warning(
+            _log.warning(
                 "The coverage of %s could not be measured, so more bugs must be tried. %s", suite.project.repo, advice
             )
         steady = _passing(first).intersection(*map(_passing, runs))
         if not (steady := {test for test in steady if not names_the_time(started, test)}):
             raise SuiteError(f"No test of {suite.project.repo} passes every time.\n{_ADVICE}")
         on_import = next((reach.lines for reach in measured.coverage if not reach.name), {})
-        groups = _groups(first, steady, measured.coverage)
-        return [[(name, tests, _text(lines), *cost) for name, tests, lines, *cost in groups], _text(on_import)]
+        return _groups(first, steady, measured.coverage), on_import
+
+
+def _measured(executor: Executor, suite: Suite) -> SuiteRun:
+    try:
+        return run_suite(executor, suite, ())
+    except BuildError as error:  # the tool cannot be fetched
+        _log.warning("%s", error)
+        return SuiteRun.of_one("coverage", str(error))
 
 
 def _with_time(suite: Suite, timeout_s: float) -> Suite:
@@ -167,10 +184,20 @@ def _groups(run: SuiteRun, steady: set[str], coverage: Sequence[Reach]) -> list[
     return groups
 
 
-def _text(lines: Mapping[str, int] | None) -> dict[str, str] | None:
-    """JSON has no numbers of that length."""
-    return None if lines is None else {path: f"{bits:x}" for path, bits in lines.items()}
+def _store(groups: Sequence[Group], on_import: Lines, folder: Path) -> None:
+    """The lines are written in hexadecimal, since Python reads no decimal number of that length."""
+
+    def as_text(lines: Lines | None) -> dict[str, str] | None:
+        return None if lines is None else {path: f"{bits:x}" for path, bits in lines.items()}
+
+    rows = [(name, tests, as_text(lines), *cost) for name, tests, lines, *cost in groups]
+    (folder / "record.json").write_text(json.dumps([rows, as_text(on_import)]))
 
 
-def _bits(lines: Mapping[str, str] | None) -> dict[str, int] | None:
-    return None if lines is None else {path: int(text, 16) for path, text in lines.items()}
+def _loaded(folder: Path) -> tuple[list[Group], Lines]:
+    def as_bits(lines: Mapping[str, str]) -> Lines:
+        return {path: int(text, 16) for path, text in lines.items()}
+
+    rows, on_import = json.loads((folder / "record.json").read_bytes())
+    groups = [Group(name, tuple(tests), lines and as_bits(lines), *cost) for name, tests, lines, *cost in rows]
+    return groups, as_bits(on_import)

@@ -15,7 +15,7 @@ class Recorder:
     """It records from the moment that it is made. What runs outside any test goes under the empty name."""
 
     def __init__(self, paths: List[str]) -> None:
-        import coverage
+        import coverage  # type: ignore[import-not-found, unused-ignore]
 
         os.environ["COVERAGE_CORE"] = "ctrace"  # the newer core cannot tell tests apart
         patterns = [re.sub(r"[][*]", "?", os.path.abspath(path)) for path in paths]
@@ -24,20 +24,25 @@ class Recorder:
         self._profile = cProfile.Profile(subcalls=False, builtins=False)
         self._seconds: Dict[str, float] = defaultdict(float, {"": 0.0})
         self._calls: Dict[str, int] = Counter()
-        self._test, self._since = "", time.monotonic()
+        self.current, self._since = "", time.monotonic()
+        self._credited: Dict[str, List[str]] = {}
         self._coverage.start()
 
     def switch_to(self, test_id: str) -> None:
         self._profile.disable()
-        self._seconds[self._test] += time.monotonic() - self._since
+        self._seconds[self.current] += time.monotonic() - self._since
         own = (entry for entry in self._profile.getstats() if getattr(entry.code, "co_filename", "") in self._paths)
-        self._calls[self._test] += sum(entry.callcount for entry in own)
+        self._calls[self.current] += sum(entry.callcount for entry in own)
         self._profile.clear()
         self._coverage.switch_context(test_id)
-        self._test, self._since = test_id, time.monotonic()
+        self.current, self._since = test_id, time.monotonic()
         if test_id:
             random.seed(0)  # so that a test which draws its input reaches the same lines each time
             self._profile.enable()
+
+    def credit(self, test_id: str, others: List[str]) -> None:
+        """Count for the test whatever runs under these other names, too."""
+        self._credited[test_id] = others
 
     def send(self, report: mendgym_report.Report) -> None:
         self._coverage.stop()
@@ -47,5 +52,8 @@ class Recorder:
             for line, tests in data.contexts_by_lineno(real_path).items():
                 for test in tests:
                     reached[test][path].append(line)
-        for test, seconds in self._seconds.items():
-            report.reach(test, reached[test], seconds, self._calls[test])
+        for test in list(self._seconds):
+            names = [test, *(name for name in self._credited.get(test, ()) if name in self._seconds)]
+            paths = {path for name in names for path in reached[name]}
+            lines = {path: [line for name in names for line in reached[name].get(path, ())] for path in paths}
+            report.reach(test, lines, sum(self._seconds[name] for name in names), self._calls[test])

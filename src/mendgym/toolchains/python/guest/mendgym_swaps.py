@@ -19,6 +19,7 @@ from mendgym_process import fork, kill
 from mendgym_pytest import WithoutCoverage, arguments_for, status_of
 from mendgym_trials import Only
 
+_WALL_FACTOR = 5  # a swap's limit is on its CPU time, which a busy machine does not stretch
 _LAZY_ANNOTATIONS = getattr(getattr(__future__, "annotations", None), "compiler_flag", 0)
 
 
@@ -77,6 +78,7 @@ class Swapper(WithoutCoverage):
 
         def run() -> int:
             os.setpgid(0, 0)
+            signal.setitimer(signal.ITIMER_PROF, timeout_s)
             for function, code in replacements:
                 function.__code__ = code
             for item, following in zip(items, [*items[1:], None]):
@@ -89,12 +91,13 @@ class Swapper(WithoutCoverage):
 
         child = fork(run)
         os.close(writing)
-        line = _read_line(reading, time.monotonic() + timeout_s)
+        line = _read_line(reading, time.monotonic() + _WALL_FACTOR * timeout_s)
         os.close(reading)
         kill(-child)
         os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-        return {"results": json.loads(line) if line else None, "timed_out": line is None}
+        status = os.waitpid(child, 0)[1]
+        timed_out = line is None or (os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGPROF)
+        return {"results": json.loads(line) if line else None, "timed_out": timed_out}
 
 
 def _read_line(pipe: int, deadline: float) -> Optional[bytes]:

@@ -41,6 +41,17 @@ class Measuring(InOrder):
         self._recorder.switch_to(item.nodeid)
         yield
         self._recorder.switch_to("")
+        self._recorder.credit(item.nodeid, [f"fixture {name}" for name in getattr(item, "fixturenames", ())])
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        """A fixture that tests share runs only for the first of them, yet each depends on its lines."""
+        test = self._recorder.current
+        if fixturedef.scope != "function":
+            self._recorder.switch_to(f"fixture {fixturedef.argname}")
+        yield
+        if fixturedef.scope != "function":
+            self._recorder.switch_to(test)
 
 
 class Only(InOrder):
