@@ -10,7 +10,19 @@ from dataclasses import replace
 import pytest
 from library import BROKEN_CLAMP, FILES, fenced, make_library
 from loopback import model_server
-from support import command, commit, diff, examples_of, mendgym, read_files, read_rows, shell, wait_until, write_rows
+from support import (
+    command,
+    commit,
+    diff,
+    examples_of,
+    mendgym,
+    read_files,
+    read_rows,
+    shell,
+    wait_until,
+    write_files,
+    write_rows,
+)
 
 from mendgym import DataError, Grader, apply_reply, load_tasks, repair_prompt
 from mendgym.episodes.model import EpisodeSettings
@@ -203,7 +215,7 @@ def test_a_split_never_has_a_function_on_both_sides(made, tmp_path):
 
 def test_other_commands_read_the_tasks(made, tmp_path):
     tasks, (task, *_) = write_rows(tmp_path / "tasks.jsonl", read_rows(made.path)[:2]), made.tasks
-    assert re.search(r"mutation +2", mendgym("stats", tasks).stdout)
+    assert re.search(r"bug sources +tasks\n.*\n(undo|mutation) +[12]", mendgym("stats", tasks).stdout)
     with model_server(lambda request: f"```diff\n{task.gold}```") as server:
         model = "--base-url", server.url
         mendgym("solve", tasks, "-o", tmp_path / "run", *model, "--attempts", 1, "--test-attempts", 1)
@@ -273,6 +285,44 @@ def test_a_repository_whose_tests_do_not_run_is_named_and_the_others_go_on(made,
     assert ("needy is left out" in several.stderr, "Name them with --tests" in several.stderr) == (True, True)
     assert [row["repo"] for row in read_rows(tmp_path / "t.jsonl")] == ["stock"] * 2
     assert "not a git clone" in mendgym("inject", tmp_path, "-o", tmp_path / "u.jsonl", status=2).stderr
+
+
+SHARING = {
+    "lib.py": "from functools import cache\n\n\ndef table(n):\n    return [i * 2 for i in range(n)]\n\n\n@cache\ndef rate():\n    return 3 + 4\n\n\ndef size(box):\n    return box.n + 5\n",
+    "conftest.py": "import pytest\nimport lib\n\n\n@pytest.fixture(scope='session')\ndef rows():\n    return lib.table(4)\n",
+    "test_a.py": "import lib\n\n\ndef test_last(rows):\n    assert rows[-1] == 6\n\n\ndef test_rate():\n    assert lib.rate() == 7\n\n\ndef test_rate_again():\n    assert lib.rate() > 6\n",
+    "test_b.py": "import pytest\nimport lib\n\n\nclass Box:\n    n = 1\n\n\ndef test_sum(rows):\n    assert sum(rows) == 12\n\n\n"
+    "class Base:\n    @pytest.mark.parametrize('box', [Box()])\n    def test_size(self, box):\n        assert lib.size(box) == 6\n\n\nclass TestSub(Base):\n    pass\n",
+}  # fmt: skip
+
+
+def test_a_test_that_shares_a_fixture_or_a_cache_is_known_to_notice_the_bug(tmp_path, bubblewrap):
+    commit(tmp_path / "lib", SHARING)
+    mendgym("inject", tmp_path / "lib", "-o", tmp_path / "t.jsonl", *HERE)
+    tasks = [task for task in load_tasks(tmp_path / "t.jsonl") if len(task.extra["bug_functions"]) == 1]
+    failing = {line: {*t.fail_to_pass} for t in tasks for line in ("i / 2", "3 - 4") if line in t.tree["lib.py"]}
+    assert failing["i / 2"] == {"test_a.py::test_last", "test_b.py::test_sum"}
+    assert failing["3 - 4"] == {"test_a.py::test_rate", "test_a.py::test_rate_again"}
+    assert any("box = <" in task.statement for task in tasks)
+    assert not any("0x" in task.statement for task in tasks)
+    assert list(tasks[0].tree) == sorted(SHARING), "a listing must not start with the broken file"
+    hidden = mendgym("inject", tmp_path / "lib", "-o", tmp_path / "h.jsonl", "--hide-tests", *HERE)
+    assert "its tests cannot be hidden" in hidden.stdout
+
+
+def test_what_cannot_be_injected_gets_its_cause_and_costs_no_earlier_output(made, tmp_path):
+    commit(
+        tmp_path / "far", {"far.py": "def f():\n    return 1\n", "test_far.py": "def test_nothing():\n    assert 1\n"}
+    )
+    kept = {name: (made.folder / name).read_text() for name in ("tasks.jsonl", "tasks.skipped.jsonl")}
+    write_files(tmp_path / "out", kept)
+    output = "-o", tmp_path / "out/tasks.jsonl", *HERE
+    assert "reach none of its functions" in mendgym("inject", tmp_path / "far", *output, "--overwrite", status=1).stderr
+    junit = "--overwrite", "--test-command", "pytest --junitxml={report}"
+    assert "a JUnit command cannot" in mendgym("inject", tmp_path / "far", *output, *junit, status=2).stderr
+    other_tests = "--resume", "--tests", "tests/test_text.py"
+    assert "choice of tests" in mendgym("inject", made.folder / "stock", *output, *other_tests, status=2).stderr
+    assert read_files(tmp_path / "out") == kept
 
 
 def test_the_first_screen_of_the_readme(made, tmp_path):

@@ -11,7 +11,7 @@ from mendgym.factory.bugs import spliced
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import parse
 from mendgym.factory.mutations import mutation_drafts
-from mendgym.factory.rewriting import UNCHANGED, bug_in
+from mendgym.factory.rewriting import UNCHANGED, bug_in, listing
 from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
@@ -202,3 +202,25 @@ def test_a_reply_in_another_language(path, text, reply):
     (splice,) = bug_in(f"```\n{reply}```", codebase.functions, "asked", codebase).splices
     old = text.split("\n")[splice.start]
     assert splice.lines == (old.translate(str.maketrans("+-", "-+")),)
+
+
+def test_a_reply_cannot_leave_a_hint_and_an_echo_is_no_bug():
+    original = 'class A:\n    def text(self, x):\n        y = "caf\udce9"  # \udce9\n        return """\nat the margin\n""" + x + y\n'
+    codebase = codebase_of({"m.py": original})
+    shown = listing(codebase.functions[0], original)
+
+    def made(reply):
+        return bug_in(reply, codebase.functions, "asked", codebase)
+
+    assert made(shown) == made(shown.replace("        return", '        "Swap them."\n        return')) == UNCHANGED
+    assert made(shown.replace("x + y", "y + x  # \ud83d")).splices == (("m.py", 5, 6, ('""" + y + x',)),)
+    assert "no usable function" in made(shown.replace("x):", "x, swap_them=1):")).reason
+    assert made(shown.replace("x + y", "(" * 1_500 + "x" + ")" * 1_500)).splices
+
+
+def test_a_deep_tree_is_read_and_a_lost_else_keeps_its_line_ending():
+    code = "def f(a):\n    if a:\n        a += 1\n    else:\n        a -= 1  # down\n    return a\n"
+    deep = "TABLE = " + " + ".join(["1"] * 1_500) + "\n"
+    found = mutants("m.py", (code + deep).replace("\n", "\r\n")).values()
+    assert any("else" not in new and "a += 1" in new for new in found)
+    assert not any("\n" in new.replace("\r\n", "") for new in found)

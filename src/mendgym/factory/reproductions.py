@@ -1,5 +1,6 @@
 """Cut a failed test down to the code that a user would paste into a report."""
 
+import posixpath
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -14,18 +15,22 @@ from mendgym.factory.definitions import Definition, Failure, rows_in
 from mendgym.factory.functions import functions_in, is_docstring, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.kinds.repository.outline import outline
 from mendgym.languages import language_of
-from mendgym.languages.assertions import text_of
+from mendgym.languages.assertions import call_of, text_of
 from mendgym.patch.text import Text, depth_of
 
 _MOST_HELPER_LINES, _MOST_HELPERS, _MOST_CHARS = 14, 4, 240
 _SET_UP = ("setUp", "setup_method", "setup")
-_TEST_TOOLS = re.compile(r"\b(pytest|unittest|vitest|jest|mocha|chai|node:test|assert|testing|super)\b")
-_DECLARATION = re.compile(r"(?:(?:const|let|var) [\[{ ]*)?(\w+)(?:[^=(\n]* = |;?$)")
+_TEST_TOOLS = re.compile(r"\b(vitest|jest|mocha|node:test|assert|testing|super)\b")
+_DECLARATION = re.compile(r"(?:(?:const|let|var) [\[{ ]*)?(\w+)(?:[^=(\n]* :?= |;?$)")
 _ASSIGNMENT = re.compile(r"(?:\w+ )*(\w+) = ")
+_GROUP = re.compile(r"(describe|context|suite)\b(?!\.each)")
+_TABLE = re.compile(r"\s*((const|let|var) )?\w+(: [^=]+)? :?= .*[\[{(]$")
+_SHORT_TABLE_LINES = 20
 _HOOK = re.compile(r"before(Each|All)?\(")
 _LOOP = re.compile(r"for \((const|let|var) |.*\.(forEach|each)\(")
 _PARAMETER = re.compile(r"(?m)^P   (.*)$")
-_QUOTED = re.compile(r"""["'`]([^"'`\n]{2,80})["'`]""")
+_QUOTED = re.compile(r"""(["'`])(.{1,200}?)\1""")
+_WHOLE = r"""(?<![^\s"'`(\[/]){}(?![^\s"'`)\],:])"""
 
 _outline = lru_cache(maxsize=256)(outline)
 
@@ -39,7 +44,7 @@ class _Room(NamedTuple):
     last: int
 
 
-_OF_A_TEST, _OF_A_TABLE = _Room(36, 6, 8, 18), _Room(_MOST_HELPER_LINES, 2, 5, 1)
+_OF_A_TEST, _OF_A_TABLE = _Room(50, 16, 6, 26), _Room(_MOST_HELPER_LINES, 2, 5, 1)
 
 
 class Reproduction(NamedTuple):
@@ -60,7 +65,8 @@ def reproduction_of(failure: Failure, definition: Definition, codebase: Codebase
     if row is not None:
         *earlier, last = [statement for statement in statements if statement.start_point.row <= row]
         statements = _without_overwritten([*_needed(earlier, definition), last])
-    own = _dedented([line for statement in statements for line in _lines_of(statement, lines)])
+    quoted = (_lines_of(statement, lines) for statement in statements)
+    own = _dedented([line for one in quoted for line in (_table(one, failure, path) if _is_table(one) else one)])
     own = [*_PARAMETER.findall(failure.message), *_shortened(own, _OF_A_TEST, failure, path)]
     scope = _scope("\n".join(own), failure, definition, lines)
     context = _context("\n".join([*scope, *own]), failure, definition, codebase)
@@ -104,14 +110,13 @@ def _dedented(lines: Sequence[str]) -> list[str]:
 
 
 def _shortened(lines: list[str], room: _Room, failure: Failure, path: str) -> list[str]:
-    """Long code is mostly a table. Its start and end stay, with the rows that the failure seems to speak of."""
+    """The start and the end of long code stay, with the rows whose texts the failure's message or title has."""
     if len(lines) <= room.whole:
         return lines
-    title = failure.id.partition("::")[2].rpartition(" > ")[2].replace("_", " ")
-    hints = {*_QUOTED.findall(failure.message), *title.split("/")[1:], title, *(f'"{word}"' for word in title.split())}
+    told = f"{failure.id.partition('::')[2]} {failure.message}".replace("_", " ")
     middle = range(room.first, len(lines) - room.last)
-    scores = {at: sum(len(hint) for hint in hints if hint in lines[at].replace("_", " ")) for at in middle}
-    best = sorted((at for at in middle if scores[at]), key=lambda at: -scores[at])
+    scores = {at: _likeness(lines[at].replace("_", " "), told) for at in middle}
+    best = sorted((at for at in middle if scores[at] > 0), key=lambda at: -scores[at])
     near_the_best = (at + step for at in best[:1] for step in (-1, 1, 2) if not lines[at].rstrip(",").endswith("}"))
     matching = [*dict.fromkeys([*best[:1], *near_the_best, *best])][: room.matching]
     kept = {*range(room.first), *matching, *range(middle.stop, len(lines))}
@@ -119,8 +124,20 @@ def _shortened(lines: list[str], room: _Room, failure: Failure, path: str) -> li
     return [line if at in kept else gap for at, line in enumerate(lines) if at in kept or at - 1 in kept]
 
 
-def _table(declaration: str, failure: Failure, path: str) -> str:
-    return "\n".join(_shortened(declaration.split("\n"), _OF_A_TABLE, failure, path))
+def _likeness(row: str, told: str) -> int:
+    """Higher for each of the row's texts that is told whole, and lower for each that is not."""
+    texts = (text for _, text in _QUOTED.findall(row))
+    return sum(2 + len(text) if re.search(_WHOLE.format(re.escape(text)), told) else -1 for text in texts)
+
+
+def _is_table(lines: Sequence[str]) -> bool:
+    return len(lines) > _SHORT_TABLE_LINES and bool(_TABLE.match(lines[0]))
+
+
+def _table(lines: list[str], failure: Failure, path: str) -> list[str]:
+    """In Go, a table starts with its rows' type, which is kept whole."""
+    head = next((at + 1 for at, line in enumerate(lines[:_MOST_HELPER_LINES]) if line.strip() == "}{"), 0)
+    return _shortened(lines, _OF_A_TABLE._replace(first=head or _OF_A_TABLE.first), failure, path)
 
 
 def _scope(code: str, failure: Failure, definition: Definition, lines: Sequence[str]) -> list[str]:
@@ -133,9 +150,11 @@ def _scope(code: str, failure: Failure, definition: Definition, lines: Sequence[
                 text = "\n".join(_dedented(_lines_of(statement, lines)))
                 name = _DECLARATION.match(text)
                 if _HOOK.match(text) or (name and re.search(rf"\b{name[1]}\b", "\n".join([code, *found]))):
-                    found.insert(0, _table(text, failure, path))
+                    found.insert(0, "\n".join(_table(text.split("\n"), failure, path)))
         elif holder.type.endswith("statement") and _LOOP.match(head := text_of(holder).partition("\n")[0]):
             found.insert(0, f"// For one turn of: {head.strip()}")
+        elif (wrapper := call_of(holder)[0]) and not _GROUP.match(wrapper):
+            found.insert(0, "// Inside: " + text_of(holder).partition("\n")[0].strip())
         node = holder
     return found
 
@@ -144,10 +163,15 @@ def _context(code: str, failure: Failure, definition: Definition, codebase: Code
     """The imports that the code needs, and the short helpers, fixtures and constants that it names."""
     path, text = definition.path, codebase.tree[definition.path]
     words, parts = set(re.findall(r"\w+", code)), _outline(path, text)
+    shared = (other for other in codebase.test_files if other != path and _is_shared_with(other, path))
+    parts = [
+        *parts,
+        *(part for other in shared for part in _outline(other, codebase.tree[other]) if not part.is_import),
+    ]
     parts = [part for part in parts if not (_TEST_TOOLS.search(part.key[0]) or path in codebase.sources)]
     used = (part for part in parts if not part.is_import and part.names & words)
-    helpers = ["\n".join(part.lines).strip() for part in used]
-    helpers = [_table(one, failure, path) if _DECLARATION.match(one) else one for one in helpers]
+    shown = ("\n".join(part.lines).strip().split("\n") for part in used)
+    helpers = ["\n".join(_table(lines, failure, path) if _is_table(lines) else lines) for lines in shown]
     for method in functions_in(path, text) if definition.owner else ():
         is_used = method.name in _SET_UP or re.search(rf"\bself\.{re.escape(method.name)}\b", code)
         if is_used and method.owner == definition.owner and method.node != definition.node:
@@ -158,6 +182,12 @@ def _context(code: str, failure: Failure, definition: Definition, codebase: Code
     if imports := [part.key[0] for part in parts if part.is_import and part.names & words]:
         yield "\n".join(imports)
     yield from helpers
+
+
+def _is_shared_with(other: str, path: str) -> bool:
+    """Whether the tests in `path` can use what the other file defines with no import, as with a `conftest.py`."""
+    pattern, folder = language_of(path).shared_test_files, posixpath.dirname(other)
+    return bool(pattern and re.search(pattern, other)) and f"/{path}".startswith(posixpath.join("/", folder, ""))
 
 
 def _innermost(statement: Node, row: int, path: str) -> Node:

@@ -13,7 +13,7 @@ _MOST_CONSIDERED, _SHORT_CHARS = 6, 600
 
 
 def symptoms_among(failures: Sequence[Failure], gold: str, codebase: Codebase) -> list[Symptom]:
-    """One for each of a few different tests, the clearest first. None of them quotes a line of the fix."""
+    """A few that differ in their tests and their errors, the clearest first. None of them quotes a line of the fix."""
     rng = random.Random(f"{codebase.seed} {gold}")
     found: dict[object, Symptom] = {}
     for failure in rng.sample(failures, len(failures)):
@@ -23,7 +23,8 @@ def symptoms_among(failures: Sequence[Failure], gold: str, codebase: Codebase) -
             continue
         if (symptom := symptom_of(failure, definition, codebase)) and not leaks_fix(_report(symptom), gold):
             found[test] = symptom
-    return sorted(found.values(), key=_vagueness)
+    by_error = {symptom.error: symptom for symptom in sorted(found.values(), key=_vagueness)[::-1]}
+    return sorted(by_error.values(), key=_vagueness)
 
 
 def statement_of(symptoms: Sequence[Symptom], *, has_more: bool, shows_tests: bool) -> str:
@@ -51,7 +52,9 @@ def _vagueness(symptom: Symptom) -> tuple[bool, bool, bool, bool, int]:
 
 
 def _title(symptom: Symptom, *, is_opening: bool = True) -> str:
-    subject = f"`{symptom.called}`" if symptom.called else "This code" if is_opening else "this code"
+    subject = "This code" if is_opening else "this code"
+    if named := symptom.called or (symptom.raised and symptom.step):
+        subject = f"`{named}`"
     if symptom.raised:
         return f"{subject} panics" if symptom.raised == "panic" else f"{subject} fails with `{symptom.raised}`"
     if re.search(r"DID NOT RAISE|not raised|Missing expected exception|did not (throw|panic)", symptom.error):
@@ -67,7 +70,9 @@ def _paragraphs(symptom: Symptom) -> Iterator[str]:
     yield f'To reproduce, in the case "{symptom.case}":' if symptom.case else "To reproduce:"
     yield _fenced(symptom.code, symptom.fence)
     check = "the last check" if symptom.ends_at_the_fault else "the checks"
-    if symptom.raised:
+    if symptom.raised and symptom.ends_with_a_check:
+        yield "I expected the last check to pass, but the code stops with:"
+    elif symptom.raised:
         yield "I expected this to run to its end, but it stops with:"
     elif symptom.got:
         yield f"I expected `{symptom.wanted}`, but got `{symptom.got}`:"

@@ -13,14 +13,18 @@ from mendgym.languages import language_of
 from mendgym.prompts.memory import clean
 from mendgym.similarity.lexer import BRACKETS
 
-_MOST_LINES, _MOST_CHARS, _VALUE_CHARS = 14, 240, 100
+_MOST_LINES, _MOST_CHARS, _VALUE_CHARS, _STEP_CHARS = 14, 240, 100, 60
 _MARKED = re.compile(r"(?m)^E(?:   (.*))?$")
 _PYTHON_FRAMES = re.compile(r'(?m)^(Traceback \(most.*|  File ".*\n?(    .*\n)*)')
 _GO_PREFIX = re.compile(r"(?m)^\s*\w+_test\.go:\d+: ?")
-_NOISE = re.compile(r"\s*(at \S.*|Use -v to get.*|Full diff:|Test: +\t.*|Diff:|\[signal .*|note: .*|\^+|\? [-+^ ]*)?")
+_NOISE = re.compile(
+    r"\s*(at \S.*|Use -v to get.*|\.\.\.Full output.*|Full diff:|Test: +\t.*|Diff:|\[signal .*|note: .*"
+    r"|\^+|\? [-+^ ]*)?"
+)
 _ADDRESS = re.compile(r"(?i)( at)? ?0x[0-9a-f]{9,}|(?<=\.\.\.)[ at]*[0-9a-fx]+(?=>)| id='\d+'")
 _RAISED = re.compile(r"(?:[\w.]+\.)?(?!AssertionError|Failed\b|Error: expect\()([A-Z]\w*)(?: \[\w+\])?(?::|$)")
 _PANICKED = re.compile(r"(?m)^panic: |panicked at (?!.*\n *assertion)")
+_CHECKS = re.compile(r"(self\.assert|t\.|assert\.)")
 _CALLED = re.compile(r"((?:\w+(?:\.|::))*(\w+))\(")
 _WHO_COMPARES = re.compile(r"(?s)assert (.*)|(?:self\.assertEqual|assert_eq!|assert\.\w*[eE]qual)\((.*)\);?")
 # Where a runner says which value is which, and where it only gives the two sides of a comparison.
@@ -38,7 +42,10 @@ _SIDES = (
 @dataclass(frozen=True, kw_only=True)
 class Symptom:
     called: str
-    """The last of the project's functions that the code calls. Empty if it names none."""
+    """The project's function whose call went wrong. Empty if that is not clear."""
+    step: str
+    """The statement that failed, if it is short and no check."""
+    ends_with_a_check: bool
     code: str
     fence: str
     case: str
@@ -57,24 +64,28 @@ class Symptom:
 def symptom_of(failure: Failure, definition: Definition | None, codebase: Codebase) -> Symptom | None:
     """None if there is no code to show, or no error."""
     path = definition.path if definition else ""
-    failure = failure._replace(message=_ADDRESS.sub("", failure.message), again=_ADDRESS.sub("", failure.again))
+    failure = failure._replace(message=_ADDRESS.sub("", failure.message))
     found = reproduction_of(failure, definition, codebase) if definition else None
     if not definition:
         path, found = next(_lines_naming(name_of(failure.id), codebase), ("", None))
-    error, again = (_error_in(message, codebase) for message in (failure.message, failure.again))
+    error, again = (error_in(message, codebase) for message in (failure.message, failure.again))
     if not (found and error):
         return None
     shown = _clipped(_without_differences(error, again))
     raised = _RAISED.match(error.partition("\n")[0]) if language_of(path).syntax.runs_on_import else None
     got, wanted = _got_and_wanted(f"{shown}\n", found.last_statement)
-    title = failure.id.partition("::")[2]
+    kind = raised[1] if raised else "panic" if _has_panicked(failure, definition) else ""
+    title, step = failure.id.partition("::")[2], found.last_statement.removesuffix(";")
+    is_a_check = bool(shapes_of(path).assertion.match(step))
     return Symptom(
-        called=_called_in(found, codebase),
+        called=_called_in(found, codebase, has_raised=bool(kind)),
+        step=step if len(step) <= _STEP_CHARS and not re.search(r"[\n`]", step) and not is_a_check else "",
+        ends_with_a_check=is_a_check,
         code=found.code,
         fence=shapes_of(path).fence,
         case=title if language_of(path).tests_have_titles else re.sub(r"^\w+/|.*", "", title, count=1),
         error=shown,
-        raised=raised[1] if raised else "panic" if _has_panicked(failure, definition) else "",
+        raised=kind,
         got=got,
         wanted=wanted,
         ends_at_the_fault=bool(found.last_statement),
@@ -89,7 +100,7 @@ def _lines_naming(name: str, codebase: Codebase) -> Iterator[tuple[str, Reproduc
             yield path, Reproduction(found[1], "", found[1])
 
 
-def _error_in(message: str, codebase: Codebase) -> str:
+def error_in(message: str, codebase: Codebase) -> str:
     """The message without any frame, since the frames in the project's own code would show where the bug is."""
     if marked := _MARKED.findall(message):
         message = "\n".join(marked)
@@ -97,7 +108,7 @@ def _error_in(message: str, codebase: Codebase) -> str:
         " [recovered, repanicked]", ""
     )
     message = "".join(_GO_PREFIX.split(message)[:2])  # a Go test goes on after a failure, but its reproduction does not
-    lines = clean(message).split("\n")
+    lines = clean(_ADDRESS.sub("", message)).split("\n")
     kept = (line.rstrip() for line in lines if not (_NOISE.fullmatch(line) or _names_a_file(line, codebase)))
     return "\n".join(kept)
 
@@ -129,12 +140,18 @@ def _has_panicked(failure: Failure, definition: Definition | None) -> bool:
     return bool(found) and not is_in_the_test
 
 
-def _called_in(reproduction: Reproduction, codebase: Codebase) -> str:
-    for line in [reproduction.last_statement, *reversed(reproduction.own_code.split("\n"))]:
-        for whole, name in _CALLED.findall(line):
-            if name in codebase.names and not whole.startswith(("self.assert", "t.", "assert.")):
-                return str(name)
-    return ""
+def _called_in(reproduction: Reproduction, codebase: Codebase, *, has_raised: bool) -> str:
+    """The call in the statement that failed. If a check of a value failed, it may be the call that made the value."""
+    last, lines = reproduction.last_statement, reproduction.own_code.split("\n")[::-1]
+    if last:
+        names = "|".join(re.findall(r"\w+", last))
+        lines = [
+            last,
+            *(line for line in lines if not has_raised and re.match(rf"[\w\s,]*\b({names})\b[\w\s,]*:?= ", line)),
+        ]
+    called = (name for line in lines for whole, name in _CALLED.findall(line) if not _CHECKS.match(whole))
+    found = [name for name in dict.fromkeys(called) if name in codebase.names]
+    return found[0] if found and (last or len(found) == 1) else ""
 
 
 def _got_and_wanted(error: str, check: str) -> tuple[str, str]:

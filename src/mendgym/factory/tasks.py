@@ -10,7 +10,7 @@ from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Failure
 from mendgym.factory.hiding import holes_for
 from mendgym.factory.statements import statement_of, symptoms_among
-from mendgym.factory.symptoms import Symptom
+from mendgym.factory.symptoms import Symptom, error_in
 from mendgym.factory.trials import Case
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
@@ -66,8 +66,10 @@ def _symptoms(case: Case, gold: str, codebase: Codebase) -> list[Symptom]:
     shown = []
     for part in case.parts:
         of_others = {failure.id for other in case.parts if other is not part for failure in other.failures}
-        own = {failure.id for failure in part.failures} - of_others
-        shown += symptoms_among([failure for failure in case.failures if failure.id in own], gold, codebase)[:1]
+        alone = {failure.id: error_in(failure.message, codebase) for failure in part.failures}
+        # Where the error is another than with this part alone, a second part is in its way.
+        same = (failure for failure in case.failures if alone.get(failure.id) == error_in(failure.message, codebase))
+        shown += symptoms_among([failure for failure in same if failure.id not in of_others], gold, codebase)[:1]
     return shown if len(shown) == len(case.parts) else []
 
 
