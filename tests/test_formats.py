@@ -15,7 +15,15 @@ from support import DATA, EXAMPLES, ROOT, mendgym, read_rows, write_files, write
 from mendgym import DataError, Runtime, Task, Verdict, drift, load_tasks, score
 from mendgym.drift.corpus import real_index, real_pairs, scripts
 from mendgym.exports.swebench import predictions
-from mendgym.formats.digests import drift_task_id, score_inputs, score_key, slug
+from mendgym.formats.digests import (
+    drift_task_id,
+    function_draw,
+    injected_task_id,
+    injection_digest,
+    score_inputs,
+    score_key,
+    slug,
+)
 from mendgym.formats.versions import FORMATS, SCORE, TASK
 from mendgym.grade.settings import Settings
 from mendgym.kinds.script.problem import from_script
@@ -115,6 +123,17 @@ def test_version_1_tasks_scores_and_curricula_open():
 def test_a_version_1_task_with_swe_smiths_bug_as_its_patch_gets_the_fix():
     (task,) = load_tasks(SAMPLES / "task-1-swe-smith.jsonl")
     assert task.gold.endswith("-    return sum(values)\n+    return sum(values) / len(values)\n")
+
+
+def test_version_2_tasks_open_with_their_set_up_and_keep_their_hashes():
+    tasks = list(load_tasks(SAMPLES / "task-2.jsonl"))
+    assert [(digest_of(task), task.setup_patch[:10], score(task, task.gold).similarity) for task in tasks] == [
+        ("163436155a67dc9d", "diff --git", 1),
+        ("2be38b741e35e75f", "diff --git", 1),
+    ]
+    assert injected_task_id("a/b", "0123456789", [("m.py", 1, 2, ("é",))]) == "a__b-01234567-c1852f5cdf72"
+    assert injection_digest("c", 1, ["undo", "mutation"], ["pytest"], hides_tests=False) == "1c92806a1c1caaf4"
+    assert function_draw("a/b", "m.py::f") == pytest.approx(0.395737804)
 
 
 def test_version_1_predictions_are_read_as_replies(tmp_path):

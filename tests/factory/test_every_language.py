@@ -10,7 +10,7 @@ from support import commit, needs
 
 from mendgym import Grader, Runtime, Task
 from mendgym.factory.batches import Examination
-from mendgym.factory.codebase import Codebase
+from mendgym.factory.measuring import measure
 from mendgym.factory.mutations import mutation_drafts
 from mendgym.toolchains.model import Project
 
@@ -73,9 +73,7 @@ def test_a_bug_under_a_runner(runner, tmp_path, bubblewrap, caplog):
     commit(tmp_path, PROJECTS[runner], "Start", DATES)
     runtime = Runtime(runner="unittest") if runner == "unittest" else Runtime()
     with Grader(python=sys.executable if runner == "unittest" else "") as grader:
-        codebase = Codebase.measure(
-            Project(runtime, clone=str(tmp_path), commit="HEAD", repo="acme/calc"), grader, repeats=1
-        )
+        codebase = measure(Project(runtime, clone=str(tmp_path), commit="HEAD", repo="acme/calc"), grader, repeats=1)
         assert (codebase.project.runtime.runner, codebase.test_count) == (runner, 3)
         if runner != "cargo" or all(group.lines is not None for group in codebase.record.groups):
             assert [function.name for function in codebase.functions] == ["add", "twice"]

@@ -3,6 +3,7 @@
 import ast
 import difflib
 import textwrap
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import parse
 from mendgym.factory.mutations import mutation_drafts
 from mendgym.factory.rewriting import UNCHANGED, bug_in, listing
+from mendgym.factory.sentinels import ids_of
 from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
@@ -224,3 +226,19 @@ def test_a_deep_tree_is_read_and_a_lost_else_keeps_its_line_ending():
     found = mutants("m.py", (code + deep).replace("\n", "\r\n")).values()
     assert any("else" not in new and "a += 1" in new for new in found)
     assert not any("\n" in new.replace("\r\n", "") for new in found)
+
+
+def test_the_sentinels_of_a_large_suite_reach_every_function_and_line_with_few_tests():
+    text = "".join(f"def f{n}(a):\n    if a:\n        return 1\n    return 2\n" for n in range(3))
+
+    def group(name, *lines, is_heavy=False):
+        return Group(name, (name,), {"m.py": sum(1 << line for line in lines)}, 0.0, is_heavy)
+
+    groups = [group(f"again{n:03}", 2, 3) for n in range(120)]
+    groups += [group("other line", 2, 4), group("light", 6, 7), group("heavy", 2, 3, 4, 6, 7, 8, is_heavy=True)]
+    groups.append(group("the only one", 10, 12, is_heavy=True))
+    codebase = codebase_of({"m.py": text})
+    codebase = replace(codebase, record=replace(codebase.record, groups=tuple(groups)))
+    assert [group.name for group in codebase.sentinels] == ["again000", "other line", "light", "the only one"]
+    file = Group("t.js", tuple(f"t.js::{n}" for n in range(100)), {}, 0.0, False)
+    assert (ids_of([file]), len(ids_of([file._replace(name="")]))) == (["t.js"], 34)

@@ -14,7 +14,8 @@ from mendgym.cli.mine import add_tests, runtime_of
 from mendgym.cli.models import add_model, policy_of
 from mendgym.errors import DataError, MendgymError
 from mendgym.factory.bugs import SOURCES
-from mendgym.factory.codebase import UNFIT, Codebase
+from mendgym.factory.codebase import Codebase
+from mendgym.factory.measuring import UNFIT, measure
 from mendgym.grade.model import Grading
 from mendgym.mining.miner import describe_clone
 from mendgym.policy.model import Sampling
@@ -100,9 +101,7 @@ def _measured(repo: str, clone: str, options: argparse.Namespace, grader: Gradin
     display.stderr.print(display.plain(f"{repo}: running its tests, to see which lines they reach."))
     runtime = runtime_of(options, grader.settings.python)
     project = Project(runtime, clone=clone, commit=options.rev, repo=repo)
-    codebase = Codebase.measure(
-        project, grader, targets=runtime.targets, command=options.test_command, repeats=options.repeats
-    )
+    codebase = measure(project, grader, targets=runtime.targets, command=options.test_command, repeats=options.repeats)
     tests, functions = (
         display.counted(codebase.test_count, "test"),
         display.counted(len(codebase.functions), "function"),

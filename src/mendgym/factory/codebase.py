@@ -1,42 +1,26 @@
 """A commit whose tests pass, with all that is known of it before any bug is written."""
 
-import heapq
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
-from typing import Any, Self
+from typing import Any
 
-from mendgym.errors import DataError
 from mendgym.factory.bugs import Splice
 from mendgym.factory.functions import Function, functions_in
-from mendgym.filekinds import Kind, is_source
+from mendgym.factory.sentinels import choose_sentinels
+from mendgym.filekinds import is_source
 from mendgym.formats.digests import function_draw, injected_task_id
-from mendgym.grade.model import Grading
-from mendgym.kinds.repository.record import GoldRecord, Group, Recording, SuiteError
+from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
-from mendgym.mining.changes import is_generated
-from mendgym.patch.text import Text
-from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.checkouts import toolchain_of
-from mendgym.toolchains.choices import with_build
-from mendgym.toolchains.model import BuildError, Project, Suite, Toolchain
-from mendgym.trees.git import git
-from mendgym.trees.imports import is_in_package, kind_in
-
-UNFIT = (SuiteError, BuildError)
-"""What `Codebase.measure` raises at a repository whose tests do not run."""
+from mendgym.toolchains.model import Project, Toolchain
 
 TEST_BAND, VALIDATION_BAND = (0.0, 0.2), (0.2, 0.4)
 """The functions that self-play holds out."""
 
-_FEW_TESTS, _FEW_GROUPS, _MOST_SENTINELS = 100, 30, 200
-_LISTED_OF_A_GROUP = 40
-_NOT_THE_SUITE = re.compile(r"(^|/)(examples?|docs?|benchmarks?|vendor|third_party|node_modules|testdata|fuzz)/")
 _EVERY_LINE = -1
 
 
@@ -52,60 +36,6 @@ class Codebase:
     hides_tests: bool = False
     band: tuple[float, float] = (0.0, 1.0)
     """Bugs go only into the functions whose `function_draw` lies in it, so that others can be held out."""
-
-    @classmethod
-    def measure(
-        cls, project: Project, grader: Grading, *, targets: Sequence[str] = (), command: str = "", repeats: int = 2
-    ) -> Self:
-        """Run the tests of the project's commit, or just `targets`. The user's test `command` helps to tell its runner.
-
-        Raises one of `UNFIT`, with what to try, if they do not run.
-        """
-        try:
-            commit = git(project.clone, "rev-parse", "--verify", "--end-of-options", f"{project.commit}^{{commit}}")
-        except DataError as error:
-            raise DataError(f"{project.clone} has no commit {project.commit}.") from error
-        project = _with_runtime(replace(project, commit=commit.strip()), grader)
-        runtime, tree = project.runtime, project.tree
-        if not toolchain_for(runtime).picks_tests:
-            raise DataError(
-                "Bugs are tried on chosen tests, which a JUnit command cannot run. Name a --runner instead."
-            )
-        toolchain = toolchain_for(runtime) if runtime.runner else toolchain_of(tree, command)
-        own = [path for path in tree if toolchain.owns(path) and language_of(path).shapes]
-        sources = [path for path in own if is_in_package(path) and not is_generated(path, Text.of(tree[path]).lines)]
-        tests = [path for path in own if kind_in(tree, path) is Kind.TEST and not _NOT_THE_SUITE.search(path)]
-        inline = [path for path in sources if (marker := toolchain.inline_tests(path)) and marker.search(tree[path])]
-        if not sources:
-            raise SuiteError(f"{project.repo} has no source files in Python, JavaScript, TypeScript, Go or Rust.")
-        modules = [*toolchain.test_modules(tests), *inline]
-        project = toolchain.complete(project, (), modules)
-        if not (targets := targets or (modules and toolchain.targets(project.runtime, modules))):
-            raise SuiteError(f"No tests were found in {project.repo}. Name them with --tests.")
-        record = grader.execute(Recording(Suite(project, tuple(targets)), tuple(sources), repeats))
-        if not (codebase := cls(record, tuple(sources), (*tests, *inline))).functions:
-            raise SuiteError(
-                f"The tests of {project.repo} pass, but reach none of its functions. They must call its code in their "
-                "own process, and not through a command or an installed copy. --tests chooses others."
-            )
-        return codebase._with_sound_sentinels(grader)
-
-    def _with_sound_sentinels(self, grader: Grading) -> Self:
-        """Without the sentinels that only pass after tests which no task would run. Others take their place."""
-        suite, runtime = self.record.suite, self.project.runtime
-        if self.toolchain.measures_alone:
-            return self
-        tests = tuple(test for group in self.sentinels for test in group.tests)
-        run = grader.run_suite(replace(suite, targets=self.toolchain.targets(runtime, (), tests), only=tests))
-        if not (failing := {test for test in tests if run.result_of(test).status != "passed"}):
-            return self
-        groups = tuple(group for group in self.record.groups if failing.isdisjoint(group.tests))
-        if run.fault or not groups:
-            raise SuiteError(
-                f"The tests of {self.project.repo} only pass all together. {run.fault}\n{run.output[-600:]}"
-            )
-        record = replace(self.record, groups=groups, unusable=self.record.unusable + len(failing))
-        return replace(self, record=record)._with_sound_sentinels(grader)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -167,21 +97,7 @@ class Codebase:
 
     @cached_property
     def sentinels(self) -> list[Group]:
-        """The tests that every task lists, so that a patch which does damage anywhere else is caught.
-
-        Together they reach every function that the suite does and, up to a limit, every line. A heavy test is taken
-        only for a function that no other reaches. Of a small suite, or one that was not measured, all are taken.
-        """
-        groups = self.record.groups
-        is_small = self.test_count <= _FEW_TESTS or len(groups) <= _FEW_GROUPS
-        if is_small or any(group.lines is None for group in groups):
-            return list(groups)
-        functions = [self._functions_reached_by(group) for group in groups]
-        chosen = _cover([0 if group.is_heavy else bits for group, bits in zip(groups, functions, strict=True)], ())
-        chosen = _cover(functions, chosen)
-        lines = [0 if group.is_heavy else self._lines_reached_by(group) for group in groups]
-        chosen = _cover(lines, chosen)[: max(_MOST_SENTINELS, len(chosen))]
-        return [groups[at] for at in sorted(chosen)]
+        return choose_sentinels(self.record.groups, self._reached_functions, self.reached)
 
     def id_for(self, bug: object) -> str:
         """The id of a task, from plain values that tell its bug from all others."""
@@ -235,57 +151,3 @@ class Codebase:
     def _reached_functions(self) -> list[Function]:
         found = (function for path in self.sources for function in self.functions_in(path))
         return [function for function in found if function.bits & self.reached[function.path]]
-
-    def _functions_reached_by(self, group: Group) -> int:
-        lines = group.lines or {}
-        return sum(1 << at for path in lines for at, bits in self._function_bits[path] if lines[path] & bits)
-
-    @cached_property
-    def _function_bits(self) -> Mapping[str, list[tuple[int, int]]]:
-        numbered: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for at, function in enumerate(self._reached_functions):
-            numbered[function.path].append((at, function.bits))
-        return numbered
-
-    def _lines_reached_by(self, group: Group) -> int:
-        """Those of all files, in one number."""
-        found = 0
-        for path, bits in self.reached.items():
-            found = (found << bits.bit_length()) | (group.lines or {}).get(path, 0)
-        return found
-
-
-def ids_of(groups: Iterable[Group]) -> list[str]:
-    """The fewest ids by which a task can list these tests. A large group that has no name is thinned out."""
-    ids: list[str] = []
-    for group in groups:
-        step = -(-len(group.tests) // _LISTED_OF_A_GROUP)
-        ids += [group.name] if group.name and len(group.tests) > _LISTED_OF_A_GROUP // 4 else group.tests[::step]
-    return ids
-
-
-def _with_runtime(project: Project, grader: Grading) -> Project:
-    """With the user's choices. Unless they name an interpreter or an image, the environment is built."""
-    settings = grader.settings
-    runtime: Runtime = replace(project.runtime, python=settings.python, image=settings.image)
-    task = Task(id="", gold="", repo=project.repo, base_commit=project.commit, clone=project.clone, runtime=runtime)
-    task = task if settings.python or settings.image else with_build(task)
-    return replace(project, runtime=settings.choices.apply(task).runtime)
-
-
-def _cover(sets: Sequence[int], chosen: Sequence[int]) -> list[int]:
-    """`chosen`, and then again and again the position of the set with the most bits that none so far has."""
-    chosen, covered = list(chosen), 0
-    for at in chosen:
-        covered |= sets[at]
-    waiting = [(-bits.bit_count(), at) for at, bits in enumerate(sets)]
-    heapq.heapify(waiting)
-    while waiting:
-        hoped, at = heapq.heappop(waiting)
-        gain = (sets[at] & ~covered).bit_count()
-        if gain and gain == -hoped:
-            chosen.append(at)
-            covered |= sets[at]
-        elif gain:
-            heapq.heappush(waiting, (-gain, at))
-    return chosen

@@ -14,6 +14,7 @@ from mendgym.factory.batches import Examination
 from mendgym.factory.bugs import Bug
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import Function, functions_in
+from mendgym.factory.measuring import measure
 from mendgym.factory.mutations import mutations_of
 from mendgym.factory.rewriting import FUNCTION_LINES, MALFORMED, MISTAKES, UNCHANGED, bug_in, bug_prompt, listing
 from mendgym.factory.tasks import NO_REPORT
@@ -41,7 +42,7 @@ class RepositoryInjector(Injector):
     def of(cls, folder: str | PathLike[str], grader: Grading) -> Self:
         """For the last commit of a clone. Raises `MendgymError`, with what to try, if its tests do not run."""
         clone, repo = describe_clone(Path(folder))
-        return cls(Codebase.measure(Project(Runtime(), clone=clone, commit="HEAD", repo=repo), grader), grader)
+        return cls(measure(Project(Runtime(), clone=clone, commit="HEAD", repo=repo), grader), grader)
 
     @property
     def categories(self) -> list[str]:

@@ -10,7 +10,7 @@ from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import Function, leading_nodes
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File
+from mendgym.sandbox.model import File, OutageError, SandboxError
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import run_suite
@@ -45,7 +45,7 @@ class TrialRunner:
 
     def run_all(self, trials: Sequence[Trial]) -> list[TrialRun]:
         runs = self._run_quickest(trials)
-        if self._codebase.toolchain.measures_alone:  # so such tests are not in the record
+        if self._codebase.toolchain.measures_alone:  # the record then has no dependent test
             return runs
         known = self._codebase.passes_alone
         failed = {test for found in runs for test in _not_passed(found.run)}
@@ -81,6 +81,10 @@ class TrialRunner:
             return run_suite(self._executor, suite, files)
         except BuildError as error:  # the bug is in a file that the build reads
             return SuiteRun.of_one("", str(error))
+        except OutageError:
+            raise
+        except SandboxError as error:  # it is the bug's doing only if the sandbox holds without it
+            return replace(run_suite(self._executor, suite, ()), fault=str(error))
 
     def _usual_s(self, trial: Trial) -> float:
         return sum(self._seconds.get(test) or self._codebase.record.wall_s for test in trial.tests)

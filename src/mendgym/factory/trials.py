@@ -4,6 +4,7 @@ A bug is first tried on a few of the tests that reach it. If some fail, those ar
 that may notice it. The other tests are never run.
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,9 +13,10 @@ from typing import TypeVar
 
 from mendgym.candidates import Skip
 from mendgym.factory.bugs import Bug
-from mendgym.factory.codebase import Codebase, ids_of
+from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Failure
 from mendgym.factory.running import Trial, TrialRun, TrialRunner
+from mendgym.factory.sentinels import ids_of
 from mendgym.kinds.repository.record import Group
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Result
@@ -196,4 +198,4 @@ def _breadth(group: Group) -> int:
 
 
 def _spread(items: list[Item], most: int) -> list[Item]:
-    return items[:: -(-len(items) // most)] if items else []
+    return items[:: math.ceil(len(items) / most)] if items else []
