@@ -216,6 +216,7 @@ def test_a_split_never_has_a_function_on_both_sides(made, tmp_path):
 def test_other_commands_read_the_tasks(made, tmp_path):
     tasks, (task, *_) = write_rows(tmp_path / "tasks.jsonl", read_rows(made.path)[:2]), made.tasks
     assert re.search(r"bug sources +tasks\n.*\n(undo|mutation) +[12]", mendgym("stats", tasks).stdout)
+    assert "spells_out_fix" not in mendgym("stats", made.path).stdout
     with model_server(lambda request: f"```diff\n{task.gold}```") as server:
         model = "--base-url", server.url
         mendgym("solve", tasks, "-o", tmp_path / "run", *model, "--attempts", 1, "--test-attempts", 1)

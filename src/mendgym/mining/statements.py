@@ -36,6 +36,7 @@ _KEYWORDS = frozenset({
 })  # fmt: skip
 _MESSAGE_WORDS, _SMALL_CHANGE_LINES, _MOST_LOOKUPS, _TELLING_CHARS = 3, 16, 40, 12
 _MOSTLY_NAMED, _MANY_NAMES = 0.5, 3
+_WRITTEN_BLIND = ("tests", "model")  # by `inject`, which never looks at the fix, so shared names tell nothing
 _INTERFACE_HEADING = "\n\nThe change must provide:"
 
 
@@ -149,6 +150,8 @@ def spells_out_fix(task: Task) -> bool:
     statement = _without_interface(task)
     if leaks_fix(statement, task.gold):
         return True
+    if task.extra.get("statement_source") in _WRITTEN_BLIND:
+        return False
     changed = [(path, line) for path, line in changed_lines(task.gold) if is_source(path)]
     sides: dict[str, set[str]] = {"+": set(), "-": set()}
     rows = [(line[0], row) for path, line in changed if (row := lex(syntax_of(path), line[1:], "")[0])]

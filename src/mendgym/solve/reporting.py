@@ -73,4 +73,4 @@ def _fault(task: Task, report: str) -> str:
     new = (code for sign, code in lines if sign == "+" and ("-", code) not in lines and re.search(r"[=(+*]", code))
     if any(len(code) >= _TELLING_CHARS and code.removeprefix("return") in squeezed for code in new):
         return "The report holds a line of the fix."
-    return "The report says how to fix the code." if spells_out_fix(replace(task, statement=report)) else ""
+    return "The report says how to fix the code." if spells_out_fix(replace(task, statement=report, extra={})) else ""
