@@ -69,6 +69,20 @@ def test_the_search_finds_a_word_however_it_is_packed(bubblewrap):
     assert found == {".pyc", ".whl", ".tgz", ".git"}
 
 
+@pytest.mark.parametrize("how", ["--filter=blob:none", "--filter=tree:0", "--shared", "--mirror"])
+def test_no_kind_of_clone_brings_its_history_along(how, tmp_path, bubblewrap):
+    before = {"calc.py": f"# {secrets.token_hex(8)}\n{BUG}"}  # so that no cached git folder is used
+    base = commit(tmp_path / "origin", before)
+    commit(tmp_path / "origin", {"calc.py": FIX})
+    git(tmp_path / "origin", "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "-q", how, "origin" if how == "--shared" else f"file://{tmp_path}/origin", "clone")
+    task = replace(task_for(before, {"calc.py": FIX}), files={}, base_commit=base, clone=str(tmp_path / "clone"))
+    with Grader() as grader, grader.workspace(task) as workspace:
+        kinds = workspace.run("git cat-file --batch-all-objects --batch-check='%(objecttype)' | sort").output
+        assert kinds.split() == ["blob", "commit", "tree"]
+        assert leaks(workspace, top=".") == []
+
+
 def marked(sample):
     """The sample's fixed files, with the words in them."""
     new_test = sample.new_test.replace("adds", TEST_WORD).replace("Adds", f"X{TEST_WORD}")

@@ -41,7 +41,7 @@ class History:
     def of(cls, project: Project) -> "History":
         snapshot = project.commit_snapshot
         tree = cache_folder("snapshots") / snapshot if snapshot else cache_folder("empty")
-        name = f"git-{_name(snapshot, project)}"
+        name = f"history-{_name(snapshot, project)}"
         return cls(entry("layers", name, lambda folder: cls(folder, tree)._fill(project)), tree)
 
     @lru_cache(maxsize=16)  # noqa: B019
@@ -78,9 +78,12 @@ class History:
             self._git("update-index", "--add", "--cacheinfo", EXECUTABLE if executable else REGULAR, blob, path)
         self._git("update-ref", "HEAD", self._git("commit-tree", "-m", "Base", self._git("write-tree").strip()).strip())
         # Objects that come from the clone keep their packing, and match the snapshot's times. A bug's would not.
-        packed_anew = ["-F"] if project.hides_files else []
-        self._git("-c", "pack.compression=1", "repack", "-a", "-d", "-q", "-n", "--window=0", *packed_anew)
+        packed_anew = ["--no-reuse-object"] if project.hides_files else []
+        # `git repack` would also copy in all that a partial clone has fetched, which is its whole history.
+        packing = "pack-objects", "-q", "--revs", "--delta-base-offset", "--window=0", "--compression=1", *packed_anew
+        self._git(*packing, str(folder / "objects/pack/pack"), stdin="HEAD\n")
         borrowed.unlink(missing_ok=True)
+        self._git("prune-packed", "-q")
         if not project.hides_files:
             self._git("update-index", "-q", "--ignore-missing", "--refresh")  # so that `git status` need read no file
         hand_over_all(self.layer)
