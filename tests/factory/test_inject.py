@@ -197,7 +197,8 @@ def test_a_limit_gives_the_first_tasks_and_another_seed_gives_others(made, tmp_p
         mendgym("inject", made.folder / "stock", *arguments, *HERE)
         return [row["instance_id"] for row in read_rows(tmp_path / "few.jsonl")]
 
-    assert first(0) == [task.id for task in made.tasks[:4]] != first(1)
+    mutations = [task.id for task in made.tasks if task.extra["bug_source"] == "mutation"]
+    assert first(0) == mutations[:4] != first(1)
 
 
 def test_a_split_never_has_a_function_on_both_sides(made, tmp_path):

@@ -124,6 +124,7 @@ def test_the_generator_breaks_a_repository_between_real_tasks(tmp_path, bubblewr
     options = (
         """--env.taskset.repos '["stock"]' --env.taskset.real-tasks examples/tasks.jsonl --env.taskset.real-share 0.5"""
     )
+    options += """ --env.taskset.clones '["stock"]' --env.taskset.task.mount '["stock"]'"""
     ids = " ".join(f"'{one}'" for one in (name, *(f"{real} after {name} 0" for real in ("median", "retry"))))
     script = DRIFT.replace("-n 1", f"--select.include.ids {ids} {options} --env.taskset.task.python {sys.executable}")
     episodes = evaluate(

@@ -56,10 +56,10 @@ class DriftConfig(vf.TasksetConfig):
     split: Literal["train", "test"] = "train"
     side: Literal["script", "library"] = "script"
     changes: int = Field(1, ge=1, le=MOST_CHANGES)
-    repos: tuple[str, ...] = ()
+    repos: list[str] = Field(default_factory=list)
     """Clones to break, instead of the bundled scripts."""
     real_tasks: str = ""
-    clones: tuple[str, ...] = ()
+    clones: list[str] = Field(default_factory=list)
     real_share: float = Field(0.1, ge=0, le=0.9)
     """Of the episodes, if `real_tasks` names a task file."""
     task: DriftScoringConfig = DriftScoringConfig()
@@ -139,4 +139,4 @@ def _injector(grader: Grading, game: DriftConfig | DriftData) -> Injector:
         codebases = (RepositoryInjector.of(folder, grader).codebase for folder in game.repos)
         return Injectors([RepositoryInjector(replace(codebase, band=band), grader) for codebase in codebases])
 
-    return _injectors.get((id(grader), game.split, game.side, game.changes, game.repos), make)
+    return _injectors.get((id(grader), game.split, game.side, game.changes, *game.repos), make)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import verifiers.v1 as vf
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from mendgym.defaults import is_given
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
@@ -37,7 +37,7 @@ def _field(default: Any) -> tuple[Any, Any]:
 
 
 _settings: dict[str, Any] = {name: _field(option.default) for name, option in OPTIONS.items()}
-_settings["mount"] = tuple[str, ...], ()
+_settings["mount"] = list[str], []  # verifiers' command line can give a list, but no tuple
 ScoringConfig: Any = create_model("ScoringConfig", __base__=vf.TaskConfig, __module__=__name__, **_settings)
 _loading = threading.Lock()
 
@@ -98,7 +98,7 @@ def _store(source: str, clones: tuple[str, ...]) -> TaskStore:
 class TaskFileConfig(vf.TasksetConfig):
     tasks: str = ""
     """A task file, or a Hugging Face data set."""
-    clones: tuple[str, ...] = ()
+    clones: list[str] = Field(default_factory=list)
 
 
 def load_data(
