@@ -17,7 +17,7 @@ add() {
 }
 
 create openenv .venv/bin/python
-add openenv --editable ".[serve]"
+add openenv --editable ".[serve,envs]"
 
 create mini-swe-agent .venv/bin/python
 add mini-swe-agent --editable . mini-swe-agent pytest
