@@ -8,16 +8,20 @@ from dataclasses import replace
 import pytest
 
 from mendgym.candidates import Skip
-from mendgym.factory.bugs import spliced
+from mendgym.factory.bugs import Bug, Splice, spliced
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.functions import parse
 from mendgym.factory.mutations import mutation_drafts
 from mendgym.factory.rewriting import UNCHANGED, bug_in, listing
+from mendgym.factory.running import TrialRun
 from mendgym.factory.sentinels import ids_of
+from mendgym.factory.trials import Case, try_all
 from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Project, Suite
+from mendgym.toolchains.results import SuiteRun
+from mendgym.verdict import Result
 
 PYTHON = '''\
 class Shelf:
@@ -242,3 +246,33 @@ def test_the_sentinels_of_a_large_suite_reach_every_function_and_line_with_few_t
     assert [group.name for group in codebase.sentinels] == ["again000", "other line", "light", "the only one"]
     file = Group("t.js", tuple(f"t.js::{n}" for n in range(100)), {}, 0.0, False)
     assert (ids_of([file]), len(ids_of([file._replace(name="")]))) == (["t.js"], 34)
+
+
+def test_a_bug_is_tried_on_the_sentinels_that_reach_it_or_may_share_its_cache():
+    reach = {
+        "a::fills": (2, 4),
+        "a::uses": (4,),
+        "a::only uses": (),
+        "a::apart": (6,),
+        "a::heavy": (4,),
+        "b::far": (4,),
+    }
+    groups = [
+        Group(name, (name,), {"m.py": sum(1 << line for line in lines)}, 0.0, "heavy" in name)
+        for name, lines in reach.items()
+    ]
+    codebase = codebase_of({"m.py": "def rate():\n    return 3\ndef price():\n    return rate()\ndef f():\n    pass\n"})
+    codebase = replace(codebase, record=replace(codebase.record, groups=tuple(groups)))
+    tried = []
+
+    class Runner:
+        def run_all(self, trials):
+            for trial in trials:
+                tried.append(set(trial.tests))
+                results = {test: Result(test, "passed" if test == "a::uses" else "failed") for test in trial.tests}
+                yield TrialRun(SuiteRun(results, {}, (), "", False, ""), was_swapped=False)
+
+    case = Case("id", Bug("mutation", ("boundary",), (Splice("m.py", 1, 2, ("    return 4",)),)))
+    try_all([case], codebase, Runner())
+    assert tried == [{"a::fills"}, {"a::fills", "a::uses", "a::only uses"}]
+    assert (case.fail_to_pass, len(case.pass_to_pass)) == (["a::fills", "a::only uses"], 4)

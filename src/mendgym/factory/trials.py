@@ -126,9 +126,18 @@ def _at_risk(groups: Iterable[Group], case: Case, codebase: Codebase) -> list[Gr
     """
     if codebase.runs_on_import(case.bug.splices):
         return list(groups)
-    reaching, shares_a_process = {group.tests for group in case.reaching}, not codebase.toolchain.measures_alone
-    units = {_unit_of(failure.id) for failure in case.failures} if shares_a_process else set()
-    return [group for group in groups if group.tests in reaching or _unit_of(group.tests[0]) in units]
+    reaching = {group.tests for group in case.reaching}
+    failed = set() if codebase.toolchain.measures_alone else {failure.id for failure in case.failures}
+    fillers = [group for group in case.reaching if not failed.isdisjoint(group.tests)]
+    return [g for g in groups if g.tests in reaching or any(_may_use_cache_of(filler, g) for filler in fillers)]
+
+
+def _may_use_cache_of(filler: Group, group: Group) -> bool:
+    """It then runs some of the same code on its way to the cache, or no code at all. A heavy one is not worth a try."""
+    if group.is_heavy or _unit_of(group.tests[0]) != _unit_of(filler.tests[0]):
+        return False
+    own, filling = group.lines or {}, filler.lines or {}
+    return not any(own.values()) or any(bits & filling.get(path, 0) for path, bits in own.items())
 
 
 def _sentinels_for(case: Case, codebase: Codebase, probed: Iterable[str]) -> tuple[str, ...]:
