@@ -121,11 +121,7 @@ class Codebase:
         changed: dict[str, int] = defaultdict(int)
         for splice in splices:
             changed[splice.path] |= self.lines_of(splice)
-        return [
-            group
-            for group in self.record.groups
-            if group.lines is None or any(group.lines.get(path, 0) & bits for path, bits in changed.items())
-        ]
+        return [group for group in self.record.groups if group.reaches(changed)]
 
     def runs_on_import(self, splices: Iterable[Splice]) -> bool:
         return any(self.lines_of(splice) & self.record.on_import.get(splice.path, 0) for splice in splices)

@@ -136,8 +136,7 @@ def _may_use_cache_of(filler: Group, group: Group) -> bool:
     """It then runs some of the same code on its way to the cache, or no code at all. A heavy one is not worth a try."""
     if group.is_heavy or _unit_of(group.tests[0]) != _unit_of(filler.tests[0]):
         return False
-    own, filling = group.lines or {}, filler.lines or {}
-    return not any(own.values()) or any(bits & filling.get(path, 0) for path, bits in own.items())
+    return group.reaches(filler.lines or {}) or not _breadth(group)
 
 
 def _sentinels_for(case: Case, codebase: Codebase, probed: Iterable[str]) -> tuple[str, ...]:

@@ -58,6 +58,10 @@ class Group(NamedTuple):
     is_heavy: bool
     """Whether they do far more work than most. It is counted in calls, so that no choice rests on a clock."""
 
+    def reaches(self, lines: Lines) -> bool:
+        """Whether they run any of these. If they could not be measured, they are taken to."""
+        return self.lines is None or any(self.lines.get(path, 0) & bits for path, bits in lines.items())
+
 
 @dataclass(frozen=True)
 class GoldRecord:
