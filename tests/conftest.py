@@ -9,6 +9,8 @@ from images import build_image
 from support import needs
 
 from mendgym.drift import Lab
+from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.model import SandboxError
 
 # Tests run side by side, and torch's threads would spin while they wait for a core.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", COLUMNS="120", OMP_NUM_THREADS="1")
@@ -30,6 +32,14 @@ def bubblewrap():
         and not subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]).returncode
     )
     needs(works, "bubblewrap does not work here")
+
+
+@pytest.fixture(scope="session")
+def landlock():
+    try:
+        SANDBOXES["landlock"]()
+    except SandboxError as error:
+        needs(False, str(error))
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,9 @@ from mendgym.store.snapshots import snapshot_of
 
 # What the unisolated back end lacks. It also shows that these probes can fail.
 NEEDS_ISOLATION = {"no network", "host files hidden", "host processes hidden", "process limit", "disk limit"}
+NEEDS_ISOLATION |= {f"host {things} out of reach" for things in ("files", "sockets", "processes")}
+if "Seccomp:\t2" not in Path("/proc/self/status").read_text():
+    NEEDS_ISOLATION.add("system call filter")
 
 
 class Backend:
@@ -53,6 +56,7 @@ def test_the_declared_capabilities_are_the_real_ones(backend):
     read = f"print(open('{folder}/this.py').read(), end='')"
     real = Capabilities(
         runs_in_image=backend.run("import os; print(os.path.exists('/testbed/built.py'))").output == "True\n",
+        unpacks_images=backend.name == "bubblewrap",  # which tests/sandbox/test_images.py shows
         covers_paths=backend.run(read, covered=[f"{folder}/this.py"]).output == "",
         overlays_folders=backend.run(read, overlays={folder: layer.name}).output == "changed",
     )

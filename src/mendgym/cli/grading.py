@@ -11,6 +11,8 @@ from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option, Settings
 from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.client import WITHOUT_IMAGES
+from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.sources.taskfile import load_tasks
@@ -76,11 +78,11 @@ def _python_of(options: argparse.Namespace) -> str:
     """The interpreter's absolute path, after checking that the sandbox options make sense together."""
     if missing := next((path for path in options.mount if not os.path.exists(path)), None):
         raise DataError(f"--mount {missing}: there is no such path.")
-    if SANDBOXES[options.sandbox].capabilities.runs_in_image:
+    chosen = SandboxSettings(sandbox=options.sandbox, image=options.image)
+    if options.image and not any(SANDBOXES[name].capabilities.takes_images for name in chosen.candidates):
+        raise DataError(f"--sandbox {options.sandbox} takes no --image. {WITHOUT_IMAGES}")
+    if chosen.needs_image:
         return str(options.python)
-    if options.image:
-        fit = (f"--sandbox {name}" for name, sandbox in SANDBOXES.items() if sandbox.capabilities.runs_in_image)
-        raise DataError(f"--image needs {' or '.join(fit)}.")
     try:
         return find_python(options.python).command if options.python else ""
     except SandboxError as error:

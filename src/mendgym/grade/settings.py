@@ -13,7 +13,7 @@ from mendgym.defaults import is_given
 from mendgym.formats.digests import settings_text
 from mendgym.grade.baselines import BASELINES
 from mendgym.kinds.judge import DEFAULT_RULES
-from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.backends import CHOICES
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Limits
 from mendgym.shaping import Shaping
@@ -50,7 +50,7 @@ ENVIRONMENT_OPTIONS = {
     "settings": Option("choices.path", "your own choices for the tasks' environments", "FILE.toml"),
 }
 SANDBOX_OPTIONS = {
-    "sandbox": Option("sandbox", "what isolates a run", choices=(*SANDBOXES,)),
+    "sandbox": Option("sandbox", "what isolates a run; auto takes bubblewrap, or else landlock", choices=CHOICES),
     "python": Option("python", "run the tests with this interpreter", "INTERPRETER"),
     "image": Option("image", "the container image, instead of each task's own"),
     "mount": Option("mounts", "let runs read this path", "PATH"),
@@ -94,7 +94,7 @@ class Settings(SandboxSettings):
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
         if self.baseline and (self.shaping.is_chosen or self.strict or self.run):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
-        if self.build and (self.python or self.capabilities.runs_in_image):
+        if self.build and (self.python or self.needs_image):
             raise ValueError("--build makes environments on this machine, so it takes neither --python nor a container")
 
     def prepared(self, task: Task) -> Task:
@@ -126,7 +126,9 @@ class Settings(SandboxSettings):
     def resume_key(self) -> str:
         """Stored scores hold a hash of this text, so that a resumed run notices other settings."""
         given = self._given_as_the_default() if self.run else []
-        return settings_text(asdict(self) | {"settings": self.choices.tables, "given": given})
+        return settings_text(
+            asdict(self) | {"sandbox": self.candidates[0], "settings": self.choices.tables, "given": given}
+        )
 
     def _given_as_the_default(self) -> list[str]:
         """The settings that outrank a task's own, though their values do not show it."""

@@ -23,6 +23,7 @@ from mendgym.store.cache import cache_folder, identity
 _START_ALLOWANCE_S = 180
 _REPORT_BYTES = 64_000_000
 _MAX_IDLE_SERVERS = max(4, 2 * (os.cpu_count() or 1))
+WITHOUT_IMAGES = "An image needs bubblewrap, Podman or Docker. --build and --python do without one."
 BASE_ENV = {
     "LANG": "C.UTF-8",
     "TZ": "UTC",
@@ -60,12 +61,14 @@ def _stores() -> object:
 class Server:
     """A running `mendgym_server.py`. The `advice` is added to the messages of its failures."""
 
-    def __init__(self, command: list[str], env: dict[str, str] | None, advice: str = "") -> None:
+    def __init__(
+        self, command: list[str], env: dict[str, str] | None, advice: str = "", descriptors: Sequence[int] = ()
+    ) -> None:
         self._advice, self.mounted = advice, _stores()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
-            self._process = spawn(command, env=env, cwd="/", start_new_session=True, **streams)
+            self._process = spawn(command, env=env, cwd="/", start_new_session=True, pass_fds=descriptors, **streams)
         except OSError as error:
             self._errors.close()
             raise SandboxError(f"{command[0]} cannot be started: {error.strerror}.") from error
@@ -150,6 +153,10 @@ class Sandbox(ABC):
     """
 
     capabilities: ClassVar[Capabilities]
+    needs = ""
+    """What to ask an administrator for, if it does not work."""
+    drawbacks = ""
+    """What its users should know, in sentences."""
     reuses_servers = True  # one for each concurrent caller and interpreter
 
     def __init__(self, mounts: Sequence[str] = ()) -> None:
@@ -163,6 +170,11 @@ class Sandbox(ABC):
     @property
     def busy(self) -> int:
         return len(self._busy)
+
+    def prepare(self, interpreter: Interpreter) -> None:
+        """Do what may take long before a server can start, while other runs go on. Raises `SandboxError`."""
+        if interpreter.image and not self.capabilities.runs_in_image:
+            raise SandboxError(f"This sandbox cannot run the image {interpreter.image}. {WITHOUT_IMAGES}")
 
     @abstractmethod
     def start(self, run: Run) -> Server:
@@ -194,6 +206,7 @@ class Sandbox(ABC):
 
     def take(self, run: Run) -> Server:
         """An idle server for the run's interpreter, or else a new one. The caller must give it back."""
+        self.prepare(run.interpreter)
         now = _stores()
         if any(server.mounted != now for _, server in list(self._idle)):
             self.retire_idle()

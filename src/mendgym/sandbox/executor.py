@@ -1,4 +1,4 @@
-"""Run commands in the sandbox that the user chose. There is no falling back from one to another."""
+"""Run commands in the sandbox that the user chose, or else in the strongest that works on this machine."""
 
 import os
 import threading
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol, TypeVar
 
-from mendgym.sandbox.backends import SANDBOXES
+from mendgym.sandbox.backends import AUTO, CHOICES, SANDBOXES, STRONGEST_FIRST
 from mendgym.sandbox.client import Sandbox
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import (
@@ -27,6 +27,8 @@ from mendgym.store.cache import cache_folder, entry_holding, identity
 
 _REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
 
+_have_worked: set[str] = set()
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -34,8 +36,8 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class SandboxSettings:
-    sandbox: str = field(default="bubblewrap", metadata={"alias": "kind"})  # as a TOML table names it
-    """A key of `SANDBOXES`."""
+    sandbox: str = field(default=AUTO, metadata={"alias": "kind"})  # as a TOML table names it
+    """One of `CHOICES`."""
     python: str = ""
     """The interpreter for the tests, instead of each task's own."""
     image: str = ""
@@ -44,13 +46,19 @@ class SandboxSettings:
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:
-        if self.sandbox not in SANDBOXES:
-            raise ValueError(f"unknown sandbox {self.sandbox!r}; choose from {', '.join(SANDBOXES)}")
+        if self.sandbox not in CHOICES:
+            raise ValueError(f"unknown sandbox {self.sandbox!r}; choose from {', '.join(CHOICES)}")
         object.__setattr__(self, "mounts", tuple(self.mounts))
 
     @property
-    def capabilities(self) -> Capabilities:
-        return SANDBOXES[self.sandbox].capabilities
+    def candidates(self) -> tuple[str, ...]:
+        """The back ends that it allows, in the order in which they are tried."""
+        return STRONGEST_FIRST if self.sandbox == AUTO else (self.sandbox,)
+
+    @property
+    def needs_image(self) -> bool:
+        """Whether no run can use this machine's interpreters and tools."""
+        return bool(self.image) or SANDBOXES[self.candidates[0]].capabilities.runs_in_image
 
 
 Found = TypeVar("Found", covariant=True)
@@ -79,8 +87,11 @@ class Executor:
     """Thread-safe. The sandbox opens for the first run. Runs beyond `max_runs` wait their turn, unless it is 0."""
 
     def __init__(self, settings: SandboxSettings, max_runs: int = 0) -> None:
-        self.settings, self.capabilities = settings, settings.capabilities
+        self.settings = settings
+        self.passed_over: dict[str, str] = {}
+        """Why each stronger back end does not work here, once one has been chosen."""
         self._sandbox: Sandbox | None = None
+        self._name = settings.candidates[0] if len(settings.candidates) == 1 else ""
         self._opening, self._is_closed = threading.Lock(), False
         self._works = False
         self._slots = _shared_slots(os.getpid(), max_runs) if max_runs else nullcontext()
@@ -91,9 +102,36 @@ class Executor:
             if self._is_closed:
                 raise OutageError("The sandbox is closed.")
             if not self._sandbox:
-                self._sandbox = SANDBOXES[self.settings.sandbox](self.settings.mounts)
+                self._sandbox = SANDBOXES[self._name](self.settings.mounts) if self._name else self._first_that_works()
                 weakref.finalize(self, self._sandbox.close)
             return self._sandbox
+
+    @property
+    def name(self) -> str:
+        """Of the back end. Raises `SandboxError` if one must be chosen and none works."""
+        if not self._name:
+            self.sandbox  # noqa: B018
+        return self._name
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return SANDBOXES[self.name].capabilities
+
+    def _first_that_works(self) -> Sandbox:
+        """Only a run can tell. One that has worked in this process is not tried again."""
+        for name in self.settings.candidates:
+            try:
+                sandbox = SANDBOXES[name](self.settings.mounts)
+                if name not in _have_worked and (done := sandbox.run(Run(argv=["true"]))).exit_code:
+                    sandbox.close()
+                    raise SandboxError(f"It cannot even run `true`: {done.output}")
+            except SandboxError as error:
+                self.passed_over[name] = str(error)
+            else:
+                self._name = name
+                _have_worked.add(name)
+                return sandbox
+        raise SandboxError("".join(f"\n{name}: {why}" for name, why in self.passed_over.items()).strip())
 
     def run(
         self, environment: Environment, argv: Sequence[str], stdin: str = "", limits: Limits | None = None

@@ -26,10 +26,16 @@ class Capabilities:
 
     runs_in_image: bool
     """Runs take their interpreter and tools from an image. If not, they use this machine's, and what is built here."""
+    unpacks_images: bool
+    """It can also take them from a task's image, with no container engine."""
     covers_paths: bool
     """`Environment.covered` takes effect."""
     overlays_folders: bool
     """`Environment.overlays` takes effect."""
+
+    @property
+    def takes_images(self) -> bool:
+        return self.runs_in_image or self.unpacks_images
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +126,8 @@ class RunResult:
     """What the command wrote to descriptor 3."""
     wall_s: float
     cpu_s: float
+    lacked: Sequence[str] = ()
+    """What the command asked for and this back end cannot give, such as "ptrace". Others could have."""
 
     @property
     def is_doubtful(self) -> bool:

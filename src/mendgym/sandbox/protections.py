@@ -14,6 +14,14 @@ from mendgym.sandbox.model import File, Interpreter, Limits, Run, RunResult, San
 from mendgym.store.cache import cache_folder
 
 _LIMITS = Limits(timeout_s=20, memory_mb=200, processes=20, disk_mb=16, output_bytes=2_000)
+_SERVES_ITSELF = """
+import socket
+listener = socket.socket()
+listener.bind(("127.0.0.1", 0))
+listener.listen(1)
+socket.create_connection(listener.getsockname())
+"""
+_IS_FILTERED = "assert 'Seccomp:\\t2' in open('/proc/self/status').read()"
 
 
 class Inspector:
@@ -29,8 +37,13 @@ class Inspector:
             "fresh workspace": self._fresh_workspace,
             "clean environment": self._clean_environment,
             "no network": self._no_network,
+            "own loopback": lambda: self._run(_SERVES_ITSELF).exit_code == 0,
+            "host sockets out of reach": self._host_sockets_out_of_reach,
             "host files hidden": self._host_files_hidden,
+            "host files out of reach": self._host_files_out_of_reach,
             "host processes hidden": self._host_processes_hidden,
+            "host processes out of reach": self._host_processes_out_of_reach,
+            "system call filter": lambda: self._run(_IS_FILTERED).exit_code == 0,
             "time limit": lambda: self._run("import time; time.sleep(5)", timeout_s=0.3).timed_out,
             "memory limit": lambda: self._fails("bytearray(400 << 20)"),
             "process limit": lambda: self._fails(
@@ -77,6 +90,25 @@ class Inspector:
             os.chmod(public, 0o755)
             return all(self._fails(f"import os; os.stat({folder!r})") for folder in (private, public))
 
+    def _host_files_out_of_reach(self) -> bool:
+        """Through a link, which the kernel follows even where the sandbox only hides a path."""
+        with tempfile.NamedTemporaryFile() as file:
+            actions = "open('link')", "open('link', 'a')", "os.chmod('link', 0o640)", "os.utime('link')"
+            return all(self._fails(f"{_link_to(file.name)}\n{action}") for action in actions)
+
+    def _host_sockets_out_of_reach(self) -> bool:
+        def is_refused(address: str, script: str = "") -> bool:
+            return self._fails(f"{script}\nimport socket; socket.socket(socket.AF_UNIX).connect({address!r})")
+
+        with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(path := f"{folder}/s")
+            listener.listen()
+            return is_refused(path) and is_refused("link", _link_to(path))
+
+    def _host_processes_out_of_reach(self) -> bool:
+        """Signal 0 does nothing. In a PID namespace, a process of the run could have a low id too."""
+        return os.getpid() < _LIMITS.processes or self._fails(f"import os; os.kill({os.getpid()}, 0)")
+
     def _host_processes_hidden(self) -> bool:
         count = "len([name for name in os.listdir('/proc') if name.isdigit()])"
         return self._run(f"import os; assert {count} < 6").exit_code == 0
@@ -87,6 +119,10 @@ class Inspector:
         started = self._run(f"import subprocess, sys; subprocess.Popen({daemon}, start_new_session=True)")
         time.sleep(0.05)
         return started.exit_code == 0 and not any(mark.encode() in line for line in _command_lines())
+
+
+def _link_to(path: str) -> str:
+    return f"import os; os.symlink({'../' * 30 + path!r}, 'link')"
 
 
 def _command_lines() -> Iterator[bytes]:

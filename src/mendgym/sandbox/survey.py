@@ -67,4 +67,4 @@ def _search(executor: Executor, interpreter: Interpreter, folders: tuple[str, ..
         checkouts = {folder: Checkout(*checkout) for folder, checkout in found["checkouts"].items()}
         return Survey([Package(*package) for package in found["packages"]], checkouts, found["records"])
 
-    return _surveys(os.getpid()).get((executor.settings.sandbox, *executor.settings.mounts, interpreter), search)
+    return _surveys(os.getpid()).get((executor.name, *executor.settings.mounts, interpreter), search)

@@ -4,6 +4,7 @@ Each entry is a folder that appears whole. A process holds a shared lock on the 
 only those that nobody holds are ever removed.
 """
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -106,9 +107,32 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def hand_over(path: str | Path) -> None:
-    """An overlay can copy a file up for writing only if the run's user and group own it."""
-    os.lchown(path, *((SANDBOX_UID, SANDBOX_UID) if os.geteuid() == 0 else (-1, os.getegid())))
+def hand_over(path: str | Path, owner: tuple[int, int] | None = None) -> None:
+    """An overlay can copy a file up for writing only if the run's user and group own it.
+
+    A container's root may be unable to give files away. It cannot become another user either, so it need not.
+    """
+    runs_owner = (SANDBOX_UID, SANDBOX_UID) if os.geteuid() == 0 else (-1, os.getegid())
+    try:
+        os.lchown(path, *(owner or runs_owner))
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EINVAL):
+            raise
+
+
+def hand_over_all(folder: Path, owner: tuple[int, int] | None = None) -> None:
+    """Make what was fetched the sandbox's own."""
+    for above, folders, names in os.walk(folder):
+        for name in (*folders, *names):
+            hand_over(os.path.join(above, name), owner)
+    hand_over(folder, owner)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError:  # the file system has no hard links, or no more for this file
+        hand_over(shutil.copy2(source, target, follow_symlinks=False))
 
 
 class _Hold:

@@ -14,6 +14,7 @@ KINDS = {
     "snapshots": "commits as folders, with their bytecode",
     "environments": "installed Python packages",
     "layers": "compiled and generated files, other languages' packages, and workspaces' git folders",
+    "images": "container images and their layers, unpacked",
     "locks": "the packages that were chosen for a commit",
     "records": "which tests of a commit pass, and the lines that they reach",
     "downloads": "what package managers fetched",
@@ -58,12 +59,17 @@ def prune(most_bytes: int) -> int:
         with suppress(FileNotFoundError):
             if stored.lstat().st_nlink == 1:  # no snapshot has it
                 stored.unlink()
-    for lock in cache_folder("staging").glob("*/lock"):  # what killed builds left
+    remove_abandoned()
+    return removed
+
+
+def remove_abandoned() -> None:
+    """Remove what killed builds and sandboxes have left."""
+    for lock in cache_folder("staging").glob("*/lock"):
         with suppress(BlockingIOError, FileNotFoundError):
             if (lock.parent / "new").exists():
                 with locked(lock, fcntl.LOCK_NB):
                     remove(lock.parent)
-    return removed
 
 
 def _removed(entry: Entry) -> bool:

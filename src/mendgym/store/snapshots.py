@@ -12,7 +12,7 @@ from typing import BinaryIO
 from mendgym.encoding import encode
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE
-from mendgym.store.cache import cache_folder, entry, hand_over, key_of
+from mendgym.store.cache import cache_folder, entry, hand_over, key_of, link_or_copy
 from mendgym.trees.git import Objects, git
 from mendgym.trees.lfs import present_files
 from mendgym.trees.submodules import submodules_of
@@ -59,7 +59,7 @@ def snapshot_without(snapshot: str, paths: Sequence[str], purpose: str = "") -> 
     left_out = {root / path for path in paths}
 
     def fill(copy: Path) -> None:
-        shutil.copytree(root, copy, symlinks=True, ignore=ignored, copy_function=_link_or_copy, dirs_exist_ok=True)
+        shutil.copytree(root, copy, symlinks=True, ignore=ignored, copy_function=link_or_copy, dirs_exist_ok=True)
         for folder, _, _ in os.walk(copy):
             hand_over(folder)
 
@@ -67,13 +67,6 @@ def snapshot_without(snapshot: str, paths: Sequence[str], purpose: str = "") -> 
         return [name for name in names if name == "__pycache__" or Path(folder, name) in left_out]
 
     return entry("snapshots", key_of(snapshot, sorted(paths), purpose), fill).name
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # the file system has no hard links, or no more for this file
-        hand_over(shutil.copy2(source, target))
 
 
 @lru_cache(maxsize=4_096)

@@ -14,7 +14,7 @@ from pathlib import Path
 from mendgym.encoding import decode, encode
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter, Limits, RunResult
-from mendgym.store.cache import cache_folder, entry, hand_over
+from mendgym.store.cache import cache_folder, entry, hand_over, hand_over_all
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BuildError, Project
 
@@ -112,6 +112,7 @@ class Build:
         hand_over(output)
         interpreter = environment.interpreter._replace(output=str(output))
         done = executor.run(replace(environment, interpreter=interpreter, reserves_memory=True), argv, stdin, _LIMITS)
+        hand_over_all(output)  # not every back end's runs have the same user
         self.record(argv, done.output)
         if done.exit_code:
             raise self.failure("It ran out of time." if done.timed_out else done.output, remedy_for(done.output))
@@ -151,14 +152,6 @@ def built(kind: str, name: str, label: str, fill: Callable[[Build, Path], object
     return entry(kind, name, make)
 
 
-def hand_over_all(folder: Path) -> None:
-    """Make what was fetched the sandbox's own."""
-    for above, folders, names in os.walk(folder):
-        for name in (*folders, *names):
-            hand_over(os.path.join(above, name))
-    hand_over(folder)
-
-
 def with_settings(environment: Environment, runtime: Runtime) -> Environment:
     """With the task's own variables and mounts."""
     if absent := [path for path in runtime.mounts if not os.path.exists(path)]:
@@ -171,6 +164,15 @@ def with_settings(environment: Environment, runtime: Runtime) -> Environment:
         env[name] = value.replace("$PATH", env.get(name, "$PATH")) if name == "PATH" else value
     chosen = interpreter._replace(env=(*env.items(),), mounts=interpreter.mounts + runtime.mounts)
     return replace(environment, interpreter=chosen)
+
+
+def uses_image(runtime: Runtime, executor: Executor) -> bool:
+    """Whether an image gives the interpreter and the tools. A task's own yields to `build` and to `--python`."""
+    if executor.settings.needs_image:
+        return True
+    return (
+        bool(runtime.image) and not (runtime.build or executor.settings.python) and executor.capabilities.unpacks_images
+    )
 
 
 def in_image(project: Project, settings: SandboxSettings) -> Environment:

@@ -24,7 +24,7 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import key_of
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build, built, in_image, with_settings
+from mendgym.toolchains.building import Build, built, in_image, uses_image, with_settings
 from mendgym.toolchains.inline import with_tests_of
 from mendgym.toolchains.model import BaseImage, BuildError, Command, Project, Suite, Toolchain
 
@@ -123,7 +123,7 @@ class External(Toolchain):
 
     def _version(self, project: Project, executor: Executor) -> str:
         """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
-        if executor.capabilities.runs_in_image:
+        if uses_image(project.runtime, executor):
             image = with_settings(in_image(project, executor.settings), project.runtime)
             printed = executor.run(replace(image, reserves_memory=True), self.version_command).output
         else:
@@ -146,7 +146,7 @@ class External(Toolchain):
         if runtime.takes_report_path:  # the words of a JUnit command are no options for building
             project = replace(project, runtime=replace(runtime, command=()))
             return self.environment(replace(suite, project=project), changes, executor)
-        if executor.capabilities.runs_in_image:
+        if uses_image(project.runtime, executor):
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=self.guest)
         tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
         found = Environment(
@@ -181,7 +181,7 @@ class External(Toolchain):
             build.in_sandbox(executor, environment, ["python", self.program(project.runtime)], folder, json.dumps(job))
 
         # The guest programs decide what a layer holds, so a layer that other ones filled is not used.
-        maker = guest_folder().name, executor.settings.sandbox
+        maker = guest_folder().name, executor.name
         name = key_of(project.repo, key, base.layers, project.runtime.env, maker)
         layer = built("layers", name, f"the build cache of {project.repo or 'the project'}", fill)
         return replace(base, layers=[layer.name, *base.layers])

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mendgym.encoding import decode
-from mendgym.store.cache import cache_folder, key_of
-from mendgym.toolchains.building import Build, built, hand_over_all
+from mendgym.store.cache import cache_folder, hand_over_all, key_of
+from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project
 
 

@@ -42,6 +42,8 @@ class SuiteRun:
     loaded: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
     """What it says that it loaded: `files`, and the names of `dependencies`."""
     is_doubtful: bool = False
+    lacked: frozenset[str] = frozenset()
+    """What it asked for, and this sandbox cannot give."""
     evidence: Evidence = field(default_factory=Evidence)
     reached: tuple[int, ...] = ()
     """For a script that fails: more the further it got."""
@@ -90,6 +92,7 @@ class SuiteRun:
             stopped=stopped,
             loaded=loaded,
             is_doubtful=run.is_doubtful,
+            lacked=frozenset(run.lacked),
             coverage=tuple(coverage),
         )
 

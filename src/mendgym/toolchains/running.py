@@ -57,7 +57,7 @@ def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> Suit
         argv = ["python", _ACTIVATED, environment.activate]
     done = executor.run(environment, argv, job, limits_for(executor, runtime, suite.timeout_s))
     run = SuiteRun.read(done, secret) if suite.then is None else SuiteRun.read_with_repeat(done, secret)
-    if not executor.capabilities.runs_in_image:
+    if not environment.interpreter.image:
         toolchain.after_run(environment, run)
     return run
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment
 from mendgym.sandbox.survey import survey
-from mendgym.store.cache import cache_folder, entry, key_of
+from mendgym.store.cache import cache_folder, entry, hand_over_all, key_of
 from mendgym.store.snapshots import snapshot_without
-from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.copies import Copies, Name, other_copies
 from mendgym.toolchains.model import Project
 

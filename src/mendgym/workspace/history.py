@@ -8,9 +8,8 @@ from pathlib import Path
 
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE, REGULAR
-from mendgym.store.cache import cache_folder, entry, key_of
+from mendgym.store.cache import cache_folder, entry, hand_over_all, key_of
 from mendgym.store.snapshots import tree_id
-from mendgym.toolchains.building import hand_over_all
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
 from mendgym.trees.lfs import present_files

@@ -18,13 +18,15 @@ from mendgym.errors import DataError
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, JudgeSettings
 from mendgym.kinds.plan import CLONE_ADVICE, lfs_advice, plan_for, require_targets
 from mendgym.kinds.repository.tally import tally
-from mendgym.kinds.timing import LEAST_S, limit_after, require_calm
+from mendgym.kinds.timing import LEAST_S, lack_of, limit_after, require_calm, require_provided
 from mendgym.once import Once
+from mendgym.sandbox.client import WITHOUT_IMAGES
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
 from mendgym.store.cache import cache_root, discard, key_of
 from mendgym.task import RULES, Task
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.building import uses_image
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import limits_for, run_suite
@@ -39,6 +41,7 @@ class JudgedRun(NamedTuple):
     wall_s: float = 0.0
     is_doubtful: bool = False
     """Whether the machine may be what made it fail."""
+    lacked: frozenset[str] = frozenset()
     stored: tuple[str, ...] = ()
     """For the gold: the files in the cache that it needs."""
 
@@ -113,14 +116,14 @@ class HiddenTestRuns:
                 raise
             self._forget(task, suite, files)
             shortcuts.give_up()
-        raise _gold_fails(task, gold.result)
+        raise _gold_fails(task, gold, self._executor)
 
     def _confirm_failure(
         self, task: Task, suite: Suite, files: Sequence[File], run: JudgedRun, gold: JudgedRun
     ) -> JudgedRun:
         """Learn from the gold's run what to preload and how long to wait. Run the patch again if it had less time.
 
-        Raises `OutageError` if the machine may have caused the failure.
+        Raises `SandboxError` if the machine, or something that the sandbox lacks, may have caused the failure.
         """
         shortcuts, runtime = self.shortcuts(task), suite.project.runtime
         if shortcuts.may_preload:
@@ -134,6 +137,8 @@ class HiddenTestRuns:
             run = self._run_patch(task, replace(suite, timeout_s=due_s), files)
         if run.is_doubtful:
             require_calm(run, gold, timed_out=timed_out)
+        if not run.passed:
+            require_provided(run.lacked - gold.lacked)
         return run
 
     def _run_patch(self, task: Task, suite: Suite, files: Sequence[File]) -> JudgedRun:
@@ -210,6 +215,7 @@ class HiddenTestRuns:
                 files=frozenset(sys.intern(path) for path in loaded if not path.startswith("/")),
                 wall_s=done.wall_s,
                 is_doubtful=done.is_doubtful,
+                lacked=done.lacked,
                 stored=_stored(suite.project, loaded) if is_gold else (),
             )
 
@@ -250,14 +256,22 @@ def task_key(task: Task) -> str:
     return key_of(task.base_commit, task.files, task.setup_patch, tests, task.runtime, task.gold)
 
 
-def _gold_fails(task: Task, gold: CheckResult) -> GoldFailsError:
-    advice = "Check the interpreter and the limits."
+def _gold_fails(task: Task, gold: JudgedRun, executor: Executor) -> GoldFailsError:
+    advice = f"{lfs_advice(task)} {_advice(task, gold, executor)}".lstrip()
+    message = f"the gold patch does not pass here either. {gold.result.detail} {advice}\n{gold.result.output[-600:]}"
+    return GoldFailsError(message.strip(), gold.result.results)
+
+
+def _advice(task: Task, gold: JudgedRun, executor: Executor) -> str:
+    runtime, advice = task.runtime, "Check the interpreter and the limits."
+    if gold.lacked:
+        return f"Its tests use {lack_of(gold.lacked)}"
+    if runtime.image and not (runtime.build or executor.capabilities.takes_images):
+        return f"The {executor.name} sandbox cannot run its image. {WITHOUT_IMAGES}"
+    if uses_image(runtime, executor):
+        return advice
     if task.base_commit and not task.clone:
-        advice += f" {CLONE_ADVICE}"
-    elif task.runtime.build:
-        advice = "`mendgym validate` leaves out the tests that cannot pass here."
-    elif task.clone:
-        advice += " --build makes the task's own environment."
-    advice = f"{lfs_advice(task)} {advice}".lstrip()
-    message = f"the gold patch does not pass here either. {gold.detail} {advice}\n{gold.output[-600:]}"
-    return GoldFailsError(message.strip(), gold.results)
+        return f"{advice} {CLONE_ADVICE}"
+    if runtime.build:
+        return "`mendgym validate` leaves out the tests that cannot pass here."
+    return f"{advice} --build makes the task's own environment." if task.clone else advice

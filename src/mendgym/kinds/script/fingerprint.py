@@ -50,6 +50,7 @@ class TrainingRun:
     """What the model was fed, if the probe looked around."""
     wall_s: float = 0.0
     is_doubtful: bool = False
+    lacked: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "TrainingRun":
@@ -74,6 +75,7 @@ class TrainingRun:
             *(steps, evaluations, metrics, ending, tampering, failure, "error" in last, run.timed_out),
             wall_s=run.wall_s,
             is_doubtful=run.is_doubtful,
+            lacked=frozenset(run.lacked),
             planned=[event["planned"] for event in found["planned"]],
             frames=tuple((path, int(line)) for path, line in _FRAME.findall(str(last.get("frames", {}).get("frames")))),
             evidence=Evidence.read(last.get("evidence", {}).get("evidence")),

@@ -15,7 +15,7 @@ from mendgym.kinds.script.releasing import release_of
 from mendgym.kinds.script.staging import BARE, SCRIPT, environment_of, workspace_of
 from mendgym.kinds.script.swaps import swaps
 from mendgym.kinds.script.trying import Trial
-from mendgym.kinds.timing import limit_after, require_calm
+from mendgym.kinds.timing import limit_after, require_calm, require_provided
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import clip
 from mendgym.patch.text import Text
@@ -119,6 +119,7 @@ def judge_training(probe: Probe, script: str, references: Sequence[str], project
     if run.tampering:
         return cheated(run.tampering)
     if run.failure:
+        require_provided(run.lacked - wanted[0].lacked)
         outcome = Outcome.TIMED_OUT if run.timed_out else Outcome.UNRESOLVED
         detail = f"The script fails: {clip(run.error)}"
         return CheckResult(outcome=outcome, detail=detail, results=(Result(SCRIPT, "error", run.failure),))

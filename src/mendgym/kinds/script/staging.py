@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
-from mendgym.store.cache import entry, key_of
+from mendgym.store.cache import entry, hand_over_all, key_of
 from mendgym.task import Runtime
-from mendgym.toolchains.building import hand_over_all, with_settings
+from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project
 
 SCRIPT = "train.py"

@@ -6,12 +6,18 @@ flag and puts it through tests/sandbox/. If no `Isolation` in guest/ suits it, i
 
 from mendgym.sandbox.backends.bubblewrap import Bubblewrap
 from mendgym.sandbox.backends.container import Docker, Podman
+from mendgym.sandbox.backends.landlock import Landlock
 from mendgym.sandbox.backends.unisolated import Unisolated
 from mendgym.sandbox.client import Sandbox
 
 SANDBOXES: dict[str, type[Sandbox]] = {
     "bubblewrap": Bubblewrap,
-    "docker": Docker,
+    "landlock": Landlock,
     "podman": Podman,
+    "docker": Docker,
     "unisolated": Unisolated,
 }
+AUTO = "auto"
+STRONGEST_FIRST = ("bubblewrap", "landlock")
+"""What `AUTO` chooses from."""
+CHOICES = (AUTO, *SANDBOXES)

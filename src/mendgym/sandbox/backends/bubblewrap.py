@@ -1,28 +1,27 @@
-"""The default sandbox: a warm server inside bubblewrap, which forks each run into namespaces of its own."""
+"""A warm server inside bubblewrap, which forks each run into namespaces of its own."""
 
-import glob
+import errno
 import os
 import shutil
+import socket
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
-from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
-from mendgym.sandbox.guests import guest_folder
-from mendgym.sandbox.model import Capabilities, Run, SandboxError
+from mendgym.sandbox import seccomp
+from mendgym.sandbox.backends import host
+from mendgym.sandbox.client import BASE_ENV, Sandbox, Server, server_config, server_env
+from mendgym.sandbox.model import Capabilities, Interpreter, Run, SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import SANDBOX_UID, cache_folder
+from mendgym.store.images import Image, ImageError, image_of
 
-# Not all of /usr: checkouts and home folders often live in /usr/src and /usr/home.
-_USR = (
-    "bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share",
-    "local/bin", "local/lib", "local/include", "local/go",
-)  # fmt: skip
-_SYSTEM = (*(f"/usr/{name}" for name in _USR), "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_SETTINGS = (
-    "alternatives", "fonts", "group", "ld.so.cache", "mime.types", "passwd", "protocols", "services", "ssl/certs",
-)  # fmt: skip
-_OUTPUT = "/mendgym/output"
+_ISOLATION = "mendgym_namespaces:Namespaces"
+_IMAGE = "/mendgym/image"
+_NOT_FROM_AN_IMAGE = ("/proc", "/sys", "/dev", "/tmp", "/mendgym")
+_FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, 16)  # the last is netlink
 _ADVICE = (
     "\nRun `mendgym doctor`. The host must allow unprivileged user namespaces; under root, the interpreter's "
     "files must be readable by everyone."
@@ -32,8 +31,13 @@ _ADVICE = (
 class Bubblewrap(Sandbox):
     capabilities = Capabilities(
         runs_in_image=False,  # a run sees this machine's own programs, read-only
+        unpacks_images=True,  # or else those of an image, mounted in their place
         covers_paths=True,  # each run has a mount namespace, in which something empty goes over a path
         overlays_folders=True,  # by a mount in the same namespace
+    )
+    needs = (
+        "unprivileged user namespaces, nested ones too. In a pod, that takes seccomp and AppArmor profiles that allow "
+        "unshare and mount, and an unmasked /proc"
     )
 
     def __init__(self, mounts: Sequence[str] = ()) -> None:
@@ -42,26 +46,74 @@ class Bubblewrap(Sandbox):
             raise SandboxError("bubblewrap needs Linux. Use --sandbox docker or --sandbox podman.")
         if not (command := shutil.which("bwrap")):
             raise SandboxError("bubblewrap is not installed. On Debian or Ubuntu, run: sudo apt-get install bubblewrap")
-        self._command = command
+        self._command = os.path.realpath(command)
+        try:
+            _filter()
+        except OSError as error:
+            raise SandboxError(str(error)) from error
+
+    def prepare(self, interpreter: Interpreter) -> None:
+        if interpreter.image:
+            _unpacked(interpreter)
 
     def start(self, run: Run) -> Server:
-        python = find_python(run.interpreter.python)
-        paths = dict.fromkeys([*python.reads, *run.interpreter.libraries, *run.interpreter.mounts, *self._mounts])
-        visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in _SYSTEM)]
-        visible = [path for path in visible if not _is_link_inside(path, visible)]
+        interpreter = run.interpreter
+        if interpreter.image:
+            return self._start_in_image(interpreter, _unpacked(interpreter))
+        python, visible = find_python(interpreter.python), host.beyond_the_system(interpreter, self._mounts)
+        server = [python.command, host.SERVER, server_config(interpreter, _ISOLATION, visible=visible, workdir="")]
+        env, mounts = server_env(interpreter, python.command), _host_mounts({path: path for path in visible})
+        if interpreter.output:
+            env["MENDGYM_OUTPUT"] = host.OUTPUT
+            mounts += ["--bind", interpreter.output, host.OUTPUT]
+        return self._start(mounts, python.base, server, env)
+
+    def _start_in_image(self, interpreter: Interpreter, image: Image) -> Server:
+        """By a second bubblewrap inside the first, so that none of the image's programs runs with root's rights."""
+        visible = [*dict.fromkeys([*interpreter.libraries, *interpreter.mounts, *self._mounts])]
+        env = image.env | BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
+        path = dict(interpreter.env).get("PATH", "$PATH")
+        env["PATH"] = path.replace("$PATH", image.env.get("PATH", "/usr/local/bin:/usr/bin:/bin"))
+        shown = {path: path for path in (*visible, *host.own_files(), *_stores())}
+        inner = [self._command, "--unshare-user", *_DEVICES_AND_TMP, *_entries(image.root, "", shown), *_binds(shown)]
+        inner += [*(word for pair in env.items() for word in ("--setenv", *pair)), *_READ_ONLY, "--"]
+        config = server_config(interpreter, _ISOLATION, visible=visible, workdir=interpreter.workdir)
+        around = host.beyond_the_system(Interpreter(mounts=(*visible, *_program_folders(self._command))), ())
+        mounts = _host_mounts({path: path for path in around} | {_IMAGE: str(image.root)})
+        server = [interpreter.python or "python3", host.SERVER, config]
+        return self._start(mounts, find_python("").base, [*inner, *server], {})
+
+    def _start(self, mounts: list[str], trusted_python: str, command: list[str], env: dict[str, str]) -> Server:
         is_root = os.geteuid() == 0
-        config = server_config(run.interpreter, "mendgym_namespaces:Namespaces", visible=visible)
-        command = [self._command, *_namespaces(is_root=is_root), *_mounts(visible, run.interpreter.output)]
         if is_root:
-            command += [python.base, "-I", "-S", "/mendgym/guest/mendgym_unprivileged.py", str(SANDBOX_UID)]
-        command += [python.command, "/mendgym/guest/mendgym_server.py", config]
-        output = {"MENDGYM_OUTPUT": _OUTPUT} if run.interpreter.output else {}
-        return Server(command, server_env(run.interpreter, python.command) | output, _ADVICE)
+            command = [trusted_python, "-I", "-S", f"{host.GUEST}/mendgym_unprivileged.py", str(SANDBOX_UID), *command]
+        with tempfile.TemporaryFile() as file:
+            file.write(_filter())
+            file.seek(0)
+            flags = [*_namespaces(is_root=is_root), *mounts, *_READ_ONLY, "--seccomp", str(file.fileno())]
+            return Server([self._command, *flags, *command], env, _ADVICE, descriptors=[file.fileno()])
 
 
-def _is_link_inside(path: str, folders: Sequence[str]) -> bool:
-    """Such as a venv's lib64 in a mounted checkout. It shows as a link already, and nothing can be mounted on one."""
-    return os.path.islink(path) and any(str(above) in folders for above in Path(path).parents)
+# The server's /tmp is for its imports. Each run covers it with its own.
+_DEVICES_AND_TMP = ("--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/tmp")
+_READ_ONLY = ("--remount-ro", "/dev", "--remount-ro", "/")
+
+
+@cache
+def _filter() -> bytes:
+    """A network namespace does not hold every family of sockets: one of them leads to a virtual machine's host."""
+    rules, refuse = seccomp.Filter(), seccomp.fail_with(errno.EAFNOSUPPORT)
+    rules.add(refuse, ["socket"], seccomp.exceeds(0, max(_FAMILIES)))
+    for family in set(range(max(_FAMILIES))).difference(_FAMILIES):
+        rules.add(refuse, ["socket"], seccomp.equals(0, family))
+    return rules.program()
+
+
+def _unpacked(interpreter: Interpreter) -> Image:
+    try:
+        return image_of(interpreter.image, interpreter.workdir)
+    except ImageError as error:
+        raise SandboxError(str(error)) from error
 
 
 def _namespaces(*, is_root: bool) -> list[str]:
@@ -74,20 +126,39 @@ def _namespaces(*, is_root: bool) -> list[str]:
     return [*flags, "--cap-drop", "ALL", *kept]
 
 
-def _mounts(visible: list[str], output: str) -> list[str]:
-    flags = ["--proc", "/proc", "--dev", "/dev", "--dir", "/usr", "--dir", "/usr/local"]
-    flags += ["--perms", "1777", "--tmpfs", "/tmp"]  # for the server's imports; each run covers it with its own
-    for path in _SYSTEM:
+def _stores() -> dict[str, str]:
+    return {f"/mendgym/{kind}": str(cache_folder(kind)) for kind in ("snapshots", "layers")}
+
+
+def _program_folders(program: str) -> tuple[str, str]:
+    """The program, and the libraries that it has if conda has installed it."""
+    return program, str(Path(program).parent.parent / "lib")
+
+
+def _host_mounts(visible: Mapping[str, str]) -> list[str]:
+    flags = [*_DEVICES_AND_TMP, "--dir", "/usr", "--dir", "/usr/local"]
+    for path in host.SYSTEM:
         flags += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind-try", path, path]
-    shown = {f"/etc/{name}": f"/etc/{name}" for name in (*_SETTINGS, *glob.glob("java-*", root_dir="/etc"))}
-    shown |= {path: path for path in visible}
-    shown |= {"/etc/hosts": str(guest_folder() / "hosts"), "/mendgym/guest": str(guest_folder())}
-    shown |= {f"/mendgym/{kind}": str(cache_folder(kind)) for kind in ("snapshots", "layers")}
+    return [*flags, *_binds(host.settings_files() | dict(visible) | host.own_files() | _stores())]
+
+
+def _binds(shown: Mapping[str, str]) -> list[str]:
     # bubblewrap would give the folders that it makes on the way mode 0700.
     folders = {"/mendgym/work", "/mendgym/scratch", "/testbed"}
     folders |= {str(above) for path in shown for above in Path(path).parents}
-    flags += [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
-    flags += [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
-    if output:
-        flags += ["--bind", output, _OUTPUT]
-    return [*flags, "--remount-ro", "/dev", "--remount-ro", "/"]
+    flags = [flag for folder in sorted(folders - {"/", "/tmp"}) for flag in ("--dir", folder)]
+    return flags + [flag for target, source in sorted(shown.items()) for flag in ("--ro-bind-try", source, target)]
+
+
+def _entries(root: Path, folder: str, others: Collection[str]) -> Iterator[str]:
+    """Mount what an image has in a folder. One that must also hold `others` is mounted in parts, to leave them room."""
+    for entry in os.scandir(f"{root}{folder}"):
+        path = f"{folder}/{entry.name}"
+        if path in others or path in _NOT_FROM_AN_IMAGE:
+            continue
+        if entry.is_symlink():
+            yield from ("--symlink", os.readlink(entry), path)
+        elif entry.is_dir() and any(other.startswith(f"{path}/") for other in others):
+            yield from ("--dir", path, *_entries(root, path, others))
+        else:
+            yield from ("--ro-bind", f"{_IMAGE}{path}", path)

@@ -19,6 +19,7 @@ _STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}
 class Docker(Sandbox):
     capabilities = Capabilities(
         runs_in_image=True,  # the image is the container's root
+        unpacks_images=False,  # the engine does
         covers_paths=True,  # an empty volume goes over a path
         overlays_folders=True,  # each of the layer's files is a volume
     )

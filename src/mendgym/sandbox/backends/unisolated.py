@@ -10,9 +10,11 @@ from mendgym.store.cache import cache_folder
 class Unisolated(Sandbox):
     capabilities = Capabilities(
         runs_in_image=False,  # a run is an ordinary process of this machine
+        unpacks_images=False,  # it has no root of its own
         covers_paths=False,  # it can read whatever the user can
         overlays_folders=False,  # nothing is mounted
     )
+    drawbacks = "They have your files and your network."
 
     def start(self, run: Run) -> Server:
         python = find_python(run.interpreter.python).command

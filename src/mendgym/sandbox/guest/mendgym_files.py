@@ -62,17 +62,21 @@ class Tree:
 
 
 def _stamps(root: str) -> Iterator[Tuple[str, Tuple[int, ...]]]:
-    waiting = [""]
-    while waiting:
-        path = waiting.pop()
-        try:
-            about = os.lstat(os.path.join(root, path))
-        except OSError:
-            continue
-        if stat.S_ISDIR(about.st_mode):
-            names = (entry.name for entry in _entries(os.path.join(root, path)))
-            waiting += [os.path.join(path, name) for name in names if name not in _NEVER_SEARCHED]
-        yield path, (about.st_ino, about.st_ctime_ns)
+    """Paths are looked up from a descriptor, since the Landlock back end need not stop such a call to rewrite it."""
+    waiting, start = [""], os.open(root, getattr(os, "O_PATH", os.O_RDONLY))
+    try:
+        while waiting:
+            path = waiting.pop()
+            try:
+                about = os.lstat(path, dir_fd=start) if path else os.fstat(start)
+            except OSError:
+                continue
+            if stat.S_ISDIR(about.st_mode):
+                names = (entry.name for entry in _entries(os.path.join(root, path)))
+                waiting += [path + "/" + name if path else name for name in names if name not in _NEVER_SEARCHED]
+            yield path, (about.st_ino, about.st_ctime_ns)
+    finally:
+        os.close(start)
 
 
 def _entries(folder: str) -> List["os.DirEntry[str]"]:

@@ -54,9 +54,16 @@ class Isolation(ABC):
     def temporary_folder(self, request: Json, scratch: str) -> str:
         """The commands' TMPDIR, in which their home is made."""
 
+    def kept_descriptors(self) -> List[int]:
+        """In a run's first process: those that `confine_command` will need."""
+        return []
+
     @abstractmethod
     def confine(self) -> None:
         """In the first process, once the files are written and before any command: give up for good what it must."""
+
+    def confine_command(self) -> None:  # noqa: B027
+        """In each command's own process, before anything else."""
 
     def upper_folder(self, scratch: str) -> str:
         """Where an overlay keeps what commands have touched in the tree. Empty if there is no overlay."""
@@ -67,8 +74,11 @@ class Isolation(ABC):
         """In the supervisor of a run that is being cut short: the run's processes, to add up their CPU time."""
 
     @abstractmethod
-    def end_run(self, first: int) -> None:
-        """In the supervisor, once a run's first process has ended: end all the others."""
+    def end_run(self, first: int) -> Json:
+        """In the supervisor, once a run's first process has ended: end all the others.
+
+        It may return `lacked`, as `RunResult` has it, and `overran`, if the run was ended for going over its disk limit.
+        """
 
     @abstractmethod
     def remove_scratch(self, scratch: str) -> None:

@@ -87,7 +87,7 @@ def write_files(workspace: str, request: Json) -> None:
                 file.write(text.encode("latin-1"))
 
 
-def set_streams(stdin: str, scratch: str, output: int, report: int, keep: int) -> None:
+def set_streams(stdin: str, scratch: str, output: int, report: int, keep: List[int]) -> None:
     """Leave only the standard streams, the report pipe and `keep` open."""
     name = os.path.join(scratch, "stdin")
     with open(name, "w+", encoding="utf-8") as file:
@@ -97,8 +97,9 @@ def set_streams(stdin: str, scratch: str, output: int, report: int, keep: int) -
         os.dup2(file.fileno(), 0)
     for source, target in ((output, 1), (output, 2), (report, REPORT_FD)):
         os.dup2(source, target)
-    os.closerange(REPORT_FD + 1, keep)
-    os.closerange(keep + 1, 1024)
+    bounds = sorted([REPORT_FD, *keep, 1024])
+    for kept, next_kept in zip(bounds, bounds[1:]):
+        os.closerange(kept + 1, next_kept)
 
 
 def take_report_pipe() -> int:

@@ -11,6 +11,7 @@ from typing import Callable, List
 from mendgym_isolation import TESTBED, Isolation, Json
 from mendgym_launch import base_folders, copy_folders
 from mendgym_process import SET_DUMPABLE, check, fork, libc, prctl, visible_processes
+from mendgym_stale import remove_stale
 
 _TREE, _SCRATCH = "/mendgym/work", "/mendgym/scratch"
 _STORES = {"snapshots": "/mendgym/snapshots", "layers": "/mendgym/layers"}
@@ -60,11 +61,12 @@ class Namespaces(Isolation):
         _mount("tmpfs", scratch, "tmpfs", _NO_SUID | _NO_DEVICES, size)
         for name in ("upper", "overlay", "tmp", "shm"):
             os.mkdir(f"{scratch}/{name}")
-        lower = base_folders(_STORES, request)
+        workdir = self.config["workdir"]  # where an image has the repository, built
+        lower = base_folders(_STORES, request) + ([workdir] if workdir else [])
         if not (lower and _overlay(":".join(lower), scratch)):
             _mount(copy_folders(lower, scratch + "/copy"), _TREE, "", _BIND)
-        if not request["argv"]:
-            _mount(_TREE, TESTBED, "", _BIND)
+        for place in {workdir, "" if request["argv"] else TESTBED} - {""}:
+            _mount(_TREE, place, "", _BIND)
         for folder, layer in request["overlays"].items():
             _lay_over(os.path.join(_STORES["layers"], layer), folder)
         for path in self.config["visible"]:
@@ -80,10 +82,12 @@ class Namespaces(Isolation):
                 _mount("tmpfs", path, "tmpfs", _READ_ONLY)
             else:
                 _mount(os.devnull, path, "", _BIND)
-        return _TREE
+        if workdir:
+            remove_stale(workdir, request)
+        return workdir or _TREE
 
     def link_testbed(self, tree: str) -> str:
-        return TESTBED  # `make_tree` has mounted it
+        return self.config["workdir"] or TESTBED  # `make_tree` has mounted both
 
     def temporary_folder(self, request: Json, scratch: str) -> str:
         return "/tmp"
@@ -98,8 +102,8 @@ class Namespaces(Isolation):
     def processes(self) -> List[int]:
         return visible_processes()  # the supervisor shares the run's /proc
 
-    def end_run(self, first: int) -> None:
-        """The kernel has ended the PID namespace with its first process."""
+    def end_run(self, first: int) -> Json:
+        return {}  # the kernel has ended the PID namespace with its first process
 
     def remove_scratch(self, scratch: str) -> None:
         """The tmpfs goes with the mount namespace."""

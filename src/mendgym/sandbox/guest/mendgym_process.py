@@ -8,6 +8,7 @@ import traceback
 from typing import Callable, Collection, Dict, List
 
 SET_DUMPABLE = 4
+_SET_SUBREAPER = 36
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -27,6 +28,12 @@ def keep_private() -> None:
     """From here on, no other process of this user can read this one's memory or use its descriptors."""
     if sys.platform == "linux":
         prctl(SET_DUMPABLE, 0)
+
+
+def adopt_orphans() -> None:
+    """A daemon then stays a descendant when its parent ends."""
+    if sys.platform == "linux":
+        prctl(_SET_SUBREAPER, 1)
 
 
 def fork(work: Callable[[], int]) -> int:

@@ -23,7 +23,7 @@ from mendgym_process import Capped, cpu_seconds, exit_code, fork, largest_over, 
 
 _ALWAYS_PRELOADED = ("glob", "socket", "struct", "subprocess")  # which most runs would import for themselves
 _TICK_S = 0.25
-_OUT_OF_MEMORY = 134  # as after an abort, and not as after a kill, which may have come from outside
+_OVER_A_LIMIT = 134  # as after an abort, and not as after a kill, which may have come from outside
 
 
 def main() -> None:
@@ -98,7 +98,7 @@ def _supervise(isolation: Isolation, request: Json, scratch: str, requests: int)
         unreaped_s = cpu_seconds(isolation.processes())
         os.kill(first, signal.SIGKILL)
     status = os.waitpid(first, 0)[1]
-    isolation.end_run(first)
+    ending = isolation.end_run(first)
     for stream in watched:
         while (
             select.select([stream], [], [], 0)[0] and streams[stream].read(stream) and time.monotonic() < deadline + 1
@@ -109,10 +109,12 @@ def _supervise(isolation: Isolation, request: Json, scratch: str, requests: int)
     if streams[faults].size:
         return {"error": streams[faults].text()}
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    overran = ending.get("overran")
     return {
-        "exit_code": exit_code(status),
+        "exit_code": _OVER_A_LIMIT if overran else exit_code(status),
         "timed_out": faults in watched,
-        "output": streams[output].text(),
+        "output": streams[output].text() + ("\n[The run went over the disk limit.]\n" if overran else ""),
+        "lacked": ending.get("lacked", []),
         "report": streams[report].text(),
         "wall_s": time.monotonic() - started - paused,
         "cpu_s": max(unreaped_s, usage.ru_utime + usage.ru_stime) + time.process_time(),
@@ -125,14 +127,19 @@ def _first_process(isolation: Isolation, request: Json, scratch: str, output: in
         os.setsid()
         workspace = isolation.make_tree(request, scratch)
         launch.write_files(workspace, request)
-        launch.set_streams(request.pop("stdin"), scratch, output, report, keep=faults)
+        launch.set_streams(request.pop("stdin"), scratch, output, report, keep=[faults, *isolation.kept_descriptors()])
         isolation.confine()
     except Exception:
         os.write(faults, traceback.format_exc(limit=-2).encode())
         return 1
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     temporary = isolation.temporary_folder(request, scratch)
-    command = fork(lambda: launch.run(request, workspace, temporary, faults, has_own_user=isolation.has_own_user))
+
+    def become_command() -> int:
+        isolation.confine_command()
+        return launch.run(request, workspace, temporary, faults, has_own_user=isolation.has_own_user)
+
+    command = fork(become_command)
     if isolation.memory_check_s is not None:
         _cap_memory((request["limits"]["memory_mb"] << 20) + resident_bytes("self"), isolation.memory_check_s)
     while True:
@@ -145,7 +152,7 @@ def _cap_memory(limit_bytes: int, interval_s: float) -> None:
     def check(*ignored: Any) -> None:
         if largest_over(limit_bytes):
             os.write(2, b"\n[The run's processes together went over the memory limit.]\n")
-            os._exit(_OUT_OF_MEMORY)
+            os._exit(_OVER_A_LIMIT)
         signal.setitimer(signal.ITIMER_REAL, interval_s)
 
     signal.signal(signal.SIGALRM, check)

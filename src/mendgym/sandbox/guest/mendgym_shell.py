@@ -137,6 +137,7 @@ class Shell:
 
     def _start(self, command: str, output: int) -> int:
         def become_it() -> int:
+            self._isolation.confine_command()
             os.setsid()
             signal.set_wakeup_fd(-1)
             for target in (1, 2):

@@ -1,15 +1,12 @@
 """No isolation: a request gets a temporary folder with a copy of the tree, and its processes are ended one by one."""
 
 import os
-import sys
 import tempfile
 from typing import Callable, List, Optional
 
 from mendgym_isolation import Isolation, Json
 from mendgym_launch import base_folders, copy_folders, remove_folder
-from mendgym_process import descendants, end_descendants, prctl, reap
-
-_SET_SUBREAPER = 36
+from mendgym_process import adopt_orphans, descendants, end_descendants, reap
 
 
 class Unisolated(Isolation):
@@ -22,8 +19,7 @@ class Unisolated(Isolation):
         return tempfile.mkdtemp(prefix="mendgym-")
 
     def enter(self) -> None:
-        if sys.platform == "linux":
-            prctl(_SET_SUBREAPER, 1)  # a daemon then stays a descendant when its parent ends
+        adopt_orphans()
 
     def host_workspace(self, serve: Callable[[], int]) -> int:
         try:
@@ -49,9 +45,10 @@ class Unisolated(Isolation):
     def processes(self) -> List[int]:
         return descendants()
 
-    def end_run(self, first: int) -> None:
+    def end_run(self, first: int) -> Json:
         end_descendants(first)
         reap()
+        return {}
 
     def remove_scratch(self, scratch: str) -> None:
         remove_folder(scratch)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mendgym.encoding import decode
 from mendgym.languages.go import GO
-from mendgym.store.cache import key_of, remove, staging
-from mendgym.toolchains.building import Build, built, hand_over_all
+from mendgym.store.cache import hand_over_all, key_of, remove, staging
+from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.releases import changed_layer, package_files

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
-from mendgym.store.cache import key_of, remove
-from mendgym.toolchains.building import Build, built, fetch_remedy, hand_over_all
+from mendgym.store.cache import hand_over_all, key_of, remove
+from mendgym.toolchains.building import Build, built, fetch_remedy
 from mendgym.toolchains.external import Tools
 from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.node.manifests import LOCKS, manifests_of
@@ -88,7 +88,7 @@ def _layer(project: Project, tools: Tools, executor: Executor, before: str, keep
         (ours / "releases.json").write_text(done.report)
         hand_over_all(ours)
 
-    name = key_of(tools.version, job, manifests.files, executor.settings.sandbox)
+    name = key_of(tools.version, job, manifests.files, executor.name)
     return built("layers", name, f"the packages of {project.repo or 'the project'}", install)
 
 

@@ -16,7 +16,7 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import cache_folder, key_of
-from mendgym.toolchains.building import Build, built, in_image, with_settings
+from mendgym.toolchains.building import Build, built, in_image, uses_image, with_settings
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
@@ -40,7 +40,7 @@ _SOURCE_ROOTS = ("src", "lib", "python")
 
 def builds(project: Project, settings: SandboxSettings) -> bool:
     runtime = project.runtime
-    if settings.capabilities.runs_in_image or settings.python:
+    if settings.needs_image or settings.python:
         return False
     has_own_python = not runtime.image and os.path.exists(runtime.python)
     return bool(runtime.build and project.clone and not has_own_python)
@@ -48,7 +48,7 @@ def builds(project: Project, settings: SandboxSettings) -> bool:
 
 def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
     project, runtime, settings = suite.project, suite.project.runtime, executor.settings
-    is_in_image = settings.capabilities.runs_in_image
+    is_in_image = uses_image(runtime, executor)
     found = in_image(project, settings) if is_in_image else Environment(snapshot=project.snapshot)
     roots, modules = import_layout(suite, found.snapshot)
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
@@ -105,6 +105,7 @@ def keep_bytecode(environment: Environment, run: SuiteRun) -> None:
     if paths:
         command = [find_python(python).base, "-I", "-S", str(guest_folder() / "mendgym_bytecode.py")]
         run_here(command, b"\0".join(map(os.fsencode, paths)), env={}, umask=0o022)
+        os.utime(tree)  # which tells a sandbox that keeps a copy to bring it up to date
 
 
 @lru_cache(maxsize=256)

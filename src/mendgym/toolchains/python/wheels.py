@@ -14,8 +14,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, Interpreter
-from mendgym.store.cache import key_of, staging
-from mendgym.toolchains.building import Build, hand_over_all
+from mendgym.store.cache import hand_over_all, key_of, staging
+from mendgym.toolchains.building import Build
 from mendgym.toolchains.python.declared import name_of
 
 _DEFAULT_TOOLS = ("setuptools>=40.8",)

@@ -70,7 +70,7 @@ class Rust(External):
         The project's own `rustflags` may need a linker or a compiler that is not here, so they are dropped last.
         """
         runtime, manifests = project.runtime, files_like(project, MANIFESTS)
-        fetches = runtime.build and not executor.capabilities.runs_in_image
+        fetches = runtime.build and not executor.settings.needs_image
         if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project), executor)):
             runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
         variants = [runtime]

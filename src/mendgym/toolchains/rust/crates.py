@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mendgym.store.cache import key_of, staging
-from mendgym.toolchains.building import Build, built, hand_over_all, without_logins
+from mendgym.store.cache import hand_over_all, key_of, staging
+from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.rust.releases import VENDOR, releases_in, without_releases
