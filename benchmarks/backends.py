@@ -59,7 +59,10 @@ def main():
     for row in (json.loads(line) for path in options.patches for line in path.read_bytes().splitlines()):
         published[row["instance_id"]].append(row["model_patch"] or "")
     command = [sys.executable, __file__, options.tasks, "--worker"]
-    commands = [*command, "bubblewrap"], [*shlex.split(options.under), *command, "auto" if options.under else "landlock"]
+    commands = (
+        [*command, "bubblewrap"],
+        [*shlex.split(options.under), *command, "auto" if options.under else "landlock"],
+    )
     workers = [subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for words in commands]
     counts = defaultdict(Counter)
     for task in mendgym.load_tasks(options.tasks):

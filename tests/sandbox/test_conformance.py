@@ -59,6 +59,7 @@ def test_the_declared_capabilities_are_the_real_ones(backend):
         unpacks_images=backend.name == "bubblewrap",  # which tests/sandbox/test_images.py shows
         covers_paths=backend.run(read, covered=[f"{folder}/this.py"]).output == "",
         overlays_folders=backend.run(read, overlays={folder: layer.name}).output == "changed",
+        can_hurry=len({backend.run("import os; print(len(os.getcwd()))", is_hurried=h).output for h in (0, 1)}) == 2,
     )
     assert real == backend.sandbox.capabilities
 

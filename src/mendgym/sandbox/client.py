@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -163,7 +163,7 @@ class Sandbox(ABC):
         """Runs may read the host paths in `mounts`. Raises `SandboxError`, with the remedy, if a program is missing."""
         self._mounts = [os.path.abspath(mount) for mount in mounts]
         self._lock = threading.Lock()
-        self._idle: list[tuple[Interpreter, Server]] = []
+        self._idle: list[tuple[Hashable, Server]] = []
         self._busy: set[Server] = set()
         self._closed, self.pid = False, os.getpid()
 
@@ -188,9 +188,13 @@ class Sandbox(ABC):
         - It cannot reach the user's other files, variables, processes or network, other snapshots, or another request.
           `Inspector` tries such protections, and only the back end called "unisolated" may lack any.
 
-        With `reuses_servers`, the server will serve other runs, so only `run.interpreter` may shape it. Raises
+        With `reuses_servers`, the server will serve other runs, so only its `kind_of_server` may shape it. Raises
         `SandboxError`, with the remedy, if the interpreter or the image is missing.
         """
+
+    def kind_of_server(self, run: Run) -> Hashable:
+        """Runs for which this is equal share their servers."""
+        return run.interpreter
 
     def require_service(self) -> None:  # noqa: B027
         """Raises `SandboxError` if a service that the back end needs is down. Asked where no run can be tried yet."""
@@ -202,7 +206,7 @@ class Sandbox(ABC):
             reply = server.ask(request_for(run), run.limits.timeout_s)
             return RunResult(**reply)
         finally:
-            self.give_back(server, run.interpreter, is_ready=reply is not None)
+            self.give_back(server, run, is_ready=reply is not None)
 
     def take(self, run: Run) -> Server:
         """An idle server for the run's interpreter, or else a new one. The caller must give it back."""
@@ -213,18 +217,18 @@ class Sandbox(ABC):
         with self._lock:
             if self._closed:
                 raise OutageError("The sandbox is closed.")
-            at = next((at for at, (interpreter, _) in enumerate(self._idle) if interpreter == run.interpreter), None)
+            at = next((at for at, (kind, _) in enumerate(self._idle) if kind == self.kind_of_server(run)), None)
             server = self.start(run) if at is None else self._idle.pop(at)[1]
             self._busy.add(server)
             return server
 
-    def give_back(self, server: Server, interpreter: Interpreter, *, is_ready: bool) -> None:
+    def give_back(self, server: Server, run: Run, *, is_ready: bool) -> None:
         """Keep the server for reuse, or close it. `is_ready` says that it waits for another request."""
         retired: Server | None = server
         with self._lock:
             self._busy.discard(server)
-            if is_ready and self.reuses_servers and not (self._closed or interpreter.output):
-                self._idle.append((interpreter, server))
+            if is_ready and self.reuses_servers and not (self._closed or run.interpreter.output):
+                self._idle.append((self.kind_of_server(run), server))
                 retired = self._idle.pop(0)[1] if len(self._idle) > _MAX_IDLE_SERVERS else None
         if retired:
             retired.close()

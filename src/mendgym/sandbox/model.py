@@ -32,6 +32,8 @@ class Capabilities:
     """`Environment.covered` takes effect."""
     overlays_folders: bool
     """`Environment.overlays` takes effect."""
+    can_hurry: bool
+    """`Environment.is_hurried` takes effect."""
 
     @property
     def takes_images(self) -> bool:
@@ -105,6 +107,8 @@ class Environment:
     """Count the memory that is writable, since Node, Go and the JVM reserve far more address space than they use."""
     activate: str = ""
     """For a workspace: a guest module whose `activate()` sets the variables that the project's tools need."""
+    is_hurried: bool = False
+    """The back end may save time by giving the run other paths than the usual ones, and refusals in place of gaps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +132,8 @@ class RunResult:
     cpu_s: float
     lacked: Sequence[str] = ()
     """What the command asked for and this back end cannot give, such as "ptrace". Others could have."""
+    was_misled: bool = False
+    """Whether `Environment.is_hurried` is known to have made a difference."""
 
     @property
     def is_doubtful(self) -> bool:

@@ -30,7 +30,7 @@ class Shell:
     """Thread-safe. Once the sandbox has failed, or is closed, every method raises `SandboxError`."""
 
     def __init__(self, sandbox: Sandbox, run: Run) -> None:
-        self._sandbox, self._interpreter, self._server = sandbox, run.interpreter, sandbox.take(run)
+        self._sandbox, self._run, self._server = sandbox, run, sandbox.take(run)
         self._lock, self._ended = threading.RLock(), ""
         self._ask(request_for(run))
 
@@ -78,4 +78,4 @@ class Shell:
 
     def _end(self, reason: str, *, is_ready: bool) -> None:
         self._ended = reason
-        self._sandbox.give_back(self._server, self._interpreter, is_ready=is_ready)
+        self._sandbox.give_back(self._server, self._run, is_ready=is_ready)

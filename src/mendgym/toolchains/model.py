@@ -143,6 +143,8 @@ class Suite:
     """
     preload: tuple[str, ...] = ()
     """Dependencies that may be loaded once for many runs."""
+    is_hurried: bool = False
+    """Whether the sandbox may take a shortcut of its own. See `Environment.is_hurried`."""
     timeout_s: float = 0.0
     """A shorter time limit than the default, for where neither the user nor the task sets one."""
     old_python: str = ""

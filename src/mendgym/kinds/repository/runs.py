@@ -1,7 +1,7 @@
 """Run a task's hidden tests, as fast as the gold patch shows to be safe, and decide whether a failure is the patch's.
 
-Two shortcuts save time: running the target tests first, and preloading dependencies in the warm server. Either could
-break a test. So a failure counts only if the gold patch passes with the same shortcuts.
+Three shortcuts save time: running the target tests first, preloading dependencies in the warm server, and hurrying the
+sandbox. Each could break a test. So a failure counts only if the gold patch passes with the same shortcuts.
 """
 
 import os
@@ -186,7 +186,11 @@ class HiddenTestRuns:
     def _first_shortcuts(self, task: Task) -> Shortcuts:
         plain = replace(self._working_suite(task), timeout_s=LEAST_S)  # until the gold's own time is known
         first = () if self._settings.all_tests else task.fail_to_pass
-        return Shortcuts(replace(plain, first=first), plain, may_preload=bool(task.clone))
+        return Shortcuts(
+            replace(plain, first=first, is_hurried=self._executor.capabilities.can_hurry),
+            plain,
+            may_preload=bool(task.clone),
+        )
 
     def _working_suite(self, task: Task) -> Suite:
         """If validation has not settled how to build the environment, take the first way in which the gold passes."""
@@ -240,7 +244,7 @@ def run_hidden_tests(executor: Executor, task: Task, suite: Suite, changes: Sequ
 
 
 def _run_key(task: Task, suite: Suite, files: Sequence[File]) -> Hashable:
-    return task_key(task), suite.project.runtime, suite.first, hash(suite.preload), key_of(files)
+    return task_key(task), suite.project.runtime, suite.first, suite.is_hurried, hash(suite.preload), key_of(files)
 
 
 def _stored(project: Project, loaded: Sequence[str]) -> tuple[str, ...]:

@@ -34,6 +34,7 @@ class Bubblewrap(Sandbox):
         unpacks_images=True,  # or else those of an image, mounted in their place
         covers_paths=True,  # each run has a mount namespace, in which something empty goes over a path
         overlays_folders=True,  # by a mount in the same namespace
+        can_hurry=False,  # mounts cost a run nothing
     )
     needs = (
         "unprivileged user namespaces, nested ones too. In a pod, that takes seccomp and AppArmor profiles that allow "

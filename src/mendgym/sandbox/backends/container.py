@@ -22,6 +22,7 @@ class Docker(Sandbox):
         unpacks_images=False,  # the engine does
         covers_paths=True,  # an empty volume goes over a path
         overlays_folders=True,  # each of the layer's files is a volume
+        can_hurry=False,  # mounts cost a run nothing
     )
     reuses_servers = False  # the run's limits and volumes are the container's
 

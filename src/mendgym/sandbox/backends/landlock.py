@@ -4,14 +4,16 @@ import errno
 import json
 import os
 import platform
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mendgym.sandbox import seccomp
 from mendgym.sandbox.backends import host
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
-from mendgym.sandbox.model import Capabilities, Run, SandboxError
+from mendgym.sandbox.model import Capabilities, Run, RunResult, SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.sandbox.warden import landlock
 from mendgym.sandbox.warden.main import CHANNEL
@@ -32,6 +34,7 @@ _WHY_ABSENT = {
     errno.ENOSYS: f"Landlock is not there. It needs Linux {_LEAST_LINUX} or newer, not gVisor, and a seccomp profile "
     "that allows the landlock_* calls",
 }
+_REFUSED = re.compile(r"Permission denied|PermissionError|AccessDenied|path too long")
 _ADVICE = "\nRun `mendgym doctor`. The host must let a process use ptrace on its own children, and seccomp."
 
 
@@ -41,6 +44,7 @@ class Landlock(Sandbox):
         unpacks_images=False,  # the kernel would still look for a program's loader on the host
         covers_paths=True,  # the rules leave them out, and the warden shows something empty in their place
         overlays_folders=True,  # the warden swaps each file's path
+        can_hurry=True,  # by not stopping the calls that only look at files
     )
     needs = (
         f"x86-64 and Linux {_LEAST_LINUX} or newer with Landlock switched on, and a seccomp profile that allows ptrace, "
@@ -55,12 +59,29 @@ class Landlock(Sandbox):
             seccomp.number_of("read")
         except OSError as error:
             raise SandboxError(str(error)) from error
+        self._need_care: set[str] = set()
         remove_abandoned()  # a warden that is killed leaves its tree behind
+
+    def run(self, run: Run) -> RunResult:
+        """A hurried run that may have suffered for it is made again with care, as are later ones on its tree."""
+        if run.is_hurried and run.snapshot not in self._need_care:
+            done = super().run(run)
+            if not (done.was_misled or (done.exit_code and _REFUSED.search(done.output + done.report))):
+                return done
+            self._need_care |= {run.snapshot} - {""}
+        return super().run(replace(run, is_hurried=False))
+
+    def kind_of_server(self, run: Run) -> Hashable:
+        return run.interpreter, run.is_hurried
 
     def start(self, run: Run) -> Server:
         interpreter, python = run.interpreter, find_python(run.interpreter.python).command
         shown = {path: path for path in host.SYSTEM} | host.settings_files() | host.own_files()
         shown |= {path: os.path.realpath(path) for path in host.beyond_the_system(interpreter, self._mounts)}
+        server = host.SERVER
+        if run.is_hurried:
+            server = server.replace(host.GUEST, guest := shown.pop(host.GUEST))
+            shown |= {guest: guest, "/etc/hosts": "/etc/hosts"}
         stores = {kind: str(cache_folder(kind)) for kind in ("snapshots", "layers")}
         env = server_env(interpreter, python)
         if interpreter.output:
@@ -68,12 +89,13 @@ class Landlock(Sandbox):
             env["MENDGYM_OUTPUT"] = host.OUTPUT
         settings = server_config(interpreter, "mendgym_warded:Warded", channel=CHANNEL, **stores)
         config = {
-            "command": [python, host.SERVER, settings],
+            "command": [python, server, settings],
             "env": env,
             "shown": shown,
             "output": interpreter.output and os.path.realpath(interpreter.output),
             "stores": stores,
             "staging": str(cache_folder("staging")),
+            "is_hurried": run.is_hurried,
             "version": self._version,
         }
         warden = [find_python("").base, "-I", "-S", "-X", "utf8", "-c", _START_WARDEN]

@@ -13,6 +13,7 @@ class Unisolated(Sandbox):
         unpacks_images=False,  # it has no root of its own
         covers_paths=False,  # it can read whatever the user can
         overlays_folders=False,  # nothing is mounted
+        can_hurry=False,  # it does nothing that it could leave out
     )
     drawbacks = "They have your files and your network."
 

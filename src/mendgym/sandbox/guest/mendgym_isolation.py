@@ -77,8 +77,12 @@ class Isolation(ABC):
     def end_run(self, first: int) -> Json:
         """In the supervisor, once a run's first process has ended: end all the others.
 
-        It may return `lacked`, as `RunResult` has it, and `overran`, if the run was ended for going over its disk limit.
+        It may return `lacked` and `was_misled` for the `RunResult`, and `overran` if the disk limit ended the run.
         """
+
+    def with_usual_paths(self, text: str) -> str:
+        """In the supervisor: what a run wrote, as if it had had the same paths as any other."""
+        return text
 
     @abstractmethod
     def remove_scratch(self, scratch: str) -> None:

@@ -16,6 +16,8 @@ import threading
 import traceback
 from typing import Any, Callable, Dict, List, Optional
 
+from mendgym_process import mapped_bytes
+
 REPORT_FD = 3
 _OWN_FRAME = re.compile(r'  File "([^"]*/mendgym_\w+\.py|[^"]*runpy(\.py|>))"')
 _MB = 1 << 20
@@ -148,9 +150,8 @@ def run(request: Json, workspace: str, temporary: str, faults: int, *, has_own_u
 def limit(request: Json, *, has_own_user: bool) -> None:
     limits, memory = request["limits"], resource.RLIMIT_DATA if request["reserves_memory"] else resource.RLIMIT_AS
     wanted = {resource.RLIMIT_FSIZE: limits["disk_mb"] * _MB, resource.RLIMIT_CORE: 0}
-    if sys.platform == "linux":
-        with open("/proc/self/statm") as file:  # a limit below what the fork inherited would hang the run
-            wanted[memory] = int(file.read().split()[0]) * resource.getpagesize() + limits["memory_mb"] * _MB
+    if sys.platform == "linux":  # a limit below what the fork inherited would hang the run
+        wanted[memory] = mapped_bytes() + limits["memory_mb"] * _MB
     if has_own_user:  # or this would count all the user's processes
         wanted[resource.RLIMIT_NPROC] = limits["processes"]
     for kind, value in wanted.items():

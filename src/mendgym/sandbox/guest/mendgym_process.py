@@ -87,7 +87,11 @@ class Capped:
 
 
 def visible_processes() -> List[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    folder = _open_in_proc("")
+    try:
+        return [int(name) for name in os.listdir(folder) if name.isdigit()]
+    finally:
+        os.close(folder)
 
 
 def descendants() -> List[int]:
@@ -132,6 +136,11 @@ def resident_bytes(pid: object) -> int:
     return int([*_about(pid, "statm").split(), b"0", b"0"][1]) * _PAGE
 
 
+def mapped_bytes() -> int:
+    """This process's address space."""
+    return int(_about("self", "statm").split()[0]) * _PAGE
+
+
 def cpu_seconds(pids: List[int]) -> float:
     """What these processes have used, with the children that they have reaped."""
     ticks = (int(field) for pid in pids for field in _about(pid, "stat").rpartition(b")")[2].split()[11:15])
@@ -156,7 +165,12 @@ def kill(pid: int, number: int = signal.SIGKILL) -> None:
 
 def _about(pid: object, name: str) -> bytes:
     try:
-        with open(f"/proc/{pid}/{name}", "rb") as file:
+        with open(_open_in_proc(f"/{pid}/{name}"), "rb") as file:
             return file.read()
     except OSError:
         return b""
+
+
+def _open_in_proc(path: str) -> int:
+    """The flag changes nothing here, except that it has the Landlock back end's warden see to the call."""
+    return os.open("/proc" + path, os.O_RDONLY | os.O_NOCTTY)

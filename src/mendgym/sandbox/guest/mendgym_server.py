@@ -109,13 +109,15 @@ def _supervise(isolation: Isolation, request: Json, scratch: str, requests: int)
     if streams[faults].size:
         return {"error": streams[faults].text()}
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    overran = ending.get("overran")
+    code, printed = exit_code(status), isolation.with_usual_paths(streams[output].text())
+    if ending.pop("overran", False):
+        code, printed = _OVER_A_LIMIT, printed + "\n[The run went over the disk limit.]\n"
     return {
-        "exit_code": _OVER_A_LIMIT if overran else exit_code(status),
+        **ending,
+        "exit_code": code,
         "timed_out": faults in watched,
-        "output": streams[output].text() + ("\n[The run went over the disk limit.]\n" if overran else ""),
-        "lacked": ending.get("lacked", []),
-        "report": streams[report].text(),
+        "output": printed,
+        "report": isolation.with_usual_paths(streams[report].text()),
         "wall_s": time.monotonic() - started - paused,
         "cpu_s": max(unreaped_s, usage.ru_utime + usage.ru_stime) + time.process_time(),
     }

@@ -26,10 +26,11 @@ class Warded(Isolation):
         super().__init__(config)
         self._channel: int = config["channel"]
         os.set_inheritable(self._channel, False)
+        self._tree, self._tmp = os.environ.pop("MENDGYM_TREE"), os.environ.pop("MENDGYM_TMP")
         self._rules, self._is_workspace = -1, False
 
     def make_scratch(self) -> str:
-        return "/tmp"  # `make_tree` has the warden show the request's own there
+        return self._tmp  # `make_tree` has the warden show the request's own there
 
     def enter(self) -> None:
         adopt_orphans()
@@ -56,13 +57,13 @@ class Warded(Isolation):
             is_workspace=self._is_workspace,
         )
         self._enforce_rules()
-        return _TREE
+        return self._tree
 
     def link_testbed(self, tree: str) -> str:
         return TESTBED
 
     def temporary_folder(self, request: Json, scratch: str) -> str:
-        return "/tmp"
+        return self._tmp
 
     def kept_descriptors(self) -> List[int]:
         return [self._rules]
@@ -86,6 +87,9 @@ class Warded(Isolation):
         if ending.pop("is_full"):
             raise OSError("The disk that holds mendgym's cache is full.")
         return ending
+
+    def with_usual_paths(self, text: str) -> str:
+        return text.replace(self._tree, _TREE).replace(self._tmp, "/tmp")
 
     def remove_scratch(self, scratch: str) -> None:
         """The warden has done that."""

@@ -12,6 +12,9 @@ Two things are kept apart:
 - **What makes a run feel at home** is `view.py`, `paths.py` and `procfs.py`. They rewrite paths so that a run finds
   the layout that bubblewrap would mount. A run that gets around them only meets Landlock.
 
+Stopping every call that has a path is slow. So a server may be "hurried": its runs use the host's own paths, and only
+the calls that protect the host or that make files are stopped.
+
 `tracing.py` has the mechanics of stopping a call, `tree.py` stands in for an overlay, and `disk.py` for a sized tmpfs.
 `main.py` starts the server, and opens and closes each `run.py` when `guest/mendgym_warded.py` asks.
 """

@@ -1,12 +1,13 @@
 """What becomes of each system call on x86-64: it is refused, or stopped for a handler, or else let through."""
 
 import errno
+import os
 import socket
 from collections.abc import Callable
 from functools import partial
 
 from mendgym.sandbox import seccomp
-from mendgym.sandbox.seccomp import equals, fail_with, is_set
+from mendgym.sandbox.seccomp import Condition, equals, fail_with, is_set
 from mendgym.sandbox.warden import attributes, network, paths
 from mendgym.sandbox.warden.kernel import failure
 from mendgym.sandbox.warden.run import Run
@@ -77,6 +78,7 @@ _HANDLERS: dict[tuple[str | int, ...], Handler] = {
     ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"): (
         lambda run, task: run.processes.adjust(task)
     ),
+    ("sched_getaffinity",): lambda run, task: None,  # stopped only so that `Pairing` can step aside
     ("setpriority",): lambda run, task: run.processes.prioritize(task, one_process=0),
     ("ioprio_set",): lambda run, task: run.processes.prioritize(task, one_process=1),
     ("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd", "msgrcv", "msgctl"): (
@@ -85,12 +87,23 @@ _HANDLERS: dict[tuple[str | int, ...], Handler] = {
     ("mq_open", "mq_unlink"): _lacking("a POSIX message queue"),
     ("ptrace",): _lacking("ptrace"),
 }
-# These are common, and need no handler unless the condition holds.
-_ONLY_IF = {
-    "newfstatat": equals(0, CURRENT_FOLDER),
-    "statx": equals(0, CURRENT_FOLDER),
-    "unlinkat": equals(0, CURRENT_FOLDER),
-    "prlimit64": is_set(0),
+# These are common, and are stopped only if one of their sets of conditions holds.
+_ONLY_IF: dict[str | int, list[list[Condition]]] = {
+    **{call: [[equals(0, CURRENT_FOLDER)]] for call in ("newfstatat", "statx", "unlinkat")},
+    "prlimit64": [[is_set(0)]],
+    "sendto": [[is_set(4), equals(3, 0, mask=socket.MSG_FASTOPEN)]],
+}
+# What is left is enough for /dev/shm and for terminals, and to notice a run that uses /tmp. The sandbox's own programs
+# open /proc with O_NOCTTY.
+_TELLING_FLAGS = (os.O_CREAT, os.O_RDWR, os.O_NOCTTY)
+_ONLY_FOR_THE_VIEW = (
+    "stat", "lstat", "newfstatat", "statx", "statfs", "access", "faccessat", "faccessat2", "readlink", "readlinkat",
+    "getcwd", "execve", "execveat", "rmdir", "unlinkat", "rename", "renameat", "renameat2", "truncate",
+)  # fmt: skip
+_IN_A_HURRY: dict[str | int, list[list[Condition]]] = {
+    **{call: [] for call in _ONLY_FOR_THE_VIEW},
+    "open": [[equals(1, flag, mask=flag)] for flag in _TELLING_FLAGS],
+    "openat": [[equals(2, flag, mask=flag)] for flag in _TELLING_FLAGS],
 }
 _REFUSED = {
     errno.EPERM: (
@@ -115,11 +128,19 @@ def handlers() -> dict[int, Handler]:
     return {seccomp.number_of(call) if isinstance(call, str) else call: named[call] for call in named}
 
 
-def program() -> bytes:
+def about_cores() -> set[int]:
+    """The calls by which a thread could learn, or pass on, that `Pairing` has kept it to one core."""
+    return {*map(seccomp.number_of, ("clone", "fork", "vfork", "sched_getaffinity", "sched_setaffinity"))}
+
+
+def program(*, is_hurried: bool) -> bytes:
     """The filter for the server and all that it starts."""
-    rules = seccomp.Filter()
-    for call in (call for calls in _HANDLERS for call in calls if call != "sendto"):
-        rules.add(seccomp.TRACE, [call], *([_ONLY_IF[call]] if call in _ONLY_IF else []))
+    rules, only_if = seccomp.Filter(), _ONLY_IF | (_IN_A_HURRY if is_hurried else {})
+    for call in (call for calls in _HANDLERS for call in calls):
+        if call not in only_if:
+            rules.add(seccomp.TRACE, [call])
+        for conditions in only_if.get(call, ()):
+            rules.add(seccomp.TRACE, [call], *conditions)
     rules.add(seccomp.NOTIFY, [HANDING_OVER])
     for error, calls in _REFUSED.items():
         rules.add(fail_with(error), calls)
@@ -132,7 +153,6 @@ def _refuse_ways_around(rules: seccomp.Filter) -> None:
     # TCP Fast Open connects while it sends.
     for call, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         rules.add(fail_with(errno.EOPNOTSUPP), [call], equals(flags, fast_open, mask=fast_open))
-    rules.add(seccomp.TRACE, ["sendto"], equals(3, 0, mask=fast_open), is_set(4))
     # A descriptor's owner gets signals. A lease makes the host's programs wait for a file.
     for command in (_SET_OWNER, _SET_OWNER_EX, _SET_LEASE):
         rules.add(forbid, ["fcntl"], equals(1, command))

@@ -24,6 +24,7 @@ class Layout:
     """By a run's path, the host's path that it may read there."""
     output: str
     layers: str
+    is_hurried: bool
 
     @property
     def runs(self) -> str:
@@ -54,10 +55,23 @@ class Layout:
         make_placeholders(own, (mount for mount in self.shown.items() if mount[0].startswith("/tmp/")))
 
     def view(self, own: str) -> View:
+        if self.is_hurried:
+            as_they_are = {path: path for path in (own, *self.shown)}
+            return View({"/tmp": f"{own}/tmp", "/dev/shm": f"{own}/shm"} | as_they_are, {self.process_list: "/proc"})
         mounts = self._mounts() | {own: own}
         names = {host: path for path, host in mounts.items() if host not in mounts and not is_inside(host, self.shown)}
         folders = {"": f"{self.home}/fixed/root"} | {path: f"{own}/{name}" for name, path in OWN_FOLDERS.items()}
         return View(mounts, names | {self.process_list: "/proc"}).with_mounts(folders)
+
+    def variables(self) -> dict[str, str]:
+        """They tell the server where its runs will find their tree and their temporary folder."""
+        if not self.is_hurried:
+            return {"MENDGYM_TREE": TREE, "MENDGYM_TMP": "/tmp"}
+        return {
+            "MENDGYM_TREE": f"{self.runs}/work",
+            "MENDGYM_TMP": f"{self.runs}/tmp",
+            "TMPDIR": f"{self.home}/server/tmp",
+        }
 
     def covers(self, paths: Sequence[str]) -> dict[str, str]:
         """For each of the host's paths that is there, something empty to show in its place."""

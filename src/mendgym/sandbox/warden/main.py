@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from mendgym.sandbox.warden import calls, kernel
 from mendgym.sandbox.warden.landlock import Ruleset
 from mendgym.sandbox.warden.layout import Layout
+from mendgym.sandbox.warden.pairing import Pairing
 from mendgym.sandbox.warden.requests import Requests
 from mendgym.sandbox.warden.task import NUMBER, Decision, Task
 from mendgym.sandbox.warden.tracing import Tracer
@@ -33,7 +34,9 @@ def main() -> NoReturn:
     holder = os.path.realpath(tempfile.mkdtemp(dir=config["staging"]))
     try:
         fcntl.flock(os.open(f"{holder}/lock", os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)  # so that nobody prunes it
-        layout = Layout(f"{holder}/new", config["shown"], config["output"], config["stores"]["layers"])
+        layout = Layout(
+            f"{holder}/new", config["shown"], config["output"], config["stores"]["layers"], config["is_hurried"]
+        )
         layout.make()
         _guard(layout, config)
     except Exception:
@@ -61,17 +64,26 @@ def _guard(layout: Layout, config: Mapping[str, Any]) -> None:
         raise PermissionError("ptrace is forbidden here, even of a process's own children") from error
     channel.send(b"!")
     _, listeners, _, _ = socket.recv_fds(channel, 1, 1)
-    requests, handlers = Requests(layout, tracer.tasks, [*config["stores"].values()]), calls.handlers()
+    requests, pairing = Requests(layout, tracer.tasks, [*config["stores"].values()]), Pairing()
+    handlers, about_cores = calls.handlers(), calls.about_cores()
 
     def decide(task: Task) -> Decision:
+        if task.registers[NUMBER] in about_cores:
+            pairing.part()
+        else:
+            pairing.note_call(task.id)
         handler = handlers.get(task.registers[NUMBER])  # a filter of the run's own may stop further calls
         return handler(requests.run, task) if handler else None
 
-    for listener in listeners:
-        _start(lambda: tracer.hand_over_descriptors(listener), server)  # noqa: B023
-        _start(lambda: requests.serve(channel), server)
+    def note_end(thread: int) -> None:
+        pairing.part()
+        requests.run.processes.note_end(thread)
+
+    if listeners:  # or else the server has failed, and says why
+        _start(lambda: tracer.hand_over_descriptors(listeners[0]), server)
+        _start(lambda: requests.serve(channel, meanwhile=pairing.part), server)
     try:
-        tracer.follow(decide, lambda thread: requests.run.processes.note_end(thread))
+        tracer.follow(decide, note_end)
     finally:
         for thread in list(tracer.tasks):
             with suppress(ProcessLookupError):
@@ -90,14 +102,14 @@ def _confine_self() -> None:
 def _become_server(layout: Layout, config: Mapping[str, Any], channel: socket.socket) -> NoReturn:
     """An environment's packages can run code as soon as its interpreter starts, so the walls must stand by then."""
     try:
-        program = calls.program()
+        program = calls.program(is_hurried=layout.is_hurried)
         layout.rules_for_server(config["version"]).enforce()
         os.chdir(f"{layout.home}/fixed/root")
         kernel.drop_capabilities()
         if channel.recv(1):  # it is traced now
             socket.send_fds(channel, [b"!"], [kernel.install_filter(program)])
             os.dup2(channel.fileno(), CHANNEL)
-            os.execve(config["command"][0], config["command"], config["env"])
+            os.execve(config["command"][0], config["command"], config["env"] | layout.variables())
     except OSError as error:
         print(f"The server cannot be confined and started: {error}", file=sys.stderr, flush=True)
     os._exit(1)

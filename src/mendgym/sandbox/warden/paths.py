@@ -31,8 +31,10 @@ def locate(run: Run, task: Task, path: str, folder: int = CURRENT_FOLDER) -> tup
         if start and not start.startswith("/"):
             raise failure(errno.ENOTDIR)
         unaided, absolute = f"{start}/{path}", f"{run.view.in_run(start)}/{path}"
-    found = run.view.on_host(run.view.plain(absolute))
-    if found.startswith(procfs.FOLDERS):
+    found = run.view.on_host(plain := run.view.plain(absolute))
+    if found != plain and plain.startswith("/tmp"):
+        run.uses_tmp = True
+    elif found.startswith(procfs.FOLDERS):
         procfs.require_shown(run, task, found)
     return found, found == unaided
 

@@ -48,12 +48,13 @@ class Requests:
         self._mended_for: object = None
         self._is_workspace, self._excess = False, 0
 
-    def serve(self, channel: socket.socket) -> None:
-        """Until the server has ended."""
+    def serve(self, channel: socket.socket, meanwhile: Callable[[], None]) -> None:
+        """Until the server has ended. While a run is open, `meanwhile` is called many times a second."""
         answers: dict[str, Callable[..., None]] = {"open": self._open, "confine": self._confine, "close": self._close}
         with channel.makefile("rb") as lines:
             while True:
                 while not select.select([channel], [], [], _DISK_CHECK_S if self.run.disk else None)[0]:
+                    meanwhile()
                     self._enforce_disk_limit()
                 if not (line := lines.readline()):
                     return
@@ -82,7 +83,7 @@ class Requests:
         overlays, covers = Overlays(opening.overlays, f"{layout.home}/fixed/merged"), layout.covers(opening.covered)
         run = self._new_run(layout.runs, Processes(self._tasks, opening.first, opening.limits["processes"]))
         run.listings = overlays.listings
-        run.view = run.view.with_mounts(overlays.mounts).with_covers(covers)
+        run.view = run.view.with_mounts(overlays.mounts).with_covers({} if layout.is_hurried else covers)
         run.view = run.view.with_names({listing: folder for folder, listing in overlays.listings.items()})
         if opening.is_workspace:  # build caches go by the other name, so that holds until the workspace is confined
             run.view = run.view.with_mounts({TESTBED: self._work}).with_mounts({TREE: self._work})
@@ -102,7 +103,8 @@ class Requests:
             run.ports.close()
         self.run = self._idle
         is_full = bool(run.disk and run.disk.is_full_for_all)
-        _reply(channel, {"lacked": sorted(run.lacked), "overran": self._excess > 0, "is_full": is_full})
+        ending = {"lacked": sorted(run.lacked), "overran": self._excess > 0, "is_full": is_full}
+        _reply(channel, ending | {"was_misled": run.uses_tmp and self._layout.is_hurried})
         mended_for, self._mended_for = self._mended_for, None
         with suppress(OSError):  # the next request will try again, and report it
             if self._is_workspace:

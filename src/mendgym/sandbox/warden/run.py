@@ -25,5 +25,7 @@ class Run:
     listings: Mapping[str, str] = field(default_factory=dict)
     """By the host's folder, one to list in its place."""
     disk: Disk | None = None
+    uses_tmp: bool = False
+    """Whether it has named /tmp, which a hurried run has only in part."""
     lacked: set[str] = field(default_factory=set)
     """What it asked for that a run under bubblewrap would have had."""

@@ -65,7 +65,9 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
         found = replace(found, layers=made.layers, search_paths=paths)
     libraries = (_coverage_tool(python, executor),) if suite.measured else ()
     interpreter = Interpreter(python, preload, libraries=libraries)
-    found = replace(found, interpreter=interpreter, covered=_installed_copies(python, modules))
+    found = replace(
+        found, interpreter=interpreter, covered=_installed_copies(python, modules), is_hurried=suite.is_hurried
+    )
     if suite.warmed and runtime.runner == "pytest":
         found = replace(found, layers=[*found.layers, _compiled_tests(suite, found, executor).name])
     return found

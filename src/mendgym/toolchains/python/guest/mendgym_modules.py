@@ -16,7 +16,8 @@ def report_loaded(report: mendgym_report.Report, workspace: str, is_preloaded: b
     report.send(loaded="files", names=[path.replace(workspace + os.sep, "", 1) for path in files.values()])
     if is_preloaded:
         return
-    own = {name.split(".")[0] for name, path in files.items() if path.startswith((workspace + os.sep, "/tmp/pytest-"))}
+    own_folders = workspace + os.sep, os.path.join(os.environ.get("TMPDIR", "/tmp"), "pytest-")
+    own = {name.split(".")[0] for name, path in files.items() if path.startswith(own_folders)}
     unfit = own | {name.split(".")[0] for name, found in modules.items() if _depends_on_the_run(found, own)}
     names = [name for name in modules if name.split(".")[0] not in unfit and not name.startswith(("__", "mendgym"))]
     report.send(loaded="dependencies", names=[name for name in names if files[name]][:_MOST_NAMES])
