@@ -1,7 +1,7 @@
 """Does Landlock give bubblewrap's verdicts, and how much longer does it take? Needs an idle machine.
 
-Each task gets its gold with a harmless change, half of its gold, a change that fixes nothing, and any published patches.
-The two graders take turns, each in a process of its own.
+Each task gets its gold with a harmless change, half of its gold, a change that fixes nothing, and any published
+patches. The two graders take turns, each in a process of its own.
 """
 
 import argparse

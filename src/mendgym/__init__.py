@@ -10,6 +10,7 @@ from mendgym.grade.score import score
 from mendgym.kinds.repository.prompt import repair_prompt
 from mendgym.patch.apply import Applied, apply_reply
 from mendgym.patch.model import PatchError, Repair
+from mendgym.remote.client import connect
 from mendgym.sandbox.model import CommandResult, Limits
 from mendgym.shaping import Shaping
 from mendgym.sources.taskfile import load_tasks
@@ -21,6 +22,6 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Applied", "CommandResult", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair",
-    "Result", "Runtime", "Shaping", "Task", "Verdict", "Workspace", "apply_reply", "load_tasks", "repair_prompt",
-    "score", "score_baseline",
+    "Result", "Runtime", "Shaping", "Task", "Verdict", "Workspace", "apply_reply", "connect", "load_tasks",
+    "repair_prompt", "score", "score_baseline",
 ]  # fmt: skip

@@ -81,6 +81,8 @@ class Runtime:
     """training: end it after this many optimizer steps."""
     beside: tuple[str, ...] = ()
     """training: files and folders of this machine that the script finds in its own folder."""
+    supplies: tuple[str, ...] = ()
+    """The folders of a bundle that hold what would otherwise be fetched or built."""
 
     def __post_init__(self) -> None:
         if self.runner not in ("", *RUNNERS):
@@ -95,6 +97,11 @@ class Runtime:
             raise ValueError(f"env must hold NAME=VALUE, not {unset[0]!r}")
         if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps) < 0:
             raise ValueError("a limit cannot be below 0")
+
+    @property
+    def folders(self) -> dict[str, tuple[str, ...]]:
+        """The fields that name files and folders of this machine for a run to read."""
+        return {"mounts": self.mounts, "beside": self.beside}
 
     @property
     def takes_report_path(self) -> bool:

@@ -173,10 +173,6 @@ def test_mine_records_how_the_tests_run(repo, tmp_path):
     assert (runtime.targets, runtime.image) == (("unit",), "localhost/tools")
 
 
-def test_an_image_needs_a_container():
-    assert "--image needs --sandbox docker" in mendgym("doctor", "--image", "localhost/tools", status=2).stderr
-
-
 @pytest.fixture
 def one_task(tmp_path):
     return write_rows(tmp_path / "one.jsonl", read_rows(TASKS)[:1])

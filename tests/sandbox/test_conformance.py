@@ -206,7 +206,8 @@ def test_an_interpreter_in_a_private_folder(tmp_path):
 
 @pytest.mark.usefixtures("bubblewrap")
 @pytest.mark.skipif(os.geteuid() != 0, reason="every other test already runs as an ordinary user")
-def test_as_an_ordinary_user(tmp_path):
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_as_an_ordinary_user(sandbox):
     """Root stages a view in which another user can reach the interpreter and this checkout."""
     view = [
         "bwrap",
@@ -244,8 +245,8 @@ def test_as_an_ordinary_user(tmp_path):
         "MENDGYM_CACHE=",
     ]
     for arguments, expected in (
-        (["doctor"], "holds"),
-        (["score", EXAMPLES / "tasks.jsonl", "--gold", "--run"], "resolved"),
+        (["doctor", "--sandbox", sandbox], "holds"),
+        (["score", EXAMPLES / "tasks.jsonl", "--gold", "--run", "--sandbox", sandbox], "resolved"),
     ):
         done = subprocess.run([*user, *command(*arguments)], capture_output=True, text=True)
         assert (done.returncode, expected in done.stdout) == (0, True), done.stdout + done.stderr
@@ -256,7 +257,7 @@ def test_doctor_reports_what_does_not_hold():
 
 
 def test_an_image_needs_a_back_end_that_runs_in_one():
-    assert "--image needs --sandbox docker or --sandbox podman." in mendgym("doctor", "--image", "x", status=2).stderr
+    assert "landlock takes no --image" in mendgym("doctor", "--image", "x", "--sandbox", "landlock", status=2).stderr
 
 
 def test_an_engine_that_does_not_answer_is_found_before_any_task_names_an_image(tmp_path, monkeypatch):
@@ -268,5 +269,6 @@ def test_an_engine_that_does_not_answer_is_found_before_any_task_names_an_image(
 
 
 def test_without_bubblewrap_nothing_runs_unisolated():
-    done = mendgym("score", EXAMPLES / "tasks.jsonl", "--gold", "--run", env={"PATH": "/nonexistent"}, status=1)
+    flags = "--gold", "--run", "--sandbox", "bubblewrap"
+    done = mendgym("score", EXAMPLES / "tasks.jsonl", *flags, env={"PATH": "/nonexistent"}, status=1)
     assert "apt-get install bubblewrap" in done.stderr

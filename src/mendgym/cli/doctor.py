@@ -13,7 +13,7 @@ from mendgym.sandbox.protections import Inspector
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_sandbox(parser)
+    add_sandbox(parser, may_be_remote=False)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from mendgym.defaults import DefaultInt
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
-from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Output
 from mendgym.sandbox.executor import usable_cores
 
@@ -70,18 +70,11 @@ def add_clones(parser: argparse.ArgumentParser) -> None:
 
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
-    add_number(parser, "-j --workers", usable_cores(), "by default, all cores")
-
-
-def add_cluster(parser: argparse.ArgumentParser) -> None:
-    add_text(parser, "--ray", "ADDRESS", "do the work on this Ray cluster, instead of with -j")
-    add_number(parser, "--ray-actors", 0, "default: one for each of its CPUs")
-
-
-def cluster_of(options: argparse.Namespace) -> Cluster | None:
-    if options.ray is None and options.ray_actors:
-        raise DataError("--ray-actors needs --ray.")
-    return None if options.ray is None else Cluster(options.ray, options.ray_actors)
+    meaning = "how much to do at a time (default: one for each core, here or with --remote there)"
+    flags = "-j", "--workers", "--ray-actors"
+    parser.add_argument(
+        *flags, type=positive, default=DefaultInt(usable_cores()), metavar="N", dest="workers", help=meaning
+    )
 
 
 def add_evidence(parser: argparse.ArgumentParser) -> None:

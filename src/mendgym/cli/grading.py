@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mendgym.cli import flags
+from mendgym.defaults import is_given
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import ENVIRONMENT_OPTIONS, OPTIONS, REWARD_OPTIONS, SANDBOX_OPTIONS, Option, Settings
+from mendgym.remote.client import grader_for
 from mendgym.sandbox.backends import SANDBOXES
 from mendgym.sandbox.client import WITHOUT_IMAGES
 from mendgym.sandbox.executor import SandboxSettings
@@ -21,18 +22,19 @@ from mendgym.task import Task
 from mendgym.toolchains.matching import check_tables
 
 
-def add_sandbox(parser: argparse.ArgumentParser) -> None:
-    _add_group(parser, "sandbox", SANDBOX_OPTIONS)
+def add_sandbox(parser: argparse.ArgumentParser, *, may_be_remote: bool = True) -> None:
+    options = {name: option for name, option in SANDBOX_OPTIONS.items() if may_be_remote or name != "remote"}
+    _add_group(parser, "sandbox", options)
 
 
 def add_environments(parser: argparse.ArgumentParser) -> None:
     _add_group(parser, "environments", ENVIRONMENT_OPTIONS)
 
 
-def add_reward(parser: argparse.ArgumentParser) -> None:
+def add_reward(parser: argparse.ArgumentParser, *, may_be_remote: bool = True) -> None:
     _add_group(parser, "reward", REWARD_OPTIONS)
     add_environments(parser)
-    add_sandbox(parser)
+    add_sandbox(parser, may_be_remote=may_be_remote)
 
 
 def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str, Option]) -> None:
@@ -46,7 +48,10 @@ def _add_group(parser: argparse.ArgumentParser, title: str, options: Mapping[str
                 flags.add_list(group, flag, metavar, option.help)
             case str(default):
                 meaning = f"{option.help} (default {default})" if default else option.help
-                group.add_argument(flag, default=default, metavar=metavar or None, choices=option.choices, help=meaning)
+                names = flag, *(["--ray"] if name == "remote" else [])
+                group.add_argument(
+                    *names, default=default, metavar=metavar or None, choices=option.choices, help=meaning
+                )
             case default:
                 flags.add_number(group, flag, default, option.help, metavar)
 
@@ -60,8 +65,11 @@ def settings_of(options: argparse.Namespace) -> Settings:
 
 
 def grader_of(options: argparse.Namespace, *, max_runs: int = 0) -> Grading:
-    """Every command gets its grader here."""
-    return Grader.of(replace(settings_of(options), max_runs=max_runs))
+    """Every command gets its grader here. A remote one also decides `options.workers`, unless -j was given."""
+    grader = grader_for(replace(settings_of(options), max_runs=max_runs))
+    if grader.settings.remote and not is_given(getattr(options, "workers", 0)):
+        options.workers = grader.parallelism if grader.settings.run else options.workers
+    return grader
 
 
 def checked_tasks(options: argparse.Namespace, settings: Settings) -> Iterator[Task]:

@@ -39,7 +39,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_text(parser, "--name", "OWNER/NAME", "the repository's name in task ids (default: from its origin)")
     flags.add_number(parser, "--repeats", 2, "runs of the whole suite, to find flaky tests")
     flags.add_workers(parser)
-    flags.add_cluster(parser)
     add_environments(parser)
     add_sandbox(parser)
     add_tests(parser, "all the tests")
@@ -90,7 +89,7 @@ def _injection(options: argparse.Namespace) -> Injection:
     names_a_model = bool(options.model or options.base_url or options.adapter)
     sources = options.source or [source for source in SOURCES if source != "model" or names_a_model]
     settings = Injection(sources=sorted(set(sources)), limit=options.limit, workers=options.workers)
-    settings = replace(settings, cluster=flags.cluster_of(options), rewords=options.reword)
+    settings = replace(settings, rewords=options.reword)
     if "model" not in sources and not options.reword:
         return settings
     sampling = Sampling(temperature=options.temperature, max_tokens=options.reply_tokens, seed=options.seed)

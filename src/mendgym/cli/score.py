@@ -23,14 +23,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_flag(parser, "--gold", "score each task's own gold patch instead, to check the tasks")
     flags.add_output(parser, required=False)
     flags.add_workers(parser)
-    flags.add_cluster(parser)
     add_reward(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     if [bool(options.replies), bool(options.reply), options.gold].count(True) != 1:
         raise DataError("give exactly one of REPLIES, --reply FILE and --gold.")
-    grader, cluster = grader_of(options), flags.cluster_of(options)
+    grader = grader_of(options)
     problems, summary = display.Problems(), display.ScoreSummary()
     with ExitStack() as stack:
         stack.enter_context(grader)
@@ -44,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
         if not len(tasks):
             raise DataError(f"{options.tasks}: no usable task.")
         check_tables(grader.settings.choices, tasks.values())
-        rows = score_replies(tasks, _replies(options, tasks), grader, output, options.workers, cluster)
+        rows = score_replies(tasks, _replies(options, tasks), grader, output, options.workers)
         for row in display.with_progress(stack.enter_context(closing(rows)), "scored"):
             summary.add(row)
             if row["reward"] is None:

@@ -26,12 +26,10 @@ from mendgym.patch.apply import apply_reply
 from mendgym.patch.model import PatchError, clip
 from mendgym.policy.model import PolicyError, PromptError, text_of
 from mendgym.prompts.memory import MEMORIES
-from mendgym.runs.cluster import Cluster
 from mendgym.runs.output import Event, Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
-from mendgym.solve.batch import solving
 from mendgym.solve.log import RunLog, starting_event
 from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
@@ -66,7 +64,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--task-tokens", 0, "stop asking about a task after this many")
     flags.add_number(parser, "--run-tokens", 0, "stop asking at all after this many")
     flags.add_workers(parser)
-    flags.add_cluster(parser)
     add_model(parser, default)
     add_agent(parser)
     add_environments(parser)
@@ -74,7 +71,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    cluster = _cluster(options)
     single, folder = _single_problem(options)
     if single and (options.build or options.settings):
         raise DataError("--build and --settings are for a task file.")
@@ -117,11 +113,10 @@ def run(options: argparse.Namespace) -> int:
         grader,
         closing(RunLog(options.output, "overwrite" if options.overwrite else "resume", identity, _show)) as log,
         Output(options.output / "predictions.jsonl", "overwrite") as predictions,
-        solving(solver, log, tasks_at_a_time(options), cluster) as (solve, workers),
     ):
         log.require_unchanged(digests)
         is_finished = all(log.earlier(name, "result", 0) for name in digests)
-        if (agent or settings.test_attempts) and not (is_finished or cluster):
+        if (agent or settings.test_attempts) and not is_finished:
             grader.require_sandbox()  # before a token is spent
 
         def result_of(problem: Problem) -> tuple[str, Event]:
@@ -129,16 +124,16 @@ def run(options: argparse.Namespace) -> int:
             try:
                 if options.test_command:
                     problem = problem.with_test_command(options.test_command, folder or Path())
-                return problem.id, solve(problem)
+                return problem.id, solver.solve(log, problem)
             except MendgymError as error:
                 if single or (isinstance(error, PolicyError) and not isinstance(error, PromptError)):
                     raise
-                if isinstance(error, SandboxError) and not cluster:
+                if isinstance(error, SandboxError):
                     grader.require_sandbox()  # or every task would fail in the same way
                 display.stderr.print(display.plain(f"{problem.id}: {error}"))
                 return problem.id, {"reason": "error", "patch": ""}
 
-        for name, result in ordered_map(result_of, stream(), workers, threads=True):
+        for name, result in ordered_map(result_of, stream(), tasks_at_a_time(options), threads=True):
             predictions.write(prediction(name, policy.name, result["patch"]) | {"stop_reason": result["reason"]})
             reasons[result["reason"]] += 1
     display.table(("stopped because", "tasks"), ((reason, f"{count:,}") for reason, count in reasons.most_common()))
@@ -148,14 +143,6 @@ def run(options: argparse.Namespace) -> int:
     if folder:
         _deliver(result, folder, options)
     return 0 if any(reasons[reason] for reason in SUCCESSES) and not reasons["error"] else 1
-
-
-def _cluster(options: argparse.Namespace) -> Cluster | None:
-    cluster = flags.cluster_of(options)
-    if cluster and (options.run_tokens or not options.base_url):
-        raise DataError("--ray needs --base-url, and cannot keep to --run-tokens. Use --task-tokens.")
-    # Each actor has one request under way, so their number is what keeps to --concurrency.
-    return cluster and replace(cluster, actors=min(cluster.actors or options.concurrency, options.concurrency))
 
 
 def _single_problem(options: argparse.Namespace) -> tuple[Problem | None, Path | None]:

@@ -8,7 +8,6 @@ from functools import partial
 from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
-from mendgym.runs.cluster import spread
 from mendgym.runs.sifting import sift, skips_path
 from mendgym.sources.taskfile import digest_of
 
@@ -17,7 +16,6 @@ _SKIPS_TO_SHOW = 5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_tasks(parser)
-    flags.add_cluster(parser)
     add_validation(parser)
 
 
@@ -32,12 +30,10 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     flags.open_output(options, options.tasks)
-    grader, cluster = grader_of(options), flags.cluster_of(options)
-    check = partial(grader.validate, repeats=options.repeats)
-    with grader, spread(check, options.workers, cluster) as (anywhere, workers):
-        tasks = checked_tasks(options, grader.settings)
-        candidates = (Candidate(task.id, partial(anywhere, task), digest_of(task)) for task in tasks)
-        sift_and_report(candidates, "tasks", options, workers, options.limit)
+    with grader_of(options) as grader:
+        tasks, check = checked_tasks(options, grader.settings), partial(grader.validate, repeats=options.repeats)
+        candidates = (Candidate(task.id, partial(check, task), digest_of(task)) for task in tasks)
+        sift_and_report(candidates, "tasks", options, options.workers, options.limit)
     return 0
 
 

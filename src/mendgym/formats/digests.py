@@ -33,7 +33,7 @@ def task_digest(row: Mapping[str, Any], setup_patch: str = "") -> str:
     """A hash of all in a task's row that can decide a verdict, and of nothing that tells where the task is kept."""
     files = sorted((file["path"], file["content"]) for file in row["files"])
     tests = row["test_patch"], tuple(row["FAIL_TO_PASS"]), tuple(row["PASS_TO_PASS"])
-    chosen = {name: value for name, value in row["test_runtime"].items() if value}
+    chosen = {name: value for name, value in row["test_runtime"].items() if value and name != "supplies"}
     runtime = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in chosen.items())
     passing = tuple(row.get("passing_patches", ()))
     parts = row["problem_statement"], row["patch"], files, row["base_commit"], tests, runtime, passing

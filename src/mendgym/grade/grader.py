@@ -20,7 +20,7 @@ from mendgym.kinds.judge import CheckResult, Judge, JudgeSettings
 from mendgym.kinds.model import TaskKind
 from mendgym.kinds.plan import plan_for
 from mendgym.patch.model import PatchError, Refusal
-from mendgym.sandbox.executor import Executor, Found, Job
+from mendgym.sandbox.executor import Executor, Found, Job, usable_cores
 from mendgym.sandbox.model import File, Limits
 from mendgym.shaping import Shaping
 from mendgym.similarity.gold import prepare_gold
@@ -30,7 +30,8 @@ from mendgym.toolchains.choices import Choices
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Verdict
-from mendgym.workspace.model import Grade, Workspace
+from mendgym.workspace.local import Grade, LocalWorkspace
+from mendgym.workspace.model import Workspace
 
 _DEFAULT = Settings()
 _MOSTLY_PASSES = 0.5  # of real patches that are at least as similar to the gold
@@ -103,6 +104,10 @@ class Grader(Grading):
     @property
     def settings(self) -> Settings:
         return self._settings
+
+    @property
+    def parallelism(self) -> int:
+        return usable_cores()
 
     def grade(self, task: Task, reply: str, *, cut_off: bool = False) -> Verdict:
         """Like `mendgym.score`, but with the tests' say. If the task or the sandbox is at fault, `reward` is None.
@@ -185,7 +190,7 @@ class Grader(Grading):
     def _open_workspace(self, project: Project, grade: Grade | None) -> Workspace:
         sandboxes = self._sandboxes
         environment = sandboxes.judge_for(project.runtime).environment(project)
-        return Workspace(project, environment, sandboxes.executor, grade)
+        return LocalWorkspace(project, environment, sandboxes.executor, grade)
 
     def _grade_workspace(self, task: Task, read: Callable[[], Reading]) -> Verdict:
         def as_diff() -> str:

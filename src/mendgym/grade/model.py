@@ -25,6 +25,10 @@ class Grading(JobRunner, Protocol):
     @property
     def settings(self) -> Settings: ...
 
+    @property
+    def parallelism(self) -> int:
+        """How many calls at a time keep it busy."""
+
     def grade(self, task: Task, reply: str, *, cut_off: bool = False) -> Verdict:
         """Judge a model's whole reply. If the task or the sandbox is at fault, the verdict's `reward` is None."""
 

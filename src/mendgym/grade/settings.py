@@ -51,6 +51,7 @@ ENVIRONMENT_OPTIONS = {
 }
 SANDBOX_OPTIONS = {
     "sandbox": Option("sandbox", "what isolates a run; auto takes bubblewrap, or else landlock", choices=CHOICES),
+    "remote": Option("remote", "run code on this `mendgym serve` (a URL) or Ray cluster, and not here", "ADDRESS"),
     "python": Option("python", "run the tests with this interpreter", "INTERPRETER"),
     "image": Option("image", "the container image, instead of each task's own"),
     "mount": Option("mounts", "let runs read this path", "PATH"),

@@ -7,9 +7,9 @@ from typing import Any
 
 from mendgym.episodes.model import AgentSettings
 from mendgym.errors import DataError
-from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import OPTIONS, Settings
+from mendgym.remote.client import grader_for
 from mendgym.sources.clones import Clones
 from mendgym.sources.taskfile import task_from_row, with_clone
 from mendgym.task import Task
@@ -40,7 +40,7 @@ def refuse_misplaced(keywords: Iterable[str], place: str) -> None:
 
 @cache
 def _grader(options: tuple[tuple[str, Any], ...]) -> Grading:
-    return Grader.of(Settings.from_options(dict(options)))
+    return grader_for(Settings.from_options(dict(options)))
 
 
 @lru_cache(maxsize=64)

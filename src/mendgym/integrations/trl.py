@@ -13,8 +13,7 @@ from mendgym.errors import DataError, MissingExtraError
 from mendgym.integrations.scoring import figures, read_task, shared_grader
 from mendgym.integrations.trl_shell import Shell
 from mendgym.policy.model import user_prompt
-from mendgym.runs.parallel import ordered_map
-from mendgym.sandbox.executor import usable_cores
+from mendgym.runs.parallel import calls_at_a_time, ordered_map
 from mendgym.sources.completions import reply_text
 from mendgym.sources.rows import Source
 from mendgym.sources.taskfile import task_text
@@ -62,7 +61,7 @@ class Reward:
     def __init__(self, *, workers: int | None = None, **settings: Any) -> None:
         """`settings` are the flags of `mendgym score`, such as `run=True`."""
         self._grader = shared_grader(settings)
-        self._workers = workers or usable_cores()
+        self._workers = workers
 
     def shells(self, **limits: Any) -> Callable[[], Shell]:
         """An `environment_factory`, whose trees this reward then grades. `limits` are those of `solve --agent`."""
@@ -81,7 +80,8 @@ class Reward:
         if task is None:
             raise DataError('the data set has no "task" column. Build it with mendgym.integrations.trl.dataset.')
         turns = zip(completions, prompts or repeat(None), environments or repeat(None), strict=False)
-        verdicts = list(ordered_map(self._verdict, zip(task, turns, strict=True), self._workers, threads=True))
+        workers = self._workers or calls_at_a_time(self._grader)
+        verdicts = list(ordered_map(self._verdict, zip(task, turns, strict=True), workers, threads=True))
         if faults := [verdict.detail for verdict in verdicts if verdict.reward is None]:
             _log.warning("%d of %d completions are unscored. The first: %s", len(faults), len(verdicts), faults[0])
         if log_metric and verdicts:

@@ -1,6 +1,6 @@
 """Make one repository's injected tasks on all cores or on a cluster, in an order that the seed fixes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +17,6 @@ from mendgym.factory.undoing import undo_drafts
 from mendgym.formats.digests import injection_digest
 from mendgym.grade.model import Grading
 from mendgym.policy.model import Policy, Sampling
-from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.ledger import Ledger
 from mendgym.runs.parallel import ordered_map
 from mendgym.task import Task
@@ -36,7 +35,6 @@ class Injection:
     sources: Sequence[str] = ("mutation", "undo")
     limit: int | None = None
     workers: int = 1
-    cluster: Cluster | None = None
     writer: Writer | None = None
     """For the source "model", and for `rewords`."""
     rewords: bool = False
@@ -55,22 +53,22 @@ def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Inject
         return
     # A batch that a kill cut short is tried whole again, so that its combinations come out the same.
     batches = (batch for batch in _batches(codebase, settings) if not ledger.settled >= {draft.id for draft in batch})
-    with spread(partial(_examine, grader, codebase), settings.workers, settings.cluster) as (examine, workers):
 
-        def fates_of(batch: Sequence[Draft]) -> list[Fate]:
-            made = dict(ordered_map(_made, batch, writer.concurrency if writer else 1, threads=True))
-            examined = examine({task_id: bug for task_id, bug in made.items() if isinstance(bug, Bug)})
-            by_draft = ([Fate(name, bug)] if isinstance(bug, Skip) else examined[name] for name, bug in made.items())
-            fates = [fate for of_draft in by_draft for fate in of_draft]
-            if writer and settings.rewords:
-                return [*ordered_map(partial(_reworded, writer), fates, writer.concurrency, threads=True)]
-            return fates
+    def fates_of(batch: Sequence[Draft]) -> list[Fate]:
+        made = dict(ordered_map(_made, batch, writer.concurrency if writer else 1, threads=True))
+        bugs = {task_id: bug for task_id, bug in made.items() if isinstance(bug, Bug)}
+        examined = grader.execute(Examination(codebase, bugs))
+        by_draft = ([Fate(name, bug)] if isinstance(bug, Skip) else examined[name] for name, bug in made.items())
+        fates = [fate for of_draft in by_draft for fate in of_draft]
+        if writer and settings.rewords:
+            return [*ordered_map(partial(_reworded, writer), fates, writer.concurrency, threads=True)]
+        return fates
 
-        with closing(ordered_map(fates_of, batches, workers, threads=True)) as results:
-            for fate in (fate for fates in results for fate in fates if fate.id not in ledger.settled):
-                yield ledger.write(project.repo, fate)
-                if so_far.tasks == settings.limit:
-                    return
+    with closing(ordered_map(fates_of, batches, settings.workers, threads=True)) as results:
+        for fate in (fate for fates in results for fate in fates if fate.id not in ledger.settled):
+            yield ledger.write(project.repo, fate)
+            if so_far.tasks == settings.limit:
+                return
 
 
 def _batches(codebase: Codebase, settings: Injection) -> Iterator[list[Draft]]:
@@ -87,10 +85,6 @@ def _batches(codebase: Codebase, settings: Injection) -> Iterator[list[Draft]]:
 
 def _made(draft: Draft) -> tuple[str, Bug | Skip]:
     return draft.id, draft.make()
-
-
-def _examine(grader: Grading, codebase: Codebase, bugs: Mapping[str, Bug]) -> dict[str, list[Fate]]:
-    return grader.execute(Examination(codebase, bugs))
 
 
 def _reworded(writer: Writer, fate: Fate) -> Fate:

@@ -10,6 +10,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from typing import TypeVar
 
 from mendgym.errors import MendgymError, ResumableError
+from mendgym.grade.model import Grading
+from mendgym.sandbox.executor import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,6 +53,14 @@ def ordered_map(
         executor.shutdown(wait=not threads, cancel_futures=True)
     if failure:
         raise failure
+
+
+def calls_at_a_time(grader: Grading) -> int:
+    """For a trainer, which must go on while a remote grader is out of reach. Its verdicts will tell of that."""
+    try:
+        return grader.parallelism if grader.settings.run else usable_cores()
+    except ResumableError:
+        return usable_cores()
 
 
 def _follow_parent() -> None:

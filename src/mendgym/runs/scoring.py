@@ -13,7 +13,6 @@ from mendgym.errors import DataError
 from mendgym.formats.digests import score_inputs, score_key
 from mendgym.formats.versions import SCORE
 from mendgym.grade.model import Grading
-from mendgym.runs.cluster import Cluster, spread
 from mendgym.runs.output import Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sources.replies import Reply
@@ -72,7 +71,6 @@ def score_replies(
     grader: Grading,
     output: Output | None,
     workers: int,
-    cluster: Cluster | None = None,
 ) -> Generator[ScoreRow, None, None]:
     """Yield every row: first those that `output` already has, then each new one once it is written.
 
@@ -81,7 +79,7 @@ def score_replies(
     """
     stream, settings = iter(replies), grader.settings.resume_key()
     if not output:
-        yield from _scored(tasks, stream, grader, workers, cluster)
+        yield from _scored(tasks, stream, grader, workers)
         return
     versions = {row["reward_version"] for row in output.earlier_rows(SCORE)}
     must_start_again = False
@@ -93,7 +91,7 @@ def score_replies(
         yield from _finished(output, tasks, stream, settings)
         if versions - {REWARD_VERSION}:
             _log.info("%s is complete, with version %s of the reward. --overwrite scores it again.", output.path, named)
-    with closing(_scored(tasks, stream, grader, workers, cluster)) as rows:
+    with closing(_scored(tasks, stream, grader, workers)) as rows:
         for number, row in enumerate(rows):
             if must_start_again and number == 0:  # not before scoring is seen to work
                 aside = output.set_aside(f"reward-{named}")
@@ -112,16 +110,15 @@ def _has_every_reply(
 
 
 def _scored(
-    tasks: TaskStore, stream: Iterator[Reply], grader: Grading, workers: int, cluster: Cluster | None
+    tasks: TaskStore, stream: Iterator[Reply], grader: Grading, workers: int
 ) -> Generator[ScoreRow, None, None]:
     runs_tests = grader.settings.run
     batches = _batches(tasks, stream, 1 if runs_tests else _BATCH_REPLIES)
     head = list(islice(batches, 1))
     if not (runs_tests or (head and _is_full(head[0], _BATCH_REPLIES))):
         workers = 1
-    with spread(partial(_score_batch, grader), workers, cluster) as (score_batch, workers):
-        for rows in ordered_map(score_batch, chain(head, batches), workers, threads=runs_tests or bool(cluster)):
-            yield from rows
+    for rows in ordered_map(partial(_score_batch, grader), chain(head, batches), workers, threads=runs_tests):
+        yield from rows
 
 
 def _finished(output: Output, tasks: TaskStore, replies: Iterator[Reply], settings: str) -> Iterator[ScoreRow]:

@@ -44,6 +44,8 @@ class SandboxSettings:
     mounts: Sequence[str] = ()
     """Further host paths that runs may read."""
     limits: Limits = field(default_factory=Limits)
+    remote: str = ""
+    """The address of a `mendgym serve` or of a Ray cluster, if code is to run there. An `Executor` ignores it."""
 
     def __post_init__(self) -> None:
         if self.sandbox not in CHOICES:

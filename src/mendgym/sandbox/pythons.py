@@ -23,7 +23,8 @@ above = os.path.dirname(os.path.dirname(executable))
 if os.path.isfile(os.path.join(above, "pyvenv.cfg")):
     sys.prefix = above
 path = sys.path + site.getsitepackages([sys.prefix, sys.base_prefix])
-print(json.dumps([executable, sys.executable, sys.prefix, sys.base_prefix, sys.version_info[:2], path]))
+tag = "-".join([sys.implementation.cache_tag + getattr(sys, "abiflags", ""), sys.platform, os.uname().machine])
+print(json.dumps([executable, sys.executable, sys.prefix, sys.base_prefix, sys.version_info[:2], path, tag]))
 """
 # Only these parts of a prefix are shown: the prefix itself may be a home folder or a checkout.
 _PARTS = ("bin", "lib", "lib64", "include", "share", "ssl", "pyvenv.cfg")
@@ -34,6 +35,8 @@ class HostPython(NamedTuple):
     base: str  # the one behind its virtual environment, which with `-I -S` is safe to start on the host
     reads: tuple[str, ...]
     import_path: tuple[str, ...]
+    version: str  # such as "3.11"
+    tag: str  # the same wherever the same compiled packages work
 
 
 @cache
@@ -46,7 +49,7 @@ def find_python(name: str) -> HostPython:
     try:
         done = run([str(asked), "-I", "-S", "-c", _ASK, "" if asked == given else str(given)], timeout_s=60)
         done.check_returncode()
-        executable, base, prefix, base_prefix, version, import_path = json.loads(done.stdout.splitlines()[-1])
+        executable, base, prefix, base_prefix, version, import_path, tag = json.loads(done.stdout.splitlines()[-1])
     except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
         raise SandboxError(f"{command} is not a working Python 3 interpreter: {error}") from error
     if version < [3, 6]:
@@ -58,7 +61,7 @@ def find_python(name: str) -> HostPython:
         if not any(link.is_relative_to(path) for path in paths):
             paths.append(link)
     reads = tuple(dict.fromkeys(str(path) for path in paths if path.exists()))
-    return HostPython(executable, base, reads, tuple(dict.fromkeys(import_path)))
+    return HostPython(executable, base, reads, tuple(dict.fromkeys(import_path)), f"{version[0]}.{version[1]}", tag)
 
 
 def _behind_environments(python: Path) -> Path:

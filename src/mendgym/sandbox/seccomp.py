@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 from collections.abc import Iterable
+from ctypes import c_int, c_uint, c_uint64
 from functools import cache
 from typing import NamedTuple
 
@@ -37,9 +38,7 @@ class Condition(NamedTuple):
 
 
 class _Comparison(ctypes.Structure):
-    _fields_ = (
-        ("argument", ctypes.c_uint), ("comparison", ctypes.c_int), ("first", ctypes.c_uint64), ("second", ctypes.c_uint64)
-    )  # fmt: skip
+    _fields_ = tuple(zip(Condition._fields, (c_uint, c_int, c_uint64, c_uint64), strict=True))
 
 
 def equals(argument: int, value: int, mask: int = _INT) -> Condition:
@@ -87,7 +86,7 @@ class Filter:
 
     def add(self, action: int, calls: Iterable[str | int], *conditions: Condition) -> None:
         """Take the action at each of these calls, given by name or number, if all the conditions hold."""
-        array = (_Comparison * len(conditions))(*conditions)
+        array = (_Comparison * len(conditions))(*(_Comparison(*condition) for condition in conditions))
         for call in calls:
             if (number := number_of(call) if isinstance(call, str) else call) >= 0:
                 _check(_library().seccomp_rule_add_array(self._context, action, number, len(conditions), array))

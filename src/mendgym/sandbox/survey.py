@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mendgym.once import Once
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, Interpreter, Limits, SandboxError
+from mendgym.sandbox.mounts import shown_at
 from mendgym.sandbox.pythons import find_python
 
 _LIMITS = Limits(timeout_s=900)
@@ -49,7 +50,7 @@ def survey(executor: Executor, interpreter: Interpreter) -> Survey:
     common = _search(executor, Interpreter(), ("/",))
     # The user's mounts are searched again, since the interpreter may lie in a checkout there.
     users_mounts = map(os.path.abspath, executor.settings.mounts if interpreter.python else ())
-    in_view = *find_python(interpreter.python).reads, *interpreter.mounts, *users_mounts
+    in_view = *find_python(interpreter.python).reads, *map(shown_at, (*interpreter.mounts, *users_mounts))
     further = tuple(path for path in in_view if path not in find_python("").reads and not path.startswith("/usr/lib"))
     if not further:
         return common

@@ -1,1 +1,1 @@
-"""Episodes and scores over the network. Only `app` imports OpenEnv."""
+"""Episodes, scores and remote grading over the network. Only `app` imports OpenEnv."""

@@ -34,7 +34,7 @@ class Gate:
 
     async def __call__(self, scope: Event, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and (refusal := self._refusal(dict(scope["headers"]))):
-            return await _refuse(scope, send, *refusal)
+            return await refuse(scope, send, *refusal)
         if scope["type"] == "websocket":
             return await self._until_it_leaves(scope, receive, send)
         if scope["type"] != "http":
@@ -48,7 +48,7 @@ class Gate:
             more = event.get("more_body", False)
             if len(body) > self.max_bytes:
                 too_large = f"A request may have {self.max_bytes:,} bytes. Send smaller batches."
-                return await _refuse(scope, send, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, too_large)
+                return await refuse(scope, send, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, too_large)
         unread = [{"type": "http.request", "body": bytes(body)}]
 
         async def replay() -> Event:
@@ -92,7 +92,7 @@ def _host_name(header: bytes) -> str:
         return ""
 
 
-async def _refuse(scope: Event, send: Send, status: HTTPStatus, detail: str) -> None:
+async def refuse(scope: Event, send: Send, status: HTTPStatus, detail: str) -> None:
     if scope["type"] == "websocket":
         return await send({"type": "websocket.close"})
     headers = [(b"content-type", b"application/json")]

@@ -12,6 +12,7 @@ from mendgym.errors import DataError
 from mendgym.formats.digests import content_id, task_digest
 from mendgym.formats.versions import TASK
 from mendgym.sources import columns
+from mendgym.sources.bundled import with_bundle_at
 from mendgym.sources.clones import Clones
 from mendgym.sources.layouts import LAYOUTS, in_our_columns
 from mendgym.sources.rows import Source, read_rows
@@ -70,7 +71,7 @@ def read_tasks(path: Source, clones: Iterable[Source] = ()) -> Iterator[Task | B
             if row.problem:
                 raise ValueError(row.problem)
             task_id = columns.identifier(respelled(row.values, columns.ID_COLUMNS))
-            values = respelled(row.values, _COLUMNS)
+            values = with_bundle_at(respelled(row.values, _COLUMNS), path)
             task = task_from_row(values)
             task_id = task.id
             if task_id in first_seen:

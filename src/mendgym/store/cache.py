@@ -13,11 +13,14 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 
 SANDBOX_UID = 65534  # "nobody": who runs are when root starts them
 _HELD_ENTRIES = 256
+
+_used: ContextVar[list[Path] | None] = ContextVar("used", default=None)
 
 
 def cache_root() -> Path:
@@ -44,12 +47,26 @@ def entry(kind: str, name: str, fill: Callable[[Path], object] = lambda folder: 
     if not _hold(lock_path(kind, name)).renew():
         _hold.cache_clear()
         _hold(lock_path(kind, name)).renew()
+    if (used := _used.get()) is not None:
+        used.append(target)
     if not target.exists():
         with locked(lock_path(kind, f"{name}.fill")), staging() as folder:
             if not target.exists():
-                fill(folder)
+                with entries_used():  # what goes into an entry is not needed beside it
+                    fill(folder)
                 folder.rename(target)
     return target
+
+
+@contextmanager
+def entries_used() -> Iterator[list[Path]]:
+    """A list that gets every entry which this thread asks for meanwhile."""
+    used: list[Path] = []
+    token = _used.set(used)
+    try:
+        yield used
+    finally:
+        _used.reset(token)
 
 
 def identity(paths: Iterable[Path]) -> tuple[int, ...] | None:
@@ -105,6 +122,18 @@ def remove(folder: Path) -> None:
             if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
                 path.chmod(stat.S_IRWXU)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_any(path: Path) -> None:
+    """Whatever is there, if anything. A link is not followed."""
+    if is_real_folder(path):
+        remove(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def is_real_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def hand_over(path: str | Path, owner: tuple[int, int] | None = None) -> None:

@@ -180,8 +180,9 @@ class External(Toolchain):
             environment = with_settings(tree, project.runtime)
             build.in_sandbox(executor, environment, ["python", self.program(project.runtime)], folder, json.dumps(job))
 
-        # The guest programs decide what a layer holds, so a layer that other ones filled is not used.
-        maker = guest_folder().name, executor.name
+        # The guest programs decide what a layer holds, so a layer that other ones filled is not used. The sandboxes
+        # that cover paths all give the tree the same one.
+        maker = guest_folder().name, executor.capabilities.covers_paths
         name = key_of(project.repo, key, base.layers, project.runtime.env, maker)
         layer = built("layers", name, f"the build cache of {project.repo or 'the project'}", fill)
         return replace(base, layers=[layer.name, *base.layers])

@@ -247,6 +247,9 @@ class Toolchain(ABC):
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
         """For the project whose base tree is in `folder`."""
 
+    def build_for_patches(self, project: Project, executor: Executor) -> None:  # noqa: B027
+        """Build whatever only some patches need, and would have to be fetched."""
+
     def swap_program(self, runtime: Runtime) -> str:
         """The guest program, if any, that tries many versions of functions after loading the tests once."""
         return ""

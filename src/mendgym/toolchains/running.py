@@ -19,6 +19,7 @@ from mendgym.toolchains.copies import other_copies
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import SuiteRun
+from mendgym.toolchains.supplies import install_supplies
 
 _ACTIVATED = "mendgym_activated.py"
 
@@ -71,6 +72,7 @@ def run_command(executor: Executor, suite: Suite, changes: Sequence[File], argv:
 
 def environment_for(executor: Executor, suite: Suite, changes: Sequence[File]) -> Environment:
     project = suite.project
+    install_supplies(project.runtime.supplies)
     environment = with_settings(toolchain_for(project.runtime).environment(suite, changes, executor), project.runtime)
     if environment.interpreter.image:
         copies = other_copies(project, environment.interpreter, executor)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mendgym import __version__
+from mendgym.defaults import is_given
 from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
 from mendgym.episodes.model import EpisodeSettings
@@ -19,6 +20,7 @@ from mendgym.grade.baselines import BASELINES
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import Settings
+from mendgym.remote.client import grader_for
 from mendgym.runs.output import Event
 from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, publish
@@ -81,6 +83,8 @@ def _lead(
         elif (folder / "adapters").exists():
             raise DataError(f"{folder} holds adapters but no checkpoint to go on from. Use another folder.")
         stack.enter_context((lab := _lab(config)).grader)
+        if config.sandbox.remote and not is_given(workers):
+            workers = lab.grader.parallelism
         on_event({"kind": "preparing", "self_play": bool(config.drift)})
         data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
         payer = _payer(config, lab.grader)
@@ -120,7 +124,7 @@ def _lead(
 def _lab(config: Config) -> Lab:
     drift = config.drift or DriftSettings()
     settings = Settings(**vars(config.sandbox), shaping=config.shaping, tests_alone=config.repair.reward == "tests")
-    return Lab(Grader.of(settings), suffix=drift.suffix, side=drift.side, changes=drift.changes)
+    return Lab(grader_for(settings), suffix=drift.suffix, side=drift.side, changes=drift.changes)
 
 
 def _payer(config: Config, grader: Grading) -> Grading:

@@ -6,6 +6,7 @@ flag and puts it through tests/sandbox/. If no `Isolation` in guest/ suits it, i
 
 from mendgym.sandbox.backends.bubblewrap import Bubblewrap
 from mendgym.sandbox.backends.container import Docker, Podman
+from mendgym.sandbox.backends.host import is_of_the_system as is_of_the_system
 from mendgym.sandbox.backends.landlock import Landlock
 from mendgym.sandbox.backends.unisolated import Unisolated
 from mendgym.sandbox.client import Sandbox

@@ -1,6 +1,7 @@
 """A warm server inside bubblewrap, which forks each run into namespaces of its own."""
 
 import errno
+import json
 import os
 import shutil
 import socket
@@ -62,8 +63,8 @@ class Bubblewrap(Sandbox):
         if interpreter.image:
             return self._start_in_image(interpreter, _unpacked(interpreter))
         python, visible = find_python(interpreter.python), host.beyond_the_system(interpreter, self._mounts)
-        server = [python.command, host.SERVER, server_config(interpreter, _ISOLATION, visible=visible, workdir="")]
-        env, mounts = server_env(interpreter, python.command), _host_mounts({path: path for path in visible})
+        server = [python.command, host.SERVER, server_config(interpreter, _ISOLATION, visible=[*visible], workdir="")]
+        env, mounts = server_env(interpreter, python.command), _host_mounts(visible)
         if interpreter.output:
             env["MENDGYM_OUTPUT"] = host.OUTPUT
             mounts += ["--bind", interpreter.output, host.OUTPUT]
@@ -71,28 +72,29 @@ class Bubblewrap(Sandbox):
 
     def _start_in_image(self, interpreter: Interpreter, image: Image) -> Server:
         """By a second bubblewrap inside the first, so that none of the image's programs runs with root's rights."""
-        visible = [*dict.fromkeys([*interpreter.libraries, *interpreter.mounts, *self._mounts])]
+        visible = host.further_paths(interpreter, self._mounts)
         env = image.env | BASE_ENV | {"PYTHONPATH": ":".join(interpreter.libraries)} | dict(interpreter.env)
         path = dict(interpreter.env).get("PATH", "$PATH")
         env["PATH"] = path.replace("$PATH", image.env.get("PATH", "/usr/local/bin:/usr/bin:/bin"))
         shown = {path: path for path in (*visible, *host.own_files(), *_stores())}
         inner = [self._command, "--unshare-user", *_DEVICES_AND_TMP, *_entries(image.root, "", shown), *_binds(shown)]
         inner += [*(word for pair in env.items() for word in ("--setenv", *pair)), *_READ_ONLY, "--"]
-        config = server_config(interpreter, _ISOLATION, visible=visible, workdir=interpreter.workdir)
-        around = host.beyond_the_system(Interpreter(mounts=(*visible, *_program_folders(self._command))), ())
-        mounts = _host_mounts({path: path for path in around} | {_IMAGE: str(image.root)})
+        config = server_config(interpreter, _ISOLATION, visible=[*visible], workdir=interpreter.workdir)
+        around = host.beyond_the_system(Interpreter(mounts=_program_folders(self._command)), ())
+        mounts = _host_mounts(around | visible | {_IMAGE: str(image.root)})
         server = [interpreter.python or "python3", host.SERVER, config]
         return self._start(mounts, find_python("").base, [*inner, *server], {})
 
     def _start(self, mounts: list[str], trusted_python: str, command: list[str], env: dict[str, str]) -> Server:
+        """A task's variables, such as LD_PRELOAD, must reach neither bubblewrap nor a program that is still root."""
         is_root = os.geteuid() == 0
-        if is_root:
-            command = [trusted_python, "-I", "-S", f"{host.GUEST}/mendgym_unprivileged.py", str(SANDBOX_UID), *command]
+        first = [trusted_python, "-I", "-S", f"{host.GUEST}/mendgym_unprivileged.py", str(SANDBOX_UID)]
         with tempfile.TemporaryFile() as file:
             file.write(_filter())
             file.seek(0)
             flags = [*_namespaces(is_root=is_root), *mounts, *_READ_ONLY, "--seccomp", str(file.fileno())]
-            return Server([self._command, *flags, *command], env, _ADVICE, descriptors=[file.fileno()])
+            hidden = {"MENDGYM_ENV": json.dumps(env)}
+            return Server([self._command, *flags, *first, *command], hidden, _ADVICE, descriptors=[file.fileno()])
 
 
 # The server's /tmp is for its imports. Each run covers it with its own.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mendgym.encoding import decode
+from mendgym.sandbox.backends.host import further_paths
 from mendgym.sandbox.client import BASE_ENV, Sandbox, Server, server_config
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Capabilities, Run, SandboxError
@@ -69,8 +70,8 @@ class Docker(Sandbox):
     def _volumes(self, run: Run, root: str) -> dict[str, Path]:
         """By path in the container, the host's file or folder that shows there, read-only."""
         interpreter = run.interpreter
-        shown = {path: Path(path) for path in self._mounts} | {"/mendgym/guest": guest_folder()}
-        shown |= {path: Path(path) for path in (*interpreter.libraries, *interpreter.mounts)}
+        shown = {place: Path(path) for place, path in further_paths(interpreter, self._mounts).items()}
+        shown["/mendgym/guest"] = guest_folder()
         if run.argv and interpreter.workdir:
             shown[f"{interpreter.workdir}/.git"] = cache_folder("empty")
         for kind, name in (("snapshots", run.snapshot), *(("layers", layer) for layer in run.layers)):

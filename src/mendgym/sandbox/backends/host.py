@@ -2,11 +2,12 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Interpreter
+from mendgym.sandbox.mounts import shown_at
 from mendgym.sandbox.pythons import find_python
 
 GUEST, SERVER = "/mendgym/guest", "/mendgym/guest/mendgym_server.py"
@@ -23,13 +24,21 @@ _SETTINGS = (
 )  # fmt: skip
 
 
-def beyond_the_system(interpreter: Interpreter, mounts: Sequence[str]) -> list[str]:
-    """The interpreter's folders, its libraries and the mounts, as far as `SYSTEM` does not hold them."""
-    paths = dict.fromkeys(
-        [*find_python(interpreter.python).reads, *interpreter.libraries, *interpreter.mounts, *mounts]
-    )
-    visible = [path for path in paths if not any(Path(path).is_relative_to(system) for system in SYSTEM)]
-    return [path for path in visible if not _is_link_inside(path, visible)]
+def beyond_the_system(interpreter: Interpreter, mounts: Sequence[str]) -> dict[str, str]:
+    """By a run's path, the host's for the interpreter and for what else it may read, unless `SYSTEM` holds that."""
+    shown = {path: path for path in find_python(interpreter.python).reads} | further_paths(interpreter, mounts)
+    shown = {place: path for place, path in shown.items() if not is_of_the_system(place)}
+    return {place: path for place, path in shown.items() if not _is_link_inside(path, shown.values())}
+
+
+def further_paths(interpreter: Interpreter, mounts: Sequence[str]) -> dict[str, str]:
+    """The same for its libraries and the mounts."""
+    shown = {path: path for path in interpreter.libraries}
+    return shown | {shown_at(path): path for path in (*interpreter.mounts, *mounts)}
+
+
+def is_of_the_system(path: str) -> bool:
+    return any(Path(path).is_relative_to(system) for system in SYSTEM)
 
 
 def settings_files() -> dict[str, str]:
@@ -42,6 +51,6 @@ def own_files() -> dict[str, str]:
     return {"/etc/hosts": str(guest_folder() / "hosts"), GUEST: str(guest_folder())}
 
 
-def _is_link_inside(path: str, folders: Sequence[str]) -> bool:
+def _is_link_inside(path: str, folders: Collection[str]) -> bool:
     """Such as a venv's lib64 in a mounted checkout. It shows as a link already, and nothing can be mounted on one."""
     return os.path.islink(path) and any(str(above) in folders for above in Path(path).parents)

@@ -47,8 +47,8 @@ class Landlock(Sandbox):
         can_hurry=True,  # by not stopping the calls that only look at files
     )
     needs = (
-        f"x86-64 and Linux {_LEAST_LINUX} or newer with Landlock switched on, and a seccomp profile that allows ptrace, "
-        "seccomp and the landlock_* calls, as the default ones of Docker and containerd do"
+        f"x86-64 and Linux {_LEAST_LINUX} or newer with Landlock switched on, and a seccomp profile that allows "
+        "ptrace, seccomp and the landlock_* calls, as the default ones of Docker and containerd do"
     )
     drawbacks = "It gives them no UDP, no System V IPC and no debugger, and it cannot run a task's image."
 
@@ -64,7 +64,8 @@ class Landlock(Sandbox):
 
     def run(self, run: Run) -> RunResult:
         """A hurried run that may have suffered for it is made again with care, as are later ones on its tree."""
-        if run.is_hurried and run.snapshot not in self._need_care:
+        has_moved = any(place != path for place, path in host.further_paths(run.interpreter, self._mounts).items())
+        if run.is_hurried and not has_moved and run.snapshot not in self._need_care:
             done = super().run(run)
             if not (done.was_misled or (done.exit_code and _REFUSED.search(done.output + done.report))):
                 return done
@@ -77,7 +78,9 @@ class Landlock(Sandbox):
     def start(self, run: Run) -> Server:
         interpreter, python = run.interpreter, find_python(run.interpreter.python).command
         shown = {path: path for path in host.SYSTEM} | host.settings_files() | host.own_files()
-        shown |= {path: os.path.realpath(path) for path in host.beyond_the_system(interpreter, self._mounts)}
+        shown |= {
+            place: os.path.realpath(path) for place, path in host.beyond_the_system(interpreter, self._mounts).items()
+        }
         server = host.SERVER
         if run.is_hurried:
             server = server.replace(host.GUEST, guest := shown.pop(host.GUEST))

@@ -105,7 +105,7 @@ _IN_A_HURRY: dict[str | int, list[list[Condition]]] = {
     "open": [[equals(1, flag, mask=flag)] for flag in _TELLING_FLAGS],
     "openat": [[equals(2, flag, mask=flag)] for flag in _TELLING_FLAGS],
 }
-_REFUSED = {
+_REFUSED: dict[int, tuple[str | int, ...]] = {
     errno.EPERM: (
         "mount", "umount2", "pivot_root", "chroot", "unshare", "setns", "open_tree", "move_mount", "fsopen",
         "fsconfig", "fsmount", "fspick", "mount_setattr", "sethostname", "setdomainname", "process_vm_readv",

@@ -23,7 +23,7 @@ from mendgym.sandbox.warden.task import Afterwards, Again, Decision, HandOver, T
 DATAGRAMS = "UDP or another socket for datagrams"
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
-_PROTOCOLS = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
+_PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
 _LOCAL_KINDS = (socket.SOCK_STREAM, socket.SOCK_SEQPACKET, socket.SOCK_DGRAM)
 _KIND_BITS = 0xF
 _LONGEST_ADDRESS = 128

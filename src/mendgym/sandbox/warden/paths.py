@@ -112,7 +112,7 @@ def execute(run: Run, task: Task) -> Decision:
     if not (shebang := _SHEBANG.match(_start_of(path))):
         return None if is_same else Rewrite({0: path})
     interpreter, *option = (os.fsdecode(word) for word in shebang.groups() if word)
-    arguments = [interpreter, *option, task.pointer(0), *_pointers(task, task.pointer(1))[1:]]
+    arguments: list[str | int] = [interpreter, *option, task.pointer(0), *_pointers(task, task.pointer(1))[1:]]
     return Rewrite({0: locate(run, task, interpreter)[0], 1: arguments})
 
 

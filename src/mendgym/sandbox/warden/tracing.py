@@ -106,9 +106,9 @@ class Tracer:
             if other.value != task.id:  # a thread has taken the place of its process's first
                 self._forget(other.value)
             task.forget_memory()
-        elif is_alive and event != _STOP and _is_traced(other.value):
-            child = self._meet(other.value)
-            if event != _CLONE and not child.spare_memory:  # it has a copy, or else its parent waits
+        elif is_alive and event != _STOP and other.value not in self.tasks and _is_traced(other.value):
+            child = self._meet(other.value)  # one that was met before may be another program by now
+            if event != _CLONE:  # it has a copy, or else its parent waits
                 child.spare_memory = task.spare_memory
         task.is_forking = False
         _ptrace(_CONTINUE, task.id, None, None)

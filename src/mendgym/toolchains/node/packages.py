@@ -88,7 +88,7 @@ def _layer(project: Project, tools: Tools, executor: Executor, before: str, keep
         (ours / "releases.json").write_text(done.report)
         hand_over_all(ours)
 
-    name = key_of(tools.version, job, manifests.files, executor.name)
+    name = key_of(tools.version, job, manifests.files, executor.capabilities.covers_paths)
     return built("layers", name, f"the packages of {project.repo or 'the project'}", install)
 
 

@@ -10,6 +10,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BaseImage, Project, Toolchain
 from mendgym.toolchains.python import environment, guard, locking, runners, settings
+from mendgym.toolchains.python.compiling import build_tools, sources_of
 from mendgym.toolchains.python.declared import FOR_TESTS, Declared
 from mendgym.toolchains.python.environment import builds
 
@@ -41,6 +42,10 @@ class Python(Toolchain):
         if builds(project, executor.settings):
             return locking.choices(project, executor, checked=checked)
         return iter([project.runtime])
+
+    def build_for_patches(self, project: Project, executor: Executor) -> None:
+        if builds(project, executor.settings) and sources_of(project.clone, project.commit).compiles:
+            build_tools(project.runtime, executor)
 
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
         version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"

@@ -17,6 +17,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import cache_folder, key_of
 from mendgym.store.snapshots import snapshot_of
+from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, with_settings
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.declared import BUILD_FILES, Declared
@@ -111,6 +112,11 @@ def build_project(project: Project, executor: Executor, changes: Sequence[File] 
     return BuiltProject((f"{compiled.name}/native", f"{base.name}/generated"), about)
 
 
+def build_tools(runtime: Runtime, executor: Executor) -> str:
+    """The interpreter of the environment that the project is built in."""
+    return environment_of(interpreter_of(runtime.python), runtime.build_lock, runtime.as_of, executor)
+
+
 @lru_cache(maxsize=256)
 def _about(folder: Path) -> dict[str, Any]:
     about: dict[str, Any] = json.loads((folder / "about.json").read_bytes())
@@ -121,7 +127,7 @@ def _built(project: Project, executor: Executor, inputs: str, changes: Sequence[
     runtime, sources = project.runtime, sources_of(project.clone, project.commit)
 
     def fill(build: Build, folder: Path) -> None:
-        python = environment_of(interpreter_of(runtime.python), runtime.build_lock, runtime.as_of, executor)
+        python = build_tools(runtime, executor)
         env = dict.fromkeys(_VERSION_VARIABLES, runtime.version) if runtime.version else {}
         env |= {"CFLAGS": _UNOPTIMISED, "CXXFLAGS": _UNOPTIMISED, "PIP_NO_INDEX": "1", "LC_ALL": "C.UTF-8"}
         interpreter = Interpreter(python, env=(*env.items(),))

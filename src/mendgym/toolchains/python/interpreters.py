@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cache
@@ -13,7 +13,10 @@ from packaging.specifiers import SpecifierSet
 
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
+from mendgym.store.cache import cache_folder, entry
 from mendgym.toolchains.model import BuildError
+
+VERSION = re.compile(r"3\.\d+(\.\d+)?")
 
 _OLDEST = 6  # that the guest programs run under
 _EARLY_RELEASES = {6: date(2016, 12, 23), 7: date(2018, 6, 27)}  # since then, every October
@@ -37,19 +40,19 @@ def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> s
     of_its_time = [m for m in allowed if well_supported_from(f"3.{m}") <= when and m <= (newest_listed or m)]
     best = max(of_its_time, default=allowed[0])
     near = sorted((m for m in allowed if abs(m - best) <= 2), key=lambda minor: (abs(minor - best), minor))
-    return next((f"3.{minor}" for minor in near if _installed(f"3.{minor}")), f"3.{best}")
+    return next((f"3.{minor}" for minor in near if installed(f"3.{minor}")), f"3.{best}")
 
 
 def next_version(version: str, supported: SpecifierSet, when: date) -> str:
     """The one after `version`, if it was out by then and is installed."""
     newer = f"3.{int(version.split('.')[1]) + 1}"
     was_out = well_supported_from(newer) - _UNTIL_WHEELS <= when
-    return newer if was_out and supported.contains(f"{newer}.99") and _installed(newer) else ""
+    return newer if was_out and supported.contains(f"{newer}.99") and installed(newer) else ""
 
 
 def interpreter_of(version: str) -> str:
     """Raises `BuildError`, with how to get it, if it is not installed."""
-    if found := _installed(version):
+    if found := installed(version):
         return found
     minor = int(version.split(".")[1])
     ways = [f"uv python install {version}"] if minor >= 8 else []
@@ -60,10 +63,22 @@ def interpreter_of(version: str) -> str:
     )
 
 
+def installed(version: str) -> str:
+    """The machine's own, or else one that has come with a bundle or from a client. Empty if there is none."""
+    if own := _installed_here(version):
+        return own
+    supplied = (entry("pythons", path.name) / "bin" for path in sorted(cache_folder("pythons").iterdir()))
+    return _first_in(supplied, version)
+
+
 @cache
-def _installed(version: str) -> str:
+def _installed_here(version: str) -> str:
+    return _first_in(_folders(), version)
+
+
+def _first_in(folders: Iterable[Path], version: str) -> str:
     name = "python" + re.sub(r"^(\d+\.\d+).*", r"\1", version)
-    for folder in _folders():
+    for folder in folders:
         if (folder / name).is_file():
             with suppress(SandboxError):  # a shim of a version that is not chosen
                 return find_python(str(folder / name)).command

@@ -22,11 +22,16 @@ from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.compiling import build_project, sources_of, version_of
 from mendgym.toolchains.python.declared import FOR_DEVELOPERS, FOR_TESTS, Declared, from_registry, name_of
-from mendgym.toolchains.python.interpreters import choose_version, interpreter_of, next_version, well_supported_from
+from mendgym.toolchains.python.interpreters import (
+    VERSION,
+    choose_version,
+    interpreter_of,
+    next_version,
+    well_supported_from,
+)
 from mendgym.toolchains.python.packages import Installer
 
 _SHARED_WITHIN_DAYS = 180
-_VERSION = re.compile(r"3\.\d+(\.\d+)?")
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 _USED = re.compile(r"""(?:^[ \t]*(?:import|from) |import\w*\(\s*["'])(\w+)""", re.M)
 _PRINT_BROKEN = """
@@ -47,7 +52,7 @@ def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[
         yield runtime
         return
     projects = [_with_versions(project)]
-    if checked and runtime.as_of and not _VERSION.fullmatch(runtime.python):
+    if checked and runtime.as_of and not VERSION.fullmatch(runtime.python):
         supported, _ = sources_of(project.clone, project.commit).declared.supported_pythons
         if newer := next_version(projects[0].runtime.python, supported, date.fromisoformat(runtime.as_of)):
             projects.append(replace(project, runtime=replace(projects[0].runtime, python=newer)))
@@ -71,7 +76,7 @@ def own_lock(project: Project, executor: Executor) -> Runtime:
 @lru_cache(maxsize=256)
 def _with_versions(project: Project) -> Project:
     runtime, python = project.runtime, "{}.{}".format(*sys.version_info)
-    if _VERSION.fullmatch(runtime.python):
+    if VERSION.fullmatch(runtime.python):
         python = runtime.python
     elif runtime.as_of:
         declared = sources_of(project.clone, project.commit).declared

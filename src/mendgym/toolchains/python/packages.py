@@ -36,8 +36,21 @@ def environment_of(python: str, lock: Sequence[str], as_of: str, executor: Execu
         installer.install(lock, "--no-deps", *(f"--exclude-newer-package={name_of(pin)}=false" for pin in lock))
         installer.interpreter()
 
-    folder = built("environments", key_of(_RECIPE, python, *lock), f"an environment of {len(lock)} packages", install)
-    return str(folder / "bin/python")
+    name = key_of(_RECIPE, find_python(python).tag, *lock)
+    program = built("environments", name, f"an environment of {len(lock)} packages", install) / "bin/python"
+    if not program.exists():
+        _link(program, find_python(python).base)
+    return str(program)
+
+
+def _link(program: Path, base: str) -> None:
+    """Give an environment this interpreter. Its own has been removed, or was on the machine that bundled it."""
+    with staging() as scratch:
+        (scratch / "pyvenv.cfg").write_text(f"home = {Path(base).parent}\ninclude-system-site-packages = false\n")
+        (scratch / "pyvenv.cfg").chmod(0o644)
+        (scratch / "pyvenv.cfg").replace(program.parent.parent / "pyvenv.cfg")
+        (scratch / "python").symlink_to(base)
+        (scratch / "python").replace(program)
 
 
 @dataclass

@@ -69,8 +69,14 @@ def mend_commands(python: str, environment: Path) -> None:
     for command in (environment / "bin").iterdir():
         if command.is_file() and not command.is_symlink():
             text = command.read_bytes()
-            if (start := _FIRST_LINES.match(text)) and stand_in in start[0]:
-                command.write_bytes(_RELOCATABLE + text[start.end() :])
+            if (mended := with_relative_interpreter(text, stand_in)) != text:
+                command.write_bytes(mended)
+
+
+def with_relative_interpreter(command: bytes, mark: bytes) -> bytes:
+    """If a command starts an interpreter whose path has the mark, have it start the `python` beside it instead."""
+    start = _FIRST_LINES.match(command)
+    return _RELOCATABLE + command[start.end() :] if start and mark in start[0] else command
 
 
 def _stand_in(python: str) -> Path:

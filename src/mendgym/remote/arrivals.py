@@ -1,0 +1,165 @@
+"""On a node: put its own copies in the place of the caller's paths, and the caller's paths back into the answer."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from mendgym.errors import DataError
+from mendgym.remote.door import Door
+from mendgym.remote.places import (
+    COMMITS,
+    FOLDERS,
+    INTERPRETERS,
+    MissingParcelError,
+    Parcel,
+    commit_field,
+    is_interpreters_path,
+)
+from mendgym.remote.wire import Fields
+from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.mounts import shown_at
+from mendgym.shipping import folders, interpreters
+from mendgym.shipping.commits import add_commits, whole_commits
+from mendgym.store.archives import ArchiveError, place_in, unpack
+from mendgym.store.cache import cache_folder, entry, key_of, staging
+from mendgym.toolchains.python.interpreters import VERSION, installed, interpreter_of
+from mendgym.toolchains.supplies import KINDS
+
+_NAME = re.compile(r"\w[\w.-]{0,200}")
+_PLACES = ("clone", "supplies", *COMMITS, *INTERPRETERS, *FOLDERS)
+
+_stamp_of, _packages_stamp = lru_cache(1_024)(folders.stamp_of), lru_cache(64)(interpreters.packages_stamp)
+
+
+class Arrival:
+    """For one call. Without a `door`, the caller is trusted, as whoever can start a Ray job is."""
+
+    def __init__(self, parcels: Mapping[str, Parcel], door: Door | None) -> None:
+        self._parcels, self._door = parcels, door
+        self._theirs: dict[str, str] = {}
+
+    def localize(self, record: str, fields: Fields) -> Fields:
+        """An `Edit`. Raises `MissingParcelError`, or `DataError` at something that the door refuses."""
+        if self._door:
+            self._door.check(record, fields)
+        ours = dict(fields)
+        if self._door and (clone := self._door.clone_of_served(record, fields)):
+            ours |= {"clone": clone, "missing_clone": ""}
+        elif fields.get("clone"):
+            ours["clone"], ours[commit_field(fields)] = self._commit(fields["clone"], fields[commit_field(fields)])
+        if "supplies" in fields:
+            ours["supplies"] = tuple(map(self._supply, fields["supplies"]))
+        for name in INTERPRETERS:
+            if is_interpreters_path(fields, name):
+                ours[name] = self._interpreter(fields[name])
+            elif fields.get("build") and VERSION.fullmatch(fields.get(name, "")):
+                self._fetch_base(fields[name])
+        ours |= {name: tuple(self._folder(name, path) for path in fields[name]) for name in FOLDERS if name in fields}
+        for name in (name for name in _PLACES if name in fields):
+            pairs = zip(ours[name], fields[name], strict=True) if isinstance(ours[name], tuple) else ()
+            self._theirs.update(pairs or [(ours[name], fields[name])])
+        return ours
+
+    def restore(self, record: str, fields: Fields) -> Fields:
+        """The `Edit` that undoes `localize`."""
+
+        def theirs(value: str | tuple[str, ...]) -> object:
+            return tuple(map(theirs, value)) if isinstance(value, tuple) else self._theirs.get(value, value)
+
+        return fields | {name: theirs(fields[name]) for name in _PLACES if name in fields}
+
+    def _commit(self, clone: str, revision: str) -> tuple[str, str]:
+        parcel = self._described(f"commit {revision} {clone}", "clones")
+        store = entry("clones", parcel.name)
+        if parcel.inner not in (known := whole_commits(store)):
+            raise MissingParcelError(parcel, known[-10:])
+        return str(store), parcel.inner
+
+    def _interpreter(self, python: str) -> str:
+        if self._may_use("python", python) and self._is_here(f"packages {python}", python):
+            return python
+        if not self._door and (whole := self._parcels.get(f"python {python}")):
+            return f"{self._received(whole)}/bin/python{whole.inner}"
+        parcel = self._described(f"packages {python}", "shipped")._replace(holds="packages")
+        _require_named(parcel, ("shipped",))
+        self._fetch_base(parcel.inner)
+        interpreter_of(parcel.inner)  # to fail before anything is sent
+        return f"{self._received(parcel)}/bin/python"
+
+    def _is_here(self, label: str, python: str) -> bool:
+        """Whether this machine has the same packages at the same path, or the caller has none."""
+        if not (parcel := self._parcels.get(label)) or self._door:
+            return True
+        with suppress(SandboxError):
+            return key_of(_packages_stamp(python), parcel.inner) == parcel.name
+        return False
+
+    def _fetch_base(self, version: str) -> None:
+        base = self._parcels.get(f"base {'.'.join(version.split('.')[:2])}")
+        if base and not self._door and not installed(version):
+            self._received(base)
+
+    def _folder(self, field: str, path: str) -> str:
+        parcel = self._parcels.get(f"folder {path}")
+        if self._may_use(field, path) and (self._door or not parcel or _stamp_of(path) == parcel.name):
+            return path
+        folder = self._received(self._described(f"folder {path}", "shipped"))
+        try:
+            if (place := place_in(folder, folders.inner_path(shown_at(path)))).is_symlink():
+                raise ArchiveError("it is a link")
+        except ArchiveError as error:
+            raise DataError(f"{path} was not packed by mendgym: {error}.") from error
+        return str(place)
+
+    def _supply(self, path: str) -> str:
+        parcel = self._parcels.get(f"supply {path}")
+        return path if self._door or not parcel else str(self._received(parcel))
+
+    def _may_use(self, field: str, path: str) -> bool:
+        return not self._door or self._door.allows(field, path)
+
+    def _described(self, label: str, kind: str) -> Parcel:
+        if not (parcel := self._parcels.get(label)):
+            raise DataError(
+                f"{label.partition(' ')[2]} is not on the client's machine, and the server does not offer it."
+            )
+        _require_named(parcel, (kind,))
+        return parcel
+
+    def _received(self, parcel: Parcel) -> Path:
+        if not (cache_folder(parcel.kind) / _entry_name(parcel)).exists():
+            raise MissingParcelError(parcel, [])
+        return entry(parcel.kind, _entry_name(parcel))
+
+
+def receive(parcel: Parcel, archive: Path, *, is_trusted: bool) -> None:
+    """Put an uploaded parcel into the cache. Raises `DataError` if it is damaged, or not for a stranger to send."""
+    _require_named(parcel, ("clones", "shipped", *(KINDS if is_trusted else ())))
+
+    def fill(folder: Path) -> None:
+        unpack(archive, folder)
+        if parcel.holds == "packages":
+            interpreters.attach(folder, parcel.inner, interpreter_of(parcel.inner))
+
+    try:
+        if parcel.kind == "clones":
+            with staging() as folder:
+                unpack(archive, folder)
+                add_commits(folder, entry("clones", parcel.name), [parcel.inner])
+        else:
+            entry(parcel.kind, _entry_name(parcel), fill)
+    except ValueError as error:
+        raise DataError(f"what was sent cannot be unpacked: {error}.") from error
+
+
+def _entry_name(parcel: Parcel) -> str:
+    """Plain files must never pass for an environment, whose interpreter the host starts."""
+    return f"packages-{parcel.name}" if parcel.holds == "packages" else parcel.name
+
+
+def _require_named(parcel: Parcel, kinds: tuple[str, ...]) -> None:
+    is_misnamed = not _NAME.fullmatch(parcel.name) or parcel.name.startswith("packages-")
+    if parcel.kind not in kinds or is_misnamed or (parcel.holds == "packages" and not VERSION.fullmatch(parcel.inner)):
+        raise DataError(f"this worker takes no {parcel.kind}/{parcel.name}.")
