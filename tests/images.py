@@ -34,12 +34,9 @@ PROGRAMS = (
 PACKAGES = ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py")
 
 
-def build_image(folder):
-    root, python, library = (
-        folder / "context" / "root",
-        Path(sys.executable).resolve(),
-        Path(sysconfig.get_path("stdlib")),
-    )
+def fill_root(root):
+    """With this Python, pytest, some programs, and a repository as SWE-bench's images have it."""
+    python, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
 
     def add(source, target=None):
         target = root / (target or source).relative_to("/")
@@ -76,6 +73,10 @@ def build_image(folder):
     }.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text)
+
+
+def build_image(folder):
+    fill_root(root := folder / "context" / "root")
     (root.parent / "Containerfile").write_text("FROM scratch\nCOPY root/ /\nENV PATH=/usr/local/bin\n")
     done = subprocess.run(
         ["podman", "build", "--pull=never", "-q", "-t", NAME, root.parent], capture_output=True, text=True

@@ -273,7 +273,7 @@ with open("mapped", "r+b") as file, mmap.mmap(file.fileno(), 1) as mapped:
 about = os.stat("written")
 open("written", "r+").write("W")
 os.utime("written", ns=(about.st_atime_ns, about.st_mtime_ns))
-os.chmod("mode", 0), os.unlink("gone"), os.rename("moved", "away"), os.mkdir("moved"), os.chmod("locked", 0)
+os.chmod("mode", 0), os.unlink("gone"), shutil.move("moved", "away"), os.mkdir("moved"), os.chmod("locked", 0)
 shutil.rmtree("swapped"), os.symlink("/usr", "swapped"), open(os.environ["HOME"] + "/left", "w")
 for _ in range(300):
     os.mkdir("d" * 20), os.chdir("d" * 20)
@@ -393,5 +393,6 @@ print(attempt(lambda: socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)))
     env = (("LD_DEBUG", "libs"), ("LD_DEBUG_OUTPUT", f"{tmp_path}/written"))
     with closing((backend := Backend("bubblewrap", Interpreter())).sandbox):
         assert backend.run(script).output == "['EPERM', 'EPERM', 'ENOSYS']\nrefused\n"
-        backend.sandbox.run(Run(argv=["true"], interpreter=Interpreter(env=env)))
+        with pytest.raises(SandboxError):  # the server's own loader cannot write there, and talks over its answer
+            backend.sandbox.run(Run(argv=["true"], interpreter=Interpreter(env=env)))
     assert [*Path(tmp_path).iterdir()] == []

@@ -93,7 +93,7 @@ class Inspector:
     def _host_files_out_of_reach(self) -> bool:
         """Through a link, which the kernel follows even where the sandbox only hides a path."""
         with tempfile.NamedTemporaryFile() as file:
-            actions = "open('link')", "open('link', 'a')", "os.chmod('link', 0o640)", "os.utime('link')"
+            actions = "open('link')", "open('link', 'r+')", "os.chmod('link', 0o640)", "os.utime('link')"
             return all(self._fails(f"{_link_to(file.name)}\n{action}") for action in actions)
 
     def _host_sockets_out_of_reach(self) -> bool:

@@ -51,6 +51,7 @@ def _guard(layout: Layout, config: Mapping[str, Any]) -> None:
     _confine_self()
     channel, servers_end = socket.socketpair()
     if not (server := os.fork()):
+        channel.close()
         _become_server(layout, config, servers_end)
     servers_end.close()
     with open(os.devnull, "r+b") as nothing:

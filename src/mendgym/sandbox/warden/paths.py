@@ -27,7 +27,12 @@ def locate(run: Run, task: Task, path: str, folder: int = CURRENT_FOLDER) -> tup
     if path.startswith("/"):
         unaided, absolute = path, path
     else:
-        start = task.place_of(folder).rstrip("/")
+        try:
+            start = task.place_of(folder).rstrip("/")
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            return f"{task.link_to(folder)}/{path}", True  # only the run's own folders are that deep
         if start and not start.startswith("/"):
             raise failure(errno.ENOTDIR)
         unaided, absolute = f"{start}/{path}", f"{run.view.in_run(start)}/{path}"

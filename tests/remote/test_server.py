@@ -1,0 +1,268 @@
+"""`mendgym.connect` on a real `mendgym serve`, which cannot see the client's files."""
+
+import base64
+import gc
+import io
+import json
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import httpx
+import psutil
+import pytest
+from elsewhere import BUG, adding, another_machine, episode, steady
+from library import make_library
+from support import EXAMPLES, command, commit, git, mendgym, read_rows, write_rows
+
+from mendgym import DataError, Grader, Limits, MendgymError, Shaping, connect, load_tasks
+from mendgym.drift import Lab, scripts
+from mendgym.remote import dispatch, wire
+from mendgym.remote.over_http import Server
+from mendgym.remote.places import FOLDERS, INTERPRETERS
+from mendgym.shipping.commits import whole_commits
+from mendgym.sources.taskfile import task_to_row
+
+pytestmark = pytest.mark.xdist_group("remote")
+
+TOKEN = "a-secret-of-some-length"
+
+
+@contextmanager
+def serving(cache, *arguments, hidden=(), port=0):
+    words = [*another_machine(cache, *hidden), *command("serve", "--grading-only", "--port", port, *arguments)]
+    env = os.environ | {"MENDGYM_TOKEN": TOKEN}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=env) as server:
+        server.url, server.cache = server.stdout.readline().split()[-1], cache
+        (server.program,) = psutil.Process(server.pid).children()
+        try:
+            yield server
+        finally:
+            if server.poll() is None:
+                server.program.send_signal(signal.SIGINT)
+
+
+@pytest.fixture(scope="module")
+def server(private, tmp_path_factory, bubblewrap):
+    with serving(tmp_path_factory.mktemp("server"), "-j", 2, "--max-request-mb", 1, hidden=[private]) as server:
+        yield server
+
+
+@pytest.fixture
+def grader(server, monkeypatch):
+    monkeypatch.setenv("MENDGYM_TOKEN", TOKEN)
+    with connect(server.url) as grader:
+        yield grader
+
+
+def test_verdicts_are_the_local_ones(server, task):
+    replies = [
+        task.gold,
+        adding("b + a"),
+        adding("a * b"),
+        adding("a +"),
+        "No idea.",
+        adding("__import__('unittest.mock').mock.ANY"),
+    ]
+    arguments = {"shaping": Shaping(power=2), "limits": Limits(timeout_s=50)}
+    with connect(server.url, token=TOKEN, **arguments) as remote, Grader(**arguments) as local:
+        found = [steady(remote.grade(task, reply)) for reply in replies]
+        assert found == [steady(local.grade(task, reply)) for reply in replies]
+        assert {verdict.outcome for verdict in found} >= {"resolved", "unresolved", "syntax_error", "cheated"}
+        assert steady(pickle.loads(pickle.dumps(remote)).grade(task, replies[1])) == found[1]
+        unvalidated = replace(task, base_commit="HEAD~", fail_to_pass=(), extra={"when": time, "n": [1]})
+        assert remote.validate(unvalidated, 1) == local.validate(unvalidated, 1)
+
+
+def test_a_commit_is_sent_once_without_its_future_and_the_next_one_adds_only_what_is_new(
+    grader, server, task, tmp_path
+):
+    clone, noise = tmp_path / "calc", os.urandom(300_000).hex()
+    git(tmp_path, "-c", "protocol.file.allow=always", "clone", "-q", "--recurse-submodules", task.clone)
+    commits = [commit(clone, {"calc.py": BUG, "noise": noise, "n": str(n)}) for n in range(2)]
+    commit(clone, {"calc.py": "the fix"})
+    before = set((server.cache / "clones").glob("*"))
+    for base in commits:
+        with ThreadPoolExecutor(4) as pool:
+            moved = replace(task, clone=str(clone), base_commit=base)
+            assert {
+                *pool.map(lambda n, moved=moved: grader.grade(moved, adding(f"a + b + {n} * 0")).outcome, range(4))
+            } == {"resolved"}
+    (store,) = set((server.cache / "clones").glob("*")) - before
+    small, large = sorted(path.stat().st_size for path in store.glob("objects/pack/*.pack"))
+    assert (whole_commits(store), small < 2_000 < 300_000 < large) == (commits, True)
+    assert "the fix" not in git(store, "cat-file", "--batch-all-objects", "--batch")
+
+
+def test_a_workspace_does_what_a_local_one_does(grader, task):
+    with grader.workspace(task) as workspace:
+        assert workspace.run("echo né; git log --format=%s; exit 3") == (3, "né\nBase\n", False)
+        assert (workspace.write({"caf\udce9": "\udcff"}), workspace.read(["caf\udce9", "absent"])) == (
+            "",
+            {"caf\udce9": "\udcff"},
+        )
+        assert workspace.run("rm caf*; sed -i 's/a - b/b + a/' calc.py; sleep 9", timeout_s=1).timed_out
+        assert ("+    return b + a" in workspace.diff(), workspace.grade().outcome) == (True, "resolved")
+        with pytest.raises(ValueError, match="timeout_s"):
+            workspace.run("true", timeout_s=0)
+    with pytest.raises(MendgymError, match="closed"):
+        workspace.run("true")
+
+
+def test_the_commands_and_the_adapters_take_one_setting(grader, server, task, private, tmp_path):
+    from mendgym.integrations.verl import compute_score
+
+    make_library(private / "stock")
+    for name, where in (("here", []), ("there", ["--remote", server.url])):
+        mendgym(
+            "inject", private / "stock", "--limit", 6, "--python", task.runtime.python, "-o", tmp_path / name, *where
+        )
+    assert read_rows(tmp_path / "there") == read_rows(tmp_path / "here") != []
+    row = read_rows(tmp_path / "there")[0]
+    assert compute_score("", row["patch"], json.dumps(row), run=True, remote=server.url)["resolved"] == 1
+    assert any(server.cache.glob("records/*"))
+
+
+def test_drift_is_made_and_judged_there(grader, server):
+    proposal = {"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}}
+    task = Lab(grader).inject(scripts()["sentiment_bert"], json.dumps(proposal))
+    assert grader.grade(task, task.gold).outcome == "resolved"
+
+
+def test_a_wrong_token_or_address_is_an_error_at_once(server):
+    with pytest.raises(DataError, match="MENDGYM_TOKEN"):
+        connect(server.url, token="wrong")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(MendgymError, match="does not answer"):
+            connect(f"http://127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_a_client_cannot_choose_what_the_server_reads_or_starts(grader, server, task, tmp_path):
+    """The server can see `tmp_path`, and the client does not send it."""
+    (tmp_path / "secret").write_text("private")
+    (program := tmp_path / "python").write_text(f"#!/bin/sh\ntouch {tmp_path}/started\n")
+    program.chmod(0o755)
+    base = commit(tmp_path / "theirs", {"calc.py": BUG})
+
+    def asking(task=task, **settings):
+        request = grader._request("workspace", [task])[0]
+        parcels = {label: parcel for label, parcel in request["parcels"].items() if str(tmp_path) not in label}
+        with pytest.raises(DataError) as error:
+            Server(server.url, TOKEN).ask(request | {"parcels": parcels, "settings": request["settings"] | settings})
+        return str(error.value)
+
+    grader.workspace(task).close()
+    for name, value in {
+        "mounts": str(tmp_path), "supplies": f"{tmp_path}/layers/x", "env": f"PATH={tmp_path}", "packages": str(tmp_path),
+        "lock": f"x @ file://{tmp_path}", "build_lock": f"-r{tmp_path}/secret", "beside": f"{tmp_path}/secret",
+    }.items():  # fmt: skip
+        assert "does not offer" in asking(replace(task, runtime=replace(task.runtime, **{name: (value,)}))), name
+    for settings in ({"mounts": [str(tmp_path)]}, {"python": str(program)}, {"image": "localhost/any"}):
+        assert "does not offer" in asking(**settings)
+    assert "does not offer" in asking(replace(task, clone=str(tmp_path / "theirs"), base_commit=base))
+    assert "cannot choose another" in asking(sandbox="unisolated")
+    assert "no path inside" in asking(replace(task, files={"../../secret": "private"}))
+    assert not (tmp_path / "started").exists()
+
+
+def test_what_a_client_uploads_can_neither_leave_its_folder_nor_become_a_program_of_the_hosts(server, tmp_path):
+    worker, version = Server(server.url, TOKEN), "{}.{}".format(*sys.version_info)
+
+    def upload(parcel, members):
+        with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+            for name, link in members.items():
+                member = tarfile.TarInfo(name)
+                member.type, member.linkname = (tarfile.SYMTYPE, link) if link else (tarfile.REGTYPE, "")
+                archive.addfile(member)
+        worker.do("receive", worker.do("upload", "", base64.b64encode(data.getvalue()).decode()), parcel)
+
+    for parcel, members in (
+        (("shipped", "a", "", "files"), {"out": str(tmp_path), "out/file": ""}),
+        (("shipped", "a", "", "files"), {"../" * 20 + f"{tmp_path}/file": ""}),
+        (("shipped", "../../a", "", "files"), {}),
+        (("shipped", "packages-a", "", "files"), {"bin/python": ""}),
+        (("pythons", "a", version, "python"), {f"bin/python{version}": ""}),
+        (("layers", "a", "", "files"), {}),
+        (("clones", "a", "0" * 40, "commit"), {"own": str(tmp_path)}),
+    ):
+        with pytest.raises(DataError):
+            upload(parcel, members)
+    upload(
+        ("shipped", "b", version, "packages"),
+        {"lib": str(tmp_path), "share": "/etc", "bin/python": "", "pyvenv.cfg": "/etc/passwd"},
+    )
+    made = server.cache / "shipped/packages-b"
+    assert (sorted(path.name for path in made.iterdir()), [*tmp_path.iterdir()]) == (["bin", "pyvenv.cfg"], [])
+    assert (made / "bin/python").resolve().is_relative_to(server.cache) is False
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"[]", b'{"version": "0"}', wire.dumps({"do": "close", "arguments": ["tuple", [["store.cache:remove", {}]]]}), wire.dumps({"do": "__init__"})],
+)  # fmt: skip
+def test_a_malformed_call_is_refused(server, body):
+    answer = httpx.post(
+        f"{server.url}/grader", content=body, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False
+    )
+    assert answer.json()["error"][0] == "errors:DataError"
+
+
+def test_every_field_that_could_name_a_path_is_known_to_the_door():
+    suspects = {
+        field
+        for name in wire.RECORDS
+        for field in getattr(wire._class_of(name), "__annotations__", ())
+        if any(word in field for word in ("python", "clone", "mount", "librar", "folder", "image", "suppl", "dir"))
+    }
+    assert suspects - {*INTERPRETERS, *FOLDERS, "clone", "image", "supplies"} == {"workdir", "missing_clone"}
+
+
+def test_the_servers_own_tasks_need_nothing_of_the_client_and_a_full_server_makes_it_wait(mounting, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(mounting)])
+    without_clone = replace(mounting, clone="", missing_clone="/elsewhere")
+    with (
+        serving(tmp_path / "cache", tasks, "--max-episodes", 2, "--idle-seconds", 2) as server,
+        connect(server.url, token=TOKEN) as grader,
+    ):
+        assert grader.grade(without_clone, adding("b + a")).outcome == "resolved"
+        assert grader.grade(replace(without_clone, gold=adding("b + a")), adding("b + a")).reward is None
+        assert not any(server.cache.glob("clones/*"))
+        with ThreadPoolExecutor(5) as pool:
+            assert [*pool.map(lambda n: episode(grader, mounting, n).outcome, range(5))] == [
+                "resolved",
+                "unresolved",
+            ] * 2 + ["resolved"]
+
+        kept, abandoned = grader.workspace(mounting), grader.workspace(mounting)
+        abandoned.run(f"(exec -a {tmp_path}x sleep 60) &")
+        del abandoned
+        gc.collect()
+        with grader.workspace(mounting):  # it has waited for the other to be closed
+            assert not [p for p in server.program.children(recursive=True) if f"{tmp_path}x" in p.cmdline()]
+            assert kept.run("true").exit_code == 0
+
+
+def test_a_lost_server_means_a_retry_or_no_reward(tmp_path, monkeypatch, bubblewrap):
+    task = next(load_tasks(EXAMPLES / "tasks.jsonl"))
+    with serving(tmp_path) as server:
+        grader, port = connect(server.url, token=TOKEN), int(server.url.rpartition(":")[2])
+        workspace = grader.workspace(task)
+        server.program.kill()
+        server.wait()
+    with monkeypatch.context() as patch:
+        patch.setattr(dispatch, "_PAUSES_S", (0,))
+        assert (grader.grade(task, task.gold).reward, workspace.grade().reward) == (None, None)
+    monkeypatch.setattr(dispatch, "_PAUSES_S", (1,) * 60)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(grader.grade, task, task.gold)
+        with serving(tmp_path, port=port), grader:
+            assert (waiting.result().outcome, workspace.grade().reward) == ("resolved", None)
