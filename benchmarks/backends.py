@@ -66,9 +66,9 @@ def main():
     workers = [subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) for words in commands]
     counts = defaultdict(Counter)
     for task in mendgym.load_tasks(options.tasks):
-        for worker in workers * 2:  # the gold's own runs, and the bytecode that they leave
-            ask(worker, task, with_note(task, task.gold, 98))
-            ask(worker, task, with_note(task, "", 99))
+        for worker in workers:  # the gold's own runs, and the servers that have loaded its dependencies
+            for number, diff in enumerate(("", task.gold), 98):
+                ask(worker, task, with_note(task, diff, number))
         for reply in replies_to(task, published):
             (first_s, *first), (second_s, *second) = (ask(worker, task, reply) for worker in workers)
             counts[task.repo].update(verdicts=1, resolved=first[0] == "resolved", same=first == second)

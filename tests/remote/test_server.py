@@ -21,7 +21,7 @@ import psutil
 import pytest
 from elsewhere import BUG, adding, another_machine, episode, steady
 from library import make_library
-from support import EXAMPLES, command, commit, git, mendgym, read_rows, write_rows
+from support import EXAMPLES, command, commit, git, mendgym, read_rows, wait_until, write_rows
 
 from mendgym import DataError, Grader, Limits, MendgymError, Shaping, connect, load_tasks
 from mendgym.drift import Lab, scripts
@@ -191,6 +191,7 @@ def test_what_a_client_uploads_can_neither_leave_its_folder_nor_become_a_program
         (("shipped", "../../a", "", "files"), {}),
         (("shipped", "packages-a", "", "files"), {"bin/python": ""}),
         (("pythons", "a", version, "python"), {f"bin/python{version}": ""}),
+        (("shipped", "a", "", "files"), {"mendgym-as/data/file": "/etc/passwd"}),
         (("layers", "a", "", "files"), {}),
         (("clones", "a", "0" * 40, "commit"), {"own": str(tmp_path)}),
     ):
@@ -235,6 +236,8 @@ def test_the_servers_own_tasks_need_nothing_of_the_client_and_a_full_server_make
     ):
         assert grader.grade(without_clone, adding("b + a")).outcome == "resolved"
         assert grader.grade(replace(without_clone, gold=adding("b + a")), adding("b + a")).reward is None
+        posing = replace(without_clone, base_commit="HEAD", extra={"base_commit": mounting.base_commit})
+        assert grader.grade(posing, adding("b + a")).outcome == "bad_input"
         assert not any(server.cache.glob("clones/*"))
         with ThreadPoolExecutor(5) as pool:
             assert [*pool.map(lambda n: episode(grader, mounting, n).outcome, range(5))] == [
@@ -266,3 +269,25 @@ def test_a_lost_server_means_a_retry_or_no_reward(tmp_path, monkeypatch, bubblew
         waiting = pool.submit(grader.grade, task, task.gold)
         with serving(tmp_path, port=port), grader:
             assert (waiting.result().outcome, workspace.grade().reward) == ("resolved", None)
+
+
+def test_a_command_whose_server_is_lost_stops_and_can_be_resumed(tmp_path, bubblewrap):
+    replies = [
+        {
+            "instance_id": "median",
+            "completion": f"{read_rows(EXAMPLES / 'tasks.jsonl')[0]['patch']}--- /dev/null\n+++ b/n.py\n@@ -0,0 +1 @@\n+N = {n}\n",
+        }
+        for n in range(12)
+    ]
+    output = tmp_path / "scores.jsonl"
+    score = "score", EXAMPLES / "tasks.jsonl", write_rows(tmp_path / "replies.jsonl", replies), "--run", "-o", output
+    with serving(tmp_path / "cache") as server:
+        words = command(*score, "-j1", "--remote", server.url)
+        with subprocess.Popen(
+            words, env=os.environ | {"MENDGYM_TOKEN": TOKEN}, stderr=subprocess.PIPE, text=True
+        ) as client:
+            wait_until(lambda: output.exists() and output.stat().st_size)
+            server.program.kill()
+            assert ("does not answer" in client.stderr.read(), client.wait()) == (True, 1)
+    mendgym(*score, "--resume")
+    assert [row["outcome"] for row in read_rows(output)] == ["resolved"] * 12

@@ -396,3 +396,10 @@ print(attempt(lambda: socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)))
         with pytest.raises(SandboxError):  # the server's own loader cannot write there, and talks over its answer
             backend.sandbox.run(Run(argv=["true"], interpreter=Interpreter(env=env)))
     assert [*Path(tmp_path).iterdir()] == []
+
+
+@pytest.mark.parametrize(("limit", "cores"), [("50000 100000", 1), ("max 100000", len(os.sched_getaffinity(0)))])
+def test_a_pods_limit_decides_how_many_cores_there_are(tmp_path, monkeypatch, limit, cores):
+    (tmp_path / "cpu.max").write_text(f"{limit}\n")
+    monkeypatch.setattr("mendgym.sandbox.executor._CPU_LIMIT", tmp_path / "cpu.max")
+    assert Grader().parallelism == cores

@@ -19,7 +19,6 @@ from mendgym.remote.places import (
 )
 from mendgym.remote.wire import Fields
 from mendgym.sandbox.model import SandboxError
-from mendgym.sandbox.mounts import shown_at
 from mendgym.shipping import folders, interpreters
 from mendgym.shipping.commits import add_commits, whole_commits
 from mendgym.store.archives import ArchiveError, place_in, unpack
@@ -30,7 +29,7 @@ from mendgym.toolchains.supplies import KINDS
 _NAME = re.compile(r"\w[\w.-]{0,200}")
 _PLACES = ("clone", "supplies", *COMMITS, *INTERPRETERS, *FOLDERS)
 
-_stamp_of, _packages_stamp = lru_cache(1_024)(folders.stamp_of), lru_cache(64)(interpreters.packages_stamp)
+_key_for, _packages_stamp = lru_cache(1_024)(folders.key_for), lru_cache(64)(interpreters.packages_stamp)
 
 
 class Arrival:
@@ -102,16 +101,14 @@ class Arrival:
             self._received(base)
 
     def _folder(self, field: str, path: str) -> str:
-        parcel = self._parcels.get(f"folder {path}")
-        if self._may_use(field, path) and (self._door or not parcel or _stamp_of(path) == parcel.name):
+        parcel = self._parcels.get(label := f"{field} {path}")
+        if self._may_use(field, path) and (self._door or not parcel or _key_for(field, path) == parcel.name):
             return path
-        folder = self._received(self._described(f"folder {path}", "shipped"))
-        try:
-            if (place := place_in(folder, folders.inner_path(shown_at(path)))).is_symlink():
-                raise ArchiveError("it is a link")
-        except ArchiveError as error:
-            raise DataError(f"{path} was not packed by mendgym: {error}.") from error
-        return str(place)
+        return str(
+            place_in(
+                self._received(self._described(label, "shipped")._replace(holds="files")), folders.inner_path(path)
+            )
+        )
 
     def _supply(self, path: str) -> str:
         parcel = self._parcels.get(f"supply {path}")
@@ -142,6 +139,8 @@ def receive(parcel: Parcel, archive: Path, *, is_trusted: bool) -> None:
         unpack(archive, folder)
         if parcel.holds == "packages":
             interpreters.attach(folder, parcel.inner, interpreter_of(parcel.inner))
+        elif not is_trusted and any(path.is_symlink() for path in folder.rglob("*")):
+            raise ArchiveError("it holds a link, which the host would follow")
 
     try:
         if parcel.kind == "clones":

@@ -16,7 +16,7 @@ from mendgym.kinds import require_files
 from mendgym.remote import wire
 from mendgym.remote.departures import Departure
 from mendgym.remote.dispatch import Dispatcher
-from mendgym.remote.workers import Worker, Workers
+from mendgym.remote.workers import LostError, Worker, Workers
 from mendgym.remote.workspace import RemoteWorkspace
 from mendgym.sandbox.executor import Found, Job
 from mendgym.sandbox.model import File
@@ -130,7 +130,11 @@ class RemoteGrader(Grading):
         return Cluster(address)
 
     def _call(self, action: str, *arguments: object) -> tuple[Any, Worker]:
-        return self._dispatcher.call(*self._request(action, arguments))
+        try:
+            return self._dispatcher.call(*self._request(action, arguments))
+        except LostError:
+            self._works = False
+            raise
 
     def _request(self, action: str, arguments: Sequence[object]) -> tuple[wire.Fields, Departure, list[str]]:
         departure, task_ids = Departure(), []

@@ -11,7 +11,6 @@ from mendgym.kinds.plan import MissingCloneError
 from mendgym.remote.places import FOLDERS, INTERPRETERS, Parcel, commit_field, is_interpreters_path
 from mendgym.remote.wire import Fields
 from mendgym.sandbox.model import SandboxError
-from mendgym.sandbox.mounts import shown_at
 from mendgym.sandbox.pythons import find_python
 from mendgym.shipping import folders, interpreters
 from mendgym.shipping.commits import OBJECT_ID, write_commits
@@ -22,7 +21,7 @@ from mendgym.trees.git import git
 Writer = Callable[[Path, Sequence[str]], None]
 """Fills a folder with a parcel. It also gets the commits that the node has already."""
 
-_stamp_of, _packages_stamp = lru_cache(1_024)(folders.stamp_of), lru_cache(64)(interpreters.packages_stamp)
+_key_for, _packages_stamp = lru_cache(1_024)(folders.key_for), lru_cache(64)(interpreters.packages_stamp)
 
 
 class Departure:
@@ -43,8 +42,9 @@ class Departure:
                     self._note_interpreter(fields[name])
                 elif fields.get("build") and VERSION.fullmatch(fields.get(name, "")):
                     self._note_base(interpreter_of(fields[name]))
-        for path in filter(os.path.exists, (path for name in FOLDERS for path in fields.get(name, ()))):
-            self._add(f"folder {path}", Parcel("shipped", _stamp_of(path)), partial(_write_folder, path))
+        for name in FOLDERS:
+            for path in filter(os.path.exists, fields.get(name, ())):
+                self._add(f"{name} {path}", Parcel("shipped", _key_for(name, path)), partial(_write_folder, name, path))
         for path in map(Path, filter(os.path.isdir, fields.get("supplies", ()))):
             self._add(f"supply {path}", Parcel(path.parent.name, path.name), partial(_write_supply, path))
         return fields
@@ -98,8 +98,8 @@ def _resolved(clone: str, revision: str) -> str:
         raise MissingCloneError(f"the clone {clone} cannot be read. {advice}") from error
 
 
-def _write_folder(path: str, folder: Path, known: Sequence[str]) -> None:
-    folders.copy(path, folder / folders.inner_path(shown_at(path)))
+def _write_folder(field: str, path: str, folder: Path, known: Sequence[str]) -> None:
+    folders.copy_into_entry(field, path, folder)
 
 
 def _write_supply(path: Path, folder: Path, known: Sequence[str]) -> None:

@@ -3,9 +3,11 @@
 import base64
 import os
 import threading
+import time
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -34,7 +36,7 @@ class Dispatcher:
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._busy: Counter[Worker] = Counter()
         self._warm: OrderedDict[tuple[Worker, str], None] = OrderedDict()
-        self._sent: Once[None] = Once(1_024)
+        self._sent: Once[float] = Once(1_024)
         self._renewing: threading.Thread | None = None
 
     def call(self, request: wire.Fields, departure: Departure, topics: Sequence[str]) -> tuple[Any, Worker]:
@@ -49,13 +51,16 @@ class Dispatcher:
     def call_on(self, worker: Worker, request: wire.Fields, departure: Departure) -> Any:
         sent: set[Parcel] = set()
         while True:
+            asked_at = time.monotonic()
             try:
                 return worker.ask(request)
             except MissingParcelError as error:
                 if (parcel := Parcel(*error.parcel)) in sent:
                     raise SandboxError(f"{error} It was sent, so the worker's cache may be too small.") from None
                 sent.add(parcel)
-                self._send_once(worker, parcel, error.known, departure)
+                self._send_once(
+                    (worker.machine, parcel), partial(_send, worker, parcel, error.known, departure), asked_at
+                )
 
     def keep_open(self, workspace: object, worker: Worker, name: str) -> None:
         with self._lock:
@@ -107,9 +112,12 @@ class Dispatcher:
             with self._lock:
                 self._busy -= Counter([worker])
 
-    def _send_once(self, worker: Worker, parcel: Parcel, known: Sequence[str], departure: Departure) -> None:
-        """Calls that miss it together wait for one upload."""
-        self._sent.get((worker.machine, parcel), lambda: _send(worker, parcel, known, departure), keep=lambda _: False)
+    def _send_once(self, key: Hashable, send: Callable[[], float], missed_at: float) -> None:
+        """Calls that miss a parcel together share one upload. If it arrived before they asked, it has been pruned."""
+        with self._lock:
+            if (self._sent.peek(key) or missed_at) < missed_at:
+                self._sent.forget(key)
+        self._sent.get(key, send)
 
     def _leases(self) -> list[tuple[Worker, str]]:
         with self._lock:
@@ -129,7 +137,8 @@ def _renew(worker: Worker, names: list[str]) -> None:
         worker.do("renew", names)
 
 
-def _send(worker: Worker, parcel: Parcel, known: Sequence[str], departure: Departure) -> None:
+def _send(worker: Worker, parcel: Parcel, known: Sequence[str], departure: Departure) -> float:
+    """Returns when it arrived."""
     with staging() as scratch:
         (folder := scratch / "parcel").mkdir()
         departure.write(parcel, folder, known)
@@ -139,3 +148,4 @@ def _send(worker: Worker, parcel: Parcel, known: Sequence[str], departure: Depar
             while piece := file.read(worker.piece_bytes):
                 name = worker.do("upload", name, base64.b64encode(piece).decode())
     worker.do("receive", name, tuple(parcel))
+    return time.monotonic()

@@ -33,12 +33,14 @@ class Door:
     def __init__(self, settings: Settings, served: Iterable[Task]) -> None:
         self._settings = settings
         self._clones: dict[str, str] = {}
+        self._offers_models = False
         self._offered: dict[str, set[str]] = defaultdict(set)
         self._offer({"mounts": tuple(map(os.path.abspath, settings.mounts)), "python": settings.python})
         self._offer({"image": settings.image})
         for task in served:
             self._offer(vars(task.runtime))
-            self._clones[digest_of(task)] = task.clone
+            self._offers_models |= bool(vars(task.runtime)["steps"])
+            self._clones[_digest(task)] = task.clone
 
     def allows(self, field: str, value: str) -> bool:
         """Whether the operator has named it."""
@@ -63,7 +65,7 @@ class Door:
 
     def clone_of_served(self, record: str, fields: Fields) -> str:
         """The server's own clone, if this is one of its tasks. The client has shown that it knows the gold already."""
-        return self._clones.get(digest_of(Task(**fields)), "") if record == name_of(Task) else ""
+        return self._clones.get(_digest(Task(**fields)), "") if record == name_of(Task) else ""
 
     def check(self, record: str, fields: Fields) -> None:
         """Raises `DataError` if a record's fields ask for too much."""
@@ -76,6 +78,8 @@ class Door:
                 if value and not self.allows(name, value) and _needs_an_offer(name, value, fields):
                     advice = "Start it with a task or a flag that has it"
                     raise DataError(f"the server does not offer {value!r:.200} in `{name}`. {advice}.")
+        if fields.get("steps") and not self._offers_models:
+            raise DataError("a user's script reads the server's Hugging Face cache. Start it with a task that has one.")
         for path in _paths_in_tree(record, fields):
             if not isinstance(path, str) or {"", ".", "..", ".git"} & set(path.split("/")):
                 raise DataError(f"{path!r:.200} is no path inside a repository.")
@@ -83,6 +87,11 @@ class Door:
     def _offer(self, fields: Fields) -> None:
         for name in (name for name in _NAMED if name in fields):
             self._offered[name].update([fields[name]] if isinstance(fields[name], str) else fields[name])
+
+
+def _digest(task: Task) -> str:
+    """A further column could stand in for one that counts."""
+    return digest_of(replace(task, extra={}))
 
 
 def _needs_an_offer(name: str, value: str, fields: Fields) -> bool:

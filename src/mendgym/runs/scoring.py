@@ -178,6 +178,8 @@ def _score_batch(grader: Grading, batch: _Batch) -> list[ScoreRow]:
         if task:
             verdict = grader.grade(task, reply.text, cut_off=reply.cut_off)
         if task and verdict.reward is None:
+            if grader.settings.run:
+                grader.require_sandbox()  # if all workers are lost, the run stops here and can be resumed
             verdict = replace(verdict, detail=f"{reply.place}: {verdict.detail}")
         fields = {
             "instance_id": reply.task_id,

@@ -1,12 +1,14 @@
 """Run commands in the sandbox that the user chose, or else in the strongest that works on this machine."""
 
+import math
 import os
 import threading
 import weakref
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from mendgym.sandbox.backends import AUTO, CHOICES, SANDBOXES, STRONGEST_FIRST
@@ -25,13 +27,19 @@ from mendgym.sandbox.model import (
 from mendgym.sandbox.shell import Shell
 from mendgym.store.cache import cache_folder, entry_holding, identity
 
+_CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 _REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
 
 _have_worked: set[str] = set()
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A pod sees all its node's cores, but its limit may give it the time of only a few."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # there is no limit
+        quota, period = map(int, _CPU_LIMIT.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,6 @@ from mendgym.errors import DataError
 from mendgym.grade.model import Grading
 from mendgym.kinds.plan import plan_for
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.mounts import shown_at
 from mendgym.sandbox.pythons import find_python
 from mendgym.shipping import folders, interpreters
 from mendgym.shipping.commits import add_commits, write_commits
@@ -72,7 +71,7 @@ class Bundle:
             supplies += self._python(interpreter_of(runtime.python))
         elif runtime.python and not runtime.image:
             runtime = replace(runtime, python=self._interpreter(runtime.python))
-        places = {name: tuple(map(self._copied, paths)) for name, paths in runtime.folders.items()}
+        places = {name: tuple(self._copied(name, path) for path in paths) for name, paths in runtime.folders.items()}
         runtime = replace(runtime, **places | {"supplies": tuple(dict.fromkeys(supplies))})  # type: ignore[arg-type]
         if not task.clone:
             return replace(task, runtime=runtime, missing_clone="")
@@ -117,13 +116,11 @@ class Bundle:
 
         return f"{self._part(f'interpreters/{key}', fill)}/bin/python"
 
-    def _copy(self, path: str) -> str:
+    def _copy(self, field: str, path: str) -> str:
         if not os.path.exists(path):
             raise DataError(f"{path} is not on this machine.")
-        inner = folders.inner_path(shown_at(path))
-        return (
-            f"{self._part(f'data/{folders.stamp_of(path)}', lambda folder: folders.copy(path, folder / inner))}/{inner}"
-        )
+        entry = self._part(f"data/{folders.key_for(field, path)}", partial(folders.copy_into_entry, field, path))
+        return f"{entry}/{folders.inner_path(path)}"
 
     def _part(self, name: str, fill: Callable[[Path], None]) -> str:
         """A folder of the bundle, which appears whole. Returns its path as a row has it."""

@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mendgym.sandbox.mounts import HOLDER
+from mendgym.sandbox.mounts import HOLDER, shown_at
 from mendgym.store.cache import key_of
 
 
@@ -23,9 +23,31 @@ def _stamps(path: str) -> Iterator[tuple[str, int, int]]:
             yield file, about.st_size, int(about.st_mtime)
 
 
+def key_for(field: str, path: str) -> str:
+    return key_of(field, stamp_of(path))
+
+
 def inner_path(path: str) -> str:
     """Where in its entry a file or folder lies. A sandbox shows it under its old path."""
-    return f"{HOLDER}{os.path.abspath(path)}"
+    return f"{HOLDER}{os.path.abspath(shown_at(path))}"
+
+
+def copy_into_entry(field: str, path: str, entry: Path) -> None:
+    """Of the files `beside` a script, only those that a run gets are taken. Hidden ones may hold secrets."""
+    target = entry / inner_path(path)
+    if field == "beside" and os.path.isdir(path):
+        shutil.copytree(path, target, ignore=_not_beside, ignore_dangling_symlinks=True)
+    else:
+        copy(path, target)
+
+
+def _not_beside(folder: str, names: list[str]) -> list[str]:
+    paths = (Path(folder, name) for name in names)
+    return [
+        path.name
+        for path in paths
+        if path.name.startswith((".", "checkpoint-")) or (path.is_symlink() and path.is_dir())
+    ]
 
 
 def copy(source: str | Path, target: Path, left_out: Iterable[str] = ()) -> None:

@@ -86,6 +86,8 @@ def _publish(changes: tuple[str, ...], installed: Environment, executor: Executo
 
 
 def _write(folder: Folder, root: Path) -> None:
+    if any(name.startswith("/") or ".." in name.split("/") for name in (*folder["files"], *folder["times"])):
+        raise SandboxError("the changed libraries name a file outside their folder.")
     for name, data in folder["files"].items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(base64.b64decode(data))

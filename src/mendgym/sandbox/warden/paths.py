@@ -114,20 +114,21 @@ def current_folder(run: Run, task: Task) -> Decision:
 def execute(run: Run, task: Task) -> Decision:
     """For a script, start its interpreter. The kernel would look for that on the host, and tell it the host's path."""
     path, is_same = located(run, task, (None, 0))
-    if not (shebang := _SHEBANG.match(_start_of(path))):
+    if not (shebang := _SHEBANG.match(_start_of(run, path))):
         return None if is_same else Rewrite({0: path})
     interpreter, *option = (os.fsdecode(word) for word in shebang.groups() if word)
     arguments: list[str | int] = [interpreter, *option, task.pointer(0), *_pointers(task, task.pointer(1))[1:]]
     return Rewrite({0: locate(run, task, interpreter)[0], 1: arguments})
 
 
-def _start_of(program: str) -> bytes:
-    """Empty unless it can be run. It only passes on the name of an interpreter, so it tells a run no secret."""
+def _start_of(run: Run, program: str) -> bytes:
+    """Empty unless the run can see it and start it."""
     if program.startswith(procfs.FOLDERS) or not (os.path.isfile(program) and os.access(program, os.R_OK | os.X_OK)):
         return b""
     descriptor = os.open(program, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        return os.pread(descriptor, _SHEBANG_BYTES, 0)
+        place = os.readlink(f"/proc/self/fd/{descriptor}")
+        return os.pread(descriptor, _SHEBANG_BYTES, 0) if run.view.on_host(run.view.in_run(place)) == place else b""
     finally:
         os.close(descriptor)
 

@@ -8,6 +8,7 @@ import errno
 import os
 import re
 import shutil
+import stat
 from contextlib import suppress
 
 from mendgym.sandbox.warden.kernel import failure
@@ -60,7 +61,7 @@ def open_file(run: Run, task: Task, path: str, flags: int, argument: int) -> Dec
 
 def _may_read(run: Run, task: Task, path: str) -> bool:
     if not (found := _OF_A_PROCESS.fullmatch(path)):
-        return bool(_OF_THE_MACHINE.fullmatch(path))
+        return bool(_OF_THE_MACHINE.fullmatch(path) and os.stat(path).st_mode & stat.S_IROTH)
     process, name = int(found[1]), found[2] or ""
     if not run.processes.shows(process, task):
         return False

@@ -77,6 +77,9 @@ class Requests:
         for path in (*opening.folders, *opening.overlays.values()):
             if not is_inside(os.path.normpath(path), self._stores):
                 raise PermissionError(f"{path} is not in the cache")
+        for folder in opening.overlays:
+            if not is_inside(os.path.realpath(folder), layout.shown.values()):
+                raise PermissionError(f"{folder} is not in a run's view")
         self._is_workspace, self._excess = opening.is_workspace, 0
         self._prepare_tree(opening.folders, is_fresh=opening.is_workspace)
         layout.show_in_tmp(layout.runs)
