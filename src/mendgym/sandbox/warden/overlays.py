@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 
 from mendgym.sandbox.warden.view import make_placeholders
 
@@ -28,3 +29,14 @@ class Overlays:
         if laid.keys() - own.keys():
             listing = self.listings[folder] = f"{self._scratch}/{len(self.listings)}"
             make_placeholders(f"{listing}/", (own | laid).items())
+            for name, path in (own | laid | {"": folder}).items():
+                _imitate(path, f"{listing}/{name}")
+
+
+def _imitate(original: str, placeholder: str) -> None:
+    """`find` looks at a listing's entries without the warden, and a new time would point to the changed library."""
+    with suppress(FileNotFoundError):
+        about = os.stat(original)
+        if os.path.isfile(placeholder):
+            os.truncate(placeholder, about.st_size)
+        os.utime(placeholder, ns=(about.st_atime_ns, about.st_mtime_ns))
