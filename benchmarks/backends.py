@@ -1,7 +1,7 @@
 """Does Landlock give bubblewrap's verdicts, and how much longer does it take? Needs an idle machine.
 
-Each task gets its gold with a harmless change, half of its gold, a change that fixes nothing, and any published
-patches. The two graders take turns, each in a process of its own.
+Each task gets its published patches, its gold with a harmless change, and a change that fixes nothing. Copies of the
+gold that lack one added line fill the group up. The two graders take turns, each in a process of its own.
 """
 
 import argparse
@@ -24,11 +24,13 @@ def with_note(task, diff, number):
     return f"{diff}--- /dev/null\n+++ b/{folder}/note{number}.py\n@@ -0,0 +1 @@\n+NOTE = {number}\n"
 
 
-def replies_to(task, published):
-    hunks = task.gold.split("\n@@ ")
-    half = "\n@@ ".join(hunks[: (len(hunks) + 1) // 2]).partition("\ndiff --git")[0] + "\n" if len(hunks) > 2 else ""
-    own = [with_note(task, diff, number) for number, diff in enumerate(dict.fromkeys([task.gold, half, ""]))]
-    return own + list(dict.fromkeys(published[task.id]))
+def replies_to(task, published, group):
+    lines = task.gold.splitlines(keepends=True)
+    added = [at for at, line in enumerate(lines) if line.startswith("+") and line[1:].strip() and line[:4] != "+++ "]
+    damaged = ("".join([*lines[:at], "+\n", *lines[at + 1 :]]) for at in added)
+    own = [with_note(task, diff, number) for number, diff in enumerate([task.gold, "", *damaged])]
+    theirs = list(dict.fromkeys(published[task.id]))
+    return theirs + own[: max(2, group - len(theirs))]
 
 
 def work(path, sandbox):
@@ -51,6 +53,7 @@ def main():
     parser.add_argument("tasks", help="the output of mendgym validate --build")
     parser.add_argument("patches", nargs="*", type=Path, help="JSONL with instance_id and model_patch")
     parser.add_argument("--under", default="", help="a command that runs its arguments without user namespaces")
+    parser.add_argument("--group", type=int, default=8, help="replies to a task, if there can be so many")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
@@ -69,7 +72,7 @@ def main():
         for worker in workers:  # the gold's own runs, and the servers that have loaded its dependencies
             for number, diff in enumerate(("", task.gold), 98):
                 ask(worker, task, with_note(task, diff, number))
-        for reply in replies_to(task, published):
+        for reply in replies_to(task, published, options.group):
             (first_s, *first), (second_s, *second) = (ask(worker, task, reply) for worker in workers)
             counts[task.repo].update(verdicts=1, resolved=first[0] == "resolved", same=first == second)
             counts[task.repo].update(bubblewrap=first_s, landlock=second_s)

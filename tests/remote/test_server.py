@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pickle
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,9 +22,9 @@ import psutil
 import pytest
 from elsewhere import BUG, adding, another_machine, episode, steady
 from library import make_library
-from support import EXAMPLES, command, commit, git, mendgym, read_rows, wait_until, write_rows
+from support import EXAMPLES, command, commit, git, mendgym, read_rows, task_for, wait_until, write_files, write_rows
 
-from mendgym import DataError, Grader, Limits, MendgymError, Shaping, connect, load_tasks
+from mendgym import DataError, Grader, Limits, MendgymError, Runtime, Shaping, connect, load_tasks
 from mendgym.drift import Lab, scripts
 from mendgym.remote import dispatch, wire
 from mendgym.remote.over_http import Server
@@ -228,8 +229,10 @@ def test_every_field_that_could_name_a_path_is_known_to_the_door():
 
 
 def test_the_servers_own_tasks_need_nothing_of_the_client_and_a_full_server_makes_it_wait(mounting, tmp_path):
-    tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(mounting)])
-    without_clone = replace(mounting, clone="", missing_clone="/elsewhere")
+    mendgym("bundle", write_rows(tmp_path / "tasks.jsonl", [task_to_row(mounting)]), "-o", tmp_path / "bundle")
+    tasks = tmp_path / "bundle/tasks.jsonl"
+    (mounting,) = load_tasks(tasks)
+    (without_clone,) = load_tasks(shutil.copy(tasks, tmp_path / "elsewhere.jsonl"))
     with (
         serving(tmp_path / "cache", tasks, "--max-episodes", 2, "--idle-seconds", 2) as server,
         connect(server.url, token=TOKEN) as grader,
@@ -291,3 +294,33 @@ def test_a_command_whose_server_is_lost_stops_and_can_be_resumed(tmp_path, bubbl
             assert ("does not answer" in client.stderr.read(), client.wait()) == (True, 1)
     mendgym(*score, "--resume")
     assert [row["outcome"] for row in read_rows(output)] == ["resolved"] * 12
+
+
+def test_a_forged_tree_or_lfs_file_is_refused(grader, task, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    commit(clone := tmp_path / "forged", {"calc.py": BUG})
+    link, code = (git(clone, "hash-object", "-w", "--stdin", stdin=text).strip() for text in (str(outside), BUG))
+    entries = (("120000 a", link), ("100644 a/x.pth", code), ("100644 calc.py", code))
+    (tmp_path / "tree").write_bytes(b"".join(f"{name}\0".encode() + bytes.fromhex(blob) for name, blob in entries))
+    tree = git(clone, "hash-object", "-w", "-t", "tree", "--literally", str(tmp_path / "tree")).strip()
+    with pytest.raises(DataError, match="unsafe path"):
+        grader.workspace(replace(task, clone=str(clone), base_commit=tree))
+    assert [*outside.iterdir()] == []
+
+    digest = "0" * 64
+    base = commit(clone, {"data": f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 5\n"})
+    write_files(clone, {f".git/lfs/objects/00/00/{digest}": "other"})
+    with pytest.raises(DataError, match="LFS"):
+        grader.workspace(replace(task, clone=str(clone), base_commit=base))
+
+
+def test_a_clients_manifest_cannot_have_a_repository_of_the_servers_fetched(grader, tmp_path):
+    commit(tmp_path / "private", {"package.json": '{"name": "private", "version": "1.0.0"}'})
+    manifest = json.dumps({"dependencies": {"private": f"git+file://{tmp_path}/private"}})
+    task = task_for(
+        {"a.js": "1\n", "package.json": manifest},
+        {"a.js": "2\n", "package.json": manifest},
+        runtime=Runtime(runner="node", build=True),
+    )
+    with pytest.raises(MendgymError, match="only for its own tasks"):
+        grader.workspace(task)

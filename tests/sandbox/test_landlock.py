@@ -196,7 +196,11 @@ def by_descriptor():
 def by_owning():
     reader, writer = os.pipe()
     fcntl.fcntl(reader, fcntl.F_SETOWN, {other.pid})
+def by_a_wider_number():
+    if ctypes.CDLL(None).syscall(ctypes.c_long(1 << 32 | 90), b"link", 0):
+        raise OSError
 print({{attempt(action) for action in (
+    by_a_wider_number, lambda: os.open("link", os.O_ACCMODE),
     lambda: open("link"), lambda: os.truncate("link", 0), lambda: os.open("link", os.O_RDONLY | os.O_TRUNC),
     lambda: os.chmod("link", 0), lambda: os.utime("link", (0, 0)), lambda: os.setxattr("link", "user.a", b""),
     lambda: os.link("link", "hard", src_dir_fd=os.open(".", os.O_PATH), follow_symlinks=True), by_descriptor,
@@ -227,7 +231,7 @@ print(os.getcwd(), os.readlink("/mendgym/work/up"), sorted(os.listdir("../bin"))
 print(os.path.exists("/etc/shadow"), os.path.exists("/mendgym/work/../work/script.py"), "usr" in os.listdir("/"))
 master, slave = pty.openpty()
 os.write(slave, b"tty")
-print(os.read(master, 3), flush=True)
+print(os.read(master, 3), "0" in os.listdir("/dev/fd"), flush=True)
 subprocess.run("cat <(echo piped) /proc/self/comm; for i in $(seq 200); do echo | cat | cat; done | wc -l", shell=True, executable="bash")
 child = subprocess.Popen(["sleep", "9"])
 for number, flag in (signal.SIGSTOP, os.WUNTRACED), (signal.SIGCONT, os.WCONTINUED), (signal.SIGTERM, 0):
@@ -239,7 +243,7 @@ print(len(os.sched_getaffinity(0)))
         "['/tmp/bin/tool', 'a b']",
         "/tmp/bin /tmp/bin/../bin ['python', 'tool'] /tmp",
         "False True True",
-        "b'tty'",
+        "b'tty' True",
         *("piped", "cat", "200"),
         f"4991 65535 15 {len(os.sched_getaffinity(0))}",
     ]
@@ -299,6 +303,19 @@ def test_files_that_grow_after_they_were_made_count_too(backend, filling):
     assert (done.exit_code, done.output) == (134, "\n[The run went over the disk limit.]\n")
 
 
+def test_odd_arguments_end_only_the_call_and_looking_up_a_name_lacks_nothing(backend):
+    done = backend.run(f"""{TRY}
+import ctypes
+for number in range(1100):
+    os.symlink(f"l{{number + 1}}", f"l{{number}}")
+libc = ctypes.CDLL(None)
+print(attempt(lambda: os.stat("l0/..")), [libc.syscall(call, ctypes.c_long(-1), ctypes.c_long(-1), 9) for call in (2, 42, 59, 79, 89)])
+print(libc.fallocate(os.open("f", os.O_CREAT | os.O_WRONLY), 1, ctypes.c_long(0), ctypes.c_long(1 << 20)))
+print(len(socket.getaddrinfo("localhost", 8000)) > 0)
+""")
+    assert (done.output, done.lacked) == ("refused [-1, -1, -1, -1, -1]\n-1\nTrue\n", [])
+
+
 def test_a_killed_warden_takes_its_run_along_and_its_files_are_swept_up(tmp_path, monkeypatch):
     monkeypatch.setenv("MENDGYM_CACHE", str(tmp_path / "cache"))
     earlier, backend = set(psutil.Process().children()), Backend("landlock", Interpreter())
@@ -326,7 +343,11 @@ def test_the_oldest_version_gives_every_protection_and_an_older_one_is_refused(m
 def test_a_hurried_run_stops_few_calls_and_is_made_again_if_that_misleads_it(backend):
     where = "import os; print(len(os.getcwd()) == len('/mendgym/work'), os.getcwd())\n"
     assert backend.run(where, is_hurried=True).output == "False /mendgym/work\n"
-    for misled in ("open('/tmp/a', 'w'); os.stat('/tmp/a')", "open('/proc/self/status')"):
+    for misled in (
+        "open('/tmp/a', 'w'); os.stat('/tmp/a')",
+        "open('/dev/shm/a', 'w'); os.stat('/dev/shm/a')",
+        "open('/proc/self/status')",
+    ):
         assert backend.run(where + misled, is_hurried=True).output == "True /mendgym/work\n"
 
 

@@ -38,11 +38,14 @@ class Arrival:
     def __init__(self, parcels: Mapping[str, Parcel], door: Door | None) -> None:
         self._parcels, self._door = parcels, door
         self._theirs: dict[str, str] = {}
+        self.is_served = True
+        """Whether every task and project so far is one that the operator has."""
 
     def localize(self, record: str, fields: Fields) -> Fields:
         """An `Edit`. Raises `MissingParcelError`, or `DataError` at something that the door refuses."""
         if self._door:
             self._door.check(record, fields)
+            self.is_served &= self._door.is_served(record, fields)
         ours = dict(fields)
         if self._door and (clone := self._door.clone_of_served(record, fields)):
             ours |= {"clone": clone, "missing_clone": ""}
@@ -52,13 +55,13 @@ class Arrival:
             ours["supplies"] = tuple(map(self._supply, fields["supplies"]))
         for name in INTERPRETERS:
             if is_interpreters_path(fields, name):
-                ours[name] = self._interpreter(fields[name])
+                ours[name] = self._interpreter(fields[name], may_build=bool(fields.get("build")))
             elif fields.get("build") and VERSION.fullmatch(fields.get(name, "")):
                 self._fetch_base(fields[name])
         ours |= {name: tuple(self._folder(name, path) for path in fields[name]) for name in FOLDERS if name in fields}
         for name in (name for name in _PLACES if name in fields):
             pairs = zip(ours[name], fields[name], strict=True) if isinstance(ours[name], tuple) else ()
-            self._theirs.update(pairs or [(ours[name], fields[name])])
+            self._theirs.update(pairs or [(ours[name], fields[name])] if ours[name] else ())
         return ours
 
     def restore(self, record: str, fields: Fields) -> Fields:
@@ -76,10 +79,15 @@ class Arrival:
             raise MissingParcelError(parcel, known[-10:])
         return str(store), parcel.inner
 
-    def _interpreter(self, python: str) -> str:
-        if self._may_use("python", python) and self._is_here(f"packages {python}", python):
+    def _interpreter(self, python: str, *, may_build: bool) -> str:
+        if self._door:
+            if offered := self._door.offer_of("python", python):
+                return offered
+            if may_build and f"packages {python}" not in self._parcels:  # the client lacks it too, and would build
+                return ""
+        elif self._is_here(f"packages {python}", python):
             return python
-        if not self._door and (whole := self._parcels.get(f"python {python}")):
+        elif whole := self._parcels.get(f"python {python}"):
             return f"{self._received(whole)}/bin/python{whole.inner}"
         parcel = self._described(f"packages {python}", "shipped")._replace(holds="packages")
         _require_named(parcel, ("shipped",))
@@ -89,7 +97,7 @@ class Arrival:
 
     def _is_here(self, label: str, python: str) -> bool:
         """Whether this machine has the same packages at the same path, or the caller has none."""
-        if not (parcel := self._parcels.get(label)) or self._door:
+        if not (parcel := self._parcels.get(label)):
             return True
         with suppress(SandboxError):
             return key_of(_packages_stamp(python), parcel.inner) == parcel.name
@@ -102,7 +110,9 @@ class Arrival:
 
     def _folder(self, field: str, path: str) -> str:
         parcel = self._parcels.get(label := f"{field} {path}")
-        if self._may_use(field, path) and (self._door or not parcel or _key_for(field, path) == parcel.name):
+        if self._door and (offered := self._door.offer_of(field, path)):
+            return offered
+        if not self._door and (not parcel or _key_for(field, path) == parcel.name):
             return path
         return str(
             place_in(
@@ -111,11 +121,9 @@ class Arrival:
         )
 
     def _supply(self, path: str) -> str:
-        parcel = self._parcels.get(f"supply {path}")
-        return path if self._door or not parcel else str(self._received(parcel))
-
-    def _may_use(self, field: str, path: str) -> bool:
-        return not self._door or self._door.allows(field, path)
+        if self._door:
+            return self._door.offer_of("supplies", path)
+        return str(self._received(parcel)) if (parcel := self._parcels.get(f"supply {path}")) else path
 
     def _described(self, label: str, kind: str) -> Parcel:
         if not (parcel := self._parcels.get(label)):

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -39,6 +39,10 @@ class Dispatcher:
         self._sent: Once[float] = Once(1_024)
         self._renewing: threading.Thread | None = None
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
+
     def call(self, request: wire.Fields, departure: Departure, topics: Sequence[str]) -> tuple[Any, Worker]:
         """`topics` say what a worker may have warm for it, the dearest first. Raises `LostError` after a few tries."""
         for pause_s in _PAUSES_S:
@@ -58,9 +62,7 @@ class Dispatcher:
                 if (parcel := Parcel(*error.parcel)) in sent:
                     raise SandboxError(f"{error} It was sent, so the worker's cache may be too small.") from None
                 sent.add(parcel)
-                self._send_once(
-                    (worker.machine, parcel), partial(_send, worker, parcel, error.known, departure), asked_at
-                )
+                self._send_once(worker, parcel, partial(_send, worker, parcel, error.known, departure), asked_at)
 
     def keep_open(self, workspace: object, worker: Worker, name: str) -> None:
         with self._lock:
@@ -75,9 +77,11 @@ class Dispatcher:
 
     def close(self) -> None:
         self._closed.set()
-        for worker, name in self._leases():
-            with suppress(MendgymError):
-                worker.do("close", name)
+        leases = self._leases()
+        for worker in {worker for worker, _ in leases}:
+            with suppress(MendgymError):  # a silent worker is not asked again
+                for name in (name for holder, name in leases if holder is worker):
+                    worker.do("close", name)
         self.workers.close()
 
     def _call_once(self, request: wire.Fields, departure: Departure, topics: Sequence[str]) -> tuple[Any, Worker]:
@@ -112,12 +116,16 @@ class Dispatcher:
             with self._lock:
                 self._busy -= Counter([worker])
 
-    def _send_once(self, key: Hashable, send: Callable[[], float], missed_at: float) -> None:
+    def _send_once(self, worker: Worker, parcel: Parcel, send: Callable[[], float], missed_at: float) -> None:
         """Calls that miss a parcel together share one upload. If it arrived before they asked, it has been pruned."""
+        key = worker.machine, parcel
         with self._lock:
             if (self._sent.peek(key) or missed_at) < missed_at:
                 self._sent.forget(key)
-        self._sent.get(key, send)
+        try:
+            self._sent.get(key, send)
+        except LostError:  # the upload may have been to another worker of that machine, so this one gets its own try
+            self._sent.get((key, worker), send, keep=lambda _: False)
 
     def _leases(self) -> list[tuple[Worker, str]]:
         with self._lock:

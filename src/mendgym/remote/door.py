@@ -13,12 +13,15 @@ from dataclasses import replace
 
 from mendgym.errors import DataError
 from mendgym.grade.settings import Settings
+from mendgym.languages import language_of
 from mendgym.remote.places import FOLDERS, INTERPRETERS
 from mendgym.remote.wire import Fields, name_of
 from mendgym.sandbox.backends import AUTO
 from mendgym.sandbox.model import File
+from mendgym.shipping.commits import OBJECT_ID
 from mendgym.sources.taskfile import digest_of
 from mendgym.task import Task
+from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.interpreters import VERSION
 
 _PACKAGES = ("packages", "lock", "build_lock")
@@ -27,6 +30,7 @@ _NAMED = (*INTERPRETERS, *FOLDERS, *_PACKAGES, "image", "supplies", "env")
 _NO_PUBLISHED_PACKAGE = re.compile(
     r'^(?!source = "registry\+https:).*://|file:|link:|\.\.|(^|@)\s*[-./~]|\.(whl|zip|gz|tgz|tar|bz2|xz)\b|[\n\r]', re.I
 )
+_OF_A_BUNDLE = re.compile(r"/(supplies/\w+/[^/]+|(data|interpreters)/[0-9a-f]{20}/.+)$")
 
 
 class Door:
@@ -34,17 +38,29 @@ class Door:
         self._settings = settings
         self._clones: dict[str, str] = {}
         self._offers_models = False
-        self._offered: dict[str, set[str]] = defaultdict(set)
+        self._offered: dict[str, dict[str, str]] = defaultdict(dict)
+        self._commits: set[str] = set()
         self._offer({"mounts": tuple(map(os.path.abspath, settings.mounts)), "python": settings.python})
         self._offer({"image": settings.image})
         for task in served:
             self._offer(vars(task.runtime))
             self._offers_models |= bool(vars(task.runtime)["steps"])
             self._clones[_digest(task)] = task.clone
+            self._commits.update(OBJECT_ID.findall(task.base_commit))
 
-    def allows(self, field: str, value: str) -> bool:
-        """Whether the operator has named it."""
-        return value in self._offered[field]
+    def offer_of(self, field: str, value: str) -> str:
+        """The operator's spelling of it, if it was named. The two ends may have a bundle in different places."""
+        return self._offered[field].get(_in_its_bundle(value), "")
+
+    def is_served(self, record: str, fields: Fields) -> bool:
+        """Whether the manifests of a task or a project are the operator's. Any other record has none."""
+        if record == name_of(Task):
+            return _digest(Task(**fields)) in self._clones
+        if record == name_of(Project):
+            return fields["commit"] in self._commits and all(
+                language_of(file.path).toolchain for file in fields["files"]
+            )
+        return True
 
     def settings_for(self, asked: Settings) -> Settings:
         """The client decides the reward. The server decides the isolation, and a limit that it was given stands."""
@@ -75,7 +91,7 @@ class Door:
             if not (isinstance(values, tuple) and all(isinstance(value, str) for value in values)):
                 raise DataError(f"{name} has the wrong type.")
             for value in values:
-                if value and not self.allows(name, value) and _needs_an_offer(name, value, fields):
+                if value and not self.offer_of(name, value) and _needs_an_offer(name, value, fields):
                     advice = "Start it with a task or a flag that has it"
                     raise DataError(f"the server does not offer {value!r:.200} in `{name}`. {advice}.")
         if fields.get("steps") and not self._offers_models:
@@ -86,12 +102,19 @@ class Door:
 
     def _offer(self, fields: Fields) -> None:
         for name in (name for name in _NAMED if name in fields):
-            self._offered[name].update([fields[name]] if isinstance(fields[name], str) else fields[name])
+            values = [fields[name]] if isinstance(fields[name], str) else fields[name]
+            self._offered[name] |= {_in_its_bundle(value): value for value in values}
+
+
+def _in_its_bundle(value: str) -> str:
+    return found[0] if (found := _OF_A_BUNDLE.search(value)) else value
 
 
 def _digest(task: Task) -> str:
     """A further column could stand in for one that counts."""
-    return digest_of(replace(task, extra={}))
+    runtime = task.runtime
+    places: Fields = {name: tuple(map(_in_its_bundle, paths)) for name, paths in runtime.folders.items()}
+    return digest_of(replace(task, extra={}, runtime=replace(runtime, python=_in_its_bundle(runtime.python), **places)))
 
 
 def _needs_an_offer(name: str, value: str, fields: Fields) -> bool:

@@ -76,8 +76,8 @@ class Node:
 
     def _call(self, action: str, request: wire.Fields, is_awaited: Callable[[], bool]) -> Callable[[], Any]:
         arrival = Arrival({label: Parcel(*parts) for label, parts in request["parcels"].items()}, self._door)
-        grader = self._grader_for(request["settings"], arrival)
         arguments = wire.decoded(request["arguments"], arrival.localize)
+        grader = self._grader_for(request["settings"], arrival)
         if action == "execute":
             arguments = [self._with_known_parts(*arguments)]
 
@@ -98,7 +98,9 @@ class Node:
 
     def _grader_for(self, values: wire.Fields, arrival: Arrival) -> Grader:
         places = {name: values.get(name, "") for name in ("python", "image")} | {"mounts": tuple(values["mounts"])}
-        settings = Settings.from_json(values | arrival.localize("settings", places) | {"remote": ""})
+        settings = Settings.from_json(
+            values | arrival.localize("settings", places) | {"remote": "", "follows_manifests": arrival.is_served}
+        )
         settings = self._door.settings_for(settings) if self._door else replace(settings, max_runs=0)
         return self._graders.get(json.dumps(settings.to_json()), lambda: Grader.of(settings))
 

@@ -23,7 +23,7 @@ class RemoteWorkspace(Workspace):
 
     def close(self) -> None:
         self._dispatcher.forget(self)
-        if not self._ended:
+        if not (self._ended or self._dispatcher.is_closed):
             self._ended = "The workspace is closed."
             with suppress(MendgymError):  # its lease will run out
                 self._worker.do("close", self._name)

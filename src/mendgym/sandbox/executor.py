@@ -54,6 +54,8 @@ class SandboxSettings:
     limits: Limits = field(default_factory=Limits)
     remote: str = ""
     """The address of a `mendgym serve` or of a Ray cluster, if code is to run there. An `Executor` ignores it."""
+    follows_manifests: bool = True
+    """Whether npm and Cargo may fetch what a project names, which can be a repository on this machine."""
 
     def __post_init__(self) -> None:
         if self.sandbox not in CHOICES:

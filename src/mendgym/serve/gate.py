@@ -47,7 +47,9 @@ class Gate:
             body += event.get("body", b"")
             more = event.get("more_body", False)
             if len(body) > self.max_bytes:
-                too_large = f"A request may have {self.max_bytes:,} bytes. Send smaller batches."
+                too_large = (
+                    f"A request may have {self.max_bytes:,} bytes. Send smaller batches, or raise --max-request-mb."
+                )
                 return await refuse(scope, send, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, too_large)
         unread = [{"type": "http.request", "body": bytes(body)}]
 

@@ -17,6 +17,7 @@ from mendgym.shipping import folders, interpreters
 from mendgym.shipping.commits import add_commits, write_commits
 from mendgym.sources.bundled import BUNDLE
 from mendgym.store.cache import entries_used, key_of, remove_any, staging
+from mendgym.store.images import image_of
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.python.interpreters import VERSION, interpreter_of
@@ -35,15 +36,15 @@ class _Gathering:
 
     def run(self, executor: Executor) -> list[Path]:
         plan = plan_for(self.task)
-        project = plan.suite.project
-        if not (project.runtime.build or project.runtime.image):
+        runtime = plan.suite.project.runtime
+        if not (runtime.build or runtime.image):
             return []
         with entries_used() as used:
-            environment = environment_for(executor, plan.suite, plan.gold)
-            if environment.interpreter.image:
-                executor.sandbox.prepare(environment.interpreter)
+            if runtime.image and (executor.settings.needs_image or not runtime.build):
+                image_of(runtime.image, runtime.workdir)
             else:
-                toolchain_for(project.runtime).build_for_patches(project, executor)
+                environment_for(executor, plan.suite, plan.gold)
+                toolchain_for(runtime).build_for_patches(plan.suite.project, executor)
         return [path for path in used if path.parent.name in KINDS]
 
 
@@ -61,9 +62,13 @@ class Bundle:
         settings = self._grader.settings
         task = settings.prepared(task)
         runtime = replace(task.runtime, mounts=(*task.runtime.mounts, *map(os.path.abspath, settings.mounts)))
-        if settings.python:
+        if settings.image:
+            runtime = replace(runtime, image=settings.image, workdir="", python=settings.python)
+        elif settings.python:
             runtime = replace(runtime, python=settings.python, build=False, image="", workdir="")
-        if runtime.build and not (runtime.lock or runtime.tools_version or "/" in runtime.python):
+        if runtime.build and not (
+            settings.needs_image or runtime.lock or runtime.tools_version or "/" in runtime.python
+        ):
             raise DataError(f"task {task.id}: {_UNSETTLED}.")
         task = replace(task, runtime=runtime)
         supplies = [self._supply(path) for path in dict.fromkeys(self._grader.execute(_Gathering(task)))]

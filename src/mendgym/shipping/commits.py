@@ -4,6 +4,7 @@ That is their files, with those of submodules and of Git LFS, and the commits an
 Nothing that came later is taken.
 """
 
+import hashlib
 import json
 import re
 import shutil
@@ -97,6 +98,9 @@ def _add_objects(folder: Path, store: Path, kind: str) -> None:
     for contents in (path for path in (folder / "lfs").iterdir() if OBJECT_ID.fullmatch(path.name)):
         place = store / "lfs/objects" / contents.name[:2] / contents.name[2:4] / contents.name
         if not place.exists():
+            with contents.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != contents.name:
+                    raise DataError(f"the Git LFS file {contents.name} does not have the contents that its name says.")
             place.parent.mkdir(parents=True, exist_ok=True)
             link_or_copy(contents, place)
     about = json.loads((folder / "about.json").read_bytes())

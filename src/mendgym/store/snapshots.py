@@ -78,16 +78,19 @@ def _check_out(clone: str, commit: str, folder: Path) -> None:
     """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
     store, tree, in_lfs = cache_folder("files"), tree_id(clone, commit), present_files(clone, commit)
     _settle(folder, 0o755)
+    folders = {""}
     with Objects(clone) as objects:
         for record in git(clone, "ls-tree", "-r", "-t", "-z", "--full-tree", tree).split("\0")[:-1]:
             about, _, path = record.partition("\t")
             mode, kind, blob = about.split()
-            if {"..", ".git"} & set(path.split("/")):
+            # A forged tree can have a name with a slash in it, which would lead through a link.
+            if {"", ".", "..", ".git"} & set(path.split("/")) or path.rpartition("/")[0] not in folders:
                 raise DataError(f"{clone}: tree {tree} has the unsafe path {path!r}.")
             target = f"{folder}/{path}"
             if kind != "blob":
                 os.mkdir(target)
                 _settle(target, 0o755)
+                folders.add(path)
             elif mode == "120000":
                 os.symlink(objects.read(blob), target)
             elif contents := in_lfs.get(path):

@@ -48,6 +48,13 @@ def without_logins(text: str) -> str:
     return _LOGIN.sub("", text)
 
 
+def require_may_follow_manifests(settings: SandboxSettings) -> None:
+    if not settings.follows_manifests:
+        raise BuildError(
+            "The server fetches npm packages and crates only for its own tasks. Start it with the task file."
+        )
+
+
 def fetch_remedy(printed: str) -> str:
     """What to try after a package manager failed with this output."""
     if _REGISTRY_TROUBLE.search(printed):

@@ -27,6 +27,7 @@ from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, in_image, uses_image, with_settings
 from mendgym.toolchains.inline import with_tests_of
 from mendgym.toolchains.model import BaseImage, BuildError, Command, Project, Suite, Toolchain
+from mendgym.toolchains.supplies import install_supplies
 
 _LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*\n]")
@@ -124,6 +125,7 @@ class External(Toolchain):
     def _version(self, project: Project, executor: Executor) -> str:
         """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
         if uses_image(project.runtime, executor):
+            install_supplies(project.runtime.supplies)
             image = with_settings(in_image(project, executor.settings), project.runtime)
             printed = executor.run(replace(image, reserves_memory=True), self.version_command).output
         else:

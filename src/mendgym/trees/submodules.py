@@ -22,7 +22,8 @@ def submodules_of(clone: str, commit: str) -> tuple[Submodule, ...]:
     found = []
     for path, entry in list_tree(clone, commit, "-r").items():
         _, kind, pinned = entry.split()
-        if kind == "commit" and (holder := _holder(clone, path, pinned)):
+        is_inside = {"", ".."}.isdisjoint(path.split("/"))
+        if kind == "commit" and is_inside and (holder := _holder(clone, path, pinned)):
             inner = (module._replace(path=f"{path}/{module.path}") for module in submodules_of(holder, pinned))
             found += [Submodule(path, pinned, holder), *inner]
     return tuple(found)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter
+from mendgym.sandbox.mounts import shown_at
 from mendgym.store.cache import entry, hand_over_all, key_of
 from mendgym.task import Runtime
 from mendgym.toolchains.building import with_settings
@@ -128,7 +129,7 @@ def _data_layer(beside: tuple[str, ...]) -> tuple[list[str], list[str]]:
     def fill(folder: Path) -> None:
         for path in map(Path, beside):
             if str(path) in large:
-                (folder / path.name).symlink_to(path)
+                (folder / path.name).symlink_to(shown_at(str(path)))
                 continue
             if path.is_dir():
                 (folder / path.name).mkdir()

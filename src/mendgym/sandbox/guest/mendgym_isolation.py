@@ -35,8 +35,8 @@ class Isolation(ABC):
         """In the supervisor: a folder for this request alone."""
 
     @abstractmethod
-    def enter(self) -> None:
-        """In the supervisor: make sure that whatever it starts from now on can be found and ended."""
+    def enter(self, request: Json) -> None:
+        """In the supervisor, before the clock starts: make sure that whatever it starts can be found and ended."""
 
     @abstractmethod
     def host_workspace(self, serve: Callable[[], int]) -> int:

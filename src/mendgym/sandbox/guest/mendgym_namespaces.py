@@ -42,7 +42,7 @@ class Namespaces(Isolation):
     def make_scratch(self) -> str:
         return _SCRATCH  # `make_tree` mounts the request's own over it
 
-    def enter(self) -> None:
+    def enter(self, request: Json) -> None:
         uid, gid = os.getuid(), os.getgid()
         check(libc.unshare(_NEW_USER | _NEW_MOUNT | _NEW_PID | _NEW_NET | _NEW_IPC | _NEW_UTS), "unshare")
         for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):

@@ -59,7 +59,7 @@ def _serve(isolation: Isolation, requests: int, replies: int) -> int:
         return 1
     scratch = isolation.make_scratch()
     try:
-        isolation.enter()
+        isolation.enter(request)
         if request["argv"]:
             reply = _supervise(isolation, request, scratch, requests)
         else:

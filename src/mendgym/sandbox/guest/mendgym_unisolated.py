@@ -18,7 +18,7 @@ class Unisolated(Isolation):
     def make_scratch(self) -> str:
         return tempfile.mkdtemp(prefix="mendgym-")
 
-    def enter(self) -> None:
+    def enter(self, request: Json) -> None:
         adopt_orphans()
 
     def host_workspace(self, serve: Callable[[], int]) -> int:

@@ -32,8 +32,10 @@ class Warded(Isolation):
     def make_scratch(self) -> str:
         return self._tmp  # `make_tree` has the warden show the request's own there
 
-    def enter(self) -> None:
+    def enter(self, request: Json) -> None:
         adopt_orphans()
+        self._is_workspace = not request["argv"]
+        self._ask(do="make_tree", folders=base_folders(self.config, request), is_workspace=self._is_workspace)
 
     def host_workspace(self, serve: Callable[[], int]) -> int:
         try:
@@ -44,17 +46,14 @@ class Warded(Isolation):
 
     def make_tree(self, request: Json, scratch: str) -> str:
         adopt_orphans()
-        self._is_workspace = not request["argv"]
         self._ask(
             do="open",
             first=os.getpid(),
-            folders=base_folders(self.config, request),
             covered=request["covered"],
             overlays={
                 folder: os.path.join(self.config["layers"], name) for folder, name in request["overlays"].items()
             },
             limits=request["limits"],
-            is_workspace=self._is_workspace,
         )
         self._enforce_rules()
         return self._tree
@@ -101,12 +100,14 @@ class Warded(Isolation):
         channel = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, self._channel)
         try:
             channel.sendall(json.dumps(request).encode() + b"\n")
-            data, passed, _, _ = channel.recvmsg(_LONGEST_REPLY, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+            reply: Json = {"to": None}
+            while reply.pop("to") != request["do"]:  # a first process that was killed has left its reply unread
+                data, passed, _, _ = channel.recvmsg(_LONGEST_REPLY, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
+                reply = json.loads(data.decode().rstrip().rpartition("\n")[2])
         finally:
             channel.detach()
         for _, _, descriptors in passed:
             self._rules = array.array("i", descriptors)[0]
-        reply: Json = json.loads(data.decode())
         if "error" in reply:
             raise OSError(reply["error"])
         return reply

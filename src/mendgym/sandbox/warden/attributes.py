@@ -6,7 +6,7 @@ The warden takes hold of the file first, and then checks where that very file li
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from mendgym.sandbox.warden.kernel import failure, syscall
 from mendgym.sandbox.warden.paths import located
@@ -38,7 +38,7 @@ def own_file(run: Run, path: str, flags: int = 0) -> Iterator[str]:
 
 
 def change_mode(run: Run, task: Task, target: Target, mode: int) -> Decision:
-    with own_file(run, *_named(run, task, target)) as file:
+    with own_file(run, *_named(run, task, target)) as file, run.disk.counting if run.disk else nullcontext():
         os.chmod(file, task.integer(mode) & 0o7777)
     return 0
 

@@ -1,6 +1,7 @@
 """What becomes of each system call on x86-64: it is refused, or stopped for a handler, or else let through."""
 
 import errno
+import fcntl
 import os
 import socket
 from collections.abc import Callable
@@ -18,16 +19,24 @@ Handler = Callable[[Run, Task], Decision]
 
 _FCHMODAT2 = 452  # libseccomp may be too old to know its name
 _NOT_REVIEWED = [number for number in range(451, 512) if number != _FCHMODAT2]
+_SET_OWNER_EX = 15
 _PLAIN, _AT = (None, 0), (0, 1)
 _BY_PATH, _BY_DESCRIPTOR = (None, 0, None), (0, None, None)
 
 
-def _lacking(what: str) -> Handler:
+def _lacking(what: str, error: int = errno.EPERM) -> Handler:
     def refuse(run: Run, task: Task) -> Decision:
         run.lacked.add(what)
-        raise failure(errno.EPERM)
+        raise failure(error)
 
     return refuse
+
+
+def _set_attribute(run: Run, task: Task) -> Decision:
+    """Programs that copy a file also try its access lists, and do without."""
+    if task.text(1).startswith("user."):
+        run.lacked.add("extended attributes")
+    raise failure(errno.ENOTSUP)
 
 
 _HANDLERS: dict[tuple[str | int, ...], Handler] = {
@@ -86,11 +95,16 @@ _HANDLERS: dict[tuple[str | int, ...], Handler] = {
     ),
     ("mq_open", "mq_unlink"): _lacking("a POSIX message queue"),
     ("ptrace",): _lacking("ptrace"),
+    ("pidfd_send_signal",): _lacking("signals by pidfd", errno.ENOSYS),
+    ("fcntl",): _lacking("signals about a descriptor"),
+    ("setxattr", "lsetxattr", "fsetxattr"): _set_attribute,
 }
 # These are common, and are stopped only if one of their sets of conditions holds.
 _ONLY_IF: dict[str | int, list[list[Condition]]] = {
     **{call: [[equals(0, CURRENT_FOLDER)]] for call in ("newfstatat", "statx", "unlinkat")},
     "prlimit64": [[is_set(0)]],
+    # A descriptor's owner gets signals. A lease makes the host's programs wait for a file.
+    "fcntl": [[equals(1, command)] for command in (fcntl.F_SETOWN, _SET_OWNER_EX, fcntl.F_SETLEASE)],
     "sendto": [[is_set(4), equals(3, 0, mask=socket.MSG_FASTOPEN)]],
 }
 # What is left is enough for /dev/shm and for terminals, and to notice a run that uses /tmp. The sandbox's own programs
@@ -113,10 +127,10 @@ _REFUSED: dict[int, tuple[str | int, ...]] = {
         "move_pages",
     ),
     # Their arguments lie in memory or behind a descriptor. Programs fall back on the older calls.
-    errno.ENOSYS: ("clone3", "openat2", "pidfd_send_signal", "uselib", *_NOT_REVIEWED),
-    errno.ENOTSUP: tuple(f"{way}{verb}xattr" for way in ("", "l", "f") for verb in ("get", "set", "list", "remove")),
+    errno.ENOSYS: ("clone3", "openat2", "uselib", *_NOT_REVIEWED),
+    errno.ENOTSUP: tuple(f"{way}{verb}xattr" for way in ("", "l", "f") for verb in ("get", "list", "remove")),
 }  # fmt: skip
-_SET_OWNER, _SET_OWNER_EX, _SET_LEASE = 8, 15, 1_024
+_KEEP_SIZE, _PUNCH_HOLE = 1, 2
 _OWNER_REQUESTS, _OPEN_TERMINAL = (0x8901, 0x8902), 0x5441
 _FILE_SYSTEM_REQUESTS = (ord("f"), ord("v"), ord("X"), ord("r"), 0x94, 0xF5)
 _SET_DUMPABLE, _WITH_LISTENER = 4, 8
@@ -153,9 +167,9 @@ def _refuse_ways_around(rules: seccomp.Filter) -> None:
     # TCP Fast Open connects while it sends.
     for call, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         rules.add(fail_with(errno.EOPNOTSUPP), [call], equals(flags, fast_open, mask=fast_open))
-    # A descriptor's owner gets signals. A lease makes the host's programs wait for a file.
-    for command in (_SET_OWNER, _SET_OWNER_EX, _SET_LEASE):
-        rules.add(forbid, ["fcntl"], equals(1, command))
+    # This takes room that the limit on a file's size does not count.
+    rules.add(fail_with(errno.EOPNOTSUPP), ["fallocate"], equals(1, _KEEP_SIZE, mask=_KEEP_SIZE | _PUNCH_HOLE))
+    # These give a socket an owner to signal, or open a terminal without the warden.
     for request in (*_OWNER_REQUESTS, _OPEN_TERMINAL):
         rules.add(forbid, ["ioctl"], equals(1, request))
     # These change a file's flags through a descriptor that is only for reading.

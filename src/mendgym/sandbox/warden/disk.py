@@ -6,6 +6,7 @@ otherwise now and then.
 
 import os
 import stat
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -24,15 +25,18 @@ class Disk:
     def __init__(self, root: str, at_start: int, limit: int, open_files: Callable[[], Iterable[str]]) -> None:
         """`open_files` gives the links in /proc to what the run holds open, since a deleted file still takes room."""
         self._root, self._at_start, self._limit, self._open_files = root, at_start, limit, open_files
+        self.counting = threading.Lock()
+        """Held while locked folders are opened for a moment. No mode may be changed meanwhile."""
         self._newest, self._used, self._made_since = "", 0, 0
         self._free, self._due = self._free_now(), time.monotonic() + 4 * _LEAST_PAUSE_S
 
     def excess(self) -> int:
         """By how many bytes the run is over its limit, or 0."""
-        may_have_grown = max(self._made_since, self._free - self._free_now())
-        if self._used + may_have_grown > self._limit or time.monotonic() > self._due:
-            self._count()
-        return max(0, self._used - self._limit)
+        with self.counting:
+            may_have_grown = max(self._made_since, self._free - self._free_now())
+            if self._used + may_have_grown > self._limit or time.monotonic() > self._due:
+                self._count()
+            return max(0, self._used - self._limit)
 
     def admits(self, path: str) -> bool:
         """Whether there is room for a new file or folder."""
@@ -43,7 +47,8 @@ class Disk:
 
     @property
     def is_full_for_all(self) -> bool:
-        return self._free_now() < _RESERVE_BYTES
+        """Whether the file system is full, and the run is not to blame."""
+        return self._free_now() < _RESERVE_BYTES and not self.excess()
 
     def _free_now(self) -> int:
         about = os.statvfs(self._root)

@@ -19,7 +19,7 @@ from mendgym.sandbox.warden.landlock import Ruleset
 from mendgym.sandbox.warden.layout import Layout
 from mendgym.sandbox.warden.pairing import Pairing
 from mendgym.sandbox.warden.requests import Requests
-from mendgym.sandbox.warden.task import NUMBER, Decision, Task
+from mendgym.sandbox.warden.task import Decision, Task
 from mendgym.sandbox.warden.tracing import Tracer
 from mendgym.sandbox.warden.tree import start_removing
 
@@ -69,11 +69,11 @@ def _guard(layout: Layout, config: Mapping[str, Any]) -> None:
     handlers, about_cores = calls.handlers(), calls.about_cores()
 
     def decide(task: Task) -> Decision:
-        if task.registers[NUMBER] in about_cores:
+        if task.call in about_cores:
             pairing.part()
         else:
             pairing.note_call(task.id)
-        handler = handlers.get(task.registers[NUMBER])  # a filter of the run's own may stop further calls
+        handler = handlers.get(task.call)  # a filter of the run's own may stop further calls
         return handler(requests.run, task) if handler else None
 
     def note_end(thread: int) -> None:
@@ -120,6 +120,7 @@ def _start(work: Callable[[], None], server: int) -> None:
     """In a thread. If that fails, the server ends, so that no run goes on unwatched or waits in vain."""
 
     def work_or_end() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])  # it is for the tracer's thread
         try:
             work()
         except BaseException:

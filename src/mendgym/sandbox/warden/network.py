@@ -9,6 +9,7 @@ A datagram's address lies in memory that the run can change after any check. So 
 import errno
 import os
 import select
+import signal
 import socket
 import struct
 from contextlib import suppress
@@ -29,7 +30,7 @@ _KIND_BITS = 0xF
 _LONGEST_ADDRESS = 128
 _LOOPBACK_6, _MAPPED_FROM_4 = bytes(15) + b"\1", bytes(10) + b"\xff\xff"
 _LOOPBACK_NETWORK, _NAME_SERVERS = 127, 53
-_PATIENCE_S = 0.002
+_PATIENCE_S, _LONGEST_WAIT_S = 0.002, 10
 
 
 def make_socket(run: Run, task: Task) -> Decision:
@@ -94,8 +95,8 @@ def connect(run: Run, task: Task) -> Decision:
     if not _is_for_datagrams(held):
         return _connect(run, held, (host, run.ports.real(port)))
     if port != _NAME_SERVERS:
-        run.lacked.add(DATAGRAMS)
-    held.connect((host, port))  # which sends nothing. The C library sorts addresses by it.
+        run.datagram_clients.add(task.place_of(task.integer(0)))
+    held.connect((host, port))  # which sends nothing
     return 0
 
 
@@ -107,6 +108,7 @@ def send_to(run: Run, task: Task) -> Decision:
 
 def name_socket(run: Run, task: Task, *, is_own_end: bool) -> Decision:
     """For getsockname and getpeername: tell the run the port or the path that it asked for."""
+    run.datagram_clients.discard(task.place_of(task.integer(0)))  # the C library only wants to sort addresses
     if is_own_end and (name := run.ports.local_names.get(task.place_of(task.integer(0)))):
         address = struct.pack("H", socket.AF_UNIX) + name
         (room,) = struct.unpack("I", task.read(task.pointer(2), 4))
@@ -155,17 +157,25 @@ def _connect(run: Run, held: socket.socket, address: tuple[str, int] | bytes) ->
     """The warden must never wait, so a blocking call is repeated for as long as the listener's queue is full."""
     is_blocking = os.get_blocking(held.fileno())
     os.set_blocking(held.fileno(), False)
+    signal.signal(signal.SIGALRM, _give_up)  # another thread of the run could make the socket blocking again
+    signal.setitimer(signal.ITIMER_REAL, _LONGEST_WAIT_S)
     try:
         error = held.connect_ex(address)
         if error in (errno.EINPROGRESS, errno.EALREADY) and _becomes_writable(held):
             error = held.connect_ex(address)
     finally:
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0)
         os.set_blocking(held.fileno(), is_blocking)
     if is_blocking and error in (errno.EINPROGRESS, errno.EALREADY, errno.EAGAIN):
         return Again()
     if error in (0, errno.EINPROGRESS):
         run.ports.release(held)
     return -error
+
+
+def _give_up(*ignored: object) -> None:
+    raise failure(errno.ETIMEDOUT)
 
 
 def _becomes_writable(held: socket.socket) -> bool:

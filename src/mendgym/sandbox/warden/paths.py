@@ -19,7 +19,8 @@ Where = tuple[int | None, int]
 """The argument with the folder that a path starts from, if the call has one, and the argument with the path."""
 
 _SHEBANG = re.compile(rb"#![ \t]*(/[^\s\0]*)[ \t]*([^\n\0]*?)[ \t]*\n")
-_SHEBANG_BYTES = 256
+_SHEBANG_BYTES, _MOST_ARGUMENTS = 256, 250_000
+_SEMAPHORES = "/dev/shm/sem."  # the C library uses only calls on them that a hurried run stops too
 
 
 def locate(run: Run, task: Task, path: str, folder: int = CURRENT_FOLDER) -> tuple[str, bool]:
@@ -37,7 +38,7 @@ def locate(run: Run, task: Task, path: str, folder: int = CURRENT_FOLDER) -> tup
             raise failure(errno.ENOTDIR)
         unaided, absolute = f"{start}/{path}", f"{run.view.in_run(start)}/{path}"
     found = run.view.on_host(plain := run.view.plain(absolute))
-    if found != plain and plain.startswith("/tmp"):
+    if found != plain and plain.startswith(("/tmp", "/dev/shm")) and not plain.startswith(_SEMAPHORES):
         run.uses_tmp = True
     elif found.startswith(procfs.FOLDERS):
         procfs.require_shown(run, task, found)
@@ -69,6 +70,8 @@ def make(run: Run, task: Task, where: Where) -> Decision:
 
 def open_file(run: Run, task: Task, where: Where) -> Decision:
     flags = task.integer(where[1] + 1)
+    if flags & os.O_ACCMODE == os.O_ACCMODE:  # for neither reading nor writing, so Landlock would allow any device
+        raise failure(errno.EACCES)
     path, is_same = located(run, task, where)
     if path.startswith(procfs.FOLDERS) and (decision := procfs.open_file(run, task, path, flags, where[1])):
         return decision
@@ -93,7 +96,7 @@ def link_target(run: Run, target: str) -> str:
 
 def read_link(run: Run, task: Task, where: Where) -> Decision:
     path, address, size = located(run, task, where)[0], task.pointer(where[1] + 1), task.integer(where[1] + 2)
-    if path in ("", *procfs.OWN_LINKS) or size <= 0:
+    if path in ("", "/dev/fd", *procfs.OWN_LINKS) or size <= 0:
         return None
     target = os.readlink(procfs.for_the_warden(task, path))
     shown = os.fsencode(run.view.in_run(target) if target.startswith("/") else target)[:size]
@@ -137,6 +140,8 @@ def _pointers(task: Task, array: int) -> list[int]:
     found: list[int] = []
     while array and (pointer := struct.unpack("q", task.read(array + 8 * len(found), 8))[0]):
         found.append(pointer)
+        if len(found) > _MOST_ARGUMENTS:
+            raise failure(errno.E2BIG)
     return found
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mendgym.sandbox.warden.kernel import failure
 
-_LEAST_SWEPT = 128
+_LEAST_SWEPT, _MOST = 128, 900
 _WILDCARDS = ("0.0.0.0", "::")
 
 
@@ -48,8 +48,11 @@ class Ports:
         """For abstract names, which all the host's processes share."""
 
     def hold(self, made: socket.socket) -> None:
-        if len(self.held) + len(self._ports) > self._sweep_at:
+        """Raises `OSError` if the run has too many, since they take up the host's ports."""
+        if self._count() > self._sweep_at:
             self._sweep()
+        if self._count() > _MOST:
+            raise failure(errno.EMFILE)
         self.held[_name_of(made)] = made
 
     def release(self, held: socket.socket) -> None:
@@ -109,7 +112,10 @@ class Ports:
         for asked, port in [*self._ports.items()][:-_LEAST_SWEPT]:
             if not any(binding.name in still_open for binding in port.bindings):
                 self._ports.pop(asked).reservation.close()
-        self._sweep_at = 2 * (len(self.held) + len(self._ports)) + _LEAST_SWEPT
+        self._sweep_at = min(_MOST, 2 * self._count() + _LEAST_SWEPT)
+
+    def _count(self) -> int:
+        return len(self.held) + len(self._ports)
 
     def _open_sockets(self) -> set[str]:
         names = set()

@@ -6,6 +6,7 @@ As in a PID namespace, a run sees no other process, and its first one, which wat
 import errno
 import os
 import signal
+import stat
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -53,6 +54,14 @@ class Processes:
                 with suppress(ProcessLookupError):
                     os.kill(thread, signal.SIGKILL)
             time.sleep(0.001)
+
+    def kill_writers(self) -> None:
+        """Those that have an ordinary file open for writing."""
+        for link in self.open_files():
+            with suppress(OSError):
+                process = int(link.split("/")[2])
+                if process != self.first and os.lstat(link).st_mode & stat.S_IWUSR and os.path.isfile(link):
+                    os.kill(process, signal.SIGKILL)
 
     def clone(self, task: Task) -> Decision:
         if task.pointer(0) & (_NEW_NAMESPACES | _UNTRACED):

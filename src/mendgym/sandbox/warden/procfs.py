@@ -15,7 +15,7 @@ from mendgym.sandbox.warden.kernel import failure
 from mendgym.sandbox.warden.run import Run
 from mendgym.sandbox.warden.task import Decision, HandOver, Rewrite, Task
 
-FOLDERS = ("/proc", "/dev/pts/")
+FOLDERS = ("/proc", "/dev/pts/", "/dev/fd")
 OWN_LINKS = ("/proc/self", "/proc/thread-self")
 
 _OF_A_PROCESS = re.compile(r"/proc/(\d+)(?:/task/\d+)?(?:/(.*))?")
@@ -32,9 +32,9 @@ _KEPT_FLAGS = os.O_NONBLOCK | os.O_DIRECTORY
 
 def for_the_warden(task: Task, path: str) -> str:
     """With the task's own id in place of "self"."""
-    if not path.startswith(("/proc/", "/dev/fd/")):
+    if not path.startswith(("/proc/", "/dev/fd")):
         return path
-    path = re.sub(r"^/dev/fd/", "/proc/self/fd/", path)
+    path = re.sub(r"^/dev/fd\b", "/proc/self/fd", path)
     path = re.sub(r"^/proc/mounts$", "/proc/self/mounts", path)
     path = re.sub(r"^/proc/thread-self\b", f"/proc/self/task/{task.id}", path)
     return re.sub(r"^/proc/self\b", f"/proc/{task.process}", path)

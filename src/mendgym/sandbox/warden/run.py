@@ -26,6 +26,8 @@ class Run:
     """By the host's folder, one to list in its place."""
     disk: Disk | None = None
     uses_tmp: bool = False
-    """Whether it has named /tmp, which a hurried run has only in part."""
+    """Whether it has named /tmp or /dev/shm, which a hurried run has only in part."""
+    datagram_clients: set[str] = field(default_factory=set)
+    """The sockets for datagrams that it has connected, and may be about to send on."""
     lacked: set[str] = field(default_factory=set)
     """What it asked for that a run under bubblewrap would have had."""

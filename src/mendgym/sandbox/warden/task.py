@@ -60,6 +60,11 @@ class Task:
         self._process = self._process or status_of(self.id, "Tgid")
         return self._process
 
+    @property
+    def call(self) -> int:
+        """Its number. The kernel ignores the upper half of the register, so a run may have put anything there."""
+        return ctypes.c_int32(self.registers[NUMBER]).value
+
     def pointer(self, argument: int) -> int:
         return int(self.registers[ARGUMENTS[argument]])
 

@@ -122,6 +122,8 @@ class Tracer:
                 self._carry_out(task, decision)
         except OSError as error:
             _skip(task, -(error.errno or errno.EIO))
+        except (ValueError, OverflowError, RecursionError):  # no argument, however odd, may end the warden
+            _skip(task, -errno.EINVAL)
         _ptrace(_UNTIL_RETURN if task.on_return else _CONTINUE, task.id, None, None)
 
     def _at_return(self, task: Task) -> None:
@@ -146,7 +148,8 @@ class Tracer:
 
     def _after_handing_over(self, task: Task, result: int) -> None:
         self._take_back(task.id)
-        _return(task, _ALWAYS_RESTART if result == _INTERRUPTED else result)
+        # After a signal, the answer to the interrupted call may have used up the descriptor for this one.
+        _return(task, _ALWAYS_RESTART if result in (_INTERRUPTED, -errno.ENOSYS) else result)
 
     def _take_back(self, thread: int) -> None:
         if handed := self._handed.pop(thread, None):

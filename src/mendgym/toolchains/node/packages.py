@@ -10,7 +10,7 @@ from pathlib import Path
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.store.cache import hand_over_all, key_of, remove
-from mendgym.toolchains.building import Build, built, fetch_remedy
+from mendgym.toolchains.building import Build, built, fetch_remedy, require_may_follow_manifests
 from mendgym.toolchains.external import Tools
 from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.node.manifests import LOCKS, manifests_of
@@ -44,6 +44,7 @@ def installed(project: Project, tools: Tools, executor: Executor) -> Path | None
     manifests = manifests_of(project)
     if not any("ependencies" in text for path, text in manifests.files.items() if path.endswith("package.json")):
         return None
+    require_may_follow_manifests(executor.settings)
     as_of = project.runtime.as_of
     linked = _layer(project, tools, executor, f"{as_of}T23:59:59Z" if as_of and not manifests.lock else "")
     needed = sorted({release.name for release in _releases(linked) if not own_folder_serves(project, release)})

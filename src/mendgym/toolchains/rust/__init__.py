@@ -85,7 +85,7 @@ class Rust(External):
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
 
     def fetched(self, suite: Suite, executor: Executor) -> Path | None:
-        return vendored(suite.project, self.tools(suite.project.runtime))
+        return vendored(suite.project, self.tools(suite.project.runtime), executor.settings)
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project, runtime = suite.project, suite.project.runtime

@@ -9,8 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from mendgym.sandbox.executor import SandboxSettings
 from mendgym.store.cache import hand_over_all, key_of, staging
-from mendgym.toolchains.building import Build, built, without_logins
+from mendgym.toolchains.building import Build, built, require_may_follow_manifests, without_logins
 from mendgym.toolchains.external import Tools, files_like, write_tree
 from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.rust.releases import VENDOR, releases_in, without_releases
@@ -19,11 +20,12 @@ MANIFESTS = re.compile(r"(.*/)?Cargo\.toml|Cargo\.lock")
 _HAS_DEPENDENCIES = re.compile(r"(?m)^\s*\[.*dependencies(\.|\]\s*(#.*\s+)*[^\s\[#])")
 
 
-def vendored(project: Project, tools: Tools) -> Path | None:
+def vendored(project: Project, tools: Tools, settings: SandboxSettings) -> Path | None:
     """A layer with the crates and their lock file, unless the project needs none."""
     manifests = files_like(project, MANIFESTS)
     if not any(map(_HAS_DEPENDENCIES.search, manifests.values())):
         return None
+    require_may_follow_manifests(settings)
     if project.runtime.lock:
         manifests = manifests | {"Cargo.lock": "\n".join(project.runtime.lock) + "\n"}
 
@@ -39,17 +41,17 @@ def vendored(project: Project, tools: Tools) -> Path | None:
         (layer / ".mendgym/cargo").mkdir(parents=True)
         with staging() as scratch:  # without the project's .cargo folder, which can name programs to run
             write_tree(scratch, dict.fromkeys(_source_paths(project), "") | manifests)
-            settings = cargo("vendor", "--respect-source-config")
+            config = cargo("vendor", "--respect-source-config")
             # Today's release of the project itself may have the fix, so ask for the commit's own version.
             for release in releases_in(layer, lock()) if "Cargo.lock" not in manifests else ():
                 with suppress(BuildError):
                     published = f"{release.source}#{release.name}@{release.version}"
                     cargo("update", f"--precise={release.own_version}", published)
-                    settings = cargo("vendor", "--respect-source-config")
+                    config = cargo("vendor", "--respect-source-config")
             if 'source = "git+' in lock():
                 _refuse_outward_links(build, json.loads(cargo("metadata", "--format-version=1", "--all-features")))
             write_tree(layer, {"Cargo.lock": without_logins(lock())})
-        write_tree(layer, {".mendgym/cargo/config.toml": without_logins(settings)})
+        write_tree(layer, {".mendgym/cargo/config.toml": without_logins(config)})
         hand_over_all(layer)
 
     layer = built("layers", key_of(VENDOR, manifests), f"the crates of {project.repo or 'the project'}", vendor)
