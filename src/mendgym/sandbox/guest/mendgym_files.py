@@ -72,11 +72,22 @@ def _stamps(root: str) -> Iterator[Tuple[str, Tuple[int, ...]]]:
             except OSError:
                 continue
             if stat.S_ISDIR(about.st_mode):
-                names = (entry.name for entry in _entries(os.path.join(root, path)))
-                waiting += [path + "/" + name if path else name for name in names if name not in _NEVER_SEARCHED]
+                names = (name for name in _names(root, path, start) if name not in _NEVER_SEARCHED)
+                waiting += [path + "/" + name if path else name for name in names]
             yield path, (about.st_ino, about.st_ctime_ns)
     finally:
         os.close(start)
+
+
+def _names(root: str, path: str, start: int) -> List[str]:
+    try:
+        folder = os.open(path + "/." if path else ".", os.O_RDONLY, dir_fd=start)
+    except OSError:  # it may be locked
+        return [entry.name for entry in _entries(os.path.join(root, path))]
+    try:
+        return os.listdir(folder)
+    finally:
+        os.close(folder)
 
 
 def _entries(folder: str) -> List["os.DirEntry[str]"]:

@@ -132,16 +132,17 @@ class Tree:
         elif stat.S_ISLNK(original.mode):
             os.symlink(self._link_target(os.readlink(original.path)), path)
         elif stat.S_ISREG(original.mode):
-            _copy_file(original, path)
+            _copy_file(original, path, self._finish)
+            return
         else:
             return
         self._finish(path, original)
 
-    def _finish(self, path: str, original: Original) -> None:
+    def _finish(self, path: str, original: Original, descriptor: int = 0) -> None:
         """Bytecode and compilers go by a file's time."""
         if original.mtime_ns:
-            os.utime(path, ns=(original.mtime_ns, original.mtime_ns), follow_symlinks=False)
-        about = os.lstat(path)
+            os.utime(descriptor or path, ns=(original.mtime_ns, original.mtime_ns), follow_symlinks=bool(descriptor))
+        about = os.fstat(descriptor) if descriptor else os.lstat(path)
         self._copies[path] = original.identity, (about.st_ino, about.st_ctime_ns), room_for(about)
         self._written_at = time.monotonic()
 
@@ -162,7 +163,7 @@ def start_removing(folder: str) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(["/bin/sh", "-c", _REMOVE, folder], stdin=quiet, stdout=quiet, stderr=quiet, env={})
 
 
-def _copy_file(original: Original, path: str) -> None:
+def _copy_file(original: Original, path: str, finish: Callable[[str, Original, int], None]) -> None:
     source = os.open(original.path, os.O_RDONLY)
     try:
         target = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(original.mode))
@@ -170,6 +171,7 @@ def _copy_file(original: Original, path: str) -> None:
             left = original.size
             while left and (sent := os.sendfile(target, source, None, left)):
                 left -= sent
+            finish(path, original, target)
         finally:
             os.close(target)
     finally:
