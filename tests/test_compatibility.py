@@ -16,6 +16,7 @@ from mendgym.integrations import trl, verl
 PUBLIC = {
     package: {
         "apply_reply": "files reply strict",
+        "connect": "address token arguments",
         "load_tasks": "path clones",
         "score": "task reply shaping",
         "score_baseline": "name task reply",
@@ -45,7 +46,7 @@ PUBLIC = {
     trl: {"dataset": "tasks clones max_tokens chat compact evidence agent", "Reward": "workers settings"},
     verl: {"compute_score": "data_source solution_str ground_truth extra_info kwargs"},
 }
-COMMANDS = "apply cache collect compare doctor drift examples export filter mine prompt report score serve solve split statements stats train validate"
+COMMANDS = "apply bundle cache collect compare doctor drift examples export filter mine prompt report score serve solve split statements stats train validate"
 
 
 def test_the_commands():

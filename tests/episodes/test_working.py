@@ -14,7 +14,7 @@ from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.shell import ShellEpisode
 from mendgym.policy.model import Completion
 from mendgym.solve.conversation import within
-from mendgym.workspace.model import Workspace
+from mendgym.workspace.local import LocalWorkspace
 
 MEDIAN, _ = load_tasks(EXAMPLES / "tasks.jsonl")
 OLD, NEW = "return ordered[middle]", "return (ordered[middle] + ordered[~middle]) / 2"
@@ -130,7 +130,7 @@ def test_a_fault_of_the_task_gives_no_reward_and_tells_nothing(grader):
 @pytest.mark.parametrize("fault", [OSError(28, "secret"), KeyError("secret")])
 def test_any_fault_of_ours_ends_the_episode_unscored(grader, monkeypatch, fault):
     """TRL would show the model whatever a tool raises, and train on the episode."""
-    monkeypatch.setattr(Workspace, "run", Mock(side_effect=fault))
+    monkeypatch.setattr(LocalWorkspace, "run", Mock(side_effect=fault))
     _, step = play(grader, [MEND], bash("ls"))
     assert (step.outcome, step.reward, step.done, "secret" in step.verdict.detail) == ("error", None, True, True)
     assert "secret" not in json.dumps(step.messages)

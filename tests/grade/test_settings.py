@@ -43,7 +43,13 @@ def test_a_grader_passes_on_each_of_its_arguments(tmp_path):
     assert Grader(settings=tmp_path / "s.toml").settings.prepared(TASK).runtime.timeout_s == 9
     names = {name for arguments in together for name in arguments}
     assert names | {"settings"} == inspect.signature(Grader).parameters.keys()
-    assert {field.name for field in fields(Settings)} - names == {"choices", "tests_alone", "max_runs"}
+    assert {field.name for field in fields(Settings)} - names == {
+        "choices",
+        "tests_alone",
+        "max_runs",
+        "remote",
+        "follows_manifests",
+    }
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ HIDE = "import sys; sys.modules.update(dict.fromkeys(['datasets', 'pyarrow', 've
         ("verifiers", "import mendgym_drift"),
         ("data", f"main(['export', {TASKS!r}, '--to', 'verl', '-o', 'a.parquet'])"),
         ("serve", "main(['serve'])"),
-        ("ray", f"main(['score', {TASKS!r}, '--gold', '--ray', '127.0.0.1:1'])"),
+        ("ray", f"main(['score', {TASKS!r}, '--gold', '--run', '--ray', '127.0.0.1:1'])"),
         ("train", f"main(['train', {str(EXAMPLES / 'selfplay-smoke.toml')!r}, '--dry-run'])"),
     ],
 )

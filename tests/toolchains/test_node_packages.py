@@ -18,7 +18,7 @@ from mendgym.task import Runtime
 from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.node import TOOLCHAIN
-from mendgym.workspace.model import Workspace
+from mendgym.workspace.local import LocalWorkspace
 
 # An empty lock file chooses the package manager, which then fills it.
 MANAGERS = {
@@ -246,5 +246,5 @@ def test_a_tool_whose_copy_is_hidden_gets_that_older_release(machine, manager):
     project = machine.project(files | pinned)
     project = replace(project, runtime=replace(project.runtime, mounts=(str(machine.folder / "tool"),)))
     environment = with_settings(TOOLCHAIN.environment(Suite(project), (), machine.executor), project.runtime)
-    with Workspace(project, environment, machine.executor) as workspace:
+    with LocalWorkspace(project, environment, machine.executor) as workspace:
         assert workspace.run(f"node {machine.folder}/tool").output == "@acme/calc 0.9.0\n"

@@ -70,7 +70,7 @@ def test_test_dependencies_are_found_wherever_they_are_declared(tmp_path, files)
     ],
 )
 def test_the_python_is_that_of_the_commits_day(monkeypatch, supported, listed, when, version):
-    monkeypatch.setattr(interpreters, "_installed", str)
+    monkeypatch.setattr(interpreters, "installed", str)
     assert interpreters.choose_version(SpecifierSet(supported), listed, date.fromisoformat(when)) == version
 
 
@@ -82,7 +82,7 @@ def test_interpreters_are_found_where_people_keep_them(tmp_path, monkeypatch, va
     version = f"3.{90 + len(folder)}{len(variable)}"
     with pytest.raises(BuildError, match=f"uv python install {version}"):
         interpreters.interpreter_of(version)
-    interpreters._installed.cache_clear()
+    interpreters._installed_here.cache_clear()
     (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / f"python{version}").symlink_to(sys.executable)
     monkeypatch.setenv(variable, str(tmp_path))
