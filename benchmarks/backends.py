@@ -20,8 +20,8 @@ import mendgym
 
 def with_note(task, diff, number):
     """With a new module beside the gold's first file, so that no verdict is remembered."""
-    folder = next(line[6:] for line in task.gold.splitlines() if line.startswith("+++ b/")).rpartition("/")[0]
-    return f"{diff}--- /dev/null\n+++ b/{folder}/note{number}.py\n@@ -0,0 +1 @@\n+NOTE = {number}\n"
+    folder = "".join(next(line[6:] for line in task.gold.splitlines() if line.startswith("+++ b/")).rpartition("/")[:2])
+    return f"{diff}--- /dev/null\n+++ b/{folder}note{number}.py\n@@ -0,0 +1 @@\n+NOTE = {number}\n"
 
 
 def replies_to(task, published, group):

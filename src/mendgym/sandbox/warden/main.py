@@ -21,7 +21,7 @@ from mendgym.sandbox.warden.pairing import Pairing
 from mendgym.sandbox.warden.requests import Requests
 from mendgym.sandbox.warden.task import Decision, Task
 from mendgym.sandbox.warden.tracing import Tracer
-from mendgym.sandbox.warden.tree import start_removing
+from mendgym.sandbox.warden.tree import remove_folder
 
 CHANNEL = 20
 """The descriptor on which the server talks to the warden."""
@@ -43,7 +43,7 @@ def main() -> NoReturn:
         traceback.print_exc(limit=-1)
     finally:
         os.closerange(0, 2)  # the client need not wait for the rest
-        start_removing(holder).wait()
+        remove_folder(holder)
         os._exit(0)
 
 

@@ -9,6 +9,7 @@ import os
 import secrets
 import stat
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -68,7 +69,6 @@ class Tree:
         """`link_target` gives what a copied link must hold. `trash` is a folder on the same file system."""
         self._root, self._trash, self._link_target = root, trash, link_target
         self._copies: dict[str, tuple[object, Stamp, int]] = {}
-        self._removals: list[subprocess.Popen[bytes]] = []
         self._bin = ""
         self._written_at = 0.0
         self._notices_writes: bool | None = None
@@ -83,9 +83,8 @@ class Tree:
         self._bin = ""
         self._mend_folder(self._root, wanted, known if self._notices_writes else {})
         self.room = sum(room for _, _, room in self._copies.values())
-        self._removals = [removal for removal in self._removals if removal.poll() is None]
         if self._bin:
-            self._removals.append(start_removing(self._bin))
+            threading.Thread(target=remove_folder, args=[self._bin], daemon=True).start()
 
     def forget(self) -> None:
         """Have the next `mend` copy everything anew, so that no inode or time tells what an earlier run touched."""
@@ -157,10 +156,10 @@ class Tree:
         os.rename(path, f"{self._bin}/{secrets.token_hex(8)}")
 
 
-def start_removing(folder: str) -> "subprocess.Popen[bytes]":
+def remove_folder(folder: str) -> None:
     """Whatever a run has left there, however deep and however locked."""
     quiet = subprocess.DEVNULL
-    return subprocess.Popen(["/bin/sh", "-c", _REMOVE, folder], stdin=quiet, stdout=quiet, stderr=quiet, env={})
+    subprocess.run(["/bin/sh", "-c", _REMOVE, folder], stdin=quiet, stdout=quiet, stderr=quiet, env={})
 
 
 def _copy_file(original: Original, path: str, finish: Callable[[str, Original, int], None]) -> None:
