@@ -45,7 +45,8 @@ class Requests:
         as_in_a_run = self._new_run(layout.runs, self._idle.processes)
         self._tree = Tree(layout.runs, layout.trash, lambda target: paths.link_target(as_in_a_run, target))
         self._wanted: dict[str, Original] = {}
-        self._mended_for: object = None
+        self._sources: object = None
+        self._is_whole = False
         self._is_workspace, self._excess = False, 0
 
     def serve(self, channel: socket.socket, meanwhile: Callable[[], None]) -> None:
@@ -83,11 +84,13 @@ class Requests:
         sources = [(folder, (about := os.stat(folder)).st_ino, about.st_mtime_ns) for folder in folders]
         if is_workspace:
             self._tree.forget()
-        if is_workspace or sources != self._mended_for:
-            self._mended_for = None
+        if sources != self._sources:
+            self._sources, self._is_whole = None, False
             self._wanted = dict.fromkeys(OWN_FOLDERS, EMPTY_FOLDER) | {"work": merged(folders)}
+            self._sources = sources
+        if is_workspace or not self._is_whole:
             self._tree.mend(self._wanted)
-            self._mended_for = sources
+        self._is_whole = False
         return {}
 
     def _open(self, **fields: Any) -> Reply:
@@ -135,10 +138,9 @@ class Requests:
 
     def _tidy_up(self) -> None:
         """While the client reads the result."""
-        mended_for, self._mended_for = self._mended_for, None
         with suppress(OSError):  # the next request will try again, and report it
             self._tree.mend({} if self._is_workspace else self._wanted)
-            self._mended_for = None if self._is_workspace else mended_for
+            self._is_whole = not self._is_workspace
 
     def _require_stored(self, paths: Iterable[str]) -> None:
         for path in paths:
