@@ -16,10 +16,10 @@ _CLOCK_TICK_S = 0.02
 class Tree:
     """An overlay keeps what was touched in its `upper` folder. Without one, every file's stamp is compared."""
 
-    def __init__(self, root: str, upper: str) -> None:
-        self._root, self._upper = root, upper
-        self._stamps = {} if upper else dict(_stamps(root))
-        if not upper:
+    def __init__(self, root: str, upper: str, first_stamps: Optional[Json]) -> None:
+        self._root, self._upper, self._stamps = root, upper, first_stamps or {}
+        if not (upper or first_stamps):
+            self._stamps = dict(_stamps(root))
             time.sleep(_CLOCK_TICK_S)  # so that any later write has a later time
 
     def touched(self, algorithm: str) -> Json:

@@ -65,6 +65,10 @@ class Isolation(ABC):
     def confine_command(self) -> None:  # noqa: B027
         """In each command's own process, before anything else."""
 
+    def first_stamps(self) -> Optional[Json]:
+        """In a workspace's first process: each path's inode and ctime as the tree was made, if they are known."""
+        return None
+
     def upper_folder(self, scratch: str) -> str:
         """Where an overlay keeps what commands have touched in the tree. Empty if there is no overlay."""
         return ""

@@ -28,7 +28,7 @@ def serve(isolation: Isolation, request: Json, scratch: str, requests: int, repl
     """Returns 0 if the client closed the workspace, and 1 if it went away or the workspace could not be made."""
     try:
         root = _prepare(isolation, request, scratch)
-        tree = files.Tree(root, isolation.upper_folder(scratch))
+        tree = files.Tree(root, isolation.upper_folder(scratch), isolation.first_stamps())
     except Exception:
         launch.send(replies, {"error": traceback.format_exc(limit=-2)})
         return 1

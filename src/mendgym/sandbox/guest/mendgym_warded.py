@@ -77,6 +77,10 @@ class Warded(Isolation):
         self._enforce_rules()
         os.close(self._rules)
 
+    def first_stamps(self) -> Optional[Json]:
+        with open("/mendgym/stamps.json") as file:
+            return {path: tuple(stamp) for path, stamp in json.load(file).items()}
+
     def processes(self) -> List[int]:
         return [pid for pid in visible_processes() if pid != os.getpid()]
 

@@ -36,6 +36,11 @@ class Layout:
         return f"{self.home}/trash"
 
     @property
+    def stamps(self) -> str:
+        """A file that spares a workspace from looking at its whole tree when it opens."""
+        return f"{self.home}/fixed/stamps.json"
+
+    @property
     def process_list(self) -> str:
         return f"{self.home}/fixed/proc"
 
@@ -94,4 +99,5 @@ class Layout:
 
     def _mounts(self) -> dict[str, str]:
         mounts = {path: path for path in (*_DEVICES, *_THROUGH_THE_WARDEN)} | dict(self.shown)
+        mounts["/mendgym/stamps.json"] = self.stamps
         return mounts | ({OUTPUT: self.output} if self.output else {})

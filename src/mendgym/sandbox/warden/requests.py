@@ -90,6 +90,9 @@ class Requests:
             self._sources = sources
         if is_workspace or not self._is_whole:
             self._tree.mend(self._wanted)
+        if is_workspace:
+            with open(self._layout.stamps, "w") as file:
+                file.write(json.dumps(self._tree.stamps_in(self._work)))
         self._is_whole = False
         return {}
 

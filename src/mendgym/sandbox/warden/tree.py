@@ -90,6 +90,11 @@ class Tree:
         """Have the next `mend` copy everything anew, so that no inode or time tells what an earlier run touched."""
         self._copies = {}
 
+    def stamps_in(self, folder: str) -> dict[str, Stamp]:
+        """Each inode and ctime as `mend` left it, by the path from that folder."""
+        start = len(folder) + 1
+        return {path[start:]: copy[1] for path, copy in self._copies.items() if f"{path}/".startswith(f"{folder}/")}
+
     def wait_for_the_clock(self) -> None:
         """So that any later write gives a file another ctime."""
         time.sleep(max(0.0, self._written_at + _CLOCK_TICK_S - time.monotonic()))
