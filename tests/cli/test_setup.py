@@ -85,5 +85,5 @@ def test_score_says_once_that_there_is_no_sandbox(tmp_path, broken, how):
 def test_the_other_commands_say_it_once_and_ask_no_model(tmp_path, broken, command):
     with model_server(in_turn("")) as server:
         model = ["--base-url", server.url] if command != ["validate"] else []
-        done = mendgym(*command, TASKS, *model, "-o", tmp_path / "out", status=1, env=broken)
+        done = mendgym(*command, TASKS, *model, "--sandbox", "bubblewrap", "-o", tmp_path / "out", status=1, env=broken)
     assert (done.stderr.count("Permission denied here"), server.requests) == (1, [])
