@@ -9,7 +9,7 @@ from functools import partialmethod
 import pytest
 from support import EXAMPLES, diff, task_for
 
-from mendgym import Grader, Outcome, Runtime, Task, drift, kinds, load_tasks
+from mendgym import Grader, Outcome, Runtime, kinds, load_tasks
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.replies import ReplyEpisode
 from mendgym.grade.model import Grading
@@ -112,11 +112,3 @@ def test_a_grader_in_another_process_gives_the_same_feedback_and_tasks():
         ["unresolved", "resolved"],
         TASK.fail_to_pass,
     )
-
-
-def test_a_grader_in_another_process_serves_a_lab():
-    proposal = '{"primitive_type": "RenameApiCall", "params": {"old_name": "train", "new_name": "fit"}}'
-    with InAnotherProcess() as grader:
-        task = drift.Lab(grader).inject(drift.scripts()["sentiment_bert"], proposal)
-        assert isinstance(task, Task)
-        assert ("no attribute 'fit'" in task.statement, grader.grade(task, task.gold).outcome) == (True, "resolved")

@@ -45,6 +45,7 @@ def steady(rows):
     return [row | {"output": ""} for row in sorted(rows, key=lambda row: row["instance_id"] if "kind" in row else "")]
 
 
+@pytest.mark.long
 def test_inject_gives_what_one_machine_gives(cluster, private, tmp_path):
     make_library(private / "library")
     arguments = "inject", private / "library", "--limit", 16, "--python", sys.executable
@@ -54,6 +55,7 @@ def test_inject_gives_what_one_machine_gives(cluster, private, tmp_path):
     assert read_rows(tmp_path / "there.jsonl") == read_rows(tmp_path / "here.jsonl")
 
 
+@pytest.mark.long
 def test_the_examples_give_what_one_machine_gives_and_either_resumes_the_other(cluster, tmp_path):
     (script,) = examples_of("docs/integrations/ray.md", "sh")
     alone = script.replace('--remote "$RAY_ADDRESS"', "")
@@ -73,6 +75,7 @@ def test_the_examples_give_what_one_machine_gives_and_either_resumes_the_other(c
         assert spread == local == resumed != []
 
 
+@pytest.mark.long
 def test_agents_give_what_one_machine_gives(cluster, tmp_path):
     def agent(request):
         return bash("submit") if len(request["messages"]) > 3 else answer(request)
@@ -86,6 +89,7 @@ def test_agents_give_what_one_machine_gives(cluster, tmp_path):
     assert sum(event["kind"] == "turn" for event in spread) == 6
 
 
+@pytest.mark.long
 def test_a_limit_ends_the_run_while_calls_are_under_way(cluster, tmp_path):
     tasks = write_rows(
         tmp_path / "t.jsonl", (read_rows(EXAMPLES / "tasks.jsonl")[0] | {"instance_id": f"t{n}"} for n in range(9))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from images import fill_root
-from support import diff, mendgym, needs, read_rows, wait_until, write_files, write_rows
+from support import commit, diff, mendgym, needs, read_rows, wait_until, write_files, write_rows
 
 from mendgym import Grader, load_tasks
 from mendgym.store.images import ImageError, image_of
@@ -167,3 +167,13 @@ def test_a_layer_cannot_write_or_delete_outside_its_image(registry, tmp_path):
     with pytest.raises(ImageError, match="through a link"):
         image_of(push(registry, "one", layer(tmp_path, "both", {"out/new": ""}, {"out": str(outside)})))
     assert [path.name for path in outside.iterdir()] == ["kept"]
+
+
+def test_a_task_with_a_clone_takes_its_image_only_on_request(rows, tmp_path):
+    row = read_rows(rows)[0] | {
+        "base_commit": commit(tmp_path / "calc", {"calc.py": BUG}),
+        "clone": str(tmp_path / "calc"),
+    }
+    score = "score", write_rows(tmp_path / "t.jsonl", [row]), "--gold", "--run"
+    assert "--images runs it" in " ".join(mendgym(*score, status=1).stderr.split())
+    assert "resolved" in mendgym(*score, "--images").stdout

@@ -175,11 +175,11 @@ PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
             assert_sealed(grader, task)
 
 
-def test_every_back_end(settings, tmp_path):
+@pytest.mark.parametrize("which", [pytest.param(0, marks=pytest.mark.long), 1, pytest.param(2, marks=pytest.mark.long)])
+def test_every_back_end(settings, tmp_path, which):
     with Grader(sandbox=settings.sandbox, image=settings.image) as grader:
         without_a_clone = task_for({"calc.py": BUG}, {"calc.py": FIX}, **HIDDEN)
-        for task in (*of_sample("pytest", tmp_path / "calc", grader, build=False), without_a_clone):
-            assert_sealed(grader, task)
+        assert_sealed(grader, (*of_sample("pytest", tmp_path / "calc", grader, build=False), without_a_clone)[which])
 
 
 def breaking(lab, side, new_name):

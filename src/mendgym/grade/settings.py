@@ -54,6 +54,7 @@ SANDBOX_OPTIONS = {
     "remote": Option("remote", "run code on this `mendgym serve` (a URL) or Ray cluster, and not here", "ADDRESS"),
     "python": Option("python", "run the tests with this interpreter", "INTERPRETER"),
     "image": Option("image", "the container image, instead of each task's own"),
+    "images": Option("images", "run each task in its own image, even one that has a clone"),
     "mount": Option("mounts", "let runs read this path", "PATH"),
     "timeout": Option(
         "limits.timeout_s", "for each run; unless it is given, a patch gets ten times what the gold takes", "SECONDS"

@@ -16,7 +16,6 @@ from mendgym.grade.settings import Settings
 from mendgym.languages import language_of
 from mendgym.remote.places import FOLDERS, INTERPRETERS
 from mendgym.remote.wire import Fields, name_of
-from mendgym.sandbox.backends import AUTO
 from mendgym.sandbox.model import File
 from mendgym.shipping.commits import OBJECT_ID
 from mendgym.sources.taskfile import digest_of
@@ -65,7 +64,7 @@ class Door:
     def settings_for(self, asked: Settings) -> Settings:
         """The client decides the reward. The server decides the isolation, and a limit that it was given stands."""
         own = self._settings
-        if asked.sandbox not in (AUTO, *own.candidates):
+        if not asked.accepts(own):
             raise DataError(f"the server runs code with --sandbox {own.sandbox}, and a client cannot choose another.")
         return replace(
             asked,

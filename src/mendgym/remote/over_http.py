@@ -9,11 +9,8 @@ import httpx
 
 from mendgym.errors import DataError
 from mendgym.remote import wire
+from mendgym.remote.wire import ROUTE, SIGN_OF_LIFE_S
 from mendgym.remote.workers import LostError, Worker, Workers
-
-ROUTE = "/grader"
-SIGN_OF_LIFE_S = 5
-"""While it works or waits, a server sends a space this often. So silence means that it is lost."""
 
 _SILENCE_S, _CONNECTING_S = 12 * SIGN_OF_LIFE_S, 10
 _PASSING = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.REQUEST_TIMEOUT)

@@ -15,6 +15,10 @@ from mendgym.verdict import REWARD_VERSION
 VERSION = f"1.{REWARD_VERSION}"
 """Both ends must have the same. Raise the first number when a call or a record changes its meaning."""
 
+ROUTE = "/grader"
+SIGN_OF_LIFE_S = 5
+"""While it works or waits, a server sends a space this often. So silence means that it is lost."""
+
 # Before a record joins these, see whether it has a field that names something on a machine. `places.py` lists those.
 JOBS = (
     "factory.batches:Examination", "kinds.repository.record:Recording", "kinds.script.probe:_ListVersions",

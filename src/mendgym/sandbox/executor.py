@@ -49,6 +49,8 @@ class SandboxSettings:
     python: str = ""
     """The interpreter for the tests, instead of each task's own."""
     image: str = ""
+    images: bool = False
+    """Use a task's own image even if it has a clone."""
     mounts: Sequence[str] = ()
     """Further host paths that runs may read."""
     limits: Limits = field(default_factory=Limits)
@@ -66,6 +68,10 @@ class SandboxSettings:
     def candidates(self) -> tuple[str, ...]:
         """The back ends that it allows, in the order in which they are tried."""
         return STRONGEST_FIRST if self.sandbox == AUTO else (self.sandbox,)
+
+    def accepts(self, other: "SandboxSettings") -> bool:
+        """Whether it leaves the back end open, or names one that the other allows."""
+        return self.sandbox in (AUTO, *other.candidates)
 
     @property
     def needs_image(self) -> bool:

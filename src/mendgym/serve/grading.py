@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 from mendgym.remote import wire
 from mendgym.remote.node import Node
-from mendgym.remote.over_http import ROUTE, SIGN_OF_LIFE_S
+from mendgym.remote.wire import ROUTE, SIGN_OF_LIFE_S
 from mendgym.serve.gate import Event, Receive, Send, refuse
 
 

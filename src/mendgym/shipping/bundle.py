@@ -39,8 +39,9 @@ class _Gathering:
         runtime = plan.suite.project.runtime
         if not (runtime.build or runtime.image):
             return []
+        wants_image = executor.settings.images or not self.task.clone
         with entries_used() as used:
-            if runtime.image and (executor.settings.needs_image or not runtime.build):
+            if runtime.image and (executor.settings.needs_image or (wants_image and not runtime.build)):
                 image_of(runtime.image, runtime.workdir)
             else:
                 environment_for(executor, plan.suite, plan.gold)

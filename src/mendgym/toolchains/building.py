@@ -173,13 +173,14 @@ def with_settings(environment: Environment, runtime: Runtime) -> Environment:
     return replace(environment, interpreter=chosen)
 
 
-def uses_image(runtime: Runtime, executor: Executor) -> bool:
+def uses_image(project: Project, executor: Executor) -> bool:
     """Whether an image gives the interpreter and the tools. A task's own yields to `build` and to `--python`."""
-    if executor.settings.needs_image:
+    settings, runtime = executor.settings, project.runtime
+    if settings.needs_image:
         return True
-    return (
-        bool(runtime.image) and not (runtime.build or executor.settings.python) and executor.capabilities.unpacks_images
-    )
+    is_wanted = settings.images or not project.clone  # with a clone, gigabytes are fetched only on request
+    is_replaced = runtime.build or settings.python
+    return bool(runtime.image and is_wanted and not is_replaced) and executor.capabilities.unpacks_images
 
 
 def in_image(project: Project, settings: SandboxSettings) -> Environment:

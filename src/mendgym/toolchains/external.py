@@ -124,7 +124,7 @@ class External(Toolchain):
 
     def _version(self, project: Project, executor: Executor) -> str:
         """Of the tools that would run the tests: the image's, or else this machine's. Raises `BuildError`."""
-        if uses_image(project.runtime, executor):
+        if uses_image(project, executor):
             install_supplies(project.runtime.supplies)
             image = with_settings(in_image(project, executor.settings), project.runtime)
             printed = executor.run(replace(image, reserves_memory=True), self.version_command).output
@@ -148,7 +148,7 @@ class External(Toolchain):
         if runtime.takes_report_path:  # the words of a JUnit command are no options for building
             project = replace(project, runtime=replace(runtime, command=()))
             return self.environment(replace(suite, project=project), changes, executor)
-        if uses_image(project.runtime, executor):
+        if uses_image(project, executor):
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=self.guest)
         tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
         found = Environment(

@@ -272,8 +272,10 @@ def _advice(task: Task, gold: JudgedRun, executor: Executor) -> str:
         return f"Its tests use {lack_of(gold.lacked)}"
     if runtime.image and not (runtime.build or executor.capabilities.takes_images):
         return f"The {executor.name} sandbox cannot run its image. {WITHOUT_IMAGES}"
-    if uses_image(runtime, executor):
+    if uses_image(plan_for(task).suite.project, executor):
         return advice
+    if runtime.image and not (runtime.build or executor.settings.python):
+        return f"{advice} --images runs it in its own image, and --build makes its environment here."
     if task.base_commit and not task.clone:
         return f"{advice} {CLONE_ADVICE}"
     if runtime.build:

@@ -48,7 +48,7 @@ def builds(project: Project, settings: SandboxSettings) -> bool:
 
 def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
     project, runtime, settings = suite.project, suite.project.runtime, executor.settings
-    is_in_image = uses_image(runtime, executor)
+    is_in_image = uses_image(project, executor)
     found = in_image(project, settings) if is_in_image else Environment(snapshot=project.snapshot)
     roots, modules = import_layout(suite, found.snapshot)
     # If the project is one of the libraries that the server has loaded, only a new interpreter can load its own.
