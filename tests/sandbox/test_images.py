@@ -175,5 +175,6 @@ def test_a_task_with_a_clone_takes_its_image_only_on_request(rows, tmp_path):
         "clone": str(tmp_path / "calc"),
     }
     score = "score", write_rows(tmp_path / "t.jsonl", [row]), "--gold", "--run"
-    assert "--images runs it" in " ".join(mendgym(*score, status=1).stderr.split())
+    with Grader() as grader:
+        assert "--images runs it" in grader.grade(next(load_tasks(score[1])), row["patch"]).detail
     assert "resolved" in mendgym(*score, "--images").stdout
