@@ -23,7 +23,7 @@ from mendgym.train.trl_options import trl_options
             {"repair__reward": "luck"},
             "repair.reward must be one of 'similarity', 'tests', 'both', 'swe-rl' or 'prime-rl', not 'luck'",
         ),
-        ({"sandbox__kind": "jail"}, "unknown sandbox 'jail'; choose from bubblewrap"),
+        ({"sandbox__kind": "jail"}, "unknown sandbox 'jail'; choose from auto, bubblewrap"),
         ({"sandbox__sandbox": "podman"}, "unknown key sandbox.sandbox; the keys are kind, python,"),
         ({"sandbox__mounts": "/opt"}, "sandbox.mounts"),
         ({"drift__grups": 2}, "unknown key drift.grups; groups is nearest"),
