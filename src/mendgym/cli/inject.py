@@ -88,8 +88,9 @@ def _clones(options: argparse.Namespace) -> dict[str, str]:
 def _injection(options: argparse.Namespace) -> Injection:
     names_a_model = bool(options.model or options.base_url or options.adapter)
     sources = options.source or [source for source in SOURCES if source != "model" or names_a_model]
-    settings = Injection(sources=sorted(set(sources)), limit=options.limit, workers=options.workers)
-    settings = replace(settings, rewords=options.reword)
+    settings = Injection(
+        sources=sorted(set(sources)), limit=options.limit, workers=options.workers, rewords=options.reword
+    )
     if "model" not in sources and not options.reword:
         return settings
     sampling = Sampling(temperature=options.temperature, max_tokens=options.reply_tokens, seed=options.seed)

@@ -77,10 +77,9 @@ class Dispatcher:
 
     def close(self) -> None:
         self._closed.set()
-        leases = self._leases()
-        for worker in {worker for worker, _ in leases}:
+        for worker, names in self._leases().items():
             with suppress(MendgymError):  # a silent worker is not asked again
-                for name in (name for holder, name in leases if holder is worker):
+                for name in names:
                     worker.do("close", name)
         self.workers.close()
 
@@ -127,16 +126,18 @@ class Dispatcher:
         except LostError:  # the upload may have been to another worker of that machine, so this one gets its own try
             self._sent.get((key, worker), send, keep=lambda _: False)
 
-    def _leases(self) -> list[tuple[Worker, str]]:
+    def _leases(self) -> dict[Worker, list[str]]:
+        """The names of the open workspaces, by the worker that holds them."""
+        leases: dict[Worker, list[str]] = {}
         with self._lock:
-            return [*self.open_workspaces.values()]
+            for worker, name in [*self.open_workspaces.values()]:
+                leases.setdefault(worker, []).append(name)
+        return leases
 
     def _renew(self, lease_s: float) -> None:
         """Each worker gets a thread, so that a silent one cannot cost the others their workspaces."""
         while not self._closed.wait(lease_s / _RENEWALS_IN_A_LEASE):
-            leases = self._leases()
-            for worker in {worker for worker, _ in leases}:
-                names = [name for holder, name in leases if holder is worker]
+            for worker, names in self._leases().items():
                 threading.Thread(target=_renew, args=[worker, names], daemon=True).start()
 
 

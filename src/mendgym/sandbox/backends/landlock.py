@@ -15,8 +15,7 @@ from mendgym.sandbox.backends import host
 from mendgym.sandbox.client import Sandbox, Server, server_config, server_env
 from mendgym.sandbox.model import Capabilities, Run, RunResult, SandboxError
 from mendgym.sandbox.pythons import find_python
-from mendgym.sandbox.warden import landlock
-from mendgym.sandbox.warden.main import CHANNEL
+from mendgym.sandbox.warden import CHANNEL, landlock
 from mendgym.store.cache import cache_folder, hand_over_all
 from mendgym.store.pruning import remove_abandoned
 

@@ -18,3 +18,6 @@ the calls that protect the host or that make files are stopped.
 `tracing.py` has the mechanics of stopping a call, `tree.py` stands in for an overlay, and `disk.py` for a sized tmpfs.
 `main.py` starts the server, and opens and closes each `run.py` when `guest/mendgym_warded.py` asks.
 """
+
+CHANNEL = 20
+"""The descriptor on which the server talks to the warden."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from mendgym.sandbox.warden import calls, kernel
+from mendgym.sandbox.warden import CHANNEL, calls, kernel
 from mendgym.sandbox.warden.landlock import Ruleset
 from mendgym.sandbox.warden.layout import Layout
 from mendgym.sandbox.warden.pairing import Pairing
@@ -22,9 +22,6 @@ from mendgym.sandbox.warden.requests import Requests
 from mendgym.sandbox.warden.task import Decision, Task
 from mendgym.sandbox.warden.tracing import Tracer
 from mendgym.sandbox.warden.tree import remove_folder
-
-CHANNEL = 20
-"""The descriptor on which the server talks to the warden."""
 
 
 def main() -> NoReturn:
