@@ -42,7 +42,7 @@ if ! $uv python find --no-project "$for_harbor" >/dev/null 2>&1 && command -v mi
     for_harbor=$apart/python/bin/python
 fi
 if create harbor "$for_harbor"; then
-    add harbor harbor
+    add harbor --editable . harbor pytest
 else
     echo "Harbor needs Python 3.12, or micromamba to fetch it, so its loader will not be tested." >&2
 fi
