@@ -16,6 +16,7 @@ from mendgym.formats.versions import HARBOR
 from mendgym.patch.text import as_unicode
 from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import File, Limits
+from mendgym.sources.taskfile import task_text
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.doctests import all_doctests
@@ -75,6 +76,7 @@ def write_task(task: Task, folder: Path) -> None:
         "task.toml": _SETTINGS.format(stamp=HARBOR, instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
         "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
+        "solution/mendgym_task.jsonl": _task_row(task),
         "tests/test.sh": _script(*verify),
         "tests/task.json": json.dumps(checks),
     }
@@ -82,6 +84,12 @@ def write_task(task: Task, folder: Path) -> None:
     for name, text in files.items():
         _write(folder / name, text, executable=name.endswith(".sh"))
     _write_inside(folder / "tests/data", _base_files(plan.suite.project, data_of_tests(plan.suite)))
+
+
+def _task_row(task: Task) -> str:
+    """For `mendgym.integrations.harbor`. It holds the gold, so it lies in the folder that only the oracle is given."""
+    clone = task.clone and os.path.abspath(task.clone)
+    return task_text(replace(task, clone=clone)) + "\n"
 
 
 def _base_files(project: Project, paths: Sequence[str]) -> Iterator[File]:
