@@ -3,6 +3,9 @@
 The names here are the public interface. Modules below this one may change without notice.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from mendgym.errors import DataError, MendgymError
 from mendgym.grade.baselines import score_baseline
 from mendgym.grade.grader import Grader
@@ -18,10 +21,28 @@ from mendgym.task import Runtime, Task
 from mendgym.verdict import Outcome, Result, Verdict
 from mendgym.workspace.model import Workspace
 
+if TYPE_CHECKING:
+    from mendgym.agents.harness import Harness
+    from mendgym.agents.running import run_harness
+    from mendgym.episodes.trajectory import TokenSequence, Trajectory, Turn
+    from mendgym.policy.endpoint import Endpoint
+
+# Most programs need none of these, which would add a third to the time that the import takes.
+_ON_FIRST_USE = {
+    "Endpoint": "policy.endpoint", "Harness": "agents.harness", "run_harness": "agents.running",
+    "TokenSequence": "episodes.trajectory", "Trajectory": "episodes.trajectory", "Turn": "episodes.trajectory",
+}  # fmt: skip
+
 __version__ = "0.2.0"
 
 __all__ = [
-    "Applied", "CommandResult", "DataError", "Grader", "Limits", "MendgymError", "Outcome", "PatchError", "Repair",
-    "Result", "Runtime", "Shaping", "Task", "Verdict", "Workspace", "apply_reply", "connect", "load_tasks",
-    "repair_prompt", "score", "score_baseline",
+    "Applied", "CommandResult", "DataError", "Endpoint", "Grader", "Harness", "Limits", "MendgymError", "Outcome",
+    "PatchError", "Repair", "Result", "Runtime", "Shaping", "Task", "TokenSequence", "Trajectory", "Turn", "Verdict",
+    "Workspace", "apply_reply", "connect", "load_tasks", "repair_prompt", "run_harness", "score", "score_baseline",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module 'mendgym' has no attribute {name!r}")
+    return getattr(import_module(f"mendgym.{_ON_FIRST_USE[name]}"), name)

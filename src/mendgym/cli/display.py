@@ -28,6 +28,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LOG_EVERY_S = 30
 _PROGRESS = "{task.description} {task.completed:,.0f}"
 _SHOWN_PROBLEMS, _SHOWN_FAILURES = 20, 5
+_TOKENS = "tokens a task"
 _ABOUT_RATES = (
     "Resolved is a share of tasks, with a 95% interval. "
     "An unanswered task counts as failed, and an unscored or untested one is left out."
@@ -217,6 +218,8 @@ def comparison(found: Json) -> None:
         paragraph(_about_rewards(models, names_version=bool(found["warnings"])))
         rows = [_model_row(model) for model in models]
         headers = [header for header in rows[0] if header != "untested" or any(map(_is_partly_tested, models))]
+        if all(model["mean_tokens"] is None for model in models):
+            headers.remove(_TOKENS)
         table(headers, ([row[header] for header in headers] for row in rows))
 
 
@@ -235,7 +238,7 @@ def _model_row(model: Json) -> dict[str, str]:
     }
     if model["tested"]:
         row["tasks resolved"] = rate(model)
-    return row
+    return row | {_TOKENS: "" if model["mean_tokens"] is None else f"{model['mean_tokens']:,.0f}"}
 
 
 def _about_rewards(models: Sequence[Json], *, names_version: bool) -> str:

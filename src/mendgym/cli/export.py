@@ -21,7 +21,7 @@ Made = TypeVar("Made")
 
 _TARGETS = """\
 from a task file: verl and hf (Parquet), swe-bench (JSONL) and harbor (a folder); \
-from `mendgym score`'s output: predictions; from a solver run: sft"""
+from `mendgym score`'s output: predictions; from a solver run: sft, or tokens for a harness's token ids"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_output(parser, required=True, resumable=False, shown="OUT")
     flags.add_clones(parser)
     add_prompt(parser)
-    flags.add_text(parser, "--scores", "FILE", "sft: go by `score --run` on the predictions, not the solver's tests")
+    flags.add_text(
+        parser, "--scores", "FILE", "sft, tokens: go by `score --run` on the predictions, not the solver's tests"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -42,6 +44,12 @@ def _sft(options: argparse.Namespace) -> str:
     folder = Path(options.source)
     rows = sft.episodes(folder, options.scores)
     return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} episodes"
+
+
+def _tokens(options: argparse.Namespace) -> str:
+    folder = Path(options.source)
+    rows = sft.token_sequences(folder, options.scores)
+    return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} sequences"
 
 
 def _predictions(options: argparse.Namespace) -> str:
@@ -111,4 +119,5 @@ _EXPORTS = {
     "harbor": _harbor,
     "predictions": _predictions,
     "sft": _sft,
+    "tokens": _tokens,
 }

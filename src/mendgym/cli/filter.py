@@ -9,6 +9,7 @@ from mendgym.candidates import Candidate
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_sandbox, grader_of
+from mendgym.cli.harnesses import add_harness, chosen_harness, harness_agent
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.cli.validate import sift_and_report
 from mendgym.errors import DataError
@@ -35,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     add_model(parser, _ASKING)
     add_agent(parser)
+    add_harness(parser)
     add_sandbox(parser)
 
 
@@ -44,7 +46,9 @@ def run(options: argparse.Namespace) -> int:
     flags.open_output(options, options.tasks)
     with grader_of(options, max_runs=options.workers) as grader:
         settings = replace(flags.filled(FilterSettings, options), prompt_tokens=prompt_budget(options, _ASKING))
-        sieve = Sieve(policy_of(options), grader, settings, chosen_agent(options))
+        harness, policy = chosen_harness(options), policy_of(options)
+        in_harness = harness_agent(harness, policy, options, settings) if harness else None
+        sieve = Sieve(policy, grader, settings, chosen_agent(options), in_harness)
         tasks = load_tasks(options.tasks, clones=options.clones)
         mark = _earlier_mark(options)
         measure = sieve.measure if mark == _MARK else partial(_refuse, options.output)

@@ -18,6 +18,7 @@ def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
     flags.add_text(group, "--model", "NAME", f"default: the endpoint's only model, or {DEFAULT_MODEL}", "")
     flags.add_text(group, "--base-url", "URL", "an OpenAI-compatible endpoint; without one, the model runs here")
     flags.add_text(group, "--api-key-env", "NAME", "the variable with the key, if any", "OPENAI_API_KEY")
+    flags.add_list(group, "--header", "NAME:VALUE", "send this with every request, such as a trainer's session")
     flags.add_text(group, "--adapter", "DIR", "a LoRA adapter for a model that runs here", "")
     flags.add_number(group, "--concurrency", 8, "tasks under way with an endpoint; -j caps their test runs")
     flags.add_number(group, "--request-timeout", 600, unit="SECONDS")
@@ -27,6 +28,7 @@ def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
     )
     flags.add_number(group, "--reply-tokens", default.reply_tokens)
     group.add_argument("--seed", type=int, default=0)
+    parser.set_defaults(endpoint_api="chat")
 
 
 def policy_of(options: argparse.Namespace) -> Policy:
@@ -35,12 +37,23 @@ def policy_of(options: argparse.Namespace) -> Policy:
     if options.adapter:
         raise DataError("--adapter is for a model that runs here. Name an adapter that is served with --model.")
     key = os.environ.get(options.api_key_env, "").strip()
-    timeout_s = options.request_timeout
-    return Endpoint(options.base_url, options.model, key=key, concurrency=options.concurrency, timeout_s=timeout_s)
+    if not all(":" in header for header in options.header):
+        raise DataError("--header takes NAME:VALUE.")
+    pairs = (header.split(":", 1) for header in options.header)
+    return Endpoint(
+        options.base_url,
+        options.model,
+        key=key,
+        api=options.endpoint_api,
+        headers={name.strip(): value.strip() for name, value in pairs},
+        concurrency=options.concurrency,
+        timeout_s=options.request_timeout,
+    )
 
 
 def prompt_budget(options: argparse.Namespace, default: AskingSettings) -> int:
-    return options.prompt_tokens or (_AGENT_PROMPT_TOKENS if options.agent else default.prompt_tokens)
+    is_agent = options.agent or options.harness or options.harness_command
+    return options.prompt_tokens or (_AGENT_PROMPT_TOKENS if is_agent else default.prompt_tokens)
 
 
 def tasks_at_a_time(options: argparse.Namespace) -> int:

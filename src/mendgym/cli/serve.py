@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
+from mendgym.agents.harness import HARNESSES, load_harness
 from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
@@ -49,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-episodes", 64, "open at a time; as many workspaces, beyond which clients wait")
     flags.add_number(parser, "--idle-seconds", int(LEASE_S), "close a workspace whose client has been silent this long")
     flags.add_number(parser, "--max-request-mb", 16)
+    flags.add_list(parser, "--harness", "FILE.toml", "also install this harness for clients that ask for it")
     flags.add_workers(parser)
     add_prompt(parser)
     add_side(parser)
@@ -72,6 +74,7 @@ def run(options: argparse.Namespace) -> int:
         raise MissingExtraError.of("serve", "Without --grading-only, serving")
     import uvicorn
 
+    programs = [load_harness(name).program for name in (*HARNESSES, *options.harness)]
     logging.basicConfig(format="%(message)s")
     # Only what runs code waits its turn, so that hung patches hold up nothing else.
     grader, max_bytes = grader_of(options, max_runs=options.workers), options.max_request_mb << 20
@@ -89,7 +92,8 @@ def run(options: argparse.Namespace) -> int:
             check_tables(grader.settings.choices, tasks.values())
         if grader.settings.run:
             grader.require_sandbox()
-        node = Node(options.workers, options.max_episodes, Door(grader.settings, tasks.values()), options.idle_seconds)
+        door = Door(grader.settings, tasks.values(), programs)
+        node = Node(options.workers, options.max_episodes, door, options.idle_seconds)
         stack.callback(node.close)
         episodes = None if options.grading_only else _episodes(options, tasks, grader, running, settings)
         app = Gate(GradingRoute(node, max_bytes, episodes), token, max_bytes)

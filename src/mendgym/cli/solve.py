@@ -10,6 +10,7 @@ from pathlib import Path
 from mendgym.cli import display, flags
 from mendgym.cli.agents import add_agent, chosen_agent
 from mendgym.cli.grading import add_environments, add_sandbox, grader_of
+from mendgym.cli.harnesses import add_harness, chosen_harness, harness_agent
 from mendgym.cli.models import add_model, policy_of, prompt_budget, tasks_at_a_time
 from mendgym.cli.scripts import add_max_steps
 from mendgym.encoding import encode
@@ -30,6 +31,7 @@ from mendgym.runs.output import Event, Output
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
+from mendgym.solve.acting import ShellAgent
 from mendgym.solve.log import RunLog, starting_event
 from mendgym.solve.settings import SolverSettings
 from mendgym.solve.solver import SUCCESSES, Solver
@@ -66,6 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     add_model(parser, default)
     add_agent(parser)
+    add_harness(parser)
     add_environments(parser)
     add_sandbox(parser)
 
@@ -78,7 +81,7 @@ def run(options: argparse.Namespace) -> int:
     settings = replace(flags.filled(SolverSettings, options), prompt_tokens=prompt_budget(options, SolverSettings()))
     if not options.overwrite and starting_event(options.output).get("predates_evidence"):
         settings = replace(settings, evidence=False)
-    agent = chosen_agent(options)
+    shell, harness = chosen_agent(options), chosen_harness(options)
 
     tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
 
@@ -92,6 +95,9 @@ def run(options: argparse.Namespace) -> int:
     if not (digests := {problem.id: problem.digest for problem in stream()}):
         raise DataError(f"{options.tasks}: no task.")  # and any bad row is found before a token is spent
     policy = policy_of(options)
+    in_harness = harness_agent(harness, policy, options, settings) if harness else None
+    agent = in_harness or (ShellAgent(shell) if shell else None)
+    solved_by = in_harness.name if in_harness else policy.name
     identity = {name: value for name, value in asdict(settings).items() if name not in _ADJUSTABLE}
     identity |= {
         "arguments": options.script_arguments,
@@ -99,7 +105,8 @@ def run(options: argparse.Namespace) -> int:
         "build": options.build,
         "environments": grader.settings.choices.tables if options.settings else None,
         "old_python": options.old_python,
-        "agent": agent and asdict(agent),
+        "agent": shell and asdict(shell),
+        "harness": in_harness and in_harness.identity,
         "model": policy.name,
         "files": options.file,
         "test_command": options.test_command,
@@ -134,7 +141,8 @@ def run(options: argparse.Namespace) -> int:
                 return problem.id, {"reason": "error", "patch": ""}
 
         for name, result in ordered_map(result_of, stream(), tasks_at_a_time(options), threads=True):
-            predictions.write(prediction(name, policy.name, result["patch"]) | {"stop_reason": result["reason"]})
+            about = {"stop_reason": result["reason"], "tokens": result.get("tokens")}
+            predictions.write(prediction(name, solved_by, result["patch"]) | about)
             reasons[result["reason"]] += 1
     display.table(("stopped because", "tasks"), ((reason, f"{count:,}") for reason, count in reasons.most_common()))
     print(f"{log.tokens:,} tokens used. Wrote {predictions.path}.")
@@ -193,6 +201,12 @@ def _show(event: Event) -> None:
         text = f"looking at {files}, with {event['checks']} existing checks"
     elif event["kind"] == "turn":
         text = f"turn {event['number'] + 1}: {clip(' '.join(text_of(event['said'][0]).split()), 120)}"
+    elif event["kind"] == "relayed":
+        turn = event["turn"]
+        said = text_of(turn["reply"]) if turn["reply"] else turn["error"]
+        text = f"turn {event['number'] - event['first'] + 1}: {clip(' '.join(said.split()), 120)}"
+    elif event["kind"] == "episode" and event["ending"] == "crashed":
+        text = f"the harness ended with exit code {event['exit_code']}: {event['output'].strip()[-300:]}"
     elif event["kind"] in ("attempt", "tests", "lookup"):
         text = f"{event['kind']} {event['number'] + 1}: " + ". ".join(filter(None, [event.get("outcome"), first_line]))
     elif event["kind"] == "result":

@@ -15,11 +15,24 @@ _TEMPLATE = """\
 The project is in {root}, with its environment active and no network. Each command starts there, in a new bash, and \
 may take {timeout:g} seconds. You have {turns} turns.
 
-Read the code, reproduce the problem, fix its cause, and run the tests that bear on it. An existing test may be \
-outdated by the issue. Leave the test runner's settings alone, and keep scratch files in /tmp.
+{advice}
 
 {protocol}
 """
+_FOR_A_HARNESS = """\
+{instruction}
+
+<issue>
+{issue}
+</issue>
+{notes}
+The project is in the current folder, with its environment active and no network. Nobody can answer questions.
+
+{advice}
+"""
+_ADVICE = """\
+Read the code, reproduce the problem, fix its cause, and run the tests that bear on it. An existing test may be \
+outdated by the issue. Leave the test runner's settings alone, and keep scratch files in /tmp."""
 _PROTOCOLS = {
     "tools": "Work through the tools. Call `submit` when you are done.",
     "text": """\
@@ -38,14 +51,23 @@ REMINDERS = {
 
 
 def agent_prompt(problem: Problem, settings: AgentSettings, notes: str = "") -> str:
+    protocol = _PROTOCOLS[settings.protocol]
+    rules = {"root": ROOT, "timeout": settings.command_timeout, "turns": settings.turns, "protocol": protocol}
+    return _filled(_TEMPLATE, problem, notes, **rules)
+
+
+def harness_prompt(problem: Problem, notes: str = "") -> str:
+    """A harness explains its own tools."""
+    return _filled(_FOR_A_HARNESS, problem, notes)
+
+
+def _filled(template: str, problem: Problem, notes: str, **rules: object) -> str:
     notes = "\n".join([*problem.notes, notes]).strip()
-    prompt = _TEMPLATE.format(
+    prompt = template.format(
         instruction=problem.instruction,
         issue=problem.statement.strip(),
         notes=f"\n{notes}\n" if notes else "",
-        root=ROOT,
-        timeout=settings.command_timeout,
-        turns=settings.turns,
-        protocol=_PROTOCOLS[settings.protocol],
+        advice=_ADVICE,
+        **rules,
     )
     return as_unicode(prompt)

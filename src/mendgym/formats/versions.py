@@ -135,6 +135,7 @@ FORMATS = (
     PREDICTION := Format("mendgym_prediction", "a prediction", version=1),
     SKIP := Format("mendgym_skip", "a skipped task", version=1),
     SFT := Format("mendgym_sft", "a supervised example", version=1),
+    TOKENS := Format("mendgym_tokens", "a sequence of tokens", version=1),
     RUN := Format("mendgym_run", "a solver log's event", version=1, upgrades={1: [_mark_solver_without_evidence]}),
     TRAIN := Format(
         "mendgym_train",

@@ -32,6 +32,7 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Verdict
 from mendgym.workspace.local import Grade, LocalWorkspace
 from mendgym.workspace.model import Workspace
+from mendgym.workspace.programs import Program
 
 _DEFAULT = Settings()
 _MOSTLY_PASSES = 0.5  # of real patches that are at least as similar to the gold
@@ -123,14 +124,14 @@ class Grader(Grading):
             return verdict_or_fault(task, partial(self._refuse_as_truncated, task))
         return self._grade_changes(task, partial(read_reply, task, reply, strict=settings.strict))
 
-    def workspace(self, task: Task) -> Workspace:
+    def workspace(self, task: Task, program: Program | None = None) -> Workspace:
         """The task's base tree, open for commands. Close it. Raises `MendgymError` if it cannot be made."""
         require_files(task)
         project = plan_for(self._settings.prepared(task)).suite.project
-        return self._open_workspace(project, partial(self._grade_workspace, task))
+        return self._open_workspace(project, partial(self._grade_workspace, task), program)
 
-    def ungraded_workspace(self, project: Project) -> Workspace:
-        return self._open_workspace(project, None)
+    def ungraded_workspace(self, project: Project, program: Program | None = None) -> Workspace:
+        return self._open_workspace(project, None, program)
 
     def run_suite(self, suite: Suite, changes: Sequence[File] = (), argv: Sequence[str] = ()) -> SuiteRun:
         return self._sandboxes.judge_for(suite.project.runtime).run_suite(suite, changes, argv)
@@ -189,10 +190,10 @@ class Grader(Grading):
         prepare_gold(task)  # a fault of the task comes first
         return refused(task, PatchError(Refusal.TRUNCATED, "The reply hit the token limit."), self._settings.shaping)
 
-    def _open_workspace(self, project: Project, grade: Grade | None) -> Workspace:
+    def _open_workspace(self, project: Project, grade: Grade | None, program: Program | None) -> Workspace:
         sandboxes = self._sandboxes
         environment = sandboxes.judge_for(project.runtime).environment(project)
-        return LocalWorkspace(project, environment, sandboxes.executor, grade)
+        return LocalWorkspace(project, environment, sandboxes.executor, grade, program)
 
     def _grade_workspace(self, task: Task, read: Callable[[], Reading]) -> Verdict:
         def as_diff() -> str:

@@ -12,6 +12,7 @@ from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Verdict
 from mendgym.workspace.model import Workspace
+from mendgym.workspace.programs import Program
 
 
 class Grading(JobRunner, Protocol):
@@ -32,10 +33,10 @@ class Grading(JobRunner, Protocol):
     def grade(self, task: Task, reply: str, *, cut_off: bool = False) -> Verdict:
         """Judge a model's whole reply. If the task or the sandbox is at fault, the verdict's `reward` is None."""
 
-    def workspace(self, task: Task) -> Workspace:
-        """Open the task's base tree for commands. The caller closes it."""
+    def workspace(self, task: Task, program: Program | None = None) -> Workspace:
+        """Open the task's base tree for commands, with the program installed beside it. The caller closes it."""
 
-    def ungraded_workspace(self, project: Project) -> Workspace:
+    def ungraded_workspace(self, project: Project, program: Program | None = None) -> Workspace:
         """The same for a project that has no task to be graded by."""
 
     def run_suite(self, suite: Suite, changes: Sequence[File] = (), argv: Sequence[str] = ()) -> SuiteRun:

@@ -5,8 +5,9 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -14,14 +15,16 @@ from mendgym.errors import DataError
 from mendgym.policy.answers import Answer
 from mendgym.web import is_local, retry_after
 
+_CREDENTIAL = re.compile("auth|key|token|secret", re.I)
+
 
 class Connection:
     """Thread-safe, and a pickled copy makes its own."""
 
-    def __init__(self, base_url: str, key: str, concurrency: int, timeout_s: float) -> None:
+    def __init__(self, base_url: str, key: str, concurrency: int, timeout_s: float, headers: Mapping[str, str]) -> None:
         import openai
 
-        self._arguments = base_url, key, concurrency, timeout_s
+        self._arguments = base_url, key, concurrency, timeout_s, headers
         parts = urlsplit(base_url)
         query = dict(parse_qsl(parts.query, keep_blank_values=True))
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or {*query} - {"api-version"}:
@@ -33,6 +36,13 @@ class Connection:
         self._headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
         if key and (query or parts.hostname.endswith(".azure.com")):
             self._headers["api-key"] = key
+        if not all(
+            re.fullmatch(r"[\w-]+", name, re.A) and re.fullmatch(r"[!-~][ -~]*", headers[name]) for name in headers
+        ):
+            raise DataError("a header's name or value is empty, or holds a character that no header has.")
+        self._headers |= headers
+        secrets = [key, *(value.split()[-1] for name, value in headers.items() if _CREDENTIAL.search(name))]
+        self._secrets = [secret for secret in secrets if len(secret) >= 8]  # a short one may be an ordinary word
         self._slots, self._own = threading.BoundedSemaphore(concurrency), threading.local()
         # A redirect or a proxy would be given the key. The system's certificates may include a company's own.
         http = openai.DefaultHttpxClient(
@@ -42,17 +52,24 @@ class Connection:
             event_hooks={"response": [self._hang_up_in_time]},
         )
         settings = {"timeout": timeout_s, "max_retries": 0, "default_query": query, "http_client": http}
-        self._client: Any = openai.OpenAI(base_url=self.url, api_key=key or "none", **settings).with_raw_response
+        self._client: Any = openai.OpenAI(base_url=self.url, api_key=key or "none", **settings)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Connection, self._arguments
 
     def chat(self, **body: Any) -> Answer:
-        named = {name: body.pop(name) for name in ("model", "messages")}
-        return self._send(self._client.chat.completions.create, **named, extra_body=body)
+        return self.post("/chat/completions", body, {})
 
     def models(self) -> Answer:
-        return self._send(self._client.models.list)
+        return self._send(self._client.get, path="/models", options={"headers": self._headers})
+
+    def post(self, route: str, body: Mapping[str, object], headers: Mapping[str, str]) -> Answer:
+        """Any request. Our own headers outrank these."""
+        if route == "/messages":
+            headers = {"anthropic-version": "2023-06-01", **headers} | ({"x-api-key": self._key} if self._key else {})
+        ours = {name.lower() for name in self._headers}
+        sent = {name: value for name, value in headers.items() if name not in ours} | self._headers
+        return self._send(self._client.post, path=route, body=body, options={"headers": sent})
 
     def _send(self, call: Callable[..., Any], **arguments: object) -> Answer:
         import openai
@@ -60,8 +77,8 @@ class Connection:
         with self._slots:
             self._own.deadline, self._own.timer = time.monotonic() + self._timeout_s, None
             try:
-                answer = call(**arguments, extra_headers=self._headers)
-                status, text, asked = answer.status_code, answer.text, None
+                answer = call(cast_to=bytes, **arguments)
+                status, text, asked = HTTPStatus.OK.value, answer.decode(errors="replace"), None
             except openai.APIStatusError as error:
                 status, text = error.status_code, error.response.text
                 asked = retry_after(error.response.headers.get("Retry-After", ""))
@@ -70,8 +87,9 @@ class Connection:
             finally:
                 if self._own.timer:
                     self._own.timer.cancel()
-        # Servers quote a wrong key back. A short one is a placeholder, and may be an ordinary word.
-        return Answer.of(status, text.replace(self._key, "[key]") if len(self._key) >= 8 else text, asked)
+        for secret in self._secrets:  # servers quote a wrong key back
+            text = text.replace(secret, "[key]")
+        return Answer.of(status, text, asked)
 
     def _hang_up_in_time(self, response: Any) -> None:
         """The client's own time-out starts anew with every byte, and some servers send blanks while they work."""

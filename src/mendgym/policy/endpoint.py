@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -22,29 +22,43 @@ _SAMPLES_PAST_A_FILTER = 3
 _FAILURES_IN_A_ROW = 4  # of different prompts, which then cannot be the cause
 _OPTIONAL = ("max_tokens", "temperature", "seed", "n")
 # As in training. Otherwise a server takes the model's own defaults, which may penalise copied lines.
-_PLAIN_SAMPLING = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+PLAIN_SAMPLING = {"top_p": 1.0, "top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
 _SMALLEST_WINDOW = 2_000
+
+UNCHANGED = "unchanged"
+ENDPOINT_APIS = ("chat", "responses", "messages", UNCHANGED)
 
 
 class Endpoint:
-    """Tries again by its own rules, since the client gives up on a wait of over a minute and retries an overflow."""
+    """A server with a model. Thread-safe.
+
+    It tries again by its own rules, since the client gives up on a wait of over a minute and retries an overflow.
+    """
 
     def __init__(
         self,
         base_url: str,
-        name: str = "",
+        model: str = "",
         *,
         key: str = "",
-        concurrency: int = 8,
+        api: str = "chat",
+        headers: Mapping[str, str] | None = None,
+        concurrency: int = 1_000,
         timeout_s: float = 600,
         wait: Callable[[float], None] = time.sleep,
     ) -> None:
-        """Without a `name`, the server must have exactly one model, or the URL must name a deployment."""
-        self._connection, self._wait = Connection(base_url, key, concurrency, timeout_s), wait
+        """Without a `model`, the server must have exactly one, or the URL must name a deployment.
+
+        `api` is what a harness's requests are translated into. With "unchanged", each is passed on as it comes.
+        """
+        if api not in ENDPOINT_APIS:
+            raise ValueError(f"unknown api {api!r}; choose from {', '.join(ENDPOINT_APIS)}")
+        self._connection = Connection(base_url, key, concurrency, timeout_s, dict(headers or {}))
+        self.api, self._wait = api, wait
         self._url, self._failures, self._has_answered = self._connection.url, 0, False
         self._refused: set[str] = set()  # optional settings that this server does not take
         self._history = History()
-        self.name = name or self._url.partition("/deployments/")[2] or self._only_model()
+        self.name = model or self._url.partition("/deployments/")[2] or self._only_model()
 
     def complete(self, messages: Sequence[Message], sampling: Sampling) -> Response:
         """Raises `PromptError` if other prompts may still be answered, and otherwise `PolicyError`."""
@@ -52,7 +66,7 @@ class Endpoint:
         while True:
             sent = self._history.sendable(messages, with_tools=bool(sampling.tools))
             body = self._settings(sampling, filtered)
-            answer = self._retried(partial(self._connection.chat, model=self.name, messages=sent, **body))
+            answer = self.retried(partial(self._connection.chat, model=self.name, messages=sent, **body))
             if answer.kind is Kind.COMPLETE:
                 self._failures, self._has_answered = 0, True
                 return self._response(answer, messages, sampling.n)
@@ -62,10 +76,17 @@ class Endpoint:
             if answer.kind is Kind.REJECTED and (blamed := self._blamed(answer, body)):
                 self._refused |= blamed
             elif answer.kind is not Kind.FILTERED_REPLY or filtered == _SAMPLES_PAST_A_FILTER:
-                raise self._failure(answer, sampling)
+                raise self.failure(answer, may_lack_tools=bool(sampling.tools))
+
+    def post(self, route: str, body: Mapping[str, object], headers: Mapping[str, str]) -> Answer:
+        """One try at any request, for a relay."""
+        answer = self._connection.post(route, body, headers)
+        if answer.status == HTTPStatus.OK:
+            self._failures = 0
+        return answer
 
     def _settings(self, sampling: Sampling, resampled: int) -> dict[str, Any]:
-        body = {name: getattr(sampling, name) for name in _OPTIONAL} | _PLAIN_SAMPLING
+        body = {name: getattr(sampling, name) for name in _OPTIONAL} | PLAIN_SAMPLING
         body["seed"] += resampled * 1_000_000
         if "max_tokens" in self._refused:
             body["max_completion_tokens"] = sampling.max_tokens
@@ -77,10 +98,11 @@ class Endpoint:
         named = [name for name in body if re.search(rf"(?<![\w\\]){name}\b", answer.text)]
         named += ["n"] if "n" in body and ONE_CHOICE.search(answer.text) else []
         optional = [name for name in named if name in _OPTIONAL]
-        unusual = set() if self._has_answered else body.keys() & _PLAIN_SAMPLING  # not every server says which
-        return _PLAIN_SAMPLING.keys() & named or {*optional[:1]} or unusual
+        unusual = set() if self._has_answered else body.keys() & PLAIN_SAMPLING  # not every server says which
+        return PLAIN_SAMPLING.keys() & named or {*optional[:1]} or unusual
 
-    def _failure(self, answer: Answer, sampling: Sampling) -> PolicyError:
+    def failure(self, answer: Answer, *, may_lack_tools: bool = False) -> PolicyError:
+        """The error for an answer that is no completion."""
         said, kind = answer.text[:300], answer.kind
         if kind is Kind.OVERFLOW:
             return ContextOverflowError(f"{self._url}: {said}")
@@ -91,14 +113,14 @@ class Endpoint:
             told = f"{self._url} did not answer with a chat completion: {said}"
         elif kind in _TRIES:
             told = f"{self._url} failed {_TRIES[kind]} times, last with {answer.status or 'no answer'}: {said}"
-        elif sampling.tools and "tool" in answer.text:
+        elif may_lack_tools and "tool" in answer.text:
             return PolicyError(f"{told} If it takes no tools, pass --protocol text.")
         self._failures += 1
         may_be_the_prompt = kind in (Kind.REJECTED, Kind.PASSING) and self._failures < _FAILURES_IN_A_ROW
         return (PromptError if may_be_the_prompt else PolicyError)(told)
 
     def _only_model(self) -> str:
-        answer = self._retried(self._connection.models, is_done=lambda answer: answer.status == HTTPStatus.OK)
+        answer = self.retried(self._connection.models, is_done=lambda answer: answer.status == HTTPStatus.OK)
         if answer.status != HTTPStatus.OK and answer.kind in _TRIES:
             raise PolicyError(f"{self._url} cannot be asked for its models: {answer.text[:300]}")
         try:
@@ -107,7 +129,9 @@ class Endpoint:
         except (ValueError, KeyError, TypeError) as error:
             raise DataError(f"{self._url} does not list exactly one model. Name one with --model.") from error
 
-    def _retried(self, send: Callable[[], Answer], is_done: Callable[[Answer], bool] = lambda answer: False) -> Answer:
+    def retried(self, send: Callable[[], Answer], is_done: Callable[[Answer], bool] = lambda answer: False) -> Answer:
+        """Send it again for as long as its failure may pass."""
+
         def pause_after(answer: Answer, tries: int) -> float | None:
             if is_done(answer) or tries >= _TRIES.get(answer.kind, 0):
                 return None

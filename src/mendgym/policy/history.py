@@ -76,11 +76,11 @@ def _well_formed_call(call: Mapping[str, Any]) -> Json:
     name = function.get("name")
     if not (isinstance(name, str) and _TOOL_NAME.fullmatch(name)):
         name = "unknown"
-    arguments = _as_json_object(function.get("arguments"))
+    arguments = as_json_object(function.get("arguments"))
     return {"id": call.get("id", ""), "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def _as_json_object(arguments: object) -> str:
+def as_json_object(arguments: object) -> str:
     """Arguments that were cut off, or are no object, become an empty one. The call's answer says what was wrong."""
     with suppress(ValueError, RecursionError):
         read = json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments

@@ -25,6 +25,7 @@ from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Verdict
 from mendgym.workspace.model import Workspace
+from mendgym.workspace.programs import Program
 
 TOKEN_VARIABLE = "MENDGYM_TOKEN"
 
@@ -72,14 +73,14 @@ class RemoteGrader(Grading):
             return self._here.grade(task, reply, cut_off=cut_off)
         return verdict_or_fault(task, lambda: self._call("grade", self._settings.prepared(task), reply)[0])
 
-    def workspace(self, task: Task) -> Workspace:
+    def workspace(self, task: Task, program: Program | None = None) -> Workspace:
         if not task.missing_clone:  # a server may have it
             require_files(task)
-        name, worker = self._call("workspace", self._settings.prepared(task))
+        name, worker = self._call("workspace", self._settings.prepared(task), program)
         return RemoteWorkspace(self._dispatcher, worker, name)
 
-    def ungraded_workspace(self, project: Project) -> Workspace:
-        name, worker = self._call("ungraded_workspace", project)
+    def ungraded_workspace(self, project: Project, program: Program | None = None) -> Workspace:
+        name, worker = self._call("ungraded_workspace", project, program)
         return RemoteWorkspace(self._dispatcher, worker, name)
 
     def run_suite(self, suite: Suite, changes: Sequence[File] = (), argv: Sequence[str] = ()) -> SuiteRun:

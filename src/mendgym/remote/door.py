@@ -22,6 +22,7 @@ from mendgym.sources.taskfile import digest_of
 from mendgym.task import Task
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.interpreters import VERSION
+from mendgym.workspace.programs import Program
 
 _PACKAGES = ("packages", "lock", "build_lock")
 _NAMED = (*INTERPRETERS, *FOLDERS, *_PACKAGES, "image", "supplies", "env")
@@ -33,8 +34,8 @@ _OF_A_BUNDLE = re.compile(r"/(supplies/\w+/[^/]+|(data|interpreters)/[0-9a-f]{20
 
 
 class Door:
-    def __init__(self, settings: Settings, served: Iterable[Task]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, served: Iterable[Task], programs: Iterable[Program]) -> None:
+        self._settings, self._programs = settings, [Program(), *programs]
         self._clones: dict[str, str] = {}
         self._offers_models = False
         self._offered: dict[str, dict[str, str]] = defaultdict(dict)
@@ -93,6 +94,8 @@ class Door:
                 if value and not self.offer_of(name, value) and _needs_an_offer(name, value, fields):
                     advice = "Start it with a task or a flag that has it"
                     raise DataError(f"the server does not offer {value!r:.200} in `{name}`. {advice}.")
+        if record == name_of(Program) and Program(**fields) not in self._programs:
+            raise DataError("the server does not offer this harness's packages. Start it with --harness FILE.")
         if fields.get("steps") and not self._offers_models:
             raise DataError("a user's script reads the server's Hugging Face cache. Start it with a task that has one.")
         for path in _paths_in_tree(record, fields):

@@ -26,6 +26,7 @@ _GRADERS = 16
 _CALLS = ("grade", "validate", "run_suite", "execute", "require_sandbox")
 _OPENINGS = ("workspace", "ungraded_workspace")
 _IN_A_WORKSPACE = ("run", "read", "write", "changes")
+_IN_ITS_TUNNEL = ("listen", "start", "exchange", "stop")
 
 
 class Node:
@@ -61,8 +62,9 @@ class Node:
         if action in (*_CALLS, *_OPENINGS):
             return self._call(action, request, is_awaited)
         arguments = wire.decoded(request["arguments"])
-        if action in _IN_A_WORKSPACE:
-            method = getattr(self._workspaces.get(request["name"]), action)
+        if action in (*_IN_A_WORKSPACE, *_IN_ITS_TUNNEL):
+            workspace = self._workspaces.get(request["name"])
+            method = getattr(workspace.tunnel if action in _IN_ITS_TUNNEL else workspace, action)
             return lambda: wire.encoded(method(*arguments))
         chores: dict[str, Callable[..., object]] = {
             "grade_workspace": self._grade_workspace,

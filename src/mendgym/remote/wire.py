@@ -12,7 +12,7 @@ from mendgym.errors import DataError, MendgymError
 from mendgym.patch.model import PatchError
 from mendgym.verdict import REWARD_VERSION
 
-VERSION = f"1.{REWARD_VERSION}"
+VERSION = f"2.{REWARD_VERSION}"
 """Both ends must have the same. Raise the first number when a call or a record changes its meaning."""
 
 ROUTE = "/grader"
@@ -31,6 +31,7 @@ RECORDS = (
     "patch.text:Text", "sandbox.model:CommandResult", "sandbox.model:File", "similarity.reading:Reading",
     "task:Runtime", "task:Task", "toolchains.evidence:Evidence", "toolchains.model:Project", "toolchains.model:Suite",
     "toolchains.results:Reach", "toolchains.results:SuiteRun", "verdict:Outcome", "verdict:Result", "verdict:Verdict",
+    "workspace.programs:Program",
 )  # fmt: skip
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
 _LARGEST_PLAIN_NUMBER = 1 << 63  # Python refuses to read one of over 4,300 digits, as lines of coverage are

@@ -1,16 +1,16 @@
 """A workspace on a worker."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 from mendgym.errors import DataError, MendgymError
 from mendgym.remote.dispatch import Dispatcher
 from mendgym.remote.workers import LostError, Worker
-from mendgym.sandbox.model import CommandResult
+from mendgym.sandbox.model import CommandResult, Piece
 from mendgym.similarity.reading import Reading
 from mendgym.verdict import Outcome, Verdict, unscored
-from mendgym.workspace.model import COMMAND_TIMEOUT_S, Workspace, require_timeout
+from mendgym.workspace.model import COMMAND_TIMEOUT_S, Tunnel, Workspace, require_timeout
 
 
 class RemoteWorkspace(Workspace):
@@ -37,6 +37,22 @@ class RemoteWorkspace(Workspace):
 
     def write(self, files: Mapping[str, str | None]) -> str:
         return str(self._do("write", files))
+
+    @property
+    def tunnel(self) -> Tunnel:
+        return self
+
+    def listen(self) -> int:
+        return int(self._do("listen"))
+
+    def start(self, command: str) -> None:
+        self._do("start", command)
+
+    def exchange(self, pieces: Sequence[Piece], wait_s: float) -> tuple[list[Piece], bool]:
+        return cast(tuple[list[Piece], bool], self._do("exchange", [*pieces], wait_s))
+
+    def stop(self) -> CommandResult:
+        return CommandResult(*self._do("stop"))
 
     def changes(self) -> Reading:
         return cast(Reading, self._do("changes"))

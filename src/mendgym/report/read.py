@@ -8,16 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mendgym.episodes.actions import actions_in
 from mendgym.errors import DataError
 from mendgym.formats.inferred import feedback_sent, with_run_column
 from mendgym.formats.versions import RUN, SCORE, TRAIN
 from mendgym.grade.grader import Grader
-from mendgym.policy.model import Completion, Message
+from mendgym.report.turns import harness_turns, own_turn
 from mendgym.runs.output import LOG_NAME
 from mendgym.runs.scoring import read_score_rows
 from mendgym.runs.standing import TESTED_OUTCOMES, Scale, Standing, standing_of
-from mendgym.solve.log import read_events
+from mendgym.solve.log import RelayedTurns, read_events
 from mendgym.sources.rows import read_rows
 from mendgym.sources.taskstore import TaskStore
 from mendgym.train.log import read_log
@@ -127,8 +126,10 @@ def _attempts(path: Path) -> Iterator[Entry]:
     steps: dict[str, list[Entry]] = defaultdict(list)
     replies: dict[str, dict[int, list[str]]] = defaultdict(dict)
     turns: dict[str, list[Entry]] = defaultdict(list)
+    printed: dict[str, str] = {}
     paused: dict[str, Entry] = {}
     settings: Entry = {}
+    relayed = RelayedTurns()
     for event in read_events(path):
         name, kind = event["instance_id"], event["kind"]
         if kind == "settings":
@@ -137,13 +138,18 @@ def _attempts(path: Path) -> Iterator[Entry]:
             paused.pop(name, None)
             replies[name][event["number"]] = [completion["text"] for completion in event["completions"]]
         elif kind == "turn":
-            turns[name].append(_turn(event["said"]))
+            turns[name].append(own_turn(event["said"]))
+        elif kind == "relayed":
+            relayed.add(event)
+        elif kind == "episode":
+            turns[name], printed[name] = harness_turns(relayed.finish(event)), event["output"]
         elif kind in ("attempt", "tests"):
             texts = replies[name].get(event["call"])
             step = {key: event.get(key) for key in ("kind", "number", "outcome", "strategy", "patch")}
             step["feedback"] = feedback_sent(event, settings.get("memory", "full"))
             reply = texts.pop(0) if texts else ""
-            played = {"turns": turns.pop(name, []), "ending": event["ending"]} if "turns" in event else {}
+            played = {"turns": turns.pop(name, []), "ending": event["ending"]} if "ending" in event else {}
+            played |= {"printed": printed.pop(name)} if name in printed else {}
             steps[name].append(step | {"reply": "" if step["patch"] or played else reply} | played)
         elif kind == "paused":
             paused[name] = _ending(event)
@@ -151,6 +157,7 @@ def _attempts(path: Path) -> Iterator[Entry]:
         elif kind == "result":
             replies.pop(name, None)
             yield {"id": name, "group": name, "steps": steps.pop(name, []), **_ending(event)}
+    turns |= {name: harness_turns(begun) for name, begun in relayed.unfinished().items()}
     for name, under_way in turns.items():
         number = sum(step["kind"] == "attempt" for step in steps[name])
         steps[name].append({"kind": "attempt", "number": number, "turns": under_way})
@@ -174,14 +181,6 @@ def _solver_standing(ending: Mapping[str, Any]) -> Standing:
     if ending["reason"] in _SOLVER_FAILURES and ending["attempts"]:
         return Standing.FAILED
     return Standing.UNTESTED
-
-
-def _turn(said: Sequence[Message]) -> Entry:
-    actions = actions_in(Completion("", tool_calls=said[0].get("tool_calls", ()))).calls
-    calls = [
-        [name, *(map(str, given.values()) if isinstance(given, dict) else [str(given)])] for name, given in actions
-    ]
-    return {"reply": said[0]["content"], "calls": calls, "outputs": [message["content"] for message in said[1:]]}
 
 
 def _samples(path: Path) -> Iterator[Entry]:

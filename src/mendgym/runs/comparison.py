@@ -115,6 +115,7 @@ def _summary(record: Record, shared_rewards: ByTask, tasks: Sequence[str]) -> Js
     answered, rated = [task for task in tasks if task in record.answered], record.rated_tasks(tasks)
     shares = [record.resolved[task] / record.tested[task] if task in record.tested else 0.0 for task in rated]
     rewards = [shared_rewards[task] for task in tasks if task in shared_rewards]
+    tokens = [record.tokens[task] for task in tasks if task in record.tokens]
     return {
         "tasks": len(tasks),
         "answered": len(answered),
@@ -127,6 +128,7 @@ def _summary(record: Record, shared_rewards: ByTask, tasks: Sequence[str]) -> Js
         "shared": len(rewards),
         "mean_reward": fmean(rewards) if rewards else None,
         "reward_interval": _reward_interval(rewards) if rewards else None,
+        "mean_tokens": fmean(tokens) if tokens else None,
     }
 
 

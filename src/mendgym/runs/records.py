@@ -23,6 +23,8 @@ class Record:
     tested: Counter[str] = field(default_factory=Counter)
     resolved: Counter[str] = field(default_factory=Counter)
     rewards: dict[Scale, dict[str, list[float]]] = field(default_factory=dict)
+    tokens: dict[str, int] = field(default_factory=dict)
+    """What the solver spent, if the replies are its predictions."""
 
     def add(self, row: Row) -> None:
         task, standing = str(row["instance_id"]), standing_of(row)
@@ -30,6 +32,8 @@ class Record:
         if standing is Standing.UNSCORED:
             return
         self.scored[task] += 1
+        if row.get("tokens") is not None:
+            self.tokens[task] = row["tokens"]
         self.rewards.setdefault(Scale.of(row), {}).setdefault(task, []).append(row["reward"])
         if standing is not Standing.UNTESTED:
             self.tested[task] += 1
@@ -39,6 +43,7 @@ class Record:
     def absorb(self, shard: "Record") -> None:
         """Add the same model's answers to other tasks."""
         self.answered |= shard.answered
+        self.tokens |= shard.tokens
         self.scored += shard.scored
         self.tested += shard.tested
         self.resolved += shard.resolved

@@ -192,5 +192,5 @@ def _score_batch(grader: Grading, batch: _Batch) -> list[ScoreRow]:
             "inputs": _inputs(task, reply) if task else "",
             "key": score_key(settings, reply.task_id, reply.text, REWARD_VERSION),
         }
-        rows.append(SCORE.stamp(fields))
+        rows.append(SCORE.stamp(fields if reply.tokens is None else fields | {"tokens": reply.tokens}))
     return rows

@@ -141,6 +141,10 @@ class RunResult:
         return self.cpu_s < self.wall_s / 2 if self.timed_out else self.exit_code in (128 + SIGKILL, 128 + SIGTERM)
 
 
+Piece = tuple[int, str | None]
+"""What goes through a workspace's tunnel: a connection's number, and its next bytes as Latin-1. None closes it."""
+
+
 class CommandResult(NamedTuple):
     """What a command in a workspace did."""
 

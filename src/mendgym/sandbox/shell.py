@@ -2,13 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from mendgym.encoding import decode, encode
 from mendgym.sandbox.client import Sandbox, request_for
-from mendgym.sandbox.model import CommandResult, Run, SandboxError
+from mendgym.sandbox.model import CommandResult, Piece, Run, SandboxError
 
 
 class TouchedFile(NamedTuple):
@@ -36,6 +36,19 @@ class Shell:
 
     def run(self, command: str, timeout_s: float) -> CommandResult:
         return CommandResult(**self._ask({"do": "run", "command": command, "timeout_s": timeout_s}, timeout_s))
+
+    def listen(self) -> int:
+        return int(self._ask({"do": "listen"})["port"])
+
+    def start(self, command: str) -> None:
+        self._ask({"do": "start", "command": command})
+
+    def exchange(self, pieces: Sequence[Piece], wait_s: float) -> tuple[list[Piece], bool]:
+        answer = self._ask({"do": "exchange", "pieces": pieces, "wait_s": wait_s}, wait_s)
+        return [(number, text) for number, text in answer["pieces"]], answer["has_ended"]
+
+    def stop(self) -> CommandResult:
+        return CommandResult(**self._ask({"do": "stop"}))
 
     def read(self, paths: Iterable[str]) -> dict[str, str]:
         """Those that are ordinary files."""

@@ -24,10 +24,17 @@ class Asker:
     counts: Counter[str] = field(default_factory=Counter)  # of the events that `once` has logged
 
     @property
-    def can_ask(self) -> bool:
+    def has_tokens_left(self) -> bool:
         limits = (self.tokens, self.settings.task_tokens), (self.log.tokens, self.settings.run_tokens)
-        is_logged = bool(self.log.earlier(self.task, "call", self.calls))
-        return is_logged or all(not limit or used < limit for used, limit in limits)
+        return all(not limit or used < limit for used, limit in limits)
+
+    @property
+    def can_ask(self) -> bool:
+        return self.has_tokens_left or bool(self.log.earlier(self.task, "call", self.calls))
+
+    @property
+    def can_play(self) -> bool:
+        return self.can_ask or bool(self.log.earlier(self.task, "episode", self.counts["episode"]))
 
     def ask(
         self,

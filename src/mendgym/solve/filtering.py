@@ -1,10 +1,12 @@
 """Keep the tasks that a model solves some of the time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mendgym.agents.episode import HarnessEpisode, HarnessError
+from mendgym.agents.running import play_and_grade
 from mendgym.candidates import TRY_AGAIN, Skip
 from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
@@ -15,6 +17,7 @@ from mendgym.policy.model import Completion, ContextOverflowError, Policy, Promp
 from mendgym.runs.sifting import skips_path
 from mendgym.solve.acting import play
 from mendgym.solve.asking import Asker
+from mendgym.solve.harnessing import HarnessAgent
 from mendgym.solve.log import Journal
 from mendgym.solve.settings import AskingSettings, SolverSettings
 from mendgym.sources.rows import read_rows
@@ -39,24 +42,38 @@ class Sieve:
     grader: Grading
     settings: FilterSettings
     agent: AgentSettings | None = None
+    in_harness: HarnessAgent | None = None
 
     def measure(self, task: Task) -> Task | Skip:
         samples = self.settings.samples
-        if self.grader.settings.run or self.agent:
+        if self.grader.settings.run or self.agent or self.in_harness:
             self.grader.require_sandbox()
         try:
             if self.grader.settings.run:  # before any token is spent
                 self.grader.require_fit(task)
-            solved = sum(map(self._solves, self._episodes(task, self.agent) if self.agent else self._replies(task)))
+            solved = sum(map(self._solves, self._verdicts(task)))
         except (ContextOverflowError, DataError, ValueError) as error:
             return Skip("cannot be measured", str(error))
-        except (PromptError, _UnscoredError) as error:
+        except (PromptError, HarnessError, _UnscoredError) as error:
             return Skip(TRY_AGAIN, str(error))
         rate = solved / samples
         if self.settings.min_rate <= rate <= self.settings.max_rate:
-            measured = {"solve_rate": rate, "solve_samples": samples, "solved_by": self.policy.name}
+            measured = {
+                "solve_rate": rate,
+                "solve_samples": samples,
+                "solved_by": (self.in_harness or self.policy).name,
+            }
             return replace(task, extra={**task.extra, **measured})
         return Skip("solved too rarely" if rate < self.settings.min_rate else "solved too often", f"{solved}/{samples}")
+
+    def _verdicts(self, task: Task) -> Iterable[Verdict]:
+        if self.in_harness:
+            return (self._harness_episode(task, self.in_harness) for _ in range(self.settings.samples))
+        return self._episodes(task, self.agent) if self.agent else self._replies(task)
+
+    def _harness_episode(self, task: Task, agent: HarnessAgent) -> Verdict:
+        episode = HarnessEpisode(agent.harness, agent.endpoint, agent.settings_at(self.settings.temperature))
+        return play_and_grade(episode, task, self.grader)
 
     def _replies(self, task: Task) -> list[Verdict]:
         settings = self.settings

@@ -1,14 +1,17 @@
 """The append-only log of a run. It is also how a killed run resumes."""
 
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from mendgym.episodes.trajectory import Trajectory, Turn, turn_from_row
 from mendgym.errors import DataError
 from mendgym.formats.versions import RUN
 from mendgym.runs.output import LOG_NAME, Event, IfExists, Output, stored_rows
 from mendgym.sources.rows import read_rows
+
+_BULKY = ("messages", "turn")  # and not needed in order to resume
 
 
 class Journal:
@@ -18,14 +21,19 @@ class Journal:
         self._keep = keep
         self._lock = threading.Lock()
         self._earlier: dict[str, dict[str, list[Event]]] = defaultdict(lambda: defaultdict(list))
+        self._counts: Counter[tuple[str, str]] = Counter()
         self.tokens = 0
         for event in earlier:
             self._count(event)
-            self._earlier[event["instance_id"]][event["kind"]].append({k: event[k] for k in event if k != "messages"})
+            self._earlier[event["instance_id"]][event["kind"]].append({k: event[k] for k in event if k not in _BULKY})
 
     def earlier(self, task: str, kind: str, number: int) -> Event | None:
         events = self._earlier.get(task, {}).get(kind, ())
         return events[number] if number < len(events) else None
+
+    def count(self, task: str, kind: str) -> int:
+        """Of this run and of the earlier ones."""
+        return self._counts[task, kind]
 
     def all_earlier(self, task: str) -> list[Event]:
         return [event for events in self._earlier.get(task, {}).values() for event in events]
@@ -39,7 +47,8 @@ class Journal:
                 self._count(event)
 
     def _count(self, event: Event) -> None:
-        if event["kind"] == "call":
+        self._counts[event["instance_id"], event["kind"]] += 1
+        if event["kind"] in ("call", "relayed"):
             self.tokens += event["prompt_tokens"] + event["completion_tokens"]
 
 
@@ -83,3 +92,25 @@ def read_events(path: Path) -> Iterator[Event]:
         if row.problem:
             raise DataError(f"{row.place}: {row.problem}. If the run was killed, resume it first.")
         yield RUN.read(row.values, row.place)
+
+
+class RelayedTurns:
+    """Puts the turns of harnesses' episodes together again, from a log's events."""
+
+    def __init__(self) -> None:
+        self._by_task: dict[str, list[Turn]] = {}
+
+    def add(self, event: Event) -> None:
+        """An episode that a kill cut short gives way to the next."""
+        if event["number"] == event["first"]:
+            self._by_task[event["instance_id"]] = []
+        turns = self._by_task[event["instance_id"]]
+        turns.append(turn_from_row(event["turn"], turns))
+
+    def finish(self, episode: Event) -> Trajectory:
+        turns, (first, end) = self._by_task.pop(episode["instance_id"], []), episode["relayed"]
+        about = {name: episode[name] for name in ("ending", "exit_code", "output")}
+        return Trajectory(turns=turns if end > first else [], **about)
+
+    def unfinished(self) -> dict[str, Trajectory]:
+        return {task: Trajectory(turns=turns) for task, turns in self._by_task.items()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from mendgym.episodes.model import AgentSettings, EpisodeSettings
+from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import warn_of_a_single_reply
 from mendgym.episodes.reproduce import TestWriter
 from mendgym.episodes.survey import FILES_SHOWN
@@ -16,7 +16,7 @@ from mendgym.policy.model import Policy
 from mendgym.prompts.attempts import Attempt
 from mendgym.prompts.memory import feedback
 from mendgym.runs.output import Event
-from mendgym.solve.acting import attempt_as_agent
+from mendgym.solve.acting import Agent
 from mendgym.solve.asking import Asker
 from mendgym.solve.log import Journal
 from mendgym.solve.select import best_attempt
@@ -48,7 +48,7 @@ class Solver:
     policy: Policy
     grader: Grading
     settings: SolverSettings
-    agent: AgentSettings | None = None
+    agent: Agent | None = None
 
     def solve(self, log: Journal, problem: Problem) -> Event:
         """The best patch, and why the solver stopped."""
@@ -62,14 +62,14 @@ class Solver:
 class _Search:
     """Drives one problem's episode: asks for tests and patches, and changes strategy when the model repeats itself."""
 
-    def __init__(self, problem: Problem, grader: Grading, asker: Asker, agent: AgentSettings | None) -> None:
+    def __init__(self, problem: Problem, grader: Grading, asker: Asker, agent: Agent | None) -> None:
         self._grader, self._agent = grader, agent
         self._asker, self._settings = asker, (settings := asker.settings)
         self._record = partial(asker.log.write, problem.id)
         rules = EpisodeSettings(compact=settings.compact, memory=settings.memory, evidence=settings.evidence)
         self._episode = UngradedEpisode(problem, grader, rules)
         self._attempts, survey = self._episode.attempts, self._episode.survey
-        self._calls: dict[int, int] = {}  # each attempt's model call
+        self._calls: dict[int, int | None] = {}  # each attempt's model call, unless a harness made it
         self._writer = TestWriter(survey, grader) if survey.wants_reproduction else None
         checks = sum(len(checklist.expected) for checklist in survey.checklists)
         self._record(
@@ -134,29 +134,29 @@ class _Search:
                 if lookups_left and (requests := episode.look_up(completion)):
                     self._asker.once("lookup", {"call": call, "feedback": ", ".join(requests)})
                 else:
-                    yield self._recorded(episode.try_reply(completion), call, strategy)
+                    yield self._recorded(episode.try_reply(completion), strategy, {"call": call})
             if not answers or len(self._attempts) > made:
                 return
 
     def _episodes(self, strategy: Strategy) -> Iterator[Attempt]:
         assert self._agent
         for _ in range(self._settings.samples):
-            if not self._asker.can_ask:
+            if not self._asker.can_play:
                 return
-            heat = self._temperature(strategy)
-            attempt, about = attempt_as_agent(self._episode, self._grader, self._asker, self._agent, heat)
-            if attempt:
-                yield self._recorded(attempt, self._asker.calls - 1, strategy, about)
+            attempt, about = self._agent.attempt(self._episode, self._grader, self._asker, self._temperature(strategy))
+            if not attempt:
+                return
+            yield self._recorded(attempt, strategy, about)
 
     def _temperature(self, strategy: Strategy) -> float:
         return max(self._settings.temperature, strategy.least_temperature)
 
-    def _recorded(self, attempt: Attempt, call: int, strategy: Strategy, about: Event | None = None) -> Attempt:
-        self._calls[attempt.number] = call
+    def _recorded(self, attempt: Attempt, strategy: Strategy, about: Event) -> Attempt:
+        self._calls[attempt.number] = call = about.get("call")
         fields = {"call": call, "strategy": strategy.name, "outcome": attempt.outcome, "patch": attempt.patch}
         if (memory := self._settings.memory) != "full":
             fields["sent"] = "" if memory == "none" else feedback(attempt, memory)
-        self._record("attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)} | (about or {}))
+        self._record("attempt", attempt.number - 1, fields | {"feedback": feedback(attempt)} | about)
         return attempt
 
     def _write_tests(self, *, again: bool = False) -> None:

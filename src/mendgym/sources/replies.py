@@ -1,5 +1,6 @@
 """Reply rows: model completions, SWE-bench predictions, and what batch services write."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class Reply(NamedTuple):
     model: str = ""
     cut_off: bool = False  # the server reported that it hit the token limit
     problem: str = ""  # why the row is not a reply
+    tokens: int | None = None  # that the solver spent on it
 
 
 def read_replies(source: Source) -> Iterator[Reply]:
@@ -46,6 +48,8 @@ def replies_in(row: Row) -> list[Reply]:
             raise ValueError("the row has no 'instance_id'")
         if PREDICTION.has_stamped(values):
             values = PREDICTION.upgrade(values)
+            if values.get("stop_reason") == "error":  # the solver failed on this task, so its empty patch is no answer
+                values["finish_reason"] = "error"
         if multi_swe.fits(values):
             values = {"model_patch": values["fix_patch"]} | values
         return [_reply(row.place, task_id, values | choice) for choice in _choices(values)]
@@ -97,4 +101,6 @@ def _reply(place: str, task_id: str, values: Mapping[str, Any]) -> Reply:
     named = _TEXT_COLUMNS if any(name in values for name in _TEXT_COLUMNS) else ("messages",)
     filled = (name for name in named if values.get(name) is not None)
     texts = (reply_text(values[name], values.get("prompt") if name == "completion" else None, name) for name in filled)
-    return Reply(place, task_id, next(filter(None, texts), ""), model, ending == "length")
+    spent = values.get("tokens") if PREDICTION.has_stamped(values) else None
+    tokens = int(spent) if isinstance(spent, int | float) and math.isfinite(spent) else None
+    return Reply(place, task_id, next(filter(None, texts), ""), model, ending == "length", tokens=tokens)

@@ -14,6 +14,7 @@ KINDS = {
     "snapshots": "commits as folders, with their bytecode",
     "environments": "installed Python packages",
     "layers": "compiled and generated files, other languages' packages, and workspaces' git folders",
+    "programs": "agents' own programs, for --harness",
     "images": "container images and their layers, unpacked",
     "clones": "commits that a client of remote grading has sent",
     "shipped": "the packages and data that it has sent",

@@ -15,16 +15,25 @@ from mendgym.verdict import Verdict
 from mendgym.workspace.changes import read_changes
 from mendgym.workspace.hiding import with_files_blended, without_other_copies
 from mendgym.workspace.history import History
-from mendgym.workspace.model import COMMAND_TIMEOUT_S, Workspace, require_timeout
+from mendgym.workspace.model import COMMAND_TIMEOUT_S, Tunnel, Workspace, require_timeout
+from mendgym.workspace.programs import Program, with_program, with_room_for_a_program
 
 Grade = Callable[[Callable[[], Reading]], Verdict]
 
 
 class LocalWorkspace(Workspace):
     def __init__(
-        self, project: Project, environment: Environment, executor: Executor, grade: Grade | None = None
+        self,
+        project: Project,
+        environment: Environment,
+        executor: Executor,
+        grade: Grade | None = None,
+        program: Program | None = None,
     ) -> None:
         self._tree, self._history, self._grade = project.tree, History.of(project), grade
+        limits = limits_for(executor, project.runtime)
+        if program:
+            environment, limits = with_program(environment, program, executor), with_room_for_a_program(limits)
         environment = without_other_copies(with_files_blended(environment, project), project, executor)
         environment = replace(
             environment,
@@ -32,7 +41,7 @@ class LocalWorkspace(Workspace):
             layers=[self._history.layer.name, *environment.layers],
             reserves_memory=True,
         )
-        self._shell = executor.shell(environment, limits_for(executor, project.runtime))
+        self._shell = executor.shell(environment, limits)
         self._closing = weakref.finalize(self, self._shell.close)
 
     def close(self) -> None:
@@ -47,6 +56,10 @@ class LocalWorkspace(Workspace):
 
     def write(self, files: Mapping[str, str | None]) -> str:
         return self._shell.write(files)
+
+    @property
+    def tunnel(self) -> Tunnel:
+        return self._shell
 
     def grade(self) -> Verdict:
         if not self._grade:

@@ -2,14 +2,33 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol, Self
 
-from mendgym.sandbox.model import CommandResult
+from mendgym.sandbox.model import CommandResult, Piece
 from mendgym.similarity.reading import Reading
 from mendgym.verdict import Verdict
 
 COMMAND_TIMEOUT_S = 60.0
+
+
+class Tunnel(Protocol):
+    """Runs one program in a workspace, and carries the bytes between it and the caller. The calls come in this order.
+
+    Each raises `MendgymError` only if the sandbox has died.
+    """
+
+    def listen(self) -> int:
+        """Open a port on the workspace's own loopback, and return its number."""
+
+    def start(self, command: str) -> None:
+        """Run it in a new bash, in the project's root, and do not wait."""
+
+    def exchange(self, pieces: Sequence[Piece], wait_s: float) -> tuple[list[Piece], bool]:
+        """Send these, and wait for bytes or for the command's end. Returns the bytes, and whether it has ended."""
+
+    def stop(self) -> CommandResult:
+        """End all that the command started. It has `timed_out` if it was still running."""
 
 
 class Workspace(ABC):
@@ -36,6 +55,11 @@ class Workspace(ABC):
     @abstractmethod
     def write(self, files: Mapping[str, str | None]) -> str:
         """None deletes a file. Returns why one could not be written, if so."""
+
+    @property
+    @abstractmethod
+    def tunnel(self) -> Tunnel:
+        """For an agent's own program, which must reach a model."""
 
     def diff(self) -> str:
         """What has changed so far, as `git apply` takes it. Raises `PatchError` if that is too much for a patch."""

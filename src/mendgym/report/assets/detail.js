@@ -13,8 +13,8 @@ const block = (title, ...children) => h("div.block", {}, h("h3", {}, title), chi
 const verbatim = (text) => h("pre", {}, text);
 const folded = (title, text) => text && h("details", {}, h("summary", {}, title), verbatim(text));
 
-function turnView({ reply, calls, outputs }) {
-  return h("li", {}, reply && h("pre.said", {}, reply),
+function turnView({ facts, prompt, reply, calls, outputs }) {
+  return h("li", {}, facts && h("p.muted", {}, facts), folded("Prompt", prompt), reply && h("pre.said", {}, reply),
     calls.map(([tool, ...given]) => h("pre.said", {}, h("b", {}, tool), " ", given.join("\n"))),
     outputs.map((output) => h("pre.output", {}, output)));
 }
@@ -25,6 +25,7 @@ function stepView(step) {
   return h("li", {}, h("h3", {}, title, step.outcome && badge(step.outcome), strategy),
     step.turns && h("details", { open: true }, h("summary", {}, `Turns: ${step.turns.length}, ${words(step.ending ?? "unfinished")}`),
       h("ol.turns", {}, step.turns.map(turnView))),
+    folded("What the harness printed", step.printed),
     step.patch ? diffView(step.patch) : !step.turns && verbatim(step.reply || "(no reply)"),
     step.feedback && h("pre.feedback", {}, step.feedback));
 }

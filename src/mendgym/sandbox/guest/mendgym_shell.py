@@ -9,15 +9,16 @@ import signal
 import sys
 import time
 import traceback
-from typing import Dict, List, Optional
+from typing import Callable, Dict, List, Optional
 
 import mendgym_files as files
 import mendgym_launch as launch
 from mendgym_isolation import TESTBED, Isolation, Json
 from mendgym_process import Capped, descendants, end_descendants, end_largest_over, exit_code, fork, keep_private, reap
+from mendgym_tunnel import Piece, Tunnel
 
 _TIMED_OUT, _CANNOT_RUN = 124, 126
-_MEMORY_CHECK_S = 0.1
+_MEMORY_CHECK_S, _IDLE_S = 0.1, 3_600
 _LONGEST_ARGUMENT = 30_000  # in characters; Linux takes 128 kB
 _JOIN_ARGUMENTS = 'IFS=; _command="$*"; unset IFS; set --; eval "$_command"'
 _NEVER_WAIT = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_EDITOR": "true", "PIP_NO_INDEX": "1"}
@@ -34,6 +35,7 @@ def serve(isolation: Isolation, request: Json, scratch: str, requests: int, repl
         return 1
     shell = Shell(isolation, request, root, requests)
     answers: Json = {"run": shell.run, "read": tree.read, "write": tree.write, "touched": tree.touched}
+    answers.update(listen=shell.listen, start=shell.start, exchange=shell.exchange, stop=shell.stop)
     reply: Optional[Json] = {}
     while reply is not None:
         launch.send(replies, reply)
@@ -71,13 +73,30 @@ def _add_program(name: str, text: str) -> None:
     os.environ["PATH"] += os.pathsep + folder
 
 
+class Command:
+    """A bash that has been started."""
+
+    def __init__(self, pid: int, stream: int, output: Capped, earlier: List[int]) -> None:
+        self.pid, self.stream, self.output = pid, stream, output
+        self.earlier = earlier  # the processes that were there before it
+        self.status: Optional[int] = None
+        self.ran_out_of_memory = False
+
+
 class Shell:
-    """A command is over when its bash ends. What it left in the background runs on, under the same limits."""
+    """A command is over when its bash ends. What it left in the background runs on, under the same limits.
+
+    The client either has a command `run`, or has it `start` and then `exchange`s bytes with it until it is to `stop`.
+    """
+
+    _latest: Command
 
     def __init__(self, isolation: Isolation, request: Json, root: str, requests: int) -> None:
         self._isolation, self._request, self._root, self._requests = isolation, request, root, requests
         self._streams: Dict[int, Capped] = {}
-        self._ran_out_of_memory = False
+        self._unfinished: List[Command] = []
+        self._tunnel: Optional[Tunnel] = None
+        self._checked_at = time.monotonic()
         self._woken, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake)
@@ -85,48 +104,94 @@ class Shell:
 
     def run(self, command: str, timeout_s: float) -> Optional[Json]:
         """None if the client went away."""
+        begun = self._begin(command)
+        self.wait(lambda: begun.status is not None, timeout_s)
+        if begun.status is None:
+            end_descendants(begun.pid, spared=begun.earlier)
+        return self._finish(begun)
+
+    def listen(self) -> Json:
+        self._tunnel = self._tunnel or Tunnel()
+        return {"port": self._tunnel.port}
+
+    def start(self, command: str) -> Json:
+        self._latest = self._begin(command)
+        return {}
+
+    def exchange(self, pieces: List[Piece], wait_s: float) -> Optional[Json]:
+        """Send these through the tunnel, and wait for bytes from it or for the end of what was started."""
+        assert self._tunnel
+        tunnel, started = self._tunnel, self._latest
+        tunnel.send(pieces)
+        self.wait(lambda: bool(tunnel.received) or started.status is not None, wait_s)
+        received, tunnel.received = tunnel.received, []
+        return None if self._has_client_left() else {"pieces": received, "has_ended": started.status is not None}
+
+    def stop(self) -> Optional[Json]:
+        """End what was started, with all that it has left in the background."""
+        end_descendants(self._latest.pid if self._latest.status is None else 0, spared=self._latest.earlier)
+        return self._finish(self._latest)
+
+    def wait(self, is_over: Callable[[], bool] = bool, timeout_s: float = float("inf")) -> None:
+        """Until it `is_over`, or time is up, or the client speaks."""
+        deadline = time.monotonic() + timeout_s
+        while not is_over() and time.monotonic() < deadline:
+            patience = min(_MEMORY_CHECK_S if _has_children() else _IDLE_S, deadline - time.monotonic())
+            tunnelled = self._tunnel.watched() if self._tunnel else {}
+            poll = select.poll()
+            for stream in (self._requests, self._woken, *self._streams, *tunnelled):
+                poll.register(stream, tunnelled.get(stream, select.POLLIN))
+            for stream, _ in poll.poll(max(0.0, patience) * 1_000):
+                if stream == self._requests:
+                    return
+                if self._tunnel and stream in tunnelled:
+                    self._tunnel.serve(stream)
+                else:
+                    self._read(stream)
+            ended = reap()
+            for command in self._unfinished:
+                command.status = ended.get(command.pid, command.status)
+            if time.monotonic() > self._checked_at + _MEMORY_CHECK_S:
+                self._cap_memory()
+
+    def _cap_memory(self) -> None:
+        if end_largest_over(self._request["limits"]["memory_mb"] << 20):
+            for command in self._unfinished:
+                command.ran_out_of_memory = True
+        self._checked_at = time.monotonic()
+
+    def _begin(self, command: str) -> Command:
         earlier = descendants() if _has_children() else []
         (stream, end), output = os.pipe(), Capped(self._request["limits"]["output_bytes"])
-        self._streams[stream], self._ran_out_of_memory = output, False
+        self._streams[stream], self._checked_at = output, time.monotonic()
         pid = self._start(command if self._isolation.has_testbed else command.replace(TESTBED, self._root), end)
         os.close(end)
-        status = self.wait(pid, time.monotonic() + timeout_s)
-        if status is None:
-            end_descendants(pid, spared=earlier)
+        self._unfinished.append(Command(pid, stream, output, earlier))
+        return self._unfinished[-1]
+
+    def _finish(self, command: Command) -> Optional[Json]:
+        self._unfinished = [other for other in self._unfinished if other is not command]
         for _ in range(100):  # a writer in the background may never stop
-            if not select.select([stream] if stream in self._streams else [], [], [], 0)[0]:
+            is_open = self._streams.get(command.stream) is command.output
+            if not (is_open and select.select([command.stream], [], [], 0)[0]):
                 break
-            self._read(stream)
-        if select.select([self._requests], [], [], 0)[0]:
+            self._read(command.stream)
+        if self._has_client_left():
             return None
-        text = output.text() if self._isolation.has_testbed else output.text().replace(self._root, TESTBED)
-        if self._ran_out_of_memory:
+        text = command.output.text()
+        if not self._isolation.has_testbed:
+            text = text.replace(self._root, TESTBED)
+        if command.ran_out_of_memory:
             text += "\n[The memory limit was reached, so the largest process was killed.]\n"
         return {
-            "exit_code": _TIMED_OUT if status is None else exit_code(status),
+            "exit_code": _TIMED_OUT if command.status is None else exit_code(command.status),
             "output": text,
-            "timed_out": status is None,
+            "timed_out": command.status is None,
         }
 
-    def wait(self, pid: int = 0, deadline: float = float("inf")) -> Optional[int]:
-        """Until the process ends, which gives its status, or time is up, or the client speaks."""
-        checked = time.monotonic()
-        while time.monotonic() < deadline:
-            patience = max(0.0, min(_MEMORY_CHECK_S, deadline - time.monotonic())) if _has_children() else None
-            poll = select.poll()
-            for stream in (self._requests, self._woken, *self._streams):
-                poll.register(stream, select.POLLIN)
-            for stream, _ in poll.poll(patience and patience * 1_000):
-                if stream == self._requests:
-                    return None
-                self._read(stream)
-            status = reap().get(pid)
-            if status is not None:
-                return status
-            if time.monotonic() > checked + _MEMORY_CHECK_S:
-                self._ran_out_of_memory |= end_largest_over(self._request["limits"]["memory_mb"] << 20)
-                checked = time.monotonic()
-        return None
+    def _has_client_left(self) -> bool:
+        """It sends nothing while it waits for an answer."""
+        return bool(select.select([self._requests], [], [], 0)[0])
 
     def _read(self, stream: int) -> None:
         if stream == self._woken:
