@@ -23,7 +23,7 @@ quick: .venv/.quick sandbox
 test: .venv/.dev .venv/.apart sandbox
 	$(BIN)/pytest -q -n 2 --dist loadgroup
 
-test-long: .venv/.dev .venv/.apart sandbox
+test-long: .venv/.dev .venv/.apart .venv/.apart-long sandbox
 	$(BIN)/pytest -q -n 2 --dist loadgroup -m long
 
 lint: .venv/.dev
@@ -66,4 +66,8 @@ $(BIN)/python:
 
 .venv/.apart: .venv/.dev scripts/install-frameworks.sh
 	sh scripts/install-frameworks.sh
+	@touch $@
+
+.venv/.apart-long: .venv/.apart
+	sh scripts/install-frameworks.sh long
 	@touch $@
