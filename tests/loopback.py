@@ -7,13 +7,17 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        body["text"], body["key"] = (
-            "\n".join(message["content"] or "" for message in body["messages"]),
-            self.headers["Authorization"],
-        )
+        self.server.received.append((dict(body), self.headers))
+        body["text"] = "\n".join(map(text_of, body.get("messages", ())))
+        body["key"] = self.headers["Authorization"]
         body["route"], body["azure_key"] = self.path, self.headers["api-key"]
         self.server.requests.append(body)
         answer = self.server.answer(body)
@@ -66,6 +70,7 @@ def model_server(answer):
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answer, server.requests, server.url = answer, [], f"http://127.0.0.1:{server.server_port}/v1"
+        server.received = []  # each request's body as it came, and its headers
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
         try:
             yield server

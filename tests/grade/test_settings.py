@@ -102,3 +102,7 @@ def test_a_forked_child_does_not_wait_for_its_parents_work():
     release.set()
     worker.join()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_scores_made_in_tasks_own_images_do_not_resume_others():
+    assert Settings(images=True).resume_key() != Settings().resume_key()

@@ -8,7 +8,7 @@ import sys
 import pytest
 from elsewhere import episode, ray_cluster
 from library import make_library
-from loopback import model_server
+from loopback import in_turn, model_server
 from support import EXAMPLES, ROOT, bash, examples_of, mendgym, read_rows, shell, write_rows
 
 from mendgym import Grader, load_tasks
@@ -160,6 +160,24 @@ def test_64_episodes_at_once_get_the_local_verdicts_and_each_node_was_sent_the_t
     assert [row["outcome"] for row in local] == ["resolved", "unresolved"] * 2
     for cache in cluster.caches:
         assert [path.read_text().count(task.base_commit) for path in cache.glob("clones/*/whole")].count(1) == 1
+
+
+HARNESS = """
+import sys, mendgym, till
+task, endpoint = next(mendgym.load_tasks(sys.argv[1])), mendgym.Endpoint(sys.argv[3])
+with mendgym.connect(sys.argv[2]) as grader:
+    print(mendgym.run_harness(task, till.harness_of(till.LOOP), endpoint, grader=grader)[0].outcome)
+"""
+
+
+@pytest.mark.long
+def test_a_harness_runs_on_a_node(cluster, task, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(task)])
+    with (
+        model_server(in_turn("sed -i 's/a - b/a + b/' calc.py", "done")) as model,
+        driving(cluster, HARNESS, tasks, cluster.address, model.url) as driver,
+    ):
+        assert driver.stdout.read() == "resolved\n"
 
 
 WARM = """

@@ -22,9 +22,23 @@ import psutil
 import pytest
 from elsewhere import BUG, adding, another_machine, episode, steady
 from library import make_library
+from loopback import in_turn, model_server
+from scripted_tools import repairing
 from support import EXAMPLES, command, commit, git, mendgym, read_rows, task_for, wait_until, write_files, write_rows
+from till import LOOP, harness_of
 
-from mendgym import DataError, Grader, Limits, MendgymError, Runtime, Shaping, connect, load_tasks
+from mendgym import (
+    DataError,
+    Endpoint,
+    Grader,
+    Limits,
+    MendgymError,
+    Runtime,
+    Shaping,
+    connect,
+    load_tasks,
+    run_harness,
+)
 from mendgym.drift import Lab, scripts
 from mendgym.remote import dispatch, wire
 from mendgym.remote.over_http import Server
@@ -81,6 +95,28 @@ def test_verdicts_are_the_local_ones(server, task):
         assert steady(pickle.loads(pickle.dumps(remote)).grade(task, replies[1])) == found[1]
         unvalidated = replace(task, base_commit="HEAD~", fail_to_pass=(), extra={"when": time, "n": [1]})
         assert remote.validate(unvalidated, 1) == local.validate(unvalidated, 1)
+
+
+def test_a_harness_runs_there_while_the_model_is_asked_from_here(grader, task):
+    with model_server(in_turn("sed -i 's/a - b/a + b/' calc.py", "done")) as model:
+        verdict, trajectory = run_harness(task, harness_of(LOOP), Endpoint(model.url), grader=grader)
+        refused, _ = run_harness(task, harness_of(LOOP, npm=["file:/etc"]), Endpoint(model.url), grader=grader)
+    assert (verdict.outcome, trajectory.ending, len(trajectory.turns)) == ("resolved", "finished", 2)
+    assert (refused.reward, "--harness FILE" in refused.detail) == (None, True)
+
+
+@pytest.mark.long
+def test_a_server_installs_a_shipped_harness_and_one_that_it_was_given(task, private, tmp_path):
+    (tmp_path / "own.toml").write_text(
+        'npm = ["is-number@7.0.0"]\ncommand = "ls $MENDGYM_HARNESS_DIR/node_modules >>calc.py"'
+    )
+    with (
+        serving(tmp_path / "cache", "--harness", tmp_path / "own.toml", hidden=[private]) as server,
+        connect(server.url, token=TOKEN) as grader,
+        model_server(repairing([("calc.py", "    return a - b\n", "    return a + b\n")], "true")) as model,
+    ):
+        assert run_harness(task, "codex", Endpoint(model.url), grader=grader)[0].outcome == "resolved"
+        assert "is-number" in run_harness(task, tmp_path / "own.toml", Endpoint(model.url), grader=grader)[0].patch
 
 
 def test_a_commit_is_sent_once_without_its_future_and_the_next_one_adds_only_what_is_new(

@@ -24,6 +24,7 @@ from mendgym.policy.model import ContextOverflowError
 from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.model import CommandResult
 from mendgym.workspace.model import Workspace
+from mendgym.workspace.programs import LACKS_VARIABLE
 
 _PLACEHOLDER_KEY = "sk-mendgym-placeholder"
 _USUAL_REPLY_TOKENS = 4_096
@@ -209,6 +210,8 @@ class HarnessEpisode:
         """The work is graded only if the model had its say, and the endpoint's refusal is not what stopped it."""
         if self._last and self._last.failure:
             raise self._last.failure
+        if self._own_ending() == "crashed" and not self._result.timed_out:
+            self._require_all_packages(workspace)
         if any(turn.reply for turn in self._turns):
             return
         if self._last:
@@ -217,8 +220,20 @@ class HarnessEpisode:
         if self._ending == "out_of_tokens" or (not result.exit_code and _has_changes(workspace)):
             return
         how = "ran out of time" if result.timed_out else f"ended with exit code {result.exit_code}"
-        printed = result.output.strip()[-_SHOWN_OUTPUT:] or "(nothing)"
-        raise HarnessError(f"The harness {self.harness.name} {how} before it called the model. It printed:\n{printed}")
+        raise HarnessError(
+            f"The harness {self.harness.name} {how} before it called the model. It printed:\n{self._printed}"
+        )
+
+    def _require_all_packages(self, workspace: Workspace) -> None:
+        if lacked := workspace.run(f"echo ${LACKS_VARIABLE}").output.strip():
+            raise HarnessError(
+                f"The harness {self.harness.name} depends on this very project ({lacked}). That release could hold the "
+                f"fix, so it is hidden. Use another harness for this task. It printed:\n{self._printed}"
+            )
+
+    @property
+    def _printed(self) -> str:
+        return self._result.output.strip()[-_SHOWN_OUTPUT:] or "(nothing)"
 
     def _own_ending(self) -> str:
         if self._last and self._last.has_overflowed:

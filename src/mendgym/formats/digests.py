@@ -106,7 +106,9 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     values["mounts"] = list(settings["mounts"])
     values["baseline"] = settings["baseline"] or None
     values["grader"] = _GRADER.format_map(values) if settings["run"] else None
-    later = (f" {name}={settings[name]}" for name in ("all_tests", "build", "settings", "given") if settings[name])
+    later = (
+        f" {name}={settings[name]}" for name in ("all_tests", "build", "settings", "images", "given") if settings[name]
+    )
     return _JUDGE.format_map(values) + "".join(later)
 
 

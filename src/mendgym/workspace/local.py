@@ -16,7 +16,7 @@ from mendgym.workspace.changes import read_changes
 from mendgym.workspace.hiding import with_files_blended, without_other_copies
 from mendgym.workspace.history import History
 from mendgym.workspace.model import COMMAND_TIMEOUT_S, Tunnel, Workspace, require_timeout
-from mendgym.workspace.programs import Program, with_program, with_room_for_a_program
+from mendgym.workspace.programs import Program, with_lacks_named, with_program, with_room_for_a_program
 
 Grade = Callable[[Callable[[], Reading]], Verdict]
 
@@ -36,7 +36,7 @@ class LocalWorkspace(Workspace):
             environment, limits = with_program(environment, program, executor), with_room_for_a_program(limits)
         environment = without_other_copies(with_files_blended(environment, project), project, executor)
         environment = replace(
-            environment,
+            with_lacks_named(environment),
             interpreter=environment.interpreter._replace(preload=()),
             layers=[self._history.layer.name, *environment.layers],
             reserves_memory=True,

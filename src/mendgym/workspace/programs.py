@@ -20,7 +20,10 @@ from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.node import TOOLCHAIN as NODE
 from mendgym.toolchains.python.packages import Installer
 
-FOLDER_VARIABLE = "MENDGYM_HARNESS_DIR"
+LACKS_VARIABLE = "MENDGYM_HARNESS_LACKS"
+"""In a workspace, it names the program's packages that are hidden because they are releases of the project."""
+
+_FOLDER_VARIABLE = "MENDGYM_HARNESS_DIR"
 _OWN_MEMORY_MB, _OWN_PROCESSES, _OWN_DISK_MB = 2_048, 256, 256
 _NPM_OPTIONS = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
 
@@ -45,7 +48,7 @@ def with_program(environment: Environment, program: Program, executor: Executor)
     name = key_of(program, os.uname().machine, python.command if program.pypi else "")
     label = ", ".join((*program.npm, *program.pypi))
     folder = built("programs", name, label, partial(_install, program, python.command, executor))
-    mounts, env = [str(folder)], {FOLDER_VARIABLE: str(folder)}
+    mounts, env = [str(folder)], {_FOLDER_VARIABLE: str(folder)}
     if program.pypi:
         mounts += python.reads
     if program.needs_node:
@@ -55,6 +58,13 @@ def with_program(environment: Environment, program: Program, executor: Executor)
     interpreter = environment.interpreter
     interpreter = interpreter._replace(mounts=tuple(dict.fromkeys([*interpreter.mounts, *mounts])))
     return replace(environment, interpreter=interpreter, env={**environment.env, **env})
+
+
+def with_lacks_named(environment: Environment) -> Environment:
+    """For after the project's other copies have been covered."""
+    folder = environment.env.get(_FOLDER_VARIABLE)
+    hidden = sorted({Path(path).name for path in environment.covered if folder and Path(path).is_relative_to(folder)})
+    return replace(environment, env={**environment.env, LACKS_VARIABLE: ", ".join(hidden)}) if hidden else environment
 
 
 def with_room_for_a_program(limits: Limits) -> Limits:
