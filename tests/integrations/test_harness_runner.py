@@ -12,7 +12,11 @@ from mendgym.integrations.chat_proxy import Call, History
 from mendgym.integrations.harness_runner import HarnessRunner
 
 ASKED = [{"role": "user", "content": "Fix it."}]
-REPLY = {"role": "assistant", "content": "Look. \n", "tool_calls": [tool_call("bash", command="ls", timeout=5)]}
+REPLY = {
+    "role": "assistant",
+    "content": "<think>Where?</think>Look. \n",
+    "tool_calls": [tool_call("bash", command="ls", timeout=5)],
+}
 RESULT = {"role": "tool", "tool_call_id": "call-bash", "content": "a.py"}
 
 

@@ -66,9 +66,9 @@ def test_verl_trains_on_the_sampled_tokens_of_every_sequence(in_verl, small_harn
     other_parser = "actor_rollout_ref.rollout.multi_turn.format=qwen3_coder"
     found = in_verl(
         {
-            "whole": usual,
+            "whole": usual | {"aborts": 1},
             "compacted": usual | {"overrides": [*VERL_LINES, *small, other_parser], "logprobs": False},
-            "one turn": usual | {"settings": {"harness": small_harness, "turns": 1}},
+            "one turn": usual | {"settings": {"harness": small_harness, "turns": 1, "reply_tokens": 500}},
             "unscored": usual | {"settings": {"harness": broken_harness}},
             "no room": usual | {"overrides": [*VERL_LINES, "actor_rollout_ref.rollout.max_model_len=50"]},
             "misplaced": usual | {"beside_settings": {"episode_timeout": 5}},
@@ -91,10 +91,10 @@ def test_verl_trains_on_the_sampled_tokens_of_every_sequence(in_verl, small_harn
 
     (short,) = found["one turn"]["outputs"]
     assert (short["trained"], short["extra_fields"]["reward_extra_info"]["finished"]) == (IN_JSON[0], 0)
-    assert short["reward"] <= 0
+    assert (short["reward"] <= 0, column(found["one turn"]["asked"], "max_tokens")) == (True, [500])
 
     assert "An episode of median is unscored" in found["unscored"]["error"]
-    assert "An episode of median" in found["no room"]["error"]
+    assert "first prompt does not fit" in found["no room"]["error"]
     assert "episode_timeout has no effect there" in found["misplaced"]["error"]
     assert "trainer.use_v1" in found["older trainer"]["error"]
 

@@ -34,6 +34,8 @@ class Vllm(Handler):
                 prompt = message["prompt_token_ids"] + message["generation_token_ids"]
             else:
                 prompt += json.dumps(message).encode()
+        if self.path == "/tokenize":
+            return self.send(200, {}, {"tokens": prompt})
         if body["temperature"] == 0.5 and len(prompt) > 3000:
             return self.send(400, {}, {"message": "This model's maximum context length is 3000 tokens."})
         command = next_command(bytes(prompt).decode())
@@ -46,12 +48,11 @@ class Vllm(Handler):
             "index": 0,
             "message": {"role": "assistant"} | (message if command else {"content": "Done."}),
             "finish_reason": "tool_calls" if command else "stop",
-            "token_ids": tokens,
             "logprobs": {"content": logprobs},
         }
         usage = {"prompt_tokens": len(prompt), "completion_tokens": len(tokens), "total_tokens": len(prompt + tokens)}
         about = {"id": "reply", "object": "chat.completion", "created": 0, "model": "scripted", "usage": usage}
-        return self.send(200, {}, about | {"choices": [choice], "prompt_token_ids": prompt})
+        return self.send(200, {}, about | {"choices": [choice]})
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def gym(apart, ray_node, vllm, tmp_path, bubblewrap):
     @contextmanager
     def serving(harness):
         ours = f"++mendgym_agent.responses_api_agents.mendgym_harness.settings.harness={harness}"
-        script = f"{START.rstrip()} {ours} ++policy_model.responses_api_models.vllm_model.request_prompt_and_generation_token_ids=true"
+        script = f"{START.rstrip()} {ours}"
         log = tmp_path / "gym.log"
         with log.open("w") as file:
             options = {"cwd": tmp_path, "env": env, "stdout": file, "stderr": file, "start_new_session": True}

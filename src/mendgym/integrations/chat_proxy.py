@@ -98,9 +98,12 @@ def text_of(message: Json) -> str:
 
 
 def _meaning(message: Json) -> tuple[str, str, list[Json]]:
-    """What is left of a message when a harness has trimmed its text, and respelled its JSON and its calls' ids."""
+    """What is left of a message when a harness has trimmed it, moved its reasoning, and respelled its calls."""
+    text = text_of(message)
+    if message["role"] == "assistant":
+        text = text.rpartition("</think>")[2]
     functions = [_with_parsed_arguments(call["function"]) for call in message.get("tool_calls") or ()]
-    return message["role"], text_of(message).strip(), functions
+    return message["role"], text.strip(), functions
 
 
 def _with_parsed_arguments(function: Json) -> Json:

@@ -24,9 +24,9 @@ tokenizer = byte_tokenizer(TEMPLATE)
 class Client(LLMServerClient):
     """verl's own client, with a scripted server instead of Ray's. The weights are one step newer for each reply."""
 
-    def __init__(self, config):
+    def __init__(self, config, aborts=0):
         super().__init__(config)
-        self.asked = []
+        self.asked, self.aborts = [], aborts
 
     async def _acquire_server(self, request_id, **request):
         return "scripted", SimpleNamespace(generate=SimpleNamespace(remote=self.reply))
@@ -35,6 +35,9 @@ class Client(LLMServerClient):
         pass
 
     async def reply(self, prompt_ids, sampling_params, **request):
+        if self.aborts:
+            self.aborts -= 1
+            return TokenOutput(token_ids=tokenizer.encode("Let me"), stop_reason="aborted")
         spell = in_json if self.config.actor_rollout_ref.rollout.multi_turn.format == "hermes" else in_xml
         tokens = tokenizer.encode(spell(next_command(tokenizer.decode(prompt_ids))))[: sampling_params["max_tokens"]]
         about = {"global_steps": len(self.asked), "spec_num_draft_tokens": 5}
@@ -60,9 +63,9 @@ def describe(output):
     }
 
 
-async def play(overrides, settings, beside_settings=None, logprobs=True, added_by_worker=("session_id",)):
+async def play(overrides, settings, beside_settings=None, logprobs=True, aborts=0, added_by_worker=("session_id",)):
     config = configure(overrides)
-    agent, client = config.actor_rollout_ref.rollout.agent, Client(config)
+    agent, client = config.actor_rollout_ref.rollout.agent, Client(config, aborts)
     (entry,) = [e for e in OmegaConf.load(agent.agent_loop_config_path) if e.name == agent.default_agent_loop]
     wrapped = {"trainer_config": DictConfigWrap(config), "data_config": DictConfigWrap(config.data)}
     unused = {"processor": None, "tools": ToolListWrap([]), "dataset_cls": RLHFDataset}
