@@ -26,7 +26,7 @@ if [ "${1:-}" = long ]; then
         for_gym=$apart/python-3.13/bin/python
     fi
     if create nemo-gym "$for_gym"; then
-        add nemo-gym --editable . nemo-gym==0.7.0 pytest
+        add nemo-gym --editable . nemo-gym pytest
     else
         echo "NeMo Gym needs Python 3.13.14, or micromamba to fetch it, so its agent server will not be tested." >&2
     fi

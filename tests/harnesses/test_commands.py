@@ -84,8 +84,11 @@ def test_a_resumed_run_keeps_finished_episodes_and_plays_a_broken_one_anew(tasks
 def test_a_budget_pauses_an_episode_that_has_nothing_to_show(tasks):
     flags = *AGENT, "--no-test-generation"
     with model_server(in_turn("ls", FIX, "done")) as server:
-        assert "out_of_tokens" in solve(tasks, server, *flags, "--run-tokens", 50, status=1).stdout
+        for _ in range(2):
+            assert "out_of_tokens" in solve(tasks, server, *flags, "--task-tokens", 50, status=1).stdout
+        assert len(server.requests) == 1
         assert "unverified" in solve(tasks, server, *flags).stdout
+    assert read_rows(tasks.parent / "run/predictions.jsonl")[0]["tokens"] == 330
 
 
 def test_a_harness_that_cannot_start_is_never_scored(tasks):

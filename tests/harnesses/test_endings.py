@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,8 @@ from till import FIX, LOOP, harness_of
 from mendgym import DataError, Endpoint, Harness, run_harness
 from mendgym.agents.episode import HarnessEpisode, HarnessSettings
 from mendgym.agents.harness import load_harness
+from mendgym.agents.running import play_and_grade
+from mendgym.policy.model import PromptError
 
 pytestmark = pytest.mark.xdist_group("harnesses")
 
@@ -57,7 +60,8 @@ def test_an_agent_that_changes_nothing_is_graded_too(task, grader):
 def test_a_failure_of_the_endpoint_is_unscored(task, grader, answer, cause):
     verdict, trajectory = run(task, grader, in_turn(FIX, answer), endpoint={"key": "sk-the-real-key"})
     assert (verdict.reward, trajectory.ending) == (None, "error")
-    assert (cause in verdict.detail, cause in trajectory.turns[-1].error) == (True, True)
+    assert cause in verdict.detail
+    assert trajectory.turns[-1].error[:40] in verdict.detail
 
 
 def test_an_endpoint_that_is_down_is_unscored(task, grader):
@@ -132,8 +136,47 @@ def test_a_bad_harness_file_is_named(tmp_path, text, said):
 
 
 def test_a_harness_file_fills_in_its_settings(task, grader, tmp_path):
-    text = f'command = "cat ~/.agent/settings.json; echo $MODE; {FIX}"\nenv.MODE = "a b"\n[files]\n".agent/settings.json" = \'"$MENDGYM_MODEL" $HOME \'\n'
+    text = f'command = "cat ~/.agent/settings.json; echo $MODE; {FIX}"\nenv.MODE = "a b"\n[files]\n".agent/settings.json" = \'"$MENDGYM_MODEL" $$ $HOME \'\n'
     (tmp_path / "mine.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     with model_server(str) as server:
         _, trajectory = run_harness(task, tmp_path / "mine.toml", Endpoint(server.url, 'a"b'), grader=grader)
-    assert trajectory.output == '"a\\"b" $HOME a b\n'
+    assert trajectory.output == '"a\\"b" $$ $HOME a b\n'
+
+
+def test_a_harness_that_gives_up_waiting_is_unscored(task, grader):
+    def slow(request):
+        time.sleep(1.5)
+        return "done"
+
+    verdict, _ = run(task, grader, slow, harness_of("import socket; socket.setdefaulttimeout(0.1); ask(user('Hi'))"))
+    assert (verdict.reward, "Raise its own time-out" in verdict.detail) == (None, True)
+
+
+def test_a_side_call_does_not_hide_a_refusal(task, grader):
+    has_side_call, has_refused = threading.Event(), threading.Event()
+
+    def model(request):
+        if request["text"] == "Title":
+            has_side_call.set()
+            has_refused.wait(60)
+            time.sleep(0.3)
+            return "A title"
+        has_side_call.wait(60)
+        has_refused.set()
+        return 400, {}, {"error": "Not this."}
+
+    code = "import threading; threading.Thread(target=ask, args=[user('Title')]).start(); ask(user('Main'))"
+    verdict, _ = run(task, grader, model, harness_of(code))
+    assert (verdict.reward, "Not this." in verdict.detail) == (None, True)
+
+
+def test_one_prompt_that_is_refused_again_and_again_is_one_failure(task, grader):
+    harness = harness_of("for _ in range(6): post(messages=[user('Hi')])")
+    with model_server(lambda request: (400, {}, {"error": "No."})) as server, pytest.raises(PromptError):
+        play_and_grade(HarnessEpisode(harness, Endpoint(server.url), HarnessSettings()), task, grader)
+
+
+def test_a_prompt_that_the_server_cuts_silently_is_an_overflow(task, grader):
+    answer = 200, {}, {"choices": [{"message": {"content": "done"}}], "usage": {"prompt_tokens": 4_096}}
+    verdict, _ = run(task, grader, lambda request: answer, harness_of("ask(user('word ' * 20_000))"))
+    assert (verdict.reward, "read only 4,096 tokens" in verdict.detail) == (None, True)

@@ -11,6 +11,9 @@ from till import harness_of
 
 from mendgym import Endpoint, run_harness
 from mendgym.agents import episode
+from mendgym.agents.apis import APIS
+from mendgym.agents.calls import Call
+from mendgym.agents.relay import Relay
 from mendgym.agents.screening import screened
 
 pytestmark = pytest.mark.xdist_group("harnesses")
@@ -162,6 +165,9 @@ URL = "https://example.invalid/fix"
         {"input": [{"type": "additional_tools", "role": "developer", "tools": [{"type": "web_search", "note": URL}]}]},
         {"mcp_servers": [{"url": URL}], "plugins": [URL], "search_parameters": URL, "api_base": URL, "prompt": {"id": URL}},
         {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": URL}}]}]},
+        {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": URL}, "role": "user", "call_id": "c"}]}]},
+        {"messages": [{"role": "user", "content": {"type": "file", "file": {"file_data": URL}}}]},
+        {"input": [{"type": "computer_call_output", "call_id": "c", "output": {"image_url": URL}}]},
         {"messages": [{"role": "user", "content": [{"type": "video_url", "video_url": URL}]}]},
         {"messages": [{"role": "user", "content": [{"type": "tool_result", "content": [{"type": "document", "source": {"url": URL}}]}]}]},
         {"input": [{"type": "function_call_output", "call_id": "c", "output": [{"type": "input_file", "file_url": URL}]}]},
@@ -238,3 +244,51 @@ def test_large_and_simultaneous_requests_arrive_whole(task, grader):
 
     with model_server(model) as server:
         assert played(task, grader, server, code).output == f"{[True] * 4}\n"
+
+
+def relayed(server, spoken, body, **endpoint):
+    """One call, with no workspace."""
+    Relay(Endpoint(server.url, "ours", wait=bool, **endpoint), {}).complete(call := Call(APIS[spoken], body, {}))
+    return call
+
+
+def test_a_call_without_text_gets_no_empty_text_and_a_bad_name_is_mended():
+    said = calling("bash<|channel|>x")["message"] | {"content": "", "reasoning_content": "Unsigned."}
+    messages = [*HELLO, said, {"role": "tool", "tool_call_id": "call_0", "content": "No such tool."}]
+    cut_off = ANSWERS["messages"] | {"stop_reason": "model_context_window_exceeded"}
+    cut_off["usage"] = {"input_tokens": 7, "cache_read_input_tokens": 90, "output_tokens": 1}
+    with model_server(lambda request: (200, {}, cut_off)) as server:
+        turn = relayed(server, "chat", {"messages": messages}, api="messages").turn
+    assert [(part["type"], part["name"]) for part in server.requests[0]["messages"][1]["content"]] == [
+        ("tool_use", "bash__channel__x")
+    ]
+    assert (turn.finish_reason, turn.prompt_tokens) == ("length", 97)
+
+
+def test_a_model_without_eyes_is_told_of_an_image():
+    def model(request):
+        return (400, {}, {"error": "Not multimodal."}) if "base64" in json.dumps(request) else "Hi"
+
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
+    with model_server(model) as server:
+        turn = relayed(server, "chat", {"messages": [{"role": "user", "content": [image]}]}).turn
+    assert (turn.reply["content"], turn.removed, server.requests[-1]["return_token_ids"]) == ("Hi", ["images"], True)
+
+
+def test_a_tool_that_cannot_be_translated_is_not_dropped_silently():
+    body = {"messages": HELLO, "max_tokens": 9, "tools": [{"type": "bash_20250124", "name": "bash"}]}
+    with model_server(str) as server:
+        assert ("its tool bash exists only" in relayed(server, "messages", body).turn.error, server.requests) == (
+            True,
+            [],
+        )
+
+
+@pytest.mark.parametrize("api", ANSWERS)
+def test_an_endpoint_of_the_harnesss_own_api_has_its_stream_passed_on_and_recorded(api):
+    stream = APIS[api].stream_of(APIS[api].response_from_chat(APIS[api].response_to_chat(ANSWERS[api])))
+    body = {"input" if api == "responses" else "messages": HELLO, APIS[api].token_limit: 9, "stream": True}
+    with model_server(in_turn((200, {}, iter([stream[:200].encode()])), (200, {}, iter([stream.encode()])))) as server:
+        call = relayed(server, api, body, api=api)
+    assert (call.reply, call.turn.messages, call.turn.reply["content"]) == (stream, HELLO, "Hi")
+    assert [received for received, _ in server.received] == [body | {"model": "ours"}] * 2

@@ -118,3 +118,13 @@ def test_other_servers_layouts(choice, found):
 def test_without_ids_there_are_no_sequences():
     with pytest.raises(DataError, match="did not give the token ids"):
         Trajectory(turns=[Turn(messages=[], reply={"content": "Hi"})]).sequences()
+
+
+def test_a_reply_that_was_thrown_away_is_trained_on_but_not_imitated():
+    asked, again = [{"role": "user", "content": "Go"}], [{"role": "user", "content": "Bad format."}]
+    malformed = Turn(messages=asked, reply={"content": "?"}, prompt_ids=[1], reply_ids=[2])
+    trajectory = Trajectory(
+        turns=[malformed, Turn(messages=asked + again, reply={"content": "!"}, prompt_ids=[1, 3], reply_ids=[4])]
+    )
+    assert [sequence.ids for sequence in trajectory.sequences()] == [[1, 2], [1, 3, 4]]
+    assert [sequence.ids for sequence in trajectory.without_discarded().sequences()] == [[1, 3, 4]]

@@ -13,8 +13,10 @@ import linguafranca
 from linguafranca import FormatName
 
 from mendgym.episodes.trajectory import Json
+from mendgym.policy.endings import is_cut_off
 
 _DATA = re.compile(r"^data: ?(\{.*)", re.M)
+_OWN_ITEM = re.compile(r"(shell|local_shell|apply_patch|tool_search)_(call|output|call_output)")
 # Each harness knows an overflow by other words.
 OVERFLOW = "prompt is too long: it exceeds the context window, the model's maximum context length."
 
@@ -69,8 +71,11 @@ class Api:
         )
         sampled = [token for choice in choices for token in (choice.get("logprobs") or {}).get("content") or ()]
         ids = [number for choice in choices for number in choice.get("token_ids") or ()]
-        response["choices"][0] |= {"logprobs": {"content": sampled}, "token_ids": ids or None}
-        return dict(response, prompt_token_ids=events[0].get("prompt_token_ids"))
+        (whole,) = response["choices"]
+        whole |= {"logprobs": {"content": sampled}, "token_ids": ids or None}
+        whole["message"]["reasoning"] = "".join(choice.get("delta", {}).get("reasoning") or "" for choice in choices)
+        usage = next((event["usage"] for event in reversed(events) if event.get("usage")), None)
+        return dict(response, prompt_token_ids=events[0].get("prompt_token_ids"), usage=usage)
 
     def _translated(self, convert: Callable[..., Any], body: Json, *, to_chat: bool) -> Json:
         if self.format == Api.format:
@@ -82,9 +87,15 @@ class Api:
 class _Responses(Api):
     route, format, token_limit = "/responses", FormatName.OPEN_RESPONSES, "max_output_tokens"
 
+    def request_to_chat(self, body: Json) -> Json:
+        items = body["input"]
+        return super().request_to_chat(
+            body | {"input": [*map(_as_function, items)] if isinstance(items, list) else items}
+        )
+
     def response_to_chat(self, body: Json) -> Json:
         """Not every server gives each item all its fields."""
-        output = [{"id": "", "status": "completed"} | item for item in body["output"]]
+        output = [{"id": "", "status": "completed"} | _as_function(item) for item in body["output"]]
         return super().response_to_chat({"id": "", "created_at": 0, "model": ""} | body | {"output": output})
 
     def response_from_chat(self, chat: Json) -> Json:
@@ -108,6 +119,12 @@ class _Responses(Api):
 class _Messages(Api):
     route, format = "/messages", FormatName.ANTHROPIC_MESSAGES
 
+    def response_to_chat(self, body: Json) -> Json:
+        """linguafranca does not know every way to be cut off."""
+        return super().response_to_chat(
+            body | ({"stop_reason": "max_tokens"} if is_cut_off(body["stop_reason"]) else {})
+        )
+
     def response_from_chat(self, chat: Json) -> Json:
         response = super().response_from_chat(chat)
         blocks = sorted(response["content"], key=lambda block: block["type"] != "thinking")
@@ -129,6 +146,16 @@ class _Messages(Api):
 
 APIS = {"chat": Api(), "responses": _Responses(), "messages": _Messages()}
 CHAT, RESPONSES = APIS["chat"], APIS["responses"]
+
+
+def _as_function(item: Json) -> Json:
+    """The Responses API has items of their own for the calls of some tools, and for their results."""
+    if not (found := _OWN_ITEM.fullmatch(item.get("type") or "")):
+        return item
+    details = json.dumps({name: item[name] for name in item if name not in ("type", "id", "call_id", "status")})
+    if found[2] == "call":
+        return {"type": "function_call", "call_id": item["call_id"], "name": found[1], "arguments": details}
+    return {"type": "function_call_output", "call_id": item["call_id"], "output": details}
 
 
 def _value(convert: Callable[..., Any], given: object, **formats: FormatName) -> Any:

@@ -1,13 +1,14 @@
 """Put chat requests and replies into the plain form that every server and chat template takes."""
 
 import json
+import re
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 from mendgym.episodes.trajectory import Json
-from mendgym.policy.history import as_json_object
+from mendgym.policy.history import NO_REPLY, as_json_object
 
+_NO_IMAGE = "[The model cannot be shown this file.]"
 # A tool that takes free text becomes a function with this one argument.
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
@@ -42,17 +43,23 @@ def plain_tools(tools: list[Json]) -> list[Json]:
     return [_as_function(tool["custom"]) if "custom" in tool else tool for tool in tools]
 
 
-def with_valid_arguments(message: Json) -> Json:
-    """Servers refuse a conversation with a call that is not JSON. That would turn a mistake into a failure."""
+def sendable(message: Json) -> Json:
+    """Servers refuse a conversation with an empty reply or a broken call, which would turn a mistake into a failure."""
+    if message.get("role") != "assistant":
+        return message
+    if calls := message.get("tool_calls"):
+        return message | {"content": message.get("content") or None, "tool_calls": [*map(_sendable_call, calls)]}
+    return message if message.get("content") else message | {"content": NO_REPLY}
 
-    def valid(call: Json) -> Json:
-        with suppress(ValueError, TypeError):
-            if "function" not in call or isinstance(json.loads(call["function"].get("arguments")), dict):
-                return call
-        return call | {"function": call["function"] | {"arguments": as_json_object(call["function"].get("arguments"))}}
 
-    calls = message.get("tool_calls")
-    return message | {"tool_calls": [*map(valid, calls)]} if calls else message
+def without_images(messages: list[Json]) -> list[Json]:
+    def as_text(message: Json) -> Json:
+        parts = message.get("content")
+        if not isinstance(parts, list) or all("text" in part for part in parts):
+            return message
+        return message | {"content": "\n".join(part.get("text", _NO_IMAGE) for part in parts)}
+
+    return [*map(as_text, messages)]
 
 
 def with_custom_calls(reply: Json, names: Collection[str]) -> Json:
@@ -64,7 +71,21 @@ def with_custom_calls(reply: Json, names: Collection[str]) -> Json:
         text = json.loads(as_json_object(call["function"]["arguments"])).get("input", "")
         return {"id": call["id"], "type": "custom", "custom": {"name": name, "input": str(text)}}
 
-    return reply | {"tool_calls": [*map(restored, reply["tool_calls"])]} if "tool_calls" in reply else reply
+    if "tool_calls" not in reply:
+        return reply
+    return reply | {"content": reply["content"] or None, "tool_calls": [*map(restored, reply["tool_calls"])]}
+
+
+def _sendable_call(call: Json) -> Json:
+    if "function" not in call:
+        return call
+    name, arguments = call["function"].get("name") or "unknown", call["function"].get("arguments")
+    try:
+        is_an_object = isinstance(json.loads(arguments), dict)
+    except (ValueError, TypeError):
+        is_an_object = False
+    arguments = arguments if is_an_object else as_json_object(arguments)
+    return call | {"function": {"name": re.sub(r"[^\w-]", "_", name, flags=re.A), "arguments": arguments}}
 
 
 def _joined(first: Json, second: Json) -> Json:

@@ -1,4 +1,4 @@
-"""One episode of a harness: start it, serve its model calls within the limits, and decide whose fault its end was."""
+"""One episode of a harness: start it, serve its model calls within the limits, and record them."""
 
 import json
 import math
@@ -11,31 +11,25 @@ from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 
 from mendgym.agents.apis import APIS, CHAT
+from mendgym.agents.blame import Blame, HarnessError
+from mendgym.agents.calls import Call, call_in
 from mendgym.agents.harness import Harness
 from mendgym.agents.http import Request, Response, TunnelServer
-from mendgym.agents.relay import Call, Relay
+from mendgym.agents.relay import Relay
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.trajectory import Json, Trajectory, Turn, parent_of, turn_from_row, turn_to_row
 from mendgym.errors import MendgymError
 from mendgym.patch.model import PatchError
-from mendgym.patch.text import as_unicode
 from mendgym.policy.endpoint import Endpoint
-from mendgym.policy.model import ContextOverflowError
 from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.model import CommandResult
 from mendgym.workspace.model import Workspace
-from mendgym.workspace.programs import LACKS_VARIABLE
 
 _PLACEHOLDER_KEY = "sk-mendgym-placeholder"
 _USUAL_REPLY_TOKENS = 4_096
 _LONGEST_WAIT_S, _KEEP_ALIVE_S = 5.0, 15.0
 # While the model works, the tunnel is checked for further requests: at first often, and then ever more rarely.
 _FIRST_PAUSE_S, _LAST_PAUSE_S, _PAUSE_GROWTH = 0.01, 1.0, 1.3
-_SHOWN_OUTPUT = 2_000
-
-
-class HarnessError(MendgymError):
-    """A harness could not start."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +66,7 @@ class HarnessEpisode:
         self._turns: list[Turn] = []
         self._waiting: dict[int, Call] = {}  # for the endpoint, by connection
         self._answered: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._last: Call | None = None
+        self._blame = Blame(harness.name, endpoint)
         self._ending, self._tokens, self._deadline = "", 0, math.inf
         self._result = CommandResult(0, "", timed_out=True)
 
@@ -92,13 +86,14 @@ class HarnessEpisode:
             self._serve(TunnelServer(workspace.tunnel))
             self._result = workspace.tunnel.stop()
             while self._waiting:  # a call that never comes back is the endpoint's failure, and not a slow agent
-                self._record(self._waiting.pop(self._answered.get()))
+                self._record(self._waiting.pop(self._answered.get()), was_abandoned=not self._ending)
             self._remove_own_files(workspace)
-            self._require_a_fair_end(workspace)
+            if self._turns or self._ending != "out_of_tokens":  # or else `may_ask` has allowed no call at all
+                self._blame.require_fair(self._result, workspace)
         except MendgymError:
             self._ending = "error"
             raise
-        self._ending = self._ending or self._own_ending()
+        self._ending = self._ending or self._blame.ending_of(self._result)
 
     def _start(self, workspace: Workspace, prompt: str) -> None:
         url, home = f"http://127.0.0.1:{workspace.tunnel.listen()}", workspace.run("echo ~").output.strip()
@@ -142,7 +137,7 @@ class HarnessEpisode:
 
     def _admit(self, request: Request, server: TunnelServer) -> None:
         """Pass a model call on, unless a limit is reached. Any other request is answered here."""
-        call = _call_in(request)
+        call = call_in(request)
         if not call:
             server.respond(request.connection, self._local_response(request))
             return
@@ -176,7 +171,9 @@ class HarnessEpisode:
             )
         routes = [api.route for api in APIS.values()]
         status = HTTPStatus.BAD_REQUEST if route in routes and request.method == "POST" else HTTPStatus.NOT_FOUND
-        return Response(status, json.dumps(CHAT.error(status, f"POST a JSON object to one of {', '.join(routes)}.")))
+        return Response(
+            status, json.dumps(CHAT.error(status, f"POST a conversation, as JSON, to one of {', '.join(routes)}."))
+        )
 
     def _deliver(self, server: TunnelServer, wait_s: float) -> bool:
         """Give the harness the next answer, if one comes in that time."""
@@ -184,11 +181,12 @@ class HarnessEpisode:
             connection = self._answered.get(timeout=wait_s)
         except queue.Empty:
             return False
-        self._record(call := self._waiting.pop(connection))
-        server.respond(connection, call.response_for_harness(has_begun=server.is_streaming(connection)))
+        call = self._waiting.pop(connection)
+        self._record(call, was_abandoned=server.has_ended or not server.is_open(connection))
+        server.respond(connection, call.response(has_begun=server.is_streaming(connection)))
         return True
 
-    def _record(self, call: Call) -> None:
+    def _record(self, call: Call, *, was_abandoned: bool) -> None:
         """Raises `PolicyError` if the endpoint has failed."""
         parent = parent_of(call.turn, self._turns)
         row = turn_to_row(replace(call.turn, parent=parent), self._turns)
@@ -196,63 +194,10 @@ class HarnessEpisode:
         self._turns.append(turn := turn_from_row(row, self._turns))
         self._tokens += max(0, turn.prompt_tokens - counted) + turn.completion_tokens
         self._deadline += call.lost_s
-        self._last = call
         self._on_turn(turn, row)
-        if call.failure and call.is_fatal:
-            raise call.failure
+        self._blame.note(call, was_abandoned=was_abandoned)
 
     def _remove_own_files(self, workspace: Workspace) -> None:
         with suppress(PatchError):  # grading will say so
             new = [change.path for change in workspace.changes().files if not change.source]
             workspace.write(dict.fromkeys(filter(self.harness.owns, new)))
-
-    def _require_a_fair_end(self, workspace: Workspace) -> None:
-        """The work is graded only if the model had its say, and the endpoint's refusal is not what stopped it."""
-        if self._last and self._last.failure:
-            raise self._last.failure
-        if self._own_ending() == "crashed" and not self._result.timed_out:
-            self._require_all_packages(workspace)
-        if any(turn.reply for turn in self._turns):
-            return
-        if self._last:
-            raise ContextOverflowError(f"The harness's first prompt does not fit the model: {self._last.turn.error}")
-        result = self._result
-        if self._ending == "out_of_tokens" or (not result.exit_code and _has_changes(workspace)):
-            return
-        how = "ran out of time" if result.timed_out else f"ended with exit code {result.exit_code}"
-        raise HarnessError(
-            f"The harness {self.harness.name} {how} before it called the model. It printed:\n{self._printed}"
-        )
-
-    def _require_all_packages(self, workspace: Workspace) -> None:
-        if lacked := workspace.run(f"echo ${LACKS_VARIABLE}").output.strip():
-            raise HarnessError(
-                f"The harness {self.harness.name} depends on this very project ({lacked}). That release could hold the "
-                f"fix, so it is hidden. Use another harness for this task. It printed:\n{self._printed}"
-            )
-
-    @property
-    def _printed(self) -> str:
-        return self._result.output.strip()[-_SHOWN_OUTPUT:] or "(nothing)"
-
-    def _own_ending(self) -> str:
-        if self._last and self._last.has_overflowed:
-            return "out_of_context"
-        return "crashed" if self._result.exit_code else "finished"
-
-
-def _call_in(request: Request) -> Call | None:
-    api = next((api for api in APIS.values() if api.route == request.path.removeprefix("/v1")), None)
-    try:
-        # A harness may have cut an output in the middle of a character.
-        body = json.loads(as_unicode(json.dumps(json.loads(request.body), ensure_ascii=False)))
-    except (ValueError, RecursionError):
-        return None
-    return Call(api, body, request.headers) if api and request.method == "POST" and isinstance(body, dict) else None
-
-
-def _has_changes(workspace: Workspace) -> bool:
-    try:
-        return bool(workspace.changes().files)
-    except PatchError:
-        return True

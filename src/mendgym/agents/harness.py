@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tomllib
 from collections.abc import Mapping
@@ -9,7 +10,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
-from string import Template
 
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
@@ -60,8 +60,11 @@ class Harness:
         return any(fnmatch(path, pattern) for pattern in (*self.own_files, *_USUAL_OWN_FILES))
 
     def files_with(self, variables: Mapping[str, str]) -> dict[str, str]:
-        escaped = {name: json.dumps(value, ensure_ascii=False)[1:-1] for name, value in variables.items()}
-        return {path: Template(text).safe_substitute(escaped) for path, text in self.files.items()}
+        def escaped(found: re.Match[str]) -> str:
+            name = found[1] or found[2]
+            return json.dumps(variables[name], ensure_ascii=False)[1:-1] if name in variables else found[0]
+
+        return {path: re.sub(r"\$(\w+)|\$\{(\w+)\}", escaped, text) for path, text in self.files.items()}
 
     def script_with(self, variables: Mapping[str, str]) -> str:
         exports = (f"export {shlex.quote(f'{name}={value}')}\n" for name, value in {**variables, **self.env}.items())

@@ -33,6 +33,12 @@ class _Incoming:
         self.parser, self.body = h11.Connection(h11.SERVER), bytearray()
         self.head: h11.Request | None = None
 
+    def request(self, connection: int) -> Request:
+        assert self.head
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in self.head.headers}
+        path = self.head.target.decode("latin-1").partition("?")[0]
+        return Request(connection, self.head.method.decode("latin-1"), path, headers, bytes(self.body))
+
 
 class TunnelServer:
     """For one thread. Nothing is sent or received but in `exchange`."""
@@ -40,7 +46,7 @@ class TunnelServer:
     def __init__(self, tunnel: Tunnel) -> None:
         self._tunnel = tunnel
         self._incoming: dict[int, _Incoming] = {}
-        self._unanswered: set[int] = set()
+        self._heard: set[int] = set()  # the open connections whose request has come
         self._streaming: set[int] = set()
         self._outgoing: list[Piece] = []
         self.has_ended = False
@@ -64,6 +70,9 @@ class TunnelServer:
             self._send(connection, _head(HTTPStatus.OK, EVENT_STREAM))
         self._send(connection, b": waiting for the model\n\n")
 
+    def is_open(self, connection: int) -> bool:
+        return connection in self._heard
+
     def is_streaming(self, connection: int) -> bool:
         return connection in self._streaming
 
@@ -80,26 +89,22 @@ class TunnelServer:
     def _receive(self, connection: int, text: str | None) -> Request | None:
         if text is None:
             self._incoming.pop(connection, None)
-            self._unanswered.discard(connection)
-        if text is None or connection in self._unanswered:
+            self._heard.discard(connection)
+        if text is None or connection in self._heard:
             return None
-        incoming = self._incoming.setdefault(connection, _Incoming())
+        request = None
         try:
-            is_whole = self._parse(connection, incoming, text.encode("latin-1"))
+            if not (request := self._parse(connection, text.encode("latin-1"))):
+                return None
         except h11.RemoteProtocolError as error:
-            is_whole, incoming.head = True, None
             self.respond(connection, Response(error.error_status_hint, str(error), "text/plain"))
-        if not is_whole:
-            return None
-        self._unanswered.add(connection)
-        if not (head := self._incoming.pop(connection).head):
-            return None
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in head.headers}
-        path = head.target.decode("latin-1").partition("?")[0]
-        return Request(connection, head.method.decode("latin-1"), path, headers, bytes(incoming.body))
+        del self._incoming[connection]
+        self._heard.add(connection)
+        return request
 
-    def _parse(self, connection: int, incoming: _Incoming, data: bytes) -> bool:
-        """Returns whether the request is whole."""
+    def _parse(self, connection: int, data: bytes) -> Request | None:
+        """The request, once it is whole."""
+        incoming = self._incoming.setdefault(connection, _Incoming())
         incoming.parser.receive_data(data)
         while (event := incoming.parser.next_event()) is not h11.NEED_DATA:
             if isinstance(event, h11.Request):
@@ -109,10 +114,10 @@ class TunnelServer:
             elif isinstance(event, h11.Data):
                 incoming.body += event.data
             else:
-                return True
+                return incoming.request(connection)
         if sum(len(other.body) for other in self._incoming.values()) > _MOST_BYTES:
             raise h11.RemoteProtocolError("The request is too large.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        return False
+        return None
 
 
 def _head(status: int, content_type: str, length: int | None = None) -> bytes:

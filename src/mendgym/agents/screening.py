@@ -25,7 +25,9 @@ _REACHING_FIELDS = re.compile(
 _HARNESS_TOOLS = re.compile(
     r"|function|custom|namespace|local_shell|apply_patch|(bash|text_editor|memory|computer)_\d+"
 )
-_TEXT_OF_A_PART = ("text", "input", "content")
+_HOLDERS = ("messages", "input", "system", "content", "output")
+_NOT_FETCHED = ("tools", "tool_calls", "annotations", "citations")
+_URL = re.compile(r"\s*\w+://")
 _LEFT_OUT = "[A link to a file was left out.]"
 
 
@@ -37,7 +39,8 @@ def screened(body: Json, *, keeps_unknown_fields: bool) -> tuple[Json, list[str]
     kept = _screened_item({name: value for name, value in body.items() if name not in removed}, removed)
     if "tools" in kept and not kept["tools"]:  # servers refuse these without tools
         kept = {name: kept[name] for name in kept if name not in ("tools", "tool_choice", "parallel_tool_calls")}
-    if isinstance(choice := kept.get("tool_choice"), dict) and {choice.get("type"), choice.get("name")} & {*removed}:
+    choice = kept.get("tool_choice")
+    if isinstance(choice, dict) and any(choice.get(key) in removed for key in ("type", "name")):
         del kept["tool_choice"]
     return kept, removed
 
@@ -49,9 +52,12 @@ def _screened_item(item: Json, removed: list[str]) -> Json:
         tools = [tool for tool in item["tools"] or () if isinstance(tool, dict)]
         removed += (str(tool.get("type") or next(iter(tool), "")) for tool in tools if not _is_run_by_harness(tool))
         kept["tools"] = [_screened_item(tool, removed) for tool in tools if _is_run_by_harness(tool)]
-    for name in ("messages", "input", "system", "content", "output"):
-        if isinstance(item.get(name), list):
-            kept[name] = [_screened_part(part, removed) if isinstance(part, dict) else part for part in item[name]]
+    for name in _HOLDERS:
+        held = item.get(name)
+        if isinstance(held, list):
+            kept[name] = [_screened_part(part, removed) if isinstance(part, dict) else part for part in held]
+        elif isinstance(held, dict) and name != "input":  # which is then the arguments of a call
+            kept[name] = _screened_part(held, removed)
     return kept
 
 
@@ -69,7 +75,8 @@ def _is_run_by_harness(tool: Json) -> bool:
 
 
 def _screened_part(part: Json, removed: list[str]) -> Json:
-    if "role" in part or "tools" in part or "call_id" in part or not _has_a_link(part):
+    own_fields = {name: value for name, value in part.items() if name not in (*_HOLDERS, *_NOT_FETCHED)}
+    if not _has_a_link(own_fields):
         return _screened_item(part, removed)
     removed.append(kind := str(part.get("type")))
     return {"type": "input_text" if kind.startswith("input_") else "text", "text": _LEFT_OUT}
@@ -77,7 +84,9 @@ def _screened_part(part: Json, removed: list[str]) -> Json:
 
 def _has_a_link(value: Any, name: str = "") -> bool:
     if isinstance(value, dict):
-        return any(_has_a_link(inner, key) for key, inner in value.items() if name or key not in _TEXT_OF_A_PART)
+        return any(_has_a_link(inner, key) for key, inner in value.items())
     if isinstance(value, list):
         return any(_has_a_link(inner, name) for inner in value)
-    return isinstance(value, str) and name.endswith(("url", "uri", "file_id")) and not value.startswith("data:")
+    if not isinstance(value, str) or value.startswith("data:"):
+        return False
+    return name.endswith(("url", "uri", "file_id")) or (name.endswith("data") and bool(_URL.match(value)))

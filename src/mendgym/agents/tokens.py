@@ -31,6 +31,8 @@ def tokens_in(completion: Json, turn: Turn) -> Turn:
     logprobs = _first_list(
         int | float, message.get("generation_log_probs"), [token.get("logprob") for token in sampled]
     )
+    if reply_ids and len(reply_ids) < _count(usage.get("completion_tokens"), reply_ids, ""):  # some are missing
+        reply_ids = logprobs = None
     if reply_ids and logprobs and len(logprobs) != len(reply_ids):  # then nobody knows which token each is for
         logprobs = None
     return replace(

@@ -12,8 +12,8 @@ reply differently in a later prompt, that prompt starts a new sequence too.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from mendgym.errors import DataError
 
@@ -72,6 +72,18 @@ class Trajectory:
         """The last turn of each conversation. Its messages and its reply are the whole of that conversation."""
         continued = {turn.parent for turn in self.turns if turn.reply}
         return [turn for at, turn in enumerate(self.turns) if turn.reply and turn.messages and at not in continued]
+
+    def without_discarded(self) -> Self:
+        """Less the replies that the harness threw away and asked for again, which are no examples to imitate."""
+        continued = {turn.parent for turn in self.turns}
+
+        def is_discarded(at: int, turn: Turn) -> bool:
+            later = (other for other in self.turns[at + 1 :] if other.reply)
+            is_asked_again = any(other.messages[: len(turn.messages)] == turn.messages for other in later)
+            return bool(turn.messages) and at not in continued and is_asked_again
+
+        turns = [replace(turn, reply=None) if is_discarded(at, turn) else turn for at, turn in enumerate(self.turns)]
+        return replace(self, turns=turns)
 
     def sequences(self) -> list[TokenSequence]:
         """Each sampled token is in exactly one. Raises `DataError` if the endpoint gave no token ids."""

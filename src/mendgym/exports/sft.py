@@ -63,7 +63,7 @@ def _harness_episodes(path: Path, results: Mapping[str, Event]) -> Iterator[tupl
         elif kind == "episode" and name in results:
             trajectory = relayed.finish(event)
             if event["number"] + 1 == results[name]["attempt"]:
-                yield name, trajectory
+                yield name, trajectory.without_discarded()
 
 
 def _own_episodes(path: Path, results: Mapping[str, Event]) -> Iterator[dict[str, Any]]:

@@ -143,14 +143,17 @@ class Endpoint:
 
         return retried(send, pause_after, self._wait)
 
-    def _response(self, answer: Answer, messages: Sequence[Message], n: int) -> Response:
-        completions, prompt = answer.completions[:n], "\n".join(map(text_of, messages))
-        usage = answer.body["usage"] if isinstance(answer.body.get("usage"), dict) else {}
-        read, written = (_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion"))
-        if _was_cut(prompt, read):
+    def require_whole_prompt(self, prompt: str, answer: Answer) -> None:
+        """Raises `ContextOverflowError` if the server's count of tokens shows that it has silently cut the prompt."""
+        if _was_cut(prompt, read := _usage(answer, "prompt")):
             told = f"{self._url} read only {read:,} tokens of a longer prompt. Give it a larger context window."
             logging.getLogger("mendgym.notices").warning(told)
             raise ContextOverflowError(told)
+
+    def _response(self, answer: Answer, messages: Sequence[Message], n: int) -> Response:
+        completions, prompt = answer.completions[:n], "\n".join(map(text_of, messages))
+        self.require_whole_prompt(prompt, answer)
+        read, written = _usage(answer, "prompt"), _usage(answer, "completion")
         # Without the server's counts, budgets must still bind.
         estimate = sum(len(completion.text + completion.reasoning) for completion in completions) // 3
         return Response(completions, read or len(prompt) // 3, written or estimate)
@@ -164,5 +167,7 @@ def _was_cut(prompt: str, tokens: int) -> bool:
     return tokens < (0.9 if is_a_window else 0.55) * len(re.findall(r"\w+|[^\w\s]+", prompt))
 
 
-def _count(value: object) -> int:
-    return value if isinstance(value, int) else 0
+def _usage(answer: Answer, part: str) -> int:
+    usage = answer.body.get("usage")
+    count = usage.get(f"{part}_tokens") if isinstance(usage, dict) else 0
+    return count if isinstance(count, int) else 0

@@ -12,7 +12,7 @@ from mendgym.policy.model import ECHOED_FIELDS, Message
 Json = dict[str, Any]
 
 _REASONING = "reasoning_content"
-_NO_REPLY, _NO_REASONING = "(no reply)", "(not kept)"
+NO_REPLY, _NO_REASONING = "(no reply)", "(not kept)"
 _TOOL_NAME = re.compile(r"[\w-]{1,64}", re.A)
 
 
@@ -67,7 +67,7 @@ def well_formed(message: Message) -> Json:
     if calls := message.get("tool_calls"):
         formed["tool_calls"] = [_well_formed_call(call) for call in calls]
     elif message["role"] == "assistant" and not message["content"].strip():
-        formed["content"] = _NO_REPLY
+        formed["content"] = NO_REPLY
     return formed
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import tempfile
 from collections.abc import Iterable
 from ctypes import c_int, c_uint, c_uint64
 from functools import cache
@@ -93,7 +94,7 @@ class Filter:
 
     def program(self) -> bytes:
         """The filter as BPF. It cannot be used afterwards."""
-        with open(os.memfd_create("filter"), "rb") as file:
+        with tempfile.TemporaryFile() as file:  # not every build of Python has memfd_create
             _check(_library().seccomp_export_bpf(self._context, file.fileno()))
             _library().seccomp_release(self._context)
             file.seek(0)

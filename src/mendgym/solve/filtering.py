@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mendgym.agents.episode import HarnessEpisode, HarnessError
+from mendgym.agents.blame import HarnessError
+from mendgym.agents.episode import HarnessEpisode
 from mendgym.agents.running import play_and_grade
 from mendgym.candidates import TRY_AGAIN, Skip
 from mendgym.episodes.model import AgentSettings, EpisodeSettings

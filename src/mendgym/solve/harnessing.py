@@ -19,7 +19,6 @@ from mendgym.solve.acting import AgentAttempt, generated_tests, notes_for, tried
 from mendgym.solve.asking import Asker
 
 _KEPT_OUTPUT = 4_000
-_PAUSED = "paused"  # by the run's budget, with nothing to show
 
 
 @dataclass(frozen=True)
@@ -50,16 +49,23 @@ class HarnessAgent:
             changes = _changes_in(played["patch"], search)
             asker.tokens += played["tokens"]
         else:
+            tokens_before = asker.tokens
+            asker.tokens += _tokens_of_unfinished(asker)
+            if not asker.has_tokens_left:
+                return AgentAttempt(None, {})
             played, changes = self._play(search, grader, asker, temperature)
-        if played["ending"] == _PAUSED:
-            return AgentAttempt(None, {})
+            played["tokens"] = asker.tokens - tokens_before
+            is_paused = played["ending"] == "out_of_tokens" and not asker.has_tokens_left
+            if is_paused and not (changes or played["error"]):
+                return AgentAttempt(None, {})
+        asker.counts["relayed"] = played["relayed"][1]
         about = {"episode": asker.counts["episode"], "ending": asker.once("episode", played)["ending"]}
         return AgentAttempt(tried(search, changes, played["error"], is_done=played["ending"] == "finished"), about)
 
     def _play(
         self, search: UngradedEpisode, grader: Grading, asker: Asker, temperature: float
     ) -> tuple[Event, list[FileChange]]:
-        problem, tokens_before = search.survey.problem, asker.tokens
+        problem = search.survey.problem
         first = asker.log.count(asker.task, "relayed")
 
         def log_turn(turn: Turn, row: Json) -> None:
@@ -75,17 +81,22 @@ class HarnessAgent:
             episode.play(workspace, harness_prompt(problem, notes_for(search, asker.settings.memory)))
             changes, error = work_in(workspace, search)
         trajectory = episode.trajectory
-        is_paused = trajectory.ending == "out_of_tokens" and not asker.has_tokens_left
         played = {
             "relayed": [first, first + len(trajectory.turns)],
-            "ending": _PAUSED if is_paused and not (changes or error) else trajectory.ending,
+            "ending": trajectory.ending,
             "exit_code": trajectory.exit_code,
             "output": trajectory.output[-_KEPT_OUTPUT:],
             "patch": "".join(change.render() for change in changes),
             "error": error,
-            "tokens": asker.tokens - tokens_before,
         }
         return played, changes
+
+
+def _tokens_of_unfinished(asker: Asker) -> int:
+    """What earlier runs spent on the task after its last finished episode."""
+    events = (event for event in asker.log.all_earlier(asker.task) if event["kind"] == "relayed")
+    uncounted = (event for event in events if event["number"] >= asker.counts["relayed"])
+    return sum(event["prompt_tokens"] + event["completion_tokens"] for event in uncounted)
 
 
 def _changes_in(patch: str, search: UngradedEpisode) -> list[FileChange]:

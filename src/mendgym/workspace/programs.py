@@ -42,13 +42,15 @@ class Program:
 
 def with_program(environment: Environment, program: Program, executor: Executor) -> Environment:
     """Nothing joins PATH, so the agent's commands find the project's own tools. Raises `BuildError`."""
-    if not (program.npm or program.pypi):
-        return environment
     python = find_python(find_python("").base)
-    name = key_of(program, os.uname().machine, python.command if program.pypi else "")
-    label = ", ".join((*program.npm, *program.pypi))
-    folder = built("programs", name, label, partial(_install, program, python.command, executor))
-    mounts, env = [str(folder)], {_FOLDER_VARIABLE: str(folder)}
+    mounts, env = [], {}
+    if program.npm or program.pypi:
+        name = key_of(program, os.uname().machine, python.command if program.pypi else "")
+        label = ", ".join((*program.npm, *program.pypi))
+        env[_FOLDER_VARIABLE] = str(
+            built("programs", name, label, partial(_install, program, python.command, executor))
+        )
+        mounts.append(env[_FOLDER_VARIABLE])
     if program.pypi:
         mounts += python.reads
     if program.needs_node:

@@ -132,7 +132,7 @@ class Shell:
         end_descendants(self._latest.pid if self._latest.status is None else 0, spared=self._latest.earlier)
         return self._finish(self._latest)
 
-    def wait(self, is_over: Callable[[], bool] = bool, timeout_s: float = float("inf")) -> None:
+    def wait(self, is_over: Callable[[], bool] = lambda: False, timeout_s: float = float("inf")) -> None:
         """Until it `is_over`, or time is up, or the client speaks."""
         deadline = time.monotonic() + timeout_s
         while not is_over() and time.monotonic() < deadline:
