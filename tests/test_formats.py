@@ -159,12 +159,17 @@ def test_a_version_1_validation_resumes_without_trying_a_skipped_task_again(tmp_
         assert (folder / name).read_bytes() == (SAMPLES / "skip-1" / name).read_bytes()
 
 
+def assert_same_predictions(run, released):
+    for row, old in zip(*(read_rows(folder / "predictions.jsonl") for folder in (run, released)), strict=True):
+        assert row.items() >= old.items()
+
+
 def test_a_version_1_run_log_resumes(tmp_path, bubblewrap):
     shutil.copy(SAMPLES / "run-1/log.jsonl", tmp_path)
     with model_server(in_turn("")) as server:
         mendgym("solve", SAMPLES / "task-1.jsonl", "-o", tmp_path, "--base-url", server.url, "--no-test-generation")
     assert not server.requests
-    assert read_rows(tmp_path / "predictions.jsonl") == read_rows(SAMPLES / "run-1/predictions.jsonl")
+    assert_same_predictions(tmp_path, SAMPLES / "run-1")
 
 
 def test_a_version_1_run_of_an_agent_resumes(tmp_path, bubblewrap):
@@ -172,10 +177,18 @@ def test_a_version_1_run_of_an_agent_resumes(tmp_path, bubblewrap):
     agent = "--agent", "--protocol", "text", "--no-test-generation"
     with model_server(in_turn("")) as server:
         mendgym("solve", EXAMPLES / "tasks.jsonl", "-o", tmp_path, "--base-url", server.url, *agent)
-    assert (server.requests, read_rows(tmp_path / "predictions.jsonl")) == (
-        [],
-        read_rows(SAMPLES / "run-1-agent/predictions.jsonl"),
-    )
+    assert not server.requests
+    assert_same_predictions(tmp_path, SAMPLES / "run-1-agent")
+
+
+def test_a_version_1_run_of_a_harness_resumes(tmp_path, bubblewrap):
+    events = read_rows(SAMPLES / "run-1-harness/log.jsonl")
+    write_rows(tmp_path / "log.jsonl", [event for event in events if event["kind"] not in ("attempt", "result")])
+    harness = "--harness-command", events[0]["harness"]["command"], "--no-test-generation"
+    with model_server(in_turn("")) as server:
+        mendgym("solve", SAMPLES / "task-1.jsonl", "-o", tmp_path, "--base-url", server.url, *harness)
+    assert not server.requests
+    assert_same_predictions(tmp_path, SAMPLES / "run-1-harness")
 
 
 def test_a_version_1_task_on_the_librarys_side_keeps_its_verdicts(lab):
@@ -230,6 +243,7 @@ def keys_of(value, prefix=""):
         ("prediction-1.jsonl", "export score-1.jsonl --to predictions", "out.jsonl"),
         ("sft-1.jsonl", "export run-1 --to sft --scores score-1-reward-2.jsonl", "out.jsonl"),
         ("sft-1-agent.jsonl", "export run-1-agent --to sft --scores score-1-reward-2.jsonl", "out.jsonl"),
+        ("tokens-1.jsonl", "export run-1-harness --to tokens --scores score-1-reward-2.jsonl", "out.jsonl"),
         ("harbor-1/task.toml", "export task-1.jsonl --to harbor", "out.jsonl/median/task.toml"),
     ],
 )

@@ -82,6 +82,16 @@ def test_the_demo_shows_an_agents_episode_beside_the_scores(show, scores, tmp_pa
     assert texts(page, ".beside h3") == ["Best patch", "Gold patch"]
 
 
+def test_a_harnesss_episode_is_shown_turn_by_turn(show):
+    page = show(DATA / "formats/run-1-harness")
+    assert texts(page, ".steps summary") == ["Turns: 2, finished", "Prompt"]
+    assert texts(page, ".turns .muted") == [
+        "2 tokens read, 2 written · starts a conversation",
+        "5 tokens read, 1 written",
+    ]
+    assert [text.strip() for text in texts(page, ".turns .output")] == ["<b>edited</b>"]
+
+
 def test_filters_and_keys(show, scores):
     page = show(scores)
     page.locator(".row").first.focus()

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from loopback import model_server
 from scripted_tools import calling, in_shell, repairing, tools_of
-from support import needs
+from support import ROOT, examples_of, needs
 from till import FIX, NEW, OLD
 
 from mendgym import Endpoint, run_harness
@@ -99,3 +99,12 @@ def test_a_compaction_starts_another_conversation(task, grader, name):
         verdict, trajectory = run_harness(task, name, Endpoint(server.url), grader=grader)
     assert verdict.outcome == "resolved"
     assert len(trajectory.conversations()) > 1
+
+
+def test_the_example_in_the_docs(capsys, monkeypatch):
+    (example,) = examples_of("docs/harnesses.md", "py")
+    monkeypatch.chdir(ROOT)
+    fix = "stats.py", "    return ordered[middle]\n", "    return (ordered[middle] + ordered[~middle]) / 2\n"
+    with model_server(repairing([fix], "true")) as server:
+        exec(example.replace("http://localhost:8000/v1", server.url), {})
+    assert capsys.readouterr().out == "resolved finished 4\n"

@@ -48,6 +48,9 @@ function cohortView(models, modelLink, namesVersion) {
     columns.push(["Mean reward (95% interval)", (model) => intervalView(model.mean_reward, model.reward_interval, rewardRange, rewardText(model))]);
     caption = `No tests were run. ${aboutReward}`;
   }
+  if (models.some((model) => model.mean_tokens != null)) {
+    columns.push(["Tokens a task", (model) => (model.mean_tokens == null ? "–" : count(Math.round(model.mean_tokens)))]);
+  }
   return card("Models",
     table(columns.map(([header]) => header), models.map((model) => columns.map(([, cell]) => cell(model)))), h("p.muted", {}, caption));
 }
