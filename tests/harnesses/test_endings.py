@@ -126,6 +126,7 @@ def test_its_own_files_and_its_background_work_stay_out_of_the_patch(task, grade
         ('command = "x"\nnmp = []', "unknown key nmp; npm is nearest"),
         ('command = "x"\nnpm = "a"', "npm must be a list"),
         ('command = " "', "a harness needs a command"),
+        ('command = "x"\nas_of = "08/05/2026"', "as_of must be a day such as"),
         ("command = ", "line 1"),
     ],
 )

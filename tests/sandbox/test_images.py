@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 from images import fill_root
+from loopback import model_server
+from scripted_tools import repairing
 from support import commit, diff, mendgym, needs, read_rows, wait_until, write_files, write_rows
 
-from mendgym import Grader, load_tasks
+from mendgym import Endpoint, Grader, load_tasks, run_harness
 from mendgym.store.images import ImageError, image_of
 
 pytestmark = pytest.mark.xdist_group("images")
@@ -143,6 +145,13 @@ def test_a_workspace_in_an_image_has_neither_its_history_nor_other_copies(rows, 
         assert workspace.grade().outcome == "unresolved"
         workspace.run("sed -i 's/a - b/b + a/' calc.py")
         assert workspace.grade().outcome == "resolved"
+
+
+@pytest.mark.long
+def test_a_harness_runs_in_an_image(rows):
+    with model_server(repairing([("calc.py", "    return a - b\n", "    return b + a\n")], "true")) as server:
+        verdict, trajectory = run_harness(next(load_tasks(rows)), "codex", Endpoint(server.url))
+    assert verdict.outcome == "resolved", verdict.detail + trajectory.output
 
 
 def test_every_protection_holds_in_an_image(images):

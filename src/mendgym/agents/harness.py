@@ -45,8 +45,10 @@ class Harness:
     def __post_init__(self) -> None:
         if not self.command.strip():
             raise ValueError("a harness needs a command")
-        if self.as_of:
-            date.fromisoformat(self.as_of)
+        try:
+            object.__setattr__(self, "as_of", self.as_of and date.fromisoformat(self.as_of).isoformat())
+        except ValueError:
+            raise ValueError(f"as_of must be a day such as 2026-12-13, not {self.as_of!r}") from None
         for name in ("npm", "pypi", "own_files"):
             if isinstance(getattr(self, name), str):
                 raise ValueError(f"{name} must be a list")

@@ -60,7 +60,7 @@ class ShellLoop(AgentLoopBase):
             reply = await self.server_manager.generate(
                 request_id=name, prompt_ids=self._tokens, sampling_params=sampling
             )
-            self._note(reply.extra_fields)
+            self._served = with_served_fields(self._served, reply.extra_fields)
             so_far, new = (self._logprobs or [], reply.log_probs) if reply.log_probs else (None, None)
             self._keep(*await self.ct_merge_assistant_token(self._tokens, reply.token_ids, self._mask, so_far, new))
             if len(self._mask) >= self.rollout_config.response_length:
@@ -75,14 +75,15 @@ class ShellLoop(AgentLoopBase):
                 return
             self._keep(*merged)
 
-    def _note(self, fields: dict[str, Any]) -> None:
-        """The trainer needs the oldest and the newest version of the weights, and sums of the decoding counts."""
-        earlier = self._served
-        self._served = fields | earlier
-        if fields.get("max_global_steps") is not None:
-            self._served["max_global_steps"] = fields["max_global_steps"]
-        for name in earlier.keys() & fields.keys() & set(SPEC_DECODE_EXTRA_KEYS):
-            self._served[name] = earlier[name] + fields[name]
-
     def _keep(self, merged: Any, mask: list[int], logprobs: list[float] | None) -> None:
         self._tokens, self._mask, self._logprobs = merged.token_ids, mask, logprobs
+
+
+def with_served_fields(earlier: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """The trainer needs the oldest and the newest version of the weights, and sums of the decoding counts."""
+    served = fields | earlier
+    if fields.get("max_global_steps") is not None:
+        served["max_global_steps"] = fields["max_global_steps"]
+    for name in earlier.keys() & fields.keys() & set(SPEC_DECODE_EXTRA_KEYS):
+        served[name] = earlier[name] + fields[name]
+    return served

@@ -9,7 +9,6 @@ from uuid import uuid4
 
 from aiohttp import web
 from verl.experimental.agent_loop.agent_loop import AgentLoopBase, AgentLoopOutput
-from verl.experimental.agent_loop.tool_agent_loop import SPEC_DECODE_EXTRA_KEYS
 from verl.experimental.agent_loop.tool_parser import ToolParser
 from verl.tools.schemas import OpenAIFunctionToolSchema
 
@@ -17,6 +16,7 @@ from mendgym.episodes.trajectory import Json, TokenSequence
 from mendgym.errors import DataError, MendgymError
 from mendgym.integrations.chat_proxy import Call, History, context_is_full, for_template, serve_chat
 from mendgym.integrations.harness_runner import HarnessRunner, episode_figures, refuse_misplaced_settings
+from mendgym.integrations.verl_agent import with_served_fields
 
 __all__ = ["HarnessLoop"]
 
@@ -88,7 +88,7 @@ class _Model:
         )
         if output.stop_reason in ("abort", "aborted") or not output.token_ids:
             raise web.HTTPServiceUnavailable(text="verl's server gave up on the reply.")
-        self._note(output.extra_fields)
+        self.served = with_served_fields(self.served, output.extra_fields)
 
         reply_ids = list(output.token_ids)
         reply = await self._reply(reply_ids, tools)
@@ -102,14 +102,6 @@ class _Model:
             choice["logprobs"] = {"content": [{"logprob": logprob} for logprob in output.log_probs]}
         usage = {"prompt_tokens": len(prompt_ids), "completion_tokens": len(reply_ids)}
         return {"choices": [choice], "usage": usage, "prompt_token_ids": prompt_ids}
-
-    def _note(self, fields: Json) -> None:
-        """The trainer needs the oldest and the newest version of the weights, and sums of the decoding counts."""
-        for name, value in fields.items():
-            if name in SPEC_DECODE_EXTRA_KEYS:
-                self.served[name] = self.served.get(name, 0) + value
-            elif name == "max_global_steps" or name not in self.served:
-                self.served[name] = value
 
     def _prompt_ids(self, messages: list[Json], tools: list[Json]) -> list[int]:
         """Tokenize only the new messages if they continue a call, and otherwise the whole conversation."""
