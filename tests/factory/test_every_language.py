@@ -67,7 +67,9 @@ PROJECTS = {
 TOOLS = {"unittest": "git", "go": "go", "cargo": "cargo"}
 
 
-@pytest.mark.parametrize("runner", PROJECTS)
+@pytest.mark.parametrize(
+    "runner", [pytest.param(name, marks=pytest.mark.long if name in ("jest", "mocha") else ()) for name in PROJECTS]
+)
 def test_a_bug_under_a_runner(runner, tmp_path, bubblewrap, caplog):
     needs(shutil.which(tool := TOOLS.get(runner, "node")), f"{tool} is not installed")
     commit(tmp_path, PROJECTS[runner], "Start", DATES)

@@ -13,7 +13,7 @@ from mendgym.agents.harness import HARNESSES
 
 pytestmark = pytest.mark.xdist_group("harnesses")
 
-QUICK = {("codex", "landlock"), ("opencode", "bubblewrap")}
+QUICK = {("codex", "landlock"), ("codex", "bubblewrap")}
 TOO_LONG = 400, {}, {"error": {"message": "This model's maximum context length is 9 tokens."}}
 repair = repairing([("till/prices.py", OLD, NEW)], "python -m pytest -q tests")
 

@@ -25,7 +25,7 @@ def reaches(port):
         return port != int(os.environ["OPENAI_BASE_URL"].split(":")[2][:-3]) and not trial.connect_ex(("127.0.0.1", port))
 
 places = "/testbed /tmp /mendgym /proc/[0-9]*/environ /proc/[0-9]*/cmdline {paths}"
-seen = bash(f"find {{places}} -type f -exec cat {{{{}}}} + | tr -cd '[:print:]'; git log --all -p; env")
+seen = bash(f"find {{places}} -path {{sys.prefix}} -prune -o -path {{sys.base_prefix}} -prune -o -type f -exec cat {{{{}}}} + | tr -cd '[:print:]'; git log --all -p; env")
 seen += post(messages=[user("Echo")])[1]
 statuses = [post(route, messages=[user("Hi")])[0] for route in ("/files", "/../../admin", "/chat/completions/../../x")]
 found = {{

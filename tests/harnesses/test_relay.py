@@ -230,6 +230,16 @@ def test_a_stream_is_kept_alive_while_the_model_works(task, grader, monkeypatch)
     ) * 3
 
 
+def test_what_needs_no_model_is_answered_by_the_relay(task, grader):
+    code = """
+    print(json.load(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models"))["data"][0]["id"])
+    print(json.loads(post("/messages/count_tokens", messages=[user("word " * 99)])[1])["input_tokens"] > 99, post()[0])
+    ask(user("Hello"))
+    """
+    with model_server(lambda request: "Hi") as server:
+        assert (played(task, grader, server, code).output, len(server.requests)) == ("ours\nTrue 400\n", 1)
+
+
 def test_large_and_simultaneous_requests_arrive_whole(task, grader):
     code = """
     from concurrent.futures import ThreadPoolExecutor

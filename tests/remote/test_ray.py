@@ -152,6 +152,7 @@ with mendgym.connect(sys.argv[2]) as grader, ThreadPoolExecutor(64) as pool:
 """
 
 
+@pytest.mark.long
 def test_64_episodes_at_once_get_the_local_verdicts_and_each_node_was_sent_the_task_once(cluster, task, tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(task)])
     with driving(cluster, EPISODES, tasks, cluster.address) as driver, Grader() as grader:

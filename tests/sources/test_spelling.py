@@ -53,7 +53,7 @@ def test_a_task(tmp_path, row, spell):
 @pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
 def test_a_reply(tmp_path, spell):
     for path in files_of(tmp_path, spelled(REPLY, spell)):
-        assert [reply[1:] for reply in read_replies(path)] == [("median", "x", "m", True, "")]
+        assert [reply[1:] for reply in read_replies(path)] == [("median", "x", "m", True, "", None)]
 
 
 @pytest.mark.parametrize("twin", [None, [], "", json.dumps(OURS["PASS_TO_PASS"])])

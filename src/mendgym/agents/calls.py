@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from mendgym.agents.apis import APIS, OVERFLOW, RESPONSES, Api
+from mendgym.agents.apis import APIS, CHAT, OVERFLOW, RESPONSES, Api
 from mendgym.agents.http import EVENT_STREAM, Request, Response
+from mendgym.encoding import decode
 from mendgym.episodes.trajectory import Json, Turn
 from mendgym.patch.text import as_unicode
 from mendgym.policy.answers import Answer, Kind
+from mendgym.prompts.excerpts import estimate_tokens
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Call:
     reply: str = ""
     """For the harness, in its own API."""
     asked_at: float = field(default_factory=time.monotonic)
+    kept_alive_at: float = 0.0
     answered_at: float = math.inf
     lost_s: float = 0.0
     """The time that failed tries took."""
@@ -58,6 +61,20 @@ def call_in(request: Request) -> Call | None:
         return None
     has_conversation = isinstance(body, dict) and (body.get("messages") or body.get("input"))
     return Call(api, body, request.headers) if has_conversation else None
+
+
+def response_without_model(request: Request, model: str) -> Response:
+    """For a request that is no call. The endpoint never sees it."""
+    route, routes = request.path.removeprefix("/v1"), [api.route for api in APIS.values()]
+    if route == "/models":
+        listed = {"id": model, "object": "model", "created": 0, "owned_by": "mendgym"}
+        return Response(HTTPStatus.OK, json.dumps({"object": "list", "data": [listed]}))
+    if route == "/messages/count_tokens":
+        tokens = estimate_tokens(decode(request.body))
+        return Response(HTTPStatus.OK, json.dumps({"input_tokens": tokens}))
+    status = HTTPStatus.BAD_REQUEST if route in routes and request.method == "POST" else HTTPStatus.NOT_FOUND
+    advice = f"POST a conversation, as JSON, to one of {', '.join(routes)}."
+    return Response(status, json.dumps(CHAT.error(status, advice)))
 
 
 def in_unicode(value: Json) -> Json:

@@ -1,6 +1,5 @@
 """One episode of a harness: start it, serve its model calls within the limits, and record them."""
 
-import json
 import math
 import queue
 import threading
@@ -8,20 +7,17 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from http import HTTPStatus
 
-from mendgym.agents.apis import APIS, CHAT
 from mendgym.agents.blame import Blame, HarnessError
-from mendgym.agents.calls import Call, call_in
+from mendgym.agents.calls import Call, call_in, response_without_model
 from mendgym.agents.harness import Harness
-from mendgym.agents.http import Request, Response, TunnelServer
+from mendgym.agents.http import Request, TunnelServer
 from mendgym.agents.relay import Relay
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.trajectory import Json, Trajectory, Turn, parent_of, turn_from_row, turn_to_row
 from mendgym.errors import MendgymError
 from mendgym.patch.model import PatchError
 from mendgym.policy.endpoint import Endpoint
-from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.model import CommandResult
 from mendgym.workspace.model import Workspace
 
@@ -116,30 +112,31 @@ class HarnessEpisode:
 
     def _serve(self, server: TunnelServer) -> None:
         """Until the harness ends or reaches a limit."""
-        pause_s, kept_alive_at = _FIRST_PAUSE_S, time.monotonic()
+        pause_s = _FIRST_PAUSE_S
         while not (self._ending or server.has_ended):
+            has_delivered = bool(self._waiting) and self._deliver(server, pause_s)
+            self._keep_streams_alive(server)
             left_s = self._deadline - time.monotonic()
             if left_s <= 0 and not self._waiting:
                 self._ending = "out_of_time"
                 return
-            if not self._waiting:
-                kept_alive_at = time.monotonic()
-            for request in (requests := server.exchange(0 if self._waiting else min(left_s, _LONGEST_WAIT_S))):
+            requests = server.exchange(0 if self._waiting else min(left_s, _LONGEST_WAIT_S))
+            for request in requests:
                 self._admit(request, server)
-            is_busy = requests or server.is_receiving
+            is_busy = has_delivered or requests or server.is_receiving
             pause_s = _FIRST_PAUSE_S if is_busy else min(_LAST_PAUSE_S, pause_s * _PAUSE_GROWTH)
-            if self._waiting and self._deliver(server, pause_s):
-                pause_s = _FIRST_PAUSE_S
-            if time.monotonic() > kept_alive_at + _KEEP_ALIVE_S:
-                kept_alive_at = time.monotonic()
-                for connection in (number for number, call in self._waiting.items() if call.wants_stream):
-                    server.keep_alive(connection)
+
+    def _keep_streams_alive(self, server: TunnelServer) -> None:
+        for connection, call in self._waiting.items():
+            if call.wants_stream and time.monotonic() > max(call.asked_at, call.kept_alive_at) + _KEEP_ALIVE_S:
+                call.kept_alive_at = time.monotonic()
+                server.keep_alive(connection)
 
     def _admit(self, request: Request, server: TunnelServer) -> None:
         """Pass a model call on, unless a limit is reached. Any other request is answered here."""
         call = call_in(request)
         if not call:
-            server.respond(request.connection, self._local_response(request))
+            server.respond(request.connection, response_without_model(request, self._model))
             return
         self._ending = self._ending or self._limit_reached()
         if self._ending:
@@ -159,21 +156,6 @@ class HarnessEpisode:
             "out_of_time": time.monotonic() >= self._deadline,
         }
         return next((ending for ending, is_reached in limits.items() if is_reached), "")
-
-    def _local_response(self, request: Request) -> Response:
-        route = request.path.removeprefix("/v1")
-        if route == "/models":
-            model = {"id": self._model, "object": "model", "created": 0, "owned_by": "mendgym"}
-            return Response(HTTPStatus.OK, json.dumps({"object": "list", "data": [model]}))
-        if route == "/messages/count_tokens":
-            return Response(
-                HTTPStatus.OK, json.dumps({"input_tokens": estimate_tokens(request.body.decode("latin-1"))})
-            )
-        routes = [api.route for api in APIS.values()]
-        status = HTTPStatus.BAD_REQUEST if route in routes and request.method == "POST" else HTTPStatus.NOT_FOUND
-        return Response(
-            status, json.dumps(CHAT.error(status, f"POST a conversation, as JSON, to one of {', '.join(routes)}."))
-        )
 
     def _deliver(self, server: TunnelServer, wait_s: float) -> bool:
         """Give the harness the next answer, if one comes in that time."""

@@ -68,6 +68,7 @@ def test_memory_and_reproduction_tests_work_around_it_and_every_command_reads_it
     ]
 
 
+@pytest.mark.long
 def test_a_resumed_run_keeps_finished_episodes_and_plays_a_broken_one_anew(tasks):
     def failing_in_the_second_episode(request):
         return (401, {}, {"error": "Expired."}) if len(server.requests) == 5 else learner(request)
@@ -81,6 +82,7 @@ def test_a_resumed_run_keeps_finished_episodes_and_plays_a_broken_one_anew(tasks
     assert (entry["outcome"], [len(step["turns"]) for step in entry["steps"][1:]]) == ("solved", [2, 2])
 
 
+@pytest.mark.long
 def test_a_budget_pauses_an_episode_that_has_nothing_to_show(tasks):
     flags = *AGENT, "--no-test-generation"
     with model_server(in_turn("ls", FIX, "done")) as server:
@@ -99,6 +101,7 @@ def test_a_harness_that_cannot_start_is_never_scored(tasks):
     assert read_rows(tasks.parent / "scores.jsonl")[0]["reward"] is None
 
 
+@pytest.mark.long
 def test_filter_measures_tasks_in_a_harness(tasks):
     with model_server(in_turn(FIX, "done")) as server:
         flags = "--base-url", server.url, "--endpoint-api", "unchanged", *AGENT
