@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from mendgym.agents.apis import APIS, CHAT, OVERFLOW, RESPONSES, Api
-from mendgym.agents.http import EVENT_STREAM, Request, Response
+from mendgym.agents.http import EVENT_STREAM, JSON, Request, Response
 from mendgym.encoding import decode
 from mendgym.episodes.trajectory import Json, Turn
-from mendgym.patch.text import as_unicode
 from mendgym.policy.answers import Answer, Kind
+from mendgym.policy.history import json_in_unicode
 from mendgym.prompts.excerpts import estimate_tokens
 
 
@@ -41,7 +41,7 @@ class Call:
     def response(self, *, has_begun: bool) -> Response:
         """`has_begun` says that a stream's status has been sent."""
         if self.kind is Kind.COMPLETE:
-            return Response(HTTPStatus.OK, self.reply, EVENT_STREAM if self.wants_stream else "application/json")
+            return Response(HTTPStatus.OK, self.reply, EVENT_STREAM if self.wants_stream else JSON)
         has_overflowed = self.kind is Kind.OVERFLOW
         status, message = HTTPStatus.BAD_REQUEST, OVERFLOW if has_overflowed else self.turn.error
         # Codex knows an overflow only inside a stream.
@@ -56,7 +56,7 @@ def call_in(request: Request) -> Call | None:
     if not api or request.method != "POST":
         return None
     try:
-        body = in_unicode(json.loads(request.body))
+        body = json_in_unicode(json.loads(request.body))
     except (ValueError, RecursionError):
         return None
     has_conversation = isinstance(body, dict) and (body.get("messages") or body.get("input"))
@@ -75,9 +75,3 @@ def response_without_model(request: Request, model: str) -> Response:
     status = HTTPStatus.BAD_REQUEST if route in routes and request.method == "POST" else HTTPStatus.NOT_FOUND
     advice = f"POST a conversation, as JSON, to one of {', '.join(routes)}."
     return Response(status, json.dumps(CHAT.error(status, advice)))
-
-
-def in_unicode(value: Json) -> Json:
-    """A harness or a server may have cut a text in the middle of a character."""
-    mended: Json = json.loads(as_unicode(json.dumps(value, ensure_ascii=False)))
-    return mended

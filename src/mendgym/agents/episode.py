@@ -15,7 +15,6 @@ from mendgym.agents.http import Request, TunnelServer
 from mendgym.agents.relay import Relay
 from mendgym.episodes.model import AgentSettings
 from mendgym.episodes.trajectory import Json, Trajectory, Turn, parent_of, turn_from_row, turn_to_row
-from mendgym.errors import MendgymError
 from mendgym.patch.model import PatchError
 from mendgym.policy.endpoint import Endpoint
 from mendgym.sandbox.model import CommandResult
@@ -77,18 +76,14 @@ class HarnessEpisode:
 
         Raises `MendgymError` if the endpoint, the relay or the sandbox has failed, or the harness could not start.
         """
-        try:
-            self._start(workspace, prompt)
-            self._serve(TunnelServer(workspace.tunnel))
-            self._result = workspace.tunnel.stop()
-            while self._waiting:  # a call that never comes back is the endpoint's failure, and not a slow agent
-                self._record(self._waiting.pop(self._answered.get()), was_abandoned=not self._ending)
-            self._remove_own_files(workspace)
-            if self._turns or self._ending != "out_of_tokens":  # or else `may_ask` has allowed no call at all
-                self._blame.require_fair(self._result, workspace)
-        except MendgymError:
-            self._ending = "error"
-            raise
+        self._start(workspace, prompt)
+        self._serve(TunnelServer(workspace.tunnel))
+        self._result = workspace.tunnel.stop()
+        while self._waiting:  # a call that never comes back is the endpoint's failure, and not a slow agent
+            self._record(self._waiting.pop(self._answered.get()), was_abandoned=not self._ending)
+        self._remove_own_files(workspace)
+        if self._turns or self._ending != "out_of_tokens":  # or else `may_ask` has allowed no call at all
+            self._blame.require_fair(self._result, workspace)
         self._ending = self._ending or self._blame.ending_of(self._result)
 
     def _start(self, workspace: Workspace, prompt: str) -> None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from http import HTTPStatus
 
 from mendgym.agents.apis import APIS, CHAT, Api
-from mendgym.agents.calls import Call, in_unicode
+from mendgym.agents.calls import Call
 from mendgym.agents.chat import plain_message, plain_messages, plain_tools, sendable, with_custom_calls
 from mendgym.agents.screening import screened
 from mendgym.agents.settings import RequestSettings
@@ -22,6 +22,7 @@ from mendgym.episodes.trajectory import Json, Turn
 from mendgym.policy.answers import Answer, Kind
 from mendgym.policy.endings import is_cut_off
 from mendgym.policy.endpoint import UNCHANGED, Endpoint
+from mendgym.policy.history import json_in_unicode
 from mendgym.policy.model import ECHOED_FIELDS, ContextOverflowError, PolicyError
 
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)  # JSON of the wrong shape
@@ -183,7 +184,8 @@ def _answered(turn: Turn, answer: Answer) -> Turn:
     ending = "tool_calls" if "tool_calls" in reply else "stop"
     if is_cut_off(choice.get("finish_reason")):
         ending = "length"
-    return tokens_in(answer.body, replace(turn, reply=in_unicode(reply | {"role": "assistant"}), finish_reason=ending))
+    reply = json_in_unicode(reply | {"role": "assistant"})
+    return tokens_in(answer.body, replace(turn, reply=reply, finish_reason=ending))
 
 
 def _text_in(messages: list[Json]) -> str:

@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,16 +41,12 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _sft(options: argparse.Namespace) -> str:
+def _from_run(
+    rows_of: Callable[[Path, str | None], Iterable[dict[str, Any]]], noun: str, options: argparse.Namespace
+) -> str:
     folder = Path(options.source)
-    rows = sft.episodes(folder, options.scores)
-    return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} episodes"
-
-
-def _tokens(options: argparse.Namespace) -> str:
-    folder = Path(options.source)
-    rows = sft.token_sequences(folder, options.scores)
-    return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} sequences"
+    rows = rows_of(folder, options.scores)
+    return f"{_write_rows(options, rows, str(folder / LOG_NAME), options.scores):,} {noun}"
 
 
 def _predictions(options: argparse.Namespace) -> str:
@@ -112,12 +109,12 @@ def _write_rows(options: argparse.Namespace, rows: Iterable[dict[str, Any]], *in
         return sum(1 for _ in map(write, rows))
 
 
-_EXPORTS = {
+_EXPORTS: dict[str, Callable[[argparse.Namespace], str]] = {
     "verl": _verl,
     "hf": _hugging_face,
     "swe-bench": _swe_bench,
     "harbor": _harbor,
     "predictions": _predictions,
-    "sft": _sft,
-    "tokens": _tokens,
+    "sft": partial(_from_run, sft.episodes, "episodes"),
+    "tokens": partial(_from_run, sft.token_sequences, "sequences"),
 }

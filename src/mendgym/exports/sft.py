@@ -21,7 +21,9 @@ from mendgym.verdict import Outcome
 def episodes(run: Path, scores: str | None) -> Iterator[dict[str, Any]]:
     """With `scores`, the hidden tests decide what succeeded, and otherwise the solver's own checks."""
     results = _successes(run / LOG_NAME, scores)
-    yield from _own_episodes(run / LOG_NAME, results)
+    if not starting_event(run).get("harness"):
+        yield from _own_episodes(run / LOG_NAME, results)
+        return
     for name, trajectory in _harness_episodes(run / LOG_NAME, results):
         for last in trajectory.conversations():
             said = cast(list[Message], [*last.messages, last.reply])

@@ -57,7 +57,13 @@ class History:
 
     def _echoed(self, part: Mapping[str, Any]) -> Json:
         fields = {name: part[name] for name in ECHOED_FIELDS if name in part and name not in self._refused}
-        return dict(json.loads(as_unicode(json.dumps(fields, ensure_ascii=False))))
+        return json_in_unicode(fields)
+
+
+def json_in_unicode(value: Json) -> Json:
+    """A copy whose texts are valid UTF-8, though a program may have cut one in the middle of a character."""
+    mended: Json = json.loads(as_unicode(json.dumps(value, ensure_ascii=False)))
+    return mended
 
 
 def well_formed(message: Message) -> Json:

@@ -91,7 +91,8 @@ def work_in(workspace: Workspace, search: UngradedEpisode) -> tuple[list[FileCha
         changes = search.survey.problem.without_scratch(workspace.changes().files)
     except PatchError as error:
         return [], str(error)
-    return [change for change in changes if change.path not in generated_tests(search)], ""
+    tests = generated_tests(search)
+    return [change for change in changes if change.path not in tests], ""
 
 
 def tried(search: UngradedEpisode, changes: list[FileChange], error: str, *, is_done: bool) -> Attempt:

@@ -15,6 +15,7 @@ COMMAND_TIMEOUT_S = 60.0
 class Tunnel(Protocol):
     """Runs one program in a workspace, and carries the bytes between it and the caller. The calls come in this order.
 
+    The workspace must `run` no command between `start` and `stop`.
     Each raises `MendgymError` only if the sandbox has died.
     """
 

@@ -89,12 +89,10 @@ class Shell:
     The client either has a command `run`, or has it `start` and then `exchange`s bytes with it until it is to `stop`.
     """
 
-    _latest: Command
-
     def __init__(self, isolation: Isolation, request: Json, root: str, requests: int) -> None:
         self._isolation, self._request, self._root, self._requests = isolation, request, root, requests
         self._streams: Dict[int, Capped] = {}
-        self._unfinished: List[Command] = []
+        self._command: Optional[Command] = None  # the latest
         self._tunnel: Optional[Tunnel] = None
         self._checked_at = time.monotonic()
         self._woken, wake = os.pipe()
@@ -115,13 +113,14 @@ class Shell:
         return {"port": self._tunnel.port}
 
     def start(self, command: str) -> Json:
-        self._latest = self._begin(command)
+        self._begin(command)
         return {}
 
     def exchange(self, pieces: List[Piece], wait_s: float) -> Optional[Json]:
         """Send these through the tunnel, and wait for bytes from it or for the end of what was started."""
         assert self._tunnel
-        tunnel, started = self._tunnel, self._latest
+        assert self._command
+        tunnel, started = self._tunnel, self._command
         tunnel.send(pieces)
         self.wait(lambda: bool(tunnel.received) or started.status is not None, wait_s)
         received, tunnel.received = tunnel.received, []
@@ -129,8 +128,10 @@ class Shell:
 
     def stop(self) -> Optional[Json]:
         """End what was started, with all that it has left in the background."""
-        end_descendants(self._latest.pid if self._latest.status is None else 0, spared=self._latest.earlier)
-        return self._finish(self._latest)
+        assert self._command
+        started = self._command
+        end_descendants(started.pid if started.status is None else 0, spared=started.earlier)
+        return self._finish(started)
 
     def wait(self, is_over: Callable[[], bool] = lambda: False, timeout_s: float = float("inf")) -> None:
         """Until it `is_over`, or time is up, or the client speaks."""
@@ -149,15 +150,14 @@ class Shell:
                 else:
                     self._read(stream)
             ended = reap()
-            for command in self._unfinished:
-                command.status = ended.get(command.pid, command.status)
+            if self._command:
+                self._command.status = ended.get(self._command.pid, self._command.status)
             if time.monotonic() > self._checked_at + _MEMORY_CHECK_S:
                 self._cap_memory()
 
     def _cap_memory(self) -> None:
-        if end_largest_over(self._request["limits"]["memory_mb"] << 20):
-            for command in self._unfinished:
-                command.ran_out_of_memory = True
+        if end_largest_over(self._request["limits"]["memory_mb"] << 20) and self._command:
+            self._command.ran_out_of_memory = True
         self._checked_at = time.monotonic()
 
     def _begin(self, command: str) -> Command:
@@ -166,11 +166,10 @@ class Shell:
         self._streams[stream], self._checked_at = output, time.monotonic()
         pid = self._start(command if self._isolation.has_testbed else command.replace(TESTBED, self._root), end)
         os.close(end)
-        self._unfinished.append(Command(pid, stream, output, earlier))
-        return self._unfinished[-1]
+        self._command = Command(pid, stream, output, earlier)
+        return self._command
 
     def _finish(self, command: Command) -> Optional[Json]:
-        self._unfinished = [other for other in self._unfinished if other is not command]
         for _ in range(100):  # a writer in the background may never stop
             is_open = self._streams.get(command.stream) is command.output
             if not (is_open and select.select([command.stream], [], [], 0)[0]):
