@@ -6,7 +6,7 @@ import pytest
 from loopback import in_turn, model_server
 from support import EXAMPLES, commit, diff, git, mendgym, read_rows, task_for, write_rows
 
-from mendgym.mining.statements import missing_interface, spells_out_fix
+from mendgym.mining.statements import flagged, spells_out_fix
 from mendgym.runs.comparison import sign_test
 from mendgym.sources.taskfile import task_to_row
 
@@ -64,12 +64,26 @@ def test_split_keeps_a_duplicate_of_a_held_out_task_out_of_training(tmp_path):
     assert ("Left out copy: it is a duplicate of the held-out held" in said, "Left out fresh" in said) == (True, True)
 
 
+def missing_interface(task):
+    return flagged(task).extra["needs_interface"]
+
+
 def test_the_interface_that_tests_need_is_flagged_unless_it_is_told_or_there(tmp_path):
     task = task_for(BUG, STRICT, test_patch=ASKS_MORE)
-    wanted = ["`def volume(side, *, unit=1)`, in geo.py", 'a message with the words "side must be positive"']
+    wanted = [
+        "`def volume(side, *, unit=1)`, in geo.py",
+        "the message `f'a side must be positive: {side}'`, in an error of the type `ValueError`",
+    ]
     assert missing_interface(task) == wanted
     assert (
-        missing_interface(task_for(BUG, STRICT, test_patch=ASKS_MORE, statement="Add volume: a side must be positive."))
+        missing_interface(
+            task_for(
+                BUG,
+                STRICT,
+                test_patch=ASKS_MORE,
+                statement="Add volume: a side must be positive, or it raises ValueError.",
+            )
+        )
         == []
     )
     commit(tmp_path / "r", BUG | {"docs.md": "The volume is planned.\n"})

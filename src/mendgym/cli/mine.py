@@ -15,13 +15,13 @@ from pathlib import Path
 from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import grader_of
-from mendgym.cli.validate import add_validation, sift_and_report
+from mendgym.cli.validate import add_validation, sift_and_report, validated
 from mendgym.errors import DataError
 from mendgym.kinds import TEST_RUNNERS
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
-from mendgym.mining.statements import flagged
+from mendgym.mining.statements import flagged, spells_out_fix
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.matching import check_names
@@ -71,11 +71,15 @@ def run(options: argparse.Namespace) -> int:
 
     def check(task: Task) -> Task | Skip:
         tried.add(task.id)
-        checked = grader.validate(task, options.repeats) if options.validate else grader.settings.prepared(task)
-        if github and isinstance(checked, Task):
+        if github:  # first, since validation judges the tests by the statement
             with one_at_a_time:
-                checked = github.with_linked_issues(checked)
-        return flagged(checked) if isinstance(checked, Task) else checked
+                task = github.with_linked_issues(task)
+        if not options.validate:
+            return flagged(grader.settings.prepared(task))
+        checked = validated(grader, options, task)
+        if isinstance(checked, Skip):
+            return checked
+        return replace(checked, extra={**checked.extra, "spells_out_fix": spells_out_fix(checked)})
 
     workers = options.workers if options.validate else 1
     with grader, closing(miner.mine()) as mined:

@@ -12,7 +12,7 @@ from mendgym.cli.models import add_model, policy_of, tasks_at_a_time
 from mendgym.cli.validate import sift_and_report
 from mendgym.errors import DataError
 from mendgym.kinds.plan import require_clone
-from mendgym.mining.statements import flagged, with_interface
+from mendgym.mining.statements import flagged
 from mendgym.policy.model import PromptError
 from mendgym.solve.reporting import as_a_report
 from mendgym.solve.settings import AskingSettings
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_tasks(parser)
     flags.add_output(parser, required=True)
     flags.add_flag(parser, "--rewrite", "have a model write each as a bug report, from the failing tests' output")
-    flags.add_flag(parser, "--add-interface", "append the names and messages that the hidden tests need")
+    flags.add_flag(parser, "--add-interface", "append the names, signatures and messages that the hidden tests need")
     flags.add_flag(parser, "--drop-flagged", "leave out the tasks that are still flagged after that")
     flags.add_workers(parser)
     add_model(parser, _ASKING)
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
             task = as_a_report(task, policy, grader, settings) if policy else task
         except (DataError, PromptError) as error:
             task = replace(task, extra={**task.extra, "rewrite_failed": str(error)})
-        task = flagged(with_interface(task) if options.add_interface else task)
+        task = flagged(task, add_interface=options.add_interface)
         found = [flag for flag in _FLAGS if task.extra.get(flag)]
         counts.update(found)
         return Skip(found[0].replace("_", " ")) if found and options.drop_flagged else task

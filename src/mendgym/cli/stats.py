@@ -17,7 +17,10 @@ from mendgym.sources.sketch import Known, Sketch, changed_lines
 from mendgym.sources.taskfile import BadTask, read_tasks, task_to_row
 from mendgym.task import Task
 
-_FLAGS = ("needs_interface", "spells_out_fix", "similarity_only", "flaky_tests", "unpassable_tests")
+_FLAGS = (
+    *("needs_interface", "spells_out_fix", "unfair_tests", "added_to_statement", "waived_tests"),
+    *("similarity_only", "flaky_tests", "unpassable_tests"),
+)
 _SHOWN = 10
 
 
@@ -38,7 +41,7 @@ class _Description:
     def add(self, task: Task, sketch: Sketch) -> None:
         lines = [path for path, _ in changed_lines(task.gold)]
         languages = Counter(syntax_of(path).name for path in lines if is_source(path))
-        extra = task.extra if "needs_interface" in task.extra else flagged(task).extra
+        extra = task.extra if "spells_out_fix" in task.extra else flagged(task).extra
         self.counts["repositories"][task.repo or "unknown"] += 1
         self.counts["languages"][next((name for name, _ in languages.most_common(1)), "other")] += 1
         if source := task.extra.get("bug_source"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mendgym.filekinds import is_source
 from mendgym.grade.model import Grading
 from mendgym.kinds.plan import plan_for, require_targets
-from mendgym.mining.statements import spells_out_fix
+from mendgym.mining.statements import spells_out_fix, with_statement
 from mendgym.patch.extract import extract_answer
 from mendgym.patch.model import PatchError
 from mendgym.policy.model import Completion, Message, Policy, Sampling, user_prompt
@@ -50,7 +50,7 @@ def as_a_report(task: Task, policy: Policy, grader: Grading, settings: AskingSet
         report = _answer(policy.complete(messages, sampling).completions[0])
         if not (fault := _fault(task, report)):
             about = {"original_statement": task.statement, "statement_source": f"written by {policy.name}"}
-            return replace(task, statement=report, extra={**task.extra, **about, "leaks_fix": False})
+            return replace(with_statement(task, report), extra={**task.extra, **about, "leaks_fix": False})
         messages += [
             Message(role="assistant", content=report),
             Message(role="user", content=f"{fault} Write it again."),

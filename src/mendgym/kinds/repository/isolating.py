@@ -16,6 +16,8 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Suite
 
+_STARTS_A_TEST = re.compile(r"(?m)^\s*((async )?def test|(it|test|describe|context)[.(]|#\[(\w+::)?test\b)")
+
 
 class _Entry(NamedTuple):
     """A part of the new tests."""
@@ -58,6 +60,17 @@ class IsolatedTests:
                     reached[used.part] = used
                     waiting.append(used)
         return frozenset(part for part, entry in reached.items() if entry.is_changed)
+
+    def changed_code_of(self, test_id: str) -> Iterator[tuple[str, list[str]]]:
+        """The path and lines of each of those parts. A new group comes without the other tests that it holds."""
+        changes, name = self.changes_for(test_id), test_id.partition("::")[2] or test_id
+        for entry in self._entries:
+            if entry.part in changes:
+                yield entry.path, _lines_for(entry.path, entry.part, name) if entry.is_new else entry.part.head
+
+    def defines(self, test_id: str) -> bool:
+        """Whether the test is written out under its own name, and not made by a loop or a macro."""
+        return any(entry.part.names and not entry.part.members for entry in self._starts(test_id))
 
     def files_with(self, changes: Collection[Part]) -> tuple[File, ...]:
         """The base's test files with only these changes. All of the new data is there, and no file is deleted."""
@@ -125,6 +138,15 @@ def _is_named(path: str, part: Part, test_name: str) -> bool:
         return not part.names.isdisjoint(test_name.split(" > "))
     without_parameters = re.split(r"[\[/]", test_name)[0]
     return not part.names.isdisjoint(re.findall(r"\w+", without_parameters))
+
+
+def _lines_for(path: str, part: Part, test_name: str) -> list[str]:
+    named = [member for member in part.members if _is_named(path, member, test_name)]
+    if not named:
+        return part.lines
+    helpers = [member for member in part.members if not _STARTS_A_TEST.search("\n".join(member.head))]
+    members = (member for member in part.members if member in named or member in helpers)
+    return [*part.head, *(line for member in members for line in _lines_for(path, member, test_name))]
 
 
 def _entries(path: str, old: Sequence[Part], new: Sequence[Part], groups: tuple[Part, ...]) -> Iterator[_Entry]:

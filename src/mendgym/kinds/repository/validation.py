@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from mendgym.candidates import NEEDS_LFS, Skip
 from mendgym.kinds.plan import lfs_advice, plan_for
 from mendgym.kinds.repository.bystanders import bystanders_among
+from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.tally import last_error
 from mendgym.patch.model import clip
@@ -32,7 +33,7 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Task | Skip:
     """The task with the tests that behave the same way `repeats` times, before the gold patch and after it.
 
     If the task already lists tests, only those are considered. Each environment is tried until one shows the fix, or
-    no other could show more.
+    no other could show more. Then the task is made fair, which may add to its statement and shorten its lists.
     """
     skips: list[Skip] = []
     try:
@@ -40,7 +41,9 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Task | Skip:
             result = trial.outcome(repeats)
             if isinstance(result, Skip) and trial.fails_with_the_fix and (advice := lfs_advice(task)):
                 return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
-            if isinstance(result, Task) or trial.clears_the_environment:
+            if isinstance(result, Task):
+                return made_fair(result, trial.results_before(result))
+            if trial.clears_the_environment:
                 return result
             skips.append(result)
     except BuildError as error:
@@ -82,6 +85,10 @@ class _Trial:
         except BuildError as error:
             return Skip(_NO_BUILD, str(error))
         return result
+
+    def results_before(self, task: Task) -> dict[str, Result]:
+        """What the task's tests did without the fix."""
+        return {test: self.before[0].result_of(test) for test in (*task.fail_to_pass, *task.pass_to_pass)}
 
     @property
     def clears_the_environment(self) -> bool:
@@ -147,7 +154,10 @@ class _Trial:
         fixed = [test for test in fixed if test not in bystanders]
         if not fixed:
             return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
-        extra = {**self.task.extra, "flaky_tests": flaky}
+        extra = {
+            **self.task.extra,
+            "flaky_tests": [*dict.fromkeys([*(self.task.extra.get("flaky_tests") or ()), *flaky])],
+        }
         if left_out := [test for test in self._listed if test not in {*fixed, *kept, *flaky}]:
             extra["unpassable_tests"] = [*(self.task.extra.get("unpassable_tests") or ()), *left_out]
         if any(run.timed_out for run in self.before):

@@ -1,0 +1,82 @@
+"""A task's two patches as changed files: the fix's code, and the tests."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from mendgym.errors import DataError
+from mendgym.filekinds import Kind, kind_of
+from mendgym.languages import language_of
+from mendgym.patch.apply import apply_patch
+from mendgym.patch.change import FileChange
+from mendgym.patch.model import FileEdit, Patch, PatchError
+from mendgym.patch.parse import parse_diff
+from mendgym.patch.text import Text
+from mendgym.task import Task
+from mendgym.toolchains.inline import split_change
+
+
+class Edits(NamedTuple):
+    code: list[FileChange]
+    tests: list[FileChange]
+
+    @classmethod
+    def of(cls, task: Task) -> "Edits":
+        """A task without target tests has no use for whole test files, so the clone is not asked for them."""
+        edits = cls([], [*_changes(task.test_patch, task.tree if task.fail_to_pass else task.files)])
+        for change in _changes(task.gold, task.tree):
+            kind = kind_of(change.path)
+            if kind is Kind.TEST:
+                edits.tests.append(change)
+            elif kind is Kind.SOURCE:
+                code, inline_tests = split_change(change)
+                edits.code.extend([code] if code else [])
+                edits.tests.extend([inline_tests] if inline_tests else [])
+        return edits
+
+
+def _changes(diff: str, tree: Mapping[str, str]) -> Iterator[FileChange]:
+    try:
+        edits = parse_diff(diff).edits if diff.strip() else ()
+    except PatchError:
+        return
+    yield from (_applied(edit, tree) for edit in edits if edit.is_text and edit.target)
+
+
+def _applied(edit: FileEdit, tree: Mapping[str, str]) -> FileChange:
+    """If the base file is not at hand, the hunks stand for the whole of it."""
+    with suppress(PatchError, DataError):
+        if edit.source is None or edit.source in tree:
+            return apply_patch(tree, Patch((edit,)))[0][0]
+    before = [line for hunk in edit.hunks for line in hunk.old]
+    after = [line for hunk in edit.hunks for line in hunk.new]
+    return FileChange(edit.source, edit.target, Text(before), Text(after))
+
+
+def added_rows(change: FileChange) -> set[int]:
+    return {row for block in change.blocks for row in range(block.new_start, block.new_end)}
+
+
+def parsed(path: str, text: Text) -> Node | None:
+    """None for a language that has no grammar here."""
+    language = language_of(path)
+    grammar = language.shapes_grammar or language.grammar
+    return grammar.parse(text.joined) if grammar else None
+
+
+def nodes_on(rows: set[int], root: Node) -> Iterator[Node]:
+    """The named nodes that touch any of the rows, in the order of the text."""
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if not rows.isdisjoint(range(node.start_point.row, node.end_point.row + 1)):
+            yield node
+            waiting += reversed(node.named_children)
+
+
+def is_compiled(path: str) -> bool:
+    """Whether one wrong type in a test keeps all the tests beside it from running."""
+    shapes = language_of(path).shapes
+    return shapes is not None and not shapes.is_dynamic

@@ -1,0 +1,201 @@
+"""The names, signatures and shapes of results that a test needs, and that only the gold has."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mendgym.filekinds import is_code
+from mendgym.kinds.repository.fairness.definitions import Definition, definitions_in
+from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
+from mendgym.kinds.repository.fairness.given import Given, tokens_of
+from mendgym.kinds.repository.fairness.model import Kind, Need
+from mendgym.kinds.repository.fairness.results import shape_of
+from mendgym.kinds.repository.fairness.usage import Usage, is_import
+from mendgym.languages import language_of
+from mendgym.patch.change import FileChange
+
+# How the interpreters and compilers say that a name is not there.
+_MISSING = re.compile(
+    r"(?:no attribute|cannot import name|unexpected keyword argument|not have the attribute|No module named"
+    r"|undefined:|no field or method|unknown field|export named|no (?:method|field|variant|function)[a-z ]* named"
+    r"|no field|cannot find [a-z ,]+|unresolved import|doesn't implement|trait bound `[^`:]+:)"
+    r" ['\"`]?(?:\w+(?:\.|::))*(\w+)"
+    r"|(\w+)\)? is not a (?:function|constructor)"
+)
+_OPTION = re.compile(r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\??\.(\w+)\b(?!\()")
+_PYTHON_IMPORT = re.compile(r"(?:from \S+ )?import (.+)")
+_MOST_DETAIL_CHARS, _TELLING_CHARS = 1_500, 12
+
+
+class _Change(NamedTuple):
+    new: Definition
+    old: Definition | None
+
+
+class Names:
+    def __init__(self, edits: Edits, given: Given) -> None:
+        self._code, self._given = edits.code, given
+        touched = []
+        for change in edits.code:
+            rows = added_rows(change)
+            found = definitions_in(change.target or change.path, change.after)
+            touched += [one for one in found if any(row in rows for row in _rows_of(one))]
+        self._old = [one for change in edits.code for one in definitions_in(change.path, change.before)]
+        self._changes = [_Change(one, self._earlier(one)) for one in touched]
+        self.declared = {named.name for one in touched for named in (one, *one.parameters)}
+
+    def needs(self, usage: Usage, failure: str) -> Iterator[Need]:
+        """`failure` is what the test said before the fix, if that is known."""
+        missing = {name for names in _MISSING.findall(failure) for name in names if name}
+        for new, old in self._changes:
+            if new.is_prescribed or not (self._is_used(new, usage) or (not old and new.name in missing)):
+                continue
+            if not old and self._lacks_name(new, usage, missing):
+                yield _described("name", new, is_new=True)
+            elif new.function and self._lacks_signature(new, old, usage, missing):
+                yield _described("signature", new, is_new=not old)
+            elif new.function and self._lacks_shape(new, old, usage):
+                yield _described("result", new, is_new=not old)
+        for change in self._code:
+            yield from self._module_needs(change, usage)
+            yield from self._option_needs(change, usage)
+
+    def used(self, usage: Usage) -> Iterator[Need]:
+        """Every new definition that the tests use, needed or not, unless the statement has its whole declaration."""
+        for new, old in self._changes:
+            is_stated = self._given.states_text(tokens_of(new.header[new.header.find(new.name) :]))
+            if not (old or new.is_prescribed or is_stated) and self._is_used(new, usage):
+                yield _described("name", new, is_new=True)
+
+    def _earlier(self, definition: Definition) -> Definition | None:
+        """Its version in the base, which may be in another file. Of overloads, the one that is declared alike."""
+        namesakes = [one for one in self._old if one.key == definition.key]
+        return max(
+            namesakes, key=lambda one: (one.header == definition.header, one.path == definition.path), default=None
+        )
+
+    def _is_used(self, definition: Definition, usage: Usage) -> bool:
+        name = definition.called_as
+        if any(one.name in usage.keywords for one in definition.parameters) and not is_compiled(definition.path):
+            return True  # perhaps through a subclass or a wrapper
+        if definition.owner and name != definition.owner:
+            return name in usage.members or name in usage.keywords or _is_patched(name, usage)
+        return name in usage.names or _is_patched(name, usage)
+
+    def _lacks_name(self, new: Definition, usage: Usage, missing: set[str]) -> bool:
+        """A name that the base has for something else counts only if the test shows that it wants the new one."""
+        name = new.called_as
+        is_named = name in usage.names or name in missing or _is_patched(name, usage)
+        if not is_named or self._given.states_name(name):
+            return False
+        is_imported = any(name in line.tokens for line in usage.lines if is_import(line))
+        is_wanted = name in missing or (is_imported and not new.owner)
+        return (is_wanted and name == new.name) or not self._given.is_in_base(name)
+
+    def _lacks_signature(self, new: Definition, old: Definition | None, usage: Usage, missing: set[str]) -> bool:
+        calls = [*usage.calls(new.called_as)]
+        if is_compiled(new.path):
+            return bool(calls) and self._lacks_types(new, old)
+        known = [one.name for one in old.parameters] if old else []
+        untold = [one for one in new.parameters if one.name not in known and not self._given.states_name(one.name)]
+        for name in (one.name for one in untold if one.name in usage.keywords):
+            is_passed = any(argument[:2] == [name, "="] for call in calls for argument in call)
+            if name in missing or (old and is_passed) or not self._given.is_in_base(name):
+                return True
+        if not untold or not calls or self._shows_a_call(new):
+            return False
+        most = max(sum(argument[1:2] != ["="] for argument in call) for call in calls)
+        if old:
+            takes_any_number = bool(re.search(r"[(,] ?(\*\w|\.\.\.)", old.header))
+            return most > len(known) and not takes_any_number
+        return most > 1 and not (new.owner and self._given.is_in_base(new.name))
+
+    def _lacks_types(self, new: Definition, old: Definition | None) -> bool:
+        """In a compiled language the test fixes every type, so only the declaration itself or a twin of it will do."""
+        if old and _types(old) == _types(new):
+            return False
+        if not old and not new.parameters and self._given.is_in_base(f"{new.name}() {new.result_type}".strip()):
+            return False
+        has_twin = not old and self._given.is_in_base(_from_name(new))
+        return not (has_twin or self._given.states_text(tokens_of(_from_name(new).rpartition(")")[0])))
+
+    def _lacks_shape(self, new: Definition, old: Definition | None, usage: Usage) -> bool:
+        shape = None if is_compiled(new.path) else shape_of(new)
+        if not shape or new.name not in usage.names or re.search(shape.stated_by, self._given.statement):
+            return False
+        if old:
+            earlier = shape_of(old)
+            return earlier is not None and earlier.words != shape.words and "tuple" in shape.words + earlier.words
+        return not (new.owner and self._given.is_in_base(new.name))  # an override has its parent's shape
+
+    def _shows_a_call(self, definition: Definition) -> bool:
+        return bool(re.search(rf"\b{re.escape(definition.called_as)}\([^)]", self._given.statement))
+
+    def _module_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
+        """A new module that a test imports, or a name that a module imports and a test replaces there."""
+        path = change.target or change.path
+        folder, file = posixpath.split(posixpath.splitext(path)[0])
+        module = posixpath.basename(folder) if file in ("__init__", "index", "mod") else file
+        imports = "\n".join(line.text for line in usage.lines if is_import(line))
+        is_new = change.source != change.target and is_code(path) and module
+        if is_new and re.search(rf"\b{re.escape(module)}\b", imports) and not self._given.states_name(module):
+            yield Need("name", f"the module {path}")
+        if not language_of(path).syntax.pythonic:
+            return
+        imported = (found[1] for found in map(_PYTHON_IMPORT.match, change.added_lines) if found)
+        for name in (part.split()[-1] for names in imported for part in names.split(",") if part.strip()):
+            is_replaced = any(f"{module}.{name}." in f"{text}." for text, line in usage.strings if " " not in text)
+            was_there = re.search(rf"\b{re.escape(name)}\b", change.before.joined)
+            if is_replaced and not was_there and not self._given.states_name(name):
+                yield Need("name", f"`{name}`, as a name that {path} imports")
+
+    def _option_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
+        """JavaScript reads an option without declaring it."""
+        for name in dict.fromkeys(_OPTION.findall("\n".join(change.added_lines))):
+            is_passed = name in usage.keywords and name not in self.declared
+            if is_passed and not self._given.states_name(name) and not self._given.is_in_base(name):
+                yield Need("name", f"the option `{name}`, in {change.path}")
+
+
+def _rows_of(definition: Definition) -> range:
+    return range(definition.node.start_point.row, definition.node.end_point.row + 1)
+
+
+def _is_patched(name: str, usage: Usage) -> bool:
+    """Whether a test names it in a string, as `mock.patch` and `getattr` do."""
+    lines = (line for text, line in usage.strings if text.rpartition(".")[2] == name)
+    return any(re.search(r"patch|[gs]etattr|hasattr|spyOn|stub", line.text) for line in lines)
+
+
+def _from_name(definition: Definition) -> str:
+    header = definition.header
+    found = re.search(rf"\b{re.escape(definition.name)}[(<\[]", header)
+    return header[found.start() :] if found else header
+
+
+def _types(definition: Definition) -> list[str]:
+    names = {"mut", *(parameter.name for parameter in definition.parameters)}
+    return [token for token in tokens_of(_from_name(definition)) if token not in names]
+
+
+def _described(kind: Kind, definition: Definition, *, is_new: bool) -> Need:
+    """The whole declaration, whichever part of it is needed."""
+    place = f"`{definition.owner}` in {definition.path}" if definition.owner else definition.path
+    line = f"`{definition.header}`, in {place}"
+    if definition.function and not (definition.result_type or is_compiled(definition.path)):
+        shape = shape_of(definition)
+        line += f", which returns {shape.words}" if shape else ""
+    return Need(kind, line, _details(definition) if is_new else "")
+
+
+def _details(definition: Definition) -> str:
+    """Its documentation, up to the first paragraph that repeats a line of its body or makes it too long."""
+    code = {line.strip().removeprefix("return ") for line in definition.code.split("\n")}
+    telling = [line for line in code if len(line) >= _TELLING_CHARS and re.search(r"[=(\[]", line)]
+    kept: list[str] = []
+    for paragraph in re.split(r"\n\s*\n", definition.documentation):
+        if any(line in paragraph for line in telling) or sum(map(len, [*kept, paragraph])) > _MOST_DETAIL_CHARS:
+            break
+        kept.append(paragraph)
+    return "\n\n".join(kept)

@@ -1,0 +1,44 @@
+"""The sections that are appended to a statement, and the statement without them."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from mendgym.kinds.repository.fairness.model import Need
+
+INTERFACE = "The change must provide:"
+EXAMPLES = "For example, these new checks must pass:"
+_SECTION = re.compile(rf"\n\n({INTERFACE}|{EXAMPLES})(\n- .*|\n+  .*)+")
+
+
+def own_words(statement: str) -> str:
+    return _SECTION.sub("", statement)
+
+
+def untold(needs: Iterable[Need], statement: str) -> list[Need]:
+    """Those that no appended line tells yet, each once."""
+    told = set(statement.split("\n"))
+    return [*{need.line: need for need in needs if f"- {need.line}" not in told}.values()]
+
+
+def with_section(statement: str, heading: str, needs: Iterable[Need]) -> str:
+    """If the statement has that section already, the items join it."""
+    items = "".join(map(_item, needs))
+    if not items:
+        return statement
+    for section in _SECTION.finditer(statement):
+        if section[1] == heading:
+            return statement[: section.end()] + items + statement[section.end() :]
+    return f"{statement.rstrip()}\n\n{heading}{items}"
+
+
+def with_sections_of(old: str, new: str) -> str:
+    """A statement that was written anew, with all that was appended to the old one."""
+    sections = "".join(found[0] for found in _SECTION.finditer(old))
+    return new.rstrip() + sections if sections else new
+
+
+def _item(need: Need) -> str:
+    details = textwrap.indent(need.details.replace("\r", "").rstrip(), "  ")
+    details = re.sub(r"(?m)^[ \t]+$", "", details)
+    return f"\n- {need.line}\n{details}".rstrip()
