@@ -21,7 +21,7 @@ from mendgym.kinds import TEST_RUNNERS
 from mendgym.mining.changes import Bounds
 from mendgym.mining.github import GitHub
 from mendgym.mining.miner import Miner, describe_clone
-from mendgym.mining.statements import flagged, spells_out_fix
+from mendgym.mining.statements import quickly_flagged, spells_out_fix
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.matching import check_names
@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
             with one_at_a_time:
                 task = github.with_linked_issues(task)
         if not options.validate:
-            return flagged(grader.settings.prepared(task))
+            return quickly_flagged(grader.settings.prepared(task))
         checked = validated(grader, options, task)
         if isinstance(checked, Skip):
             return checked

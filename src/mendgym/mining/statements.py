@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from mendgym.filekinds import is_source
+from mendgym.filekinds import Kind, is_source, kind_of
 from mendgym.kinds.repository.fairness import mending
 from mendgym.kinds.repository.fairness.section import own_words, with_sections_of
 from mendgym.languages import syntax_of
@@ -31,6 +31,28 @@ def flagged(task: Task, *, add_interface: bool = False) -> Task:
     """With the columns that say what is wrong with its statement. `add_interface` first appends what the tests need."""
     task = mending.with_interface(task) if add_interface else mending.flagged(task)
     return replace(task, extra={**task.extra, "spells_out_fix": spells_out_fix(task)})
+
+
+def quickly_flagged(task: Task) -> Task:
+    """The same for a whole history. Files are parsed only if the fix and the tests share something new."""
+    if _shares_new_words(task):
+        return flagged(task)
+    return replace(task, extra={**task.extra, "needs_interface": [], "spells_out_fix": spells_out_fix(task)})
+
+
+def _shares_new_words(task: Task) -> bool:
+    """Whether both patches add a word, or two in a row, that the fixed files did not have."""
+
+    def added(diff: str) -> set[str]:
+        lines = (line for path, line in changed_lines(diff) if line[0] == "+" and kind_of(path) is not Kind.DOC)
+        return {
+            text for line in lines for text in (*re.findall(r"\w{3,}", line), *re.findall(r"\b(?=(\w+ \w+))", line))
+        }
+
+    in_tests = added(task.test_patch)
+    shared = in_tests & added(task.gold) if in_tests else ()
+    old_code = "\n".join(text for path, text in task.files.items() if is_source(path))
+    return any(text not in old_code for text in shared)
 
 
 def with_examples(task: Task) -> Task:

@@ -68,6 +68,11 @@ def outline(path: str, text: str) -> list[Part]:
     return _parts(lines)
 
 
+def import_lines(text: str) -> list[str]:
+    """The imports at the top level, each with one name."""
+    return [*filter(_IMPORT.match, _with_single_imports(text.replace("\r\n", "\n")).split("\n"))]
+
+
 def _parts(lines: list[_Line]) -> list[Part]:
     statements = [*_statement_starts(lines)]
     heads = [at for at in statements if not _is_decorator(lines[at])]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from mendgym.encoding import decode
-from mendgym.kinds.repository.fairness.edits import nodes_on, parsed
+from mendgym.kinds.repository.fairness.edits import nodes_on, parsed, touches
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.patch.text import Text
@@ -114,13 +114,16 @@ class Definition:
         return first if language_of(self.path).syntax.pythonic and re.match(r"""[ru]?["']""", first) else ""
 
 
-def definitions_in(path: str, text: Text) -> list[Definition]:
-    root = parsed(path, text)
-    return [*_definitions(path, root, "", is_prescribed=False)] if root else []
+def definitions_on(rows: set[int], path: str, text: Text) -> list[Definition]:
+    """Those that touch any of the rows."""
+    root = parsed(path, text) if rows else None
+    return [*_definitions(path, root, rows, "", is_prescribed=False)] if root else []
 
 
-def _definitions(path: str, holder: Node, owner: str, *, is_prescribed: bool) -> Iterator[Definition]:
+def _definitions(path: str, holder: Node, rows: set[int], owner: str, *, is_prescribed: bool) -> Iterator[Definition]:
     for node in holder.named_children:
+        if not touches(rows, node):
+            continue
         names = _names(node)
         function = _function_of(node)
         own = _receiver(node) or owner
@@ -128,15 +131,15 @@ def _definitions(path: str, holder: Node, owner: str, *, is_prescribed: bool) ->
             is_special = name.startswith("__") and name.endswith("__") and name not in _CONSTRUCTORS
             yield Definition(path, own, name, node, function, is_prescribed or is_special)
         if function and names:
-            yield from _attributes(path, function, own)
+            yield from _attributes(path, function, rows, own)
         elif _HOLDS_MEMBERS.fullmatch(node.type):
             trait = node.child_by_field_name("trait")
             name = text_of(_field(node, "name", "type")).partition("<")[0]
             if trait:
                 yield Definition(path, name, text_of(trait).partition("<")[0].rpartition(":")[2], node)
-            yield from _definitions(path, node, name, is_prescribed=bool(trait))
+            yield from _definitions(path, node, rows, name, is_prescribed=bool(trait))
         elif node.named_child_count and "string" not in node.type:
-            yield from _definitions(path, node, owner, is_prescribed=is_prescribed)
+            yield from _definitions(path, node, rows, owner, is_prescribed=is_prescribed)
 
 
 def _names(node: Node) -> list[str]:
@@ -152,12 +155,10 @@ def _function_of(node: Node) -> Node | None:
     return next((one for one in candidates if one and _field(one, "parameters", "parameter")), None)
 
 
-def _attributes(path: str, function: Node, owner: str) -> Iterator[Definition]:
+def _attributes(path: str, function: Node, rows: set[int], owner: str) -> Iterator[Definition]:
     """Those that a method sets on its own object."""
-    first_row, lines = function.start_point.row, text_of(function).split("\n")
-    rows = {row for row, line in enumerate(lines, first_row) if re.match(r"\s*(self|this)\.\w+ ?(:|=[^=])", line)}
-    for node in nodes_on(rows, function) if rows else ():
-        if node.type.startswith("assignment") and node.start_point.row in rows:
+    for node in nodes_on(rows, function):
+        if node.type.startswith("assignment") and re.match(r"(self|this)\.\w+$", text_of(_field(node, "left"))):
             yield from (Definition(path, owner, name, node) for name in _names(node))
 
 

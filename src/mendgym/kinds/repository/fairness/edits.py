@@ -1,7 +1,9 @@
 """A task's two patches as changed files: the fix's code, and the tests."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -17,6 +19,8 @@ from mendgym.patch.text import Text
 from mendgym.task import Task
 from mendgym.toolchains.inline import split_change
 
+_NEVER_TESTED = re.compile(r"^(examples?|benche?s|benchmarks?|fuzz)/|\.(pyi|d\.[cm]?ts)$")
+
 
 class Edits(NamedTuple):
     code: list[FileChange]
@@ -25,31 +29,31 @@ class Edits(NamedTuple):
     @classmethod
     def of(cls, task: Task) -> "Edits":
         """A task without target tests has no use for whole test files, so the clone is not asked for them."""
-        edits = cls([], [*_changes(task.test_patch, task.tree if task.fail_to_pass else task.files)])
-        for change in _changes(task.gold, task.tree):
-            kind = kind_of(change.path)
+        base = task.tree if task.fail_to_pass else task.files
+        edits = cls([], [_applied(edit, base) for edit in _edits_in(task.test_patch)])
+        for edit in _edits_in(task.gold):
+            kind = kind_of(edit.path)
             if kind is Kind.TEST:
-                edits.tests.append(change)
-            elif kind is Kind.SOURCE:
-                code, inline_tests = split_change(change)
+                edits.tests.append(_applied(edit, base))
+            elif kind is Kind.SOURCE and not _NEVER_TESTED.search(edit.path):
+                code, inline_tests = split_change(_applied(edit, task.files if edit.path in task.files else task.tree))
                 edits.code.extend([code] if code else [])
                 edits.tests.extend([inline_tests] if inline_tests else [])
         return edits
 
 
-def _changes(diff: str, tree: Mapping[str, str]) -> Iterator[FileChange]:
+def _edits_in(diff: str) -> list[FileEdit]:
     try:
-        edits = parse_diff(diff).edits if diff.strip() else ()
+        return [edit for edit in parse_diff(diff).edits if edit.is_text and edit.target] if diff.strip() else []
     except PatchError:
-        return
-    yield from (_applied(edit, tree) for edit in edits if edit.is_text and edit.target)
+        return []
 
 
 def _applied(edit: FileEdit, tree: Mapping[str, str]) -> FileChange:
     """If the base file is not at hand, the hunks stand for the whole of it."""
     with suppress(PatchError, DataError):
-        if edit.source is None or edit.source in tree:
-            return apply_patch(tree, Patch((edit,)))[0][0]
+        if edit.source and edit.source in tree:
+            return apply_patch({edit.source: tree[edit.source]}, Patch((edit,)))[0][0]
     before = [line for hunk in edit.hunks for line in hunk.old]
     after = [line for hunk in edit.hunks for line in hunk.new]
     return FileChange(edit.source, edit.target, Text(before), Text(after))
@@ -59,6 +63,7 @@ def added_rows(change: FileChange) -> set[int]:
     return {row for block in change.blocks for row in range(block.new_start, block.new_end)}
 
 
+@lru_cache(maxsize=32)
 def parsed(path: str, text: Text) -> Node | None:
     """None for a language that has no grammar here."""
     language = language_of(path)
@@ -66,12 +71,16 @@ def parsed(path: str, text: Text) -> Node | None:
     return grammar.parse(text.joined) if grammar else None
 
 
+def touches(rows: set[int], node: Node) -> bool:
+    return not rows.isdisjoint(range(node.start_point.row, node.end_point.row + 1))
+
+
 def nodes_on(rows: set[int], root: Node) -> Iterator[Node]:
     """The named nodes that touch any of the rows, in the order of the text."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        if not rows.isdisjoint(range(node.start_point.row, node.end_point.row + 1)):
+        if touches(rows, node):
             yield node
             waiting += reversed(node.named_children)
 

@@ -25,9 +25,9 @@ _SHOWS_CODE = re.compile(r"```|>>> |\w\([\"'\[{\d-][^()]*\)")
 _COMMON_STEMS = frozenset({"test", "shou", "with", "when", "from", "that", "case", "work"})
 
 
-def examples_for(review: Review, interface: Sequence[Need]) -> list[Need]:
-    """For target tests that neither the statement nor the documentation in `interface` describes."""
-    told = "\n".join([own_words(review.task.statement), *{need.details for need in interface}])
+def examples_for(review: Review) -> list[Need]:
+    """For target tests that neither the statement nor the documentation that is appended to it describes."""
+    told = "\n".join([own_words(review.task.statement), *{need.details for need in review.needs}])
     by_code: dict[tuple[Line, ...], str] = {}  # the cases of one test share their code
     for test, usage in review.usages.items():
         if lines := tuple(filter(_is_worth_showing, usage.lines)):

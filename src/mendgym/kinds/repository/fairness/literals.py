@@ -20,6 +20,7 @@ _FORMATS = re.compile(
     r"(?s)((\w+\.)?(Sprintf|Errorf|Printf|Fprintf)|(format|write|writeln|panic)!|\w*log\w*\.\w+)\(|.*\.format\("
 )
 _STATEMENT = re.compile(r".*(statement|declaration|_item|_definition)|match_arm|block|module|program")
+_BRANCHES = re.compile(r"(if|for|while|\w*switch)_")  # a text in the head of one is an input
 _RAISES = re.compile(r"\b(?:raise|throw new|throw) ([\w.]*[A-Z]\w*)")
 _REPORTS = re.compile(r"(?i)\b(raise|throw|panic|print\w*|echo|\w*err(or)?f?|\w*warn\w*|log\w*|\w*msg|\w*message)\b")
 _NOT_OUTPUT = re.compile(r"(import|from|use|export .* from) |.*\b(re\.\w+|require|regexp\.\w+|RegExp|Regex::new)\(")
@@ -59,7 +60,7 @@ def literals_added(change: FileChange) -> Iterator[Literal]:
             continue
         end_of_last = node.end_byte
         around = _statement_around(node)
-        statement = _one_line(around)
+        statement = "" if _BRANCHES.match(around.type) else _one_line(around)
         is_docstring = around.byte_range == node.byte_range and around.type == "expression_statement"
         if not (is_docstring or _NOT_OUTPUT.match(statement)):
             yield Literal(change.path, pieces_of(_content(node)), _one_line(_whole_text(node)), statement)
@@ -112,4 +113,5 @@ def _one_line(node: Node) -> str:
     """A line break inside a string is written as an escape."""
     if _STRING.fullmatch(node.type) and node.type != "concatenated_string":
         return re.sub(r"\\\r?\n\s*", "", text_of(node)).replace("\r", "").replace("\n", "\\n")
-    return re.sub(r"\s*\n\s*", " ", re.sub(r"\\\r?\n\s*", "", text_of(node)))
+    joined = re.sub(r"\\\r?\n\s*|(?<=\()\s*\n\s*|,?\s*\n\s*(?=\))", "", text_of(node))
+    return re.sub(r"\s*\n\s*", " ", joined)

@@ -8,7 +8,6 @@ from mendgym.kinds.repository.fairness.examples import examples_for
 from mendgym.kinds.repository.fairness.model import Need
 from mendgym.kinds.repository.fairness.review import Review
 from mendgym.kinds.repository.fairness.section import EXAMPLES, INTERFACE, untold, with_section
-from mendgym.kinds.repository.fairness.usage import Usage
 from mendgym.task import Task
 from mendgym.verdict import Result
 
@@ -24,7 +23,8 @@ def made_fair(task: Task, before: Mapping[str, Result]) -> Task | Skip:
     review = Review(task, before)
     if not is_our_own(task):
         return _flagged(task, review)
-    task = _told(task, INTERFACE, review.needs)
+    if review.needs:
+        task = _told(task, INTERFACE, [*review.needs, *review.interface])
     waived = review.quoting_the_gold(task.statement)
     targets = tuple(test for test in task.fail_to_pass if test not in waived)
     if not targets:
@@ -44,10 +44,9 @@ def with_examples(task: Task) -> Task:
     if not (is_our_own(task) and task.extra["statement_source"] in _MINED_STATEMENTS):
         return task
     review = Review(task, {})
-    used = [*review.names.used(Usage(tuple(line for usage in review.usages.values() for line in usage.lines)))]
-    if not (examples := examples_for(review, review.needs)):
+    if not (examples := examples_for(review)):
         return task
-    return _told(_told(task, INTERFACE, used), EXAMPLES, examples)
+    return _told(_told(task, INTERFACE, review.interface), EXAMPLES, examples)
 
 
 def flagged(task: Task) -> Task:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mendgym.filekinds import is_code
-from mendgym.kinds.repository.fairness.definitions import Definition, definitions_in
+from mendgym.kinds.repository.fairness.definitions import Definition, definitions_on
 from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
 from mendgym.kinds.repository.fairness.given import Given, tokens_of
 from mendgym.kinds.repository.fairness.model import Kind, Need
@@ -23,6 +23,8 @@ _MISSING = re.compile(
     r" ['\"`]?(?:\w+(?:\.|::))*(\w+)"
     r"|(\w+)\)? is not a (?:function|constructor)"
 )
+_STANDARD_METHOD = re.compile(r"Error|(Go)?String|Unwrap|Is|Scan|Value|(Unm|M)arshal\w+|Read|Write|Close|Len|Less|Swap")
+_WORD = re.compile(r"[\w$#]+")
 _OPTION = re.compile(r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\??\.(\w+)\b(?!\()")
 _PYTHON_IMPORT = re.compile(r"(?:from \S+ )?import (.+)")
 _MOST_DETAIL_CHARS, _TELLING_CHARS = 1_500, 12
@@ -36,12 +38,8 @@ class _Change(NamedTuple):
 class Names:
     def __init__(self, edits: Edits, given: Given) -> None:
         self._code, self._given = edits.code, given
-        touched = []
-        for change in edits.code:
-            rows = added_rows(change)
-            found = definitions_in(change.target or change.path, change.after)
-            touched += [one for one in found if any(row in rows for row in _rows_of(one))]
-        self._old = [one for change in edits.code for one in definitions_in(change.path, change.before)]
+        touched = [one for c in edits.code for one in definitions_on(added_rows(c), c.target or c.path, c.after)]
+        self._old = [one for change in edits.code for one in _old_definitions(change, {new.name for new in touched})]
         self._changes = [_Change(one, self._earlier(one)) for one in touched]
         self.declared = {named.name for one in touched for named in (one, *one.parameters)}
 
@@ -70,10 +68,11 @@ class Names:
 
     def _earlier(self, definition: Definition) -> Definition | None:
         """Its version in the base, which may be in another file. Of overloads, the one that is declared alike."""
-        namesakes = [one for one in self._old if one.key == definition.key]
-        return max(
-            namesakes, key=lambda one: (one.header == definition.header, one.path == definition.path), default=None
-        )
+
+        def likeness(old: Definition) -> tuple[bool, bool, bool]:
+            return old.header == definition.header, old.parameters == definition.parameters, old.path == definition.path
+
+        return max((old for old in self._old if old.key == definition.key), key=likeness, default=None)
 
     def _is_used(self, definition: Definition, usage: Usage) -> bool:
         name = definition.called_as
@@ -96,7 +95,7 @@ class Names:
     def _lacks_signature(self, new: Definition, old: Definition | None, usage: Usage, missing: set[str]) -> bool:
         calls = [*usage.calls(new.called_as)]
         if is_compiled(new.path):
-            return bool(calls) and self._lacks_types(new, old)
+            return bool(calls) and self._lacks_types(new, old, usage)
         known = [one.name for one in old.parameters] if old else []
         untold = [one for one in new.parameters if one.name not in known and not self._given.states_name(one.name)]
         for name in (one.name for one in untold if one.name in usage.keywords):
@@ -111,14 +110,18 @@ class Names:
             return most > len(known) and not takes_any_number
         return most > 1 and not (new.owner and self._given.is_in_base(new.name))
 
-    def _lacks_types(self, new: Definition, old: Definition | None) -> bool:
-        """In a compiled language the test fixes every type, so only the declaration itself or a twin of it will do."""
-        if old and _types(old) == _types(new):
+    def _lacks_types(self, new: Definition, old: Definition | None, usage: Usage) -> bool:
+        """In a compiled language a test fixes every type. Only the declaration, or a convention, gives them all."""
+        if self._given.states_text(tokens_of(_from_name(new).partition(")")[0] + ")")):
             return False
-        if not old and not new.parameters and self._given.is_in_base(f"{new.name}() {new.result_type}".strip()):
+        if old:
+            return _types(old) != _types(new)
+        is_of_a_hidden_type = new.owner and new.owner not in usage.names and not self._given.is_in_base(new.owner)
+        if is_of_a_hidden_type or _STANDARD_METHOD.fullmatch(new.name) or self._given.is_in_base(_from_name(new)):
             return False
-        has_twin = not old and self._given.is_in_base(_from_name(new))
-        return not (has_twin or self._given.states_text(tokens_of(_from_name(new).rpartition(")")[0])))
+        change = next(change for change in self._code if change.target == new.path)
+        siblings = definitions_on(set(range(len(change.before.lines))), new.path, change.before)
+        return not any(one.function and one.owner == new.owner and _types(one) == _types(new) for one in siblings)
 
     def _lacks_shape(self, new: Definition, old: Definition | None, usage: Usage) -> bool:
         shape = None if is_compiled(new.path) else shape_of(new)
@@ -158,8 +161,10 @@ class Names:
                 yield Need("name", f"the option `{name}`, in {change.path}")
 
 
-def _rows_of(definition: Definition) -> range:
-    return range(definition.node.start_point.row, definition.node.end_point.row + 1)
+def _old_definitions(change: FileChange, names: set[str]) -> list[Definition]:
+    """Those that may have one of the names."""
+    rows = {row for row, line in enumerate(change.before.lines) if not names.isdisjoint(_WORD.findall(line))}
+    return definitions_on(rows, change.path, change.before)
 
 
 def _is_patched(name: str, usage: Usage) -> bool:
@@ -175,7 +180,7 @@ def _from_name(definition: Definition) -> str:
 
 
 def _types(definition: Definition) -> list[str]:
-    names = {"mut", *(parameter.name for parameter in definition.parameters)}
+    names = {"mut", definition.name, *(parameter.name for parameter in definition.parameters)}
     return [token for token in tokens_of(_from_name(definition)) if token not in names]
 
 

@@ -56,6 +56,12 @@ class Review:
             return self._needs(self.tests.whole, "")
         return [need for needs in self.needs_by_test.values() for need in needs]
 
+    @property
+    def interface(self) -> list[Need]:
+        """Every new definition that the target tests use. It is told along with anything else that must be."""
+        lines = dict.fromkeys(line for usage in self.usages.values() for line in usage.lines)
+        return [*self.names.used(Usage(tuple(lines)))]
+
     def quoting_the_gold(self, statement: str) -> list[str]:
         """A test that was there before the fix owes nothing to the gold."""
         listed = *self.task.fail_to_pass, *self.task.pass_to_pass

@@ -24,14 +24,16 @@ class Texts:
 
     def needs(self, usage: Usage, declared: Collection[str]) -> Iterator[Need]:
         """`declared` has the names that the gold defines, which are told as such."""
-        expected = [(tokens_of(text), line.text) for text, line in usage.strings]
+        expected = [(tokens_of(text), line.text) for text, line in usage.strings] if self._literals else []
         told = set()  # an exception's type comes with its message
         for literal, pieces in zip(self._literals, self._pieces, strict=True):
             if "".join(literal.pieces) in declared:
                 continue
+            words = {word for piece in pieces for word in _words(piece)}
+            alike = ((tokens, line) for tokens, line in expected if not words.isdisjoint(tokens))
             if self._is_unknown_key(literal, usage):
                 yield Need("name", f"the name {literal.shown}, in {literal.path}")
-            elif any(self._is_unknown_text(literal, pieces, tokens, line) for tokens, line in expected):
+            elif any(self._is_unknown_text(literal, pieces, tokens, line) for tokens, line in alike):
                 told.add(literal.exception.rpartition(".")[2])
                 yield Need("text", _described(literal))
         yield from self._exception_needs(usage, told)
@@ -46,7 +48,7 @@ class Texts:
 
     def _is_unknown_text(self, literal: Literal, pieces: list[list[str]], expected: list[str], line: str) -> bool:
         runs = _shared_runs(literal, pieces, expected, line)
-        if self._given.states_text(expected) or all(self._is_known(run, literal) for run in runs):
+        if all(self._is_known(run, literal) for run in runs) or self._given.states_text(expected):
             return False
         longest = max(literal.pieces, key=len).strip(" '")
         if self._given.was_in_changed_files(tokens_of(longest)):  # so the gold has changed what stands around it
@@ -58,7 +60,7 @@ class Texts:
         given, words = self._given, _words(run)
         if given.states_text(run) or given.was_in_changed_files(run):
             return True
-        if not literal.is_message and given.states_name(" ".join(words)):
+        if not literal.is_message and " ".join(words).lower() in given.statement.lower():
             return True
         halves = [(run[:at], run[at:]) for at in range(1, len(run))]
         pairs = (pair for half in halves for pair in (half, half[::-1]) if len(_words(pair[0])) >= _SURE_RUN_WORDS)
@@ -78,17 +80,13 @@ class Texts:
 
 def _shared_runs(literal: Literal, pieces: list[list[str]], expected: list[str], line: str) -> list[list[str]]:
     """The parts of the gold's text that the test's text has too, if they are too much to be chance."""
-    words = {*_words(expected)}
-    if not any(words.intersection(piece) for piece in pieces):
-        return []
-    is_message = literal.is_message
     letters = sum(len(word) for piece in pieces for word in _words(piece))
     if all(spaced(piece) in spaced(expected) for piece in pieces) and letters >= _TELLING_LETTERS:
         return pieces
     runs = [_longest_run(piece, expected) for piece in pieces]
     most = max(len(_words(run)) for run in runs)
     is_all_of_the_test = most == len(_words(expected))
-    if most >= _SURE_RUN_WORDS or (is_all_of_the_test and is_message and _MATCHES_A_MESSAGE.search(line)):
+    if most >= _SURE_RUN_WORDS or (is_all_of_the_test and literal.is_message and _MATCHES_A_MESSAGE.search(line)):
         return [run for run in runs if len(_words(run)) >= min(most, 2)]
     return []
 
@@ -99,7 +97,7 @@ def _longest_run(one: list[str], other: list[str]) -> list[str]:
 
 
 def _words(tokens: Sequence[str]) -> list[str]:
-    return [token for token in tokens if re.search(r"[^\W\d]", token)]
+    return [token for token in tokens if token[0].isalpha() or token[0] == "_"]
 
 
 def _described(literal: Literal) -> str:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from mendgym.filekinds import is_code
 from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
 from mendgym.kinds.repository.isolating import IsolatedTests
-from mendgym.kinds.repository.outline import outline
+from mendgym.kinds.repository.outline import import_lines
 from mendgym.languages import syntax_of
 from mendgym.sandbox.model import File
 from mendgym.similarity.lexer import BRACKETS, LONG_STRING, STRING, lex
@@ -161,11 +161,12 @@ class NewTests:
 
     def _new_imports(self) -> Iterator[Line]:
         """One line for each name, however the file lists them."""
-        for change in filter(lambda change: is_code(change.path), self._changes):
-            old, new = (outline(change.path, text.joined) for text in (change.before, change.after))
-            known = {part.key[0] for part in old}
-            lines = [part.key[0] for part in new if part.is_import and part.key[0] not in known]
-            yield from _lexed(change.path, lines)
+        for change in self._changes:
+            if is_code(change.path):
+                old, new = (import_lines(text.joined) for text in (change.before, change.after))
+                yield from (
+                    Line(change.path, text, lex(syntax_of(change.path), text, "")[0]) for text in new if text not in old
+                )
 
 
 def _lexed(path: str, texts: Sequence[str]) -> Iterator[Line]:
