@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from mendgym.candidates import Skip
+from mendgym.languages.functions import line_bits
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
 
@@ -52,10 +53,6 @@ class Draft(NamedTuple):
     @classmethod
     def of(cls, task_id: str, made: Bug | Skip) -> "Draft":
         return cls(task_id, lambda: made)
-
-
-def line_bits(start: int, end: int) -> int:
-    return (1 << (end + 1)) - (1 << (start + 1))
 
 
 def splices_between(path: str, old: list[str], new: list[str], offset: int = 0) -> list[Splice]:

@@ -8,13 +8,13 @@ from operator import or_
 from typing import Any
 
 from mendgym.factory.bugs import Splice
-from mendgym.factory.functions import Function, functions_in
 from mendgym.factory.sentinels import choose_sentinels
 from mendgym.filekinds import is_source
 from mendgym.formats.digests import function_draw, injected_task_id
 from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import Function, functions_in
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project, Toolchain
 

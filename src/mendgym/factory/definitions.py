@@ -7,9 +7,9 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from mendgym.factory.codebase import Codebase
-from mendgym.factory.functions import nodes_in, parse, parts_of, shapes_of
 from mendgym.languages import language_of
 from mendgym.languages.assertions import call_of, text_of
+from mendgym.languages.functions import nodes_in, parse, parts_of, shapes_of
 
 FRAME = re.compile(r"""([\w./@+-]+\.\w+)(?:", line |:)(\d+)""")
 _DECLARES_A_TEST = re.compile(r"(it|test|specify)\b")

@@ -13,7 +13,6 @@ from mendgym.factory import trials
 from mendgym.factory.batches import Examination
 from mendgym.factory.bugs import Bug
 from mendgym.factory.codebase import Codebase
-from mendgym.factory.functions import Function, functions_in
 from mendgym.factory.measuring import measure
 from mendgym.factory.mutations import mutations_of
 from mendgym.factory.rewriting import FUNCTION_LINES, MALFORMED, MISTAKES, UNCHANGED, bug_in, bug_prompt, listing
@@ -21,6 +20,7 @@ from mendgym.factory.tasks import NO_REPORT
 from mendgym.grade.model import Grading
 from mendgym.injector import Brief, Injector, Invalid
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import Function, functions_in
 from mendgym.mining.miner import describe_clone
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text

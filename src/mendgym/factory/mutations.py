@@ -14,10 +14,10 @@ from typing import TypeVar
 from tree_sitter import Node
 
 from mendgym.encoding import decode, encode
-from mendgym.factory.bugs import Bug, Draft, Splice, line_bits
+from mendgym.factory.bugs import Bug, Draft, Splice
 from mendgym.factory.codebase import Codebase
-from mendgym.factory.functions import Function, is_docstring, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import Function, is_docstring, line_bits, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.patch.text import Text, depth_of
 
 Item = TypeVar("Item")

@@ -12,10 +12,10 @@ from tree_sitter import Node
 
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Definition, Failure, rows_in
-from mendgym.factory.functions import functions_in, is_docstring, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.kinds.repository.outline import outline
 from mendgym.languages import language_of
 from mendgym.languages.assertions import call_of, text_of
+from mendgym.languages.functions import functions_in, is_docstring, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.patch.text import Text, depth_of
 
 _MOST_HELPER_LINES, _MOST_HELPERS, _MOST_CHARS = 14, 4, 240

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mendgym.factory.bugs import Splice, spliced
 from mendgym.factory.codebase import Codebase
-from mendgym.factory.functions import Function, leading_nodes
+from mendgym.languages.functions import Function, leading_nodes
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError

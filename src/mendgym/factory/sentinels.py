@@ -5,8 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from mendgym.factory.functions import Function
 from mendgym.kinds.repository.record import Group
+from mendgym.languages.functions import Function
 
 _FEW_TESTS, _FEW_GROUPS, _MOST_SENTINELS = 100, 30, 200
 _LISTED_SINGLY, _MOST_OF_A_GROUP = 10, 40

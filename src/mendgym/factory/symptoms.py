@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import FRAME, Definition, Failure, name_of
-from mendgym.factory.functions import shapes_of
 from mendgym.factory.reproductions import Reproduction, reproduction_of
 from mendgym.languages import language_of
+from mendgym.languages.functions import shapes_of
 from mendgym.prompts.memory import clean
 from mendgym.similarity.lexer import BRACKETS
 

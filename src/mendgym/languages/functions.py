@@ -8,7 +8,6 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from mendgym.encoding import decode
-from mendgym.factory.bugs import line_bits
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.languages.shapes import Shapes
@@ -46,6 +45,11 @@ class Function:
         """The lines that run when it is called, as coverage has them. Its first line may run when it is defined."""
         statements = statements_in(self.body, shapes_of(self.path)) or [self.body]
         return line_bits(statements[0].start_point.row, statements[-1].end_point.row + 1)
+
+
+def line_bits(start: int, end: int) -> int:
+    """The lines from `start` up to `end`, counted from 0, as coverage has them: bit n stands for line n, from 1."""
+    return (1 << (end + 1)) - (1 << (start + 1))
 
 
 def shapes_of(path: str) -> Shapes:
