@@ -10,9 +10,9 @@ from corpus import print_table
 
 from mendgym import Grader, Task
 from mendgym.factory.batches import Examination
-from mendgym.factory.bugs import spliced
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.factory.mutations import mutation_drafts
+from mendgym.languages.splices import spliced
 from mendgym.sandbox.model import File
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from mendgym.candidates import Skip
-from mendgym.factory.bugs import Bug, Splice, spliced
+from mendgym.factory.bugs import Bug
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.mutations import mutation_drafts
 from mendgym.factory.rewriting import UNCHANGED, bug_in, listing
@@ -17,6 +17,7 @@ from mendgym.factory.sentinels import ids_of
 from mendgym.factory.trials import Case, try_all
 from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.languages.functions import parse
+from mendgym.languages.splices import Splice, spliced
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Project, Suite

@@ -7,7 +7,6 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
-from mendgym.factory.bugs import Splice
 from mendgym.factory.sentinels import choose_sentinels
 from mendgym.filekinds import is_source
 from mendgym.formats.digests import function_draw, injected_task_id
@@ -15,6 +14,7 @@ from mendgym.kinds.repository.record import GoldRecord, Group
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import Function, functions_in
+from mendgym.languages.splices import Splice
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project, Toolchain
 

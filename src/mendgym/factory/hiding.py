@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from tree_sitter import Node
 
-from mendgym.factory.bugs import Splice, spliced
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Failure, definition_of
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import is_docstring, leading_nodes, parts_of, shapes_of
 from mendgym.languages.go import GO
+from mendgym.languages.splices import Splice, spliced
 from mendgym.patch.text import Text
 
 _GO_IMPORT = re.compile(r"""(?:import |\t)(\w+ )?"(?:[^"]*/)?(?!v\d+")([\w-]+)(?:[./]v\d+)?"\r?""")

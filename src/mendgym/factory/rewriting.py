@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from mendgym.candidates import TRY_AGAIN, Skip
-from mendgym.factory.bugs import Bug, Draft, Splice, spliced, splices_between
+from mendgym.factory.bugs import Bug, Draft
 from mendgym.factory.codebase import Codebase
 from mendgym.languages import syntax_of
 from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import Function, functions_in, is_docstring, nodes_in, parse, shapes_of, statements_in
+from mendgym.languages.splices import Splice, spliced, splices_between
 from mendgym.patch.change import FileChange
 from mendgym.patch.extract import after_reasoning
 from mendgym.patch.linediff import changed_blocks

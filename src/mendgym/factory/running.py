@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from mendgym.factory.bugs import Splice, spliced
 from mendgym.factory.codebase import Codebase
 from mendgym.languages.functions import Function, leading_nodes
+from mendgym.languages.splices import Splice, spliced
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError

@@ -5,13 +5,14 @@ from dataclasses import replace
 from itertools import pairwise
 
 from mendgym.candidates import Skip
-from mendgym.factory.bugs import Bug, Splice, spliced
+from mendgym.factory.bugs import Bug
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.definitions import Failure
 from mendgym.factory.hiding import holes_for
 from mendgym.factory.statements import statement_of, symptoms_among
 from mendgym.factory.symptoms import Symptom, error_in
 from mendgym.factory.trials import Case
+from mendgym.languages.splices import Splice, spliced
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.task import Task

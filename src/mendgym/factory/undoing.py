@@ -8,10 +8,11 @@ from itertools import islice
 
 from mendgym.candidates import Skip
 from mendgym.encoding import decode
-from mendgym.factory.bugs import Bug, Draft, Splice
+from mendgym.factory.bugs import Bug, Draft
 from mendgym.factory.codebase import Codebase
 from mendgym.filekinds import is_source
 from mendgym.languages import language_of
+from mendgym.languages.splices import Splice
 from mendgym.mining.history import Entry, read_history
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text

@@ -25,7 +25,7 @@ JOBS = (
     "kinds.script.probe:_RunScript",
 )  # fmt: skip
 RECORDS = (
-    *JOBS, "candidates:Skip", "factory.batches:Fate", "factory.bugs:Bug", "factory.bugs:Splice",
+    *JOBS, "candidates:Skip", "factory.batches:Fate", "factory.bugs:Bug", "languages.splices:Splice",
     "factory.codebase:Codebase", "kinds.repository.record:GoldRecord", "kinds.repository.record:Group",
     "kinds.script.fingerprint:TrainingRun", "patch.change:FileChange", "patch.model:Refusal", "patch.model:Repair",
     "patch.text:Text", "sandbox.model:CommandResult", "sandbox.model:File", "similarity.reading:Reading",

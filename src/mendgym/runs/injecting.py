@@ -10,12 +10,13 @@ from mendgym.candidates import Skip
 from mendgym.factory.batches import Examination, Fate, in_batches
 from mendgym.factory.bugs import Bug, Draft
 from mendgym.factory.codebase import Codebase
-from mendgym.factory.mutations import in_turns, mutation_drafts
+from mendgym.factory.mutations import mutation_drafts
 from mendgym.factory.polishing import with_better_statement
 from mendgym.factory.rewriting import model_drafts
 from mendgym.factory.undoing import undo_drafts
 from mendgym.formats.digests import injection_digest
 from mendgym.grade.model import Grading
+from mendgym.languages.mutations import in_turns
 from mendgym.policy.model import Policy, Sampling
 from mendgym.runs.ledger import Ledger
 from mendgym.runs.parallel import ordered_map
