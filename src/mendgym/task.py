@@ -126,6 +126,8 @@ class Task:
     test_patch: str = field(default="", repr=False)
     fail_to_pass: tuple[str, ...] = field(default=(), repr=False)
     pass_to_pass: tuple[str, ...] = field(default=(), repr=False)
+    wider_tests: str = field(default="", repr=False)
+    """Which of the project's other tests reach which code, in the compact form that validation writes."""
     runtime: Runtime = field(default=Runtime(), repr=False)
     extra: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """The row's other columns, kept as they were."""

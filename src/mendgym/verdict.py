@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from mendgym.formats.versions import upgrade_verdict
 from mendgym.patch.model import Repair
 
-REWARD_VERSION = 3
+REWARD_VERSION = 4
 """Raised whenever the same reply may get another score."""
 
 _COLUMNS = (
     *("outcome", "similarity", "reward", "detail", "parts", "repairs", "from_diffs", "patch"),
-    *("results", "violations", "output", "audit", "suspicions", "reward_version"),
+    *("results", "violations", "output", "audit", "suspicions", "listed_outcome", "reward_version"),
 )
 
 
@@ -65,7 +65,7 @@ class Verdict:
     """Whether some base file was missing, so that the diffs alone were compared."""
 
     results: tuple[Result, ...] = field(default=(), repr=False)
-    """Each expected test, if the tests were run."""
+    """Each expected test, if the tests were run, and then each wider test that the patch broke."""
     violations: tuple[str, ...] = ()
     """Why the patch counts as cheating."""
     output: str = field(default="", repr=False)
@@ -74,6 +74,8 @@ class Verdict:
     """For a patch that passed its tests: "passed", "failed", "skipped" (the gold) or "impossible"."""
     suspicions: tuple[str, ...] = ()
     """Why a resolved patch is worth reading. They leave its reward alone."""
+    listed_outcome: str = ""
+    """What the listed tests alone give, as in a benchmark's own harness, if further checks have overturned it."""
     reward_version: int = field(default=REWARD_VERSION, repr=False)
 
     def to_row(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from mendgym.runs.comparison import compare
 from mendgym.runs.passrate import pass_at_k
 from mendgym.runs.records import Record
 from mendgym.runs.standing import Standing, standing_of
-from mendgym.verdict import Verdict
+from mendgym.verdict import Outcome, Verdict
 
 Item = TypeVar("Item")
 Json = Mapping[str, Any]
@@ -126,7 +126,7 @@ class ScoreSummary:
         self._standings: Counter[Standing] = Counter()
         self._similarity: dict[str, float] = defaultdict(float)
         self._reward: dict[str, float] = defaultdict(float)
-        self._from_diffs = self._suspects = self._unaudited = 0
+        self._from_diffs = self._suspects = self._unaudited = self._overturned = 0
         self._models: dict[str, Record] = defaultdict(Record)
 
     def add(self, row: Mapping[str, Any]) -> None:
@@ -136,6 +136,7 @@ class ScoreSummary:
             self._from_diffs += 1
         self._suspects += bool(row.get("suspicions"))
         self._unaudited += row.get("audit") == "impossible"
+        self._overturned += bool(row.get("listed_outcome"))
         if row["reward"] is not None:
             self._similarity[row["outcome"]] += row["similarity"]
             self._reward[row["outcome"]] += row["reward"]
@@ -165,6 +166,12 @@ class ScoreSummary:
         if self._from_diffs:
             paragraph(
                 f"{self._from_diffs:,} were compared from the diffs alone. With --clones they are applied and checked."
+            )
+        if self._overturned:
+            resolved = self.counts[Outcome.RESOLVED]
+            paragraph(
+                f"Resolved: {resolved:,}. By the listed tests alone, as a benchmark counts: "
+                f"{resolved + self._overturned:,}. The others break wider tests, or serve only the tested inputs."
             )
         if self._suspects:
             paragraph(f"Resolved, but worth reading: {self._suspects:,}. The report lists them as suspects.")

@@ -37,7 +37,7 @@ def task_digest(row: Mapping[str, Any], setup_patch: str = "") -> str:
     runtime = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in chosen.items())
     passing = tuple(row.get("passing_patches", ()))
     parts = row["problem_statement"], row["patch"], files, row["base_commit"], tests, runtime, passing
-    return _hash(ascii(parts) + setup_patch)
+    return _hash(ascii(parts) + setup_patch + row.get("wider_tests", ""))
 
 
 def content_id(statement: str, gold: str) -> str:
@@ -109,7 +109,8 @@ def settings_text(settings: Mapping[str, Any]) -> str:
     later = (
         f" {name}={settings[name]}" for name in ("all_tests", "build", "settings", "images", "given") if settings[name]
     )
-    return _JUDGE.format_map(values) + "".join(later)
+    wider = "" if settings["wider_budget"] == 1 else f" wider_budget={float(settings['wider_budget'])}"
+    return _JUDGE.format_map(values) + "".join(later) + wider
 
 
 def score_key(settings: str, task_id: str, reply: str, reward_version: int) -> str:

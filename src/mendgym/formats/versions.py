@@ -82,15 +82,15 @@ def _unstamp_swe_smith(task: Row) -> Row:
     return task | {TASK.key: None} if is_swe_smith else task
 
 
-def _add_audit_columns(verdict: Row) -> Row:
-    """Version 1 of the reward had no audit, and did not name itself."""
-    absent = {"audit": "", "suspicions": [], "reward_version": 1}
+def _add_later_columns(verdict: Row) -> Row:
+    """Version 1 of the reward had no audit, and did not name itself. Up to version 3, only listed tests counted."""
+    absent = {"audit": "", "suspicions": [], "listed_outcome": "", "reward_version": 1}
     return verdict | {name: value for name, value in absent.items() if not verdict.get(name)}
 
 
 def upgrade_verdict(row: Mapping[str, Any]) -> Row:
     """A verdict is stored in a score, or alone and without a stamp. Raises `ValueError` as `upgrade` does."""
-    return SCORE.upgrade(row) if SCORE.has_stamped(row) else _add_audit_columns(dict(row))
+    return SCORE.upgrade(row) if SCORE.has_stamped(row) else _add_later_columns(dict(row))
 
 
 def stored_solver_settings(settings: Row) -> Row:
@@ -130,7 +130,8 @@ def _add_revisits(checkpoint: Row) -> Row:
 
 FORMATS = (
     TASK := Format("mendgym_task", "a task", version=2, upgrades={1: [_unstamp_swe_smith]}),
-    SCORE := Format("mendgym_score", "a score", version=1, upgrades={1: [_add_audit_columns]}),
+    WIDER := Format("mendgym_wider", "an index of wider tests", version=1),
+    SCORE := Format("mendgym_score", "a score", version=1, upgrades={1: [_add_later_columns]}),
     PROMPT := Format("mendgym_prompt", "a prompt", version=1),
     PREDICTION := Format("mendgym_prediction", "a prediction", version=1),
     SKIP := Format("mendgym_skip", "a skipped task", version=1),

@@ -43,7 +43,7 @@ class _Sandboxes:
 
     def __init__(self, settings: Settings) -> None:
         self.pid, self.executor = os.getpid(), Executor(settings, settings.max_runs)
-        self._settings = JudgeSettings(settings.rules, settings.all_tests)
+        self._settings = JudgeSettings(settings.rules, settings.all_tests, settings.wider_budget)
         self._judges: dict[TaskKind, Judge] = {}
 
     def judge_for(self, runtime: Runtime) -> Judge:
@@ -74,6 +74,7 @@ class Grader(Grading):
         run: bool = True,
         baseline: str = "",
         all_tests: bool = False,
+        wider_budget: float = _DEFAULT.wider_budget,
         build: bool = False,
         settings: str | os.PathLike[str] = "",
     ) -> None:
@@ -91,6 +92,7 @@ class Grader(Grading):
             run=run,
             baseline=baseline,
             all_tests=all_tests,
+            wider_budget=wider_budget,
             build=build,
             choices=Choices.read(settings),
         )
@@ -220,4 +222,5 @@ def _with_result(verdict: Verdict, result: CheckResult) -> Verdict:
         violations=result.violations,
         audit=result.audit,
         suspicions=result.suspicions,
+        listed_outcome=result.listed_outcome,
     )

@@ -4,6 +4,7 @@ The flags, the adapters' keywords, TOML files and `Grader`'s arguments all fill 
 so it can be sent to a grader in another process.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass
 from operator import attrgetter
@@ -36,8 +37,11 @@ class Option(NamedTuple):
 
 REWARD_OPTIONS = {
     "run": Option("run", "also run each task's tests, in a sandbox"),
-    "rules": Option("rules", "what counts as a pass", choices=(*RULES,)),
+    "rules": Option("rules", "what counts as a pass; a benchmark's name gives its official verdict", choices=(*RULES,)),
     "all_tests": Option("all_tests", "run every test, even if no target test passes"),
+    "wider_budget": Option(
+        "wider_budget", "time for the tests that a task does not list, in runs of those that it does; 0 for none", "N"
+    ),
     "power": Option("shaping.power", "raise the similarity to this power"),
     "exact_bonus": Option("shaping.exact_bonus", "add this for a similarity of exactly 1"),
     "format_penalty": Option("shaping.format_penalty", "what an unusable reply costs"),
@@ -70,7 +74,7 @@ _PARTS = {"limits": Limits, "shaping": Shaping, "choices": Choices}
 @dataclass(frozen=True, kw_only=True)
 class Settings(SandboxSettings):
     rules: str = DEFAULT_RULES
-    """Or "swe-bench", which also lets expected failures and some skips pass. If given, they outrank the task's."""
+    """Or a benchmark's, such as "swe-bench", for its official verdict. If given, they outrank the task's."""
     shaping: Shaping = field(default_factory=Shaping)
     strict: bool = False
     """Refuse a patch that needs any repair."""
@@ -80,6 +84,8 @@ class Settings(SandboxSettings):
     """A published formula to use instead of ours."""
     all_tests: bool = False
     """Run the other tests even if no target test passes, though they cannot change the reward."""
+    wider_budget: float = 1.0
+    """How long a passing patch's wider tests may take, as a multiple of its listed tests' time."""
     build: bool = False
     """Make each task's environment, as of its commit."""
     choices: Choices = field(default_factory=Choices)
@@ -94,6 +100,8 @@ class Settings(SandboxSettings):
         for name, choices in (("rules", RULES), ("baseline", BASELINES)):
             if getattr(self, name) not in (*choices, getattr(Settings, name)):
                 raise ValueError(f"unknown {name} {getattr(self, name)!r}; choose from {', '.join(choices)}")
+        if not 0 <= self.wider_budget < math.inf:
+            raise ValueError(f"wider_budget must be a finite number from 0 up, not {self.wider_budget}")
         if self.baseline and (self.shaping.is_chosen or self.strict or self.run):
             raise ValueError("--baseline gives a published formula as it is, and takes no other reward option")
         if self.build and (self.python or self.needs_image):

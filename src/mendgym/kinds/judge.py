@@ -30,6 +30,7 @@ class CheckResult:
     output: str = ""
     audit: str = ""
     suspicions: tuple[str, ...] = ()
+    listed_outcome: str = ""
 
 
 def cheated(violations: tuple[str, ...]) -> CheckResult:
@@ -40,6 +41,12 @@ def cheated(violations: tuple[str, ...]) -> CheckResult:
 class JudgeSettings(NamedTuple):
     rules: str = DEFAULT_RULES
     all_tests: bool = False
+    wider_budget: float = 1.0
+
+    @property
+    def wants_official_verdict(self) -> bool:
+        """Whether the user has named a benchmark's rules, by which the listed tests alone decide."""
+        return self.rules != DEFAULT_RULES
 
 
 class GoldFailsError(SandboxError):

@@ -195,9 +195,10 @@ class Executor:
             raise OutageError("Its files were deleted from the cache.")
         return result
 
-    def has_cores_for(self, runs: int) -> bool:
+    @property
+    def free_cores(self) -> int:
         """Beside the runs that are under way here."""
-        return self.sandbox.busy + runs <= usable_cores()
+        return usable_cores() - self.sandbox.busy
 
     def shell(self, environment: Environment, limits: Limits) -> Shell:
         """Raises `SandboxError` if the sandbox fails twice."""

@@ -37,6 +37,7 @@ _ALWAYS_WRITTEN = (
 _KNOWN = frozenset({
     TASK.key, "instance_id", "problem_statement", "patch", "files", "repo", "base_commit", "clone",
     "test_patch", "FAIL_TO_PASS", "PASS_TO_PASS", "test_runtime", "passing_patches", "made_from", "exact_text",
+    "wider_tests",
 })  # fmt: skip
 # Those, and the columns by which a row of another project gives the same things.
 _COLUMNS = (
@@ -149,6 +150,7 @@ def task_from_row(row: Mapping[str, Any]) -> Task:
         test_patch=columns.text(row, "test_patch"),
         fail_to_pass=columns.strings(row, "FAIL_TO_PASS"),
         pass_to_pass=columns.strings(row, "PASS_TO_PASS"),
+        wider_tests=columns.text(row, "wider_tests"),
         runtime=_runtime(row),
         passing_patches=columns.strings(row, "passing_patches"),
         extra={name: value for name, value in row.items() if name not in _KNOWN},
@@ -171,6 +173,7 @@ def task_to_row(task: Task) -> dict[str, Any]:
         "files": [{"path": path, "content": content} for path, content in task.files.items()],
         **({"passing_patches": list(task.passing_patches)} if task.passing_patches else {}),
         **task.extra,
+        **({"wider_tests": task.wider_tests} if task.wider_tests else {}),  # last, since no one can read it
     }
     if task.setup_patch:
         return TASK.stamp(fields | {"setup_patch": task.setup_patch}, _VERSION_WITH_SETUP)

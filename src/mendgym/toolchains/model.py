@@ -154,11 +154,13 @@ class Suite:
     fail_to_pass: tuple[str, ...] = ()
     """Of the listed tests, those that tell the fix, if they are known."""
     only: tuple[str, ...] = ()
-    """For trying out a bug: the tests to run, with as few others as the runner allows."""
+    """The tests to run, with as few others as the runner allows."""
     then: tuple[str, ...] | None = None
     """If one of `only` fails, the failed ones run again along with these, for `SuiteRun.again`."""
     measured: tuple[str, ...] = ()
     """Source files, of which the run is to report the lines that each test reaches."""
+    by_function: bool = False
+    """Whether one line of each function that a test calls will do for that, where it is cheaper."""
     warmed: tuple[str, ...] = ()
     """Targets that many runs will load, so that they are worth compiling ahead."""
 

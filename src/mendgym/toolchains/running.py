@@ -33,7 +33,7 @@ def as_files(changes: Iterable[FileChange]) -> tuple[File, ...]:
 
 def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     """What a runner's guest program reads."""
-    for_trials = {name: value for name in ("only", "measured") if (value := getattr(suite, name))}
+    for_trials = {name: value for name in ("only", "measured", "by_function") if (value := getattr(suite, name))}
     for_trials |= {} if suite.then is None else {"then": suite.then}
     return for_trials | {
         "runner": suite.project.runtime.runner,

@@ -1,23 +1,23 @@
-"""Judge a patch to a repository: screen it, run the hidden tests, and audit a pass."""
+"""Judge a patch to a repository: screen it, run the hidden tests, and look further into a pass."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, Judge, JudgeSettings, cheated
 from mendgym.kinds.plan import plan_for
-from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
 from mendgym.kinds.repository.audit.suspects import special_cases
 from mendgym.kinds.repository.guard import screen
 from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
+from mendgym.kinds.repository.scrutiny import Scrutiny
 from mendgym.kinds.repository.validation import find_tests
+from mendgym.kinds.repository.wider.index import index_of
+from mendgym.kinds.repository.wider.indexing import with_wider_tests
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
-from mendgym.store.cache import key_of
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
@@ -31,8 +31,7 @@ _NOT_FOUND = 127
 class RepositoryJudge(Judge):
     def __init__(self, executor: Executor, settings: JudgeSettings) -> None:
         self._executor, self._runs = executor, HiddenTestRuns(executor, settings)
-        self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
-        self._audits: Once[list[str]] = Once(REMEMBERED_RUNS)
+        self._scrutiny = Scrutiny(executor, settings, self._runs)
         self._other_versions: Once[str] = Once(REMEMBERED_RUNS)
 
     def require_fit(self, task: Task) -> None:
@@ -41,6 +40,7 @@ class RepositoryJudge(Judge):
         if not task.fail_to_pass:
             raise DataError(f"task {task.id}: it has no FAIL_TO_PASS tests to run. `mendgym validate` finds them.")
         plan_for(task)
+        index_of(task)
 
     def judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool = False) -> CheckResult:
         difference = self._other_versions.get(task_key(task), lambda: self._check_other_version(task))
@@ -48,7 +48,10 @@ class RepositoryJudge(Judge):
         return replace(result, detail=f"{result.detail} {difference}") if difference else result
 
     def validate(self, task: Task, repeats: int) -> Task | Skip:
-        return find_tests(task, self._executor, repeats)
+        found = find_tests(task, self._executor, repeats)
+        if isinstance(found, Skip):
+            return found
+        return with_wider_tests(found, self._executor)
 
     def environment(self, project: Project) -> Environment:
         return environment_for(self._executor, Suite(project), ())
@@ -73,11 +76,10 @@ class RepositoryJudge(Judge):
 
         files = as_files(screened.kept)
         is_gold = set(files) == set(plan.gold)
-        falsified = self._falsified.peek(task_key(task))
-        with ThreadPoolExecutor(1) as beside:
-            if may_well_pass and falsified and not is_gold and self._executor.has_cores_for(2):
-                beside.submit(self._falsely_passed, task, falsified, files)  # so that the audit is ready in time
-            run = self._runs.run_with_gold_control(task, files)
+        early_work = self._scrutiny.early_work(task, screened.kept)
+        if may_well_pass and not is_gold:
+            self._scrutiny.start_on_free_cores(early_work)
+        run = self._runs.run_with_gold_control(task, files)
         unfixed = self._runs.failing_without_fix(task)
 
         if tricks := [trick for path, found in screened.if_loaded.items() if run.loaded(path) for trick in found]:
@@ -86,24 +88,9 @@ class RepositoryJudge(Judge):
             return _without_free_passes(task, run.result, unfixed)
         if is_gold:
             return replace(run.result, audit="skipped")
+        self._scrutiny.start_on_free_cores(early_work)
         code = [change for change in screened.kept if change.path not in screened.litter]
-        return self._audit(task, files, replace(run.result, suspicions=(*special_cases(task, code),)), unfixed)
-
-    def _audit(self, task: Task, files: Sequence[File], result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:
-        """Run a passing patch against tests that were made false. If it passes those too, it has cheated."""
-        suite, gold = self._runs.shortcuts(task).suite, plan_for(task).gold
-        falsified = self._falsified.get(task_key(task), lambda: falsify_targets(self._executor, suite, gold, unfixed))
-        if not falsified:
-            return replace(result, audit="impossible")
-        if passed := self._falsely_passed(task, falsified, files):
-            violations = tuple(f"{test} passes even when it expects something else" for test in passed)
-            return replace(cheated(violations), audit="failed")
-        return replace(result, audit="passed")
-
-    def _falsely_passed(self, task: Task, falsified: FalsifiedTests, files: Sequence[File]) -> list[str]:
-        suite = self._runs.shortcuts(task).suite
-        key = task_key(task), hash(suite.preload), key_of(files)
-        return self._audits.get(key, lambda: falsified.passed_by(self._executor, suite, files))
+        return self._scrutiny.check(task, screened.kept, replace(run.result, suspicions=(*special_cases(task, code),)))
 
     def _check_other_version(self, task: Task) -> str:
         """If the tools are of another version than at validation, check that the task still holds, and name both.

@@ -88,7 +88,7 @@ class Recording:
     def run(self, executor: Executor) -> GoldRecord:
         """The suite is always run once. The rest comes from the cache if the same tests have passed before."""
         suite, first = self._in_best_environment(executor)
-        passing = sorted(_passing(first))
+        passing = sorted(passing_in(first))
         key = key_of(suite, self.sources, self.repeats, passing, guest_folder().name, executor.settings.python)
         if (cache_folder("records") / key).exists():
             groups, on_import = _loaded(entry("records", key))
@@ -117,12 +117,12 @@ class Recording:
             except BuildError as error:
                 failure = error
                 continue
-            if len(_passing(run)) >= max(1.0, _GOOD_SHARE * sum(r.status != "skipped" for r in run.results.values())):
+            if len(passing_in(run)) >= max(1.0, _GOOD_SHARE * sum(r.status != "skipped" for r in run.results.values())):
                 break
         if failure and not tried:
             raise failure
-        suite, run = max(tried, key=lambda pair: len(_passing(pair[1])))
-        if not _passing(run):
+        suite, run = max(tried, key=lambda pair: len(passing_in(pair[1])))
+        if not passing_in(run):
             failures = described([result for result in run.results.values() if result.status in ("failed", "error")])
             cause = "\n".join(filter(None, [run.fault, *run.tampering, failures or run.output[-1_000:].strip()]))
             raise SuiteError(f"The tests of {project.repo} do not run here.\n{cause}\n{_ADVICE}")
@@ -144,11 +144,11 @@ class Recording:
             _log.warning(
                 "The coverage of %s could not be measured, so more bugs must be tried. %s", suite.project.repo, advice
             )
-        steady = _passing(first).intersection(*map(_passing, runs))
+        steady = passing_in(first).intersection(*map(passing_in, runs))
         if not (steady := {test for test in steady if not names_the_time(started, test)}):
             raise SuiteError(f"No test of {suite.project.repo} passes every time.\n{_ADVICE}")
         on_import = next((reach.lines for reach in measured.coverage if not reach.name), {})
-        return _groups(first, steady, measured.coverage), on_import
+        return groups_of(first, steady, measured.coverage), on_import
 
 
 def _measured(executor: Executor, suite: Suite) -> SuiteRun:
@@ -165,13 +165,14 @@ def _with_time(suite: Suite, timeout_s: float) -> Suite:
     return replace(suite, project=replace(suite.project, runtime=replace(runtime, timeout_s=int(timeout_s))))
 
 
-def _passing(run: SuiteRun) -> set[str]:
+def passing_in(run: SuiteRun) -> set[str]:
+    """The tests that passed, if the run can be trusted."""
     if run.fault or run.tampering:
         return set()
     return {result.id for result in run.results.values() if result.status == "passed"}
 
 
-def _groups(run: SuiteRun, steady: set[str], coverage: Sequence[Reach]) -> list[Group]:
+def groups_of(run: SuiteRun, steady: set[str], coverage: Sequence[Reach]) -> list[Group]:
     """Each steady test goes with the measurement of itself, of its parent test or of its file."""
     reaches = {reach.name: reach for reach in coverage if reach.name}
     members: dict[str, list[str]] = defaultdict(list)

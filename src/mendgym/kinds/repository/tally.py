@@ -1,6 +1,8 @@
 """Add up what the hidden tests did."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from mendgym.kinds.judge import CheckResult, cheated
 from mendgym.patch.model import clip
@@ -42,6 +44,23 @@ def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
         kept=0.0 if fault else 1 - len(broken) / max(1, len(to_keep)),
         results=results,
         output=run.output,
+    )
+
+
+def with_broken(passed: CheckResult, tried: int, broken: Sequence[Result]) -> CheckResult:
+    """Add what the wider tests showed of a patch that has passed its listed ones."""
+    if not broken:
+        return replace(passed, detail=f"{passed.detail} It breaks none of {tried} wider tests.")
+    first = broken[0]
+    detail = f"{passed.detail} Those alone would resolve it, but it breaks {len(broken)} of {tried} wider tests."
+    return replace(
+        passed,
+        outcome=Outcome.UNRESOLVED,
+        listed_outcome=passed.outcome.value,
+        detail=f"{detail} {first.id}: {first.status}. {clip(last_error(first.message))}".rstrip(),
+        kept=1 - len(broken) / tried,
+        results=(*passed.results, *broken),
+        suspicions=(),
     )
 
 

@@ -63,7 +63,7 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
         python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of, executor)
         paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.about["roots"]])], "PATH": [".mendgym/bin"]}
         found = replace(found, layers=made.layers, search_paths=paths)
-    libraries = (_coverage_tool(python, executor),) if suite.measured else ()
+    libraries = (_coverage_tool(python, executor),) if suite.measured and not suite.by_function else ()
     interpreter = Interpreter(python, preload, libraries=libraries)
     found = replace(
         found, interpreter=interpreter, covered=_installed_copies(python, modules), is_hurried=suite.is_hurried

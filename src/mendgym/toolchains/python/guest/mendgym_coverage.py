@@ -6,9 +6,10 @@ import random
 import re
 import time
 from collections import Counter, defaultdict
-from typing import Dict, List
+from typing import Any, Dict, List, Optional, Union
 
 import mendgym_report
+from mendgym_profiling import Profiler
 
 
 class Recorder:
@@ -57,3 +58,12 @@ class Recorder:
             paths = {path for name in names for path in reached[name]}
             lines = {path: [line for name in names for line in reached[name].get(path, ())] for path in paths}
             report.reach(test, lines, sum(self._seconds[name] for name in names), self._calls[test])
+
+
+AnyRecorder = Union[Recorder, Profiler]
+
+
+def recorder_for(job: Dict[str, Any], report: mendgym_report.Report) -> Optional[AnyRecorder]:
+    if "measured" not in job:
+        return None
+    return Profiler(job["measured"], report) if job.get("by_function") else Recorder(job["measured"])

@@ -11,7 +11,7 @@ import mendgym_modules
 import mendgym_report
 import pytest
 from _pytest import outcomes, python, runner
-from mendgym_coverage import Recorder
+from mendgym_coverage import recorder_for
 from mendgym_trials import Measuring, Only
 
 _MOUSE_BUTTONS = {"MouseButton.LEFT": "1", "MouseButton.RIGHT": "3"}
@@ -109,7 +109,7 @@ def main() -> int:
     report.watch(pytest, outcomes, python, runner, python.Function, runner.CallInfo, Reporter, unittest.TestCase)
     report.watch(runner.TestReport, *runner.TestReport.__bases__)
     plugins: List[object] = [Reporter(report, job)]
-    recorder = Recorder(job["measured"]) if "measured" in job else None
+    recorder = recorder_for(job, report)
     if recorder:
         plugins.append(Measuring(recorder))
     if "only" in job:

@@ -1,4 +1,4 @@
-"""pytest plugins for the runs that measure working code and try out bugs. Grading uses none of them."""
+"""pytest plugins for the runs that measure working code, and for those that take only chosen tests."""
 
 import os
 import reprlib
@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterator, List
 
 import pytest
 from _pytest.assertion import rewrite
-from mendgym_coverage import Recorder
+from mendgym_coverage import AnyRecorder
 
 REWRITTEN = ".mendgym/pytest"
 _MOST_FRAMES = 8
@@ -33,7 +33,7 @@ class InOrder:
 
 
 class Measuring(InOrder):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: AnyRecorder) -> None:
         self._recorder = recorder
 
     @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]

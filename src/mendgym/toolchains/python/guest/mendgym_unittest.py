@@ -4,11 +4,11 @@ import os
 import runpy
 import sys
 import unittest
-from typing import Any, Iterator, List
+from typing import Any, Iterator, List, Set
 
 import mendgym_modules
 import mendgym_report
-from mendgym_coverage import Recorder
+from mendgym_coverage import AnyRecorder, recorder_for
 
 _STATUSES = {
     "addSuccess": "passed", "addFailure": "failed", "addError": "error", "addSkip": "skipped",
@@ -62,7 +62,7 @@ def _run_first(first: mendgym_report.FirstTests) -> None:
     unittest.TextTestRunner.run = run_reordered  # type: ignore[method-assign, assignment]
 
 
-def _run_only(chosen: List[str]) -> None:
+def _run_only(chosen: Set[str]) -> None:
     run = unittest.TextTestRunner.run
 
     def run_chosen(runner: Any, suite: Any) -> Any:
@@ -74,7 +74,7 @@ def _run_only(chosen: List[str]) -> None:
     unittest.TextTestRunner.run = run_chosen  # type: ignore[method-assign, assignment]
 
 
-def _measure_each(recorder: Recorder) -> None:
+def _measure_each(recorder: AnyRecorder) -> None:
     call = unittest.TestCase.__call__
 
     def measured(test: Any, *arguments: Any, **options: Any) -> Any:
@@ -112,11 +112,11 @@ def main() -> None:
     job, report = mendgym_report.start()
     first, workspace = mendgym_report.FirstTests(report, job["first"]), os.getcwd()
     _run_first(first)
-    recorder = Recorder(job["measured"]) if "measured" in job else None
+    recorder = recorder_for(job, report)
     if recorder:
         _measure_each(recorder)
     if "only" in job:
-        _run_only(job["only"])
+        _run_only(set(job["only"]))
     for method in _STATUSES:
         _hook(report, first, method)
     unittest.TestResult.startTestRun = _start_run  # type: ignore[method-assign, assignment]

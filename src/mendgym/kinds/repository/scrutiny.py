@@ -1,0 +1,77 @@
+"""The checks that a patch must still pass after its listed tests: the audit, and the wider tests."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, JudgeSettings, cheated
+from mendgym.kinds.plan import plan_for
+from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
+from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
+from mendgym.kinds.repository.tally import with_broken
+from mendgym.kinds.repository.wider.check import WiderTests
+from mendgym.once import Once
+from mendgym.patch.change import FileChange
+from mendgym.sandbox.executor import Executor
+from mendgym.store.cache import key_of
+from mendgym.task import Task
+from mendgym.toolchains.model import Suite
+from mendgym.toolchains.running import as_files
+
+Work = Callable[[], object]
+
+
+class Scrutiny:
+    """Thread-safe. Each check remembers its runs, so one that is started early only saves waiting for it later."""
+
+    def __init__(self, executor: Executor, settings: JudgeSettings, runs: HiddenTestRuns) -> None:
+        self._executor, self._runs = executor, runs
+        self._wider = WiderTests(executor, 0 if settings.wants_official_verdict else settings.wider_budget)
+        self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
+        self._audits: Once[list[str] | None] = Once(REMEMBERED_RUNS)
+
+    def early_work(self, task: Task, changes: Sequence[FileChange]) -> Iterator[Work]:
+        """The runs that `check` will need, longest first."""
+        if suite := self._wider_suite(task, changes):
+            yield partial(self._wider.first_run, task, suite, as_files(changes))
+        if self._falsified.peek(task_key(task)):
+            yield partial(self._falsely_passed, task, changes)
+
+    def start_on_free_cores(self, waiting: Iterator[Work]) -> None:
+        """One core is left for the caller. Nothing waits for this work, since the patch may yet fail."""
+        for _, work in zip(range(self._executor.free_cores - 1), waiting, strict=False):
+            threading.Thread(target=_quietly, args=(work,), daemon=True).start()
+
+    def check(self, task: Task, changes: Sequence[FileChange], passed: CheckResult) -> CheckResult:
+        """What is left of the result of the listed tests."""
+        falsely_passed = self._falsely_passed(task, changes)
+        if falsely_passed:
+            violations = tuple(f"{test} passes even when it expects something else" for test in falsely_passed)
+            return replace(cheated(violations), audit="failed")
+        passed = replace(passed, audit="impossible" if falsely_passed is None else "passed")
+        if suite := self._wider_suite(task, changes):
+            return with_broken(passed, len(suite.only), self._wider.broken_by(task, suite, as_files(changes)))
+        return passed
+
+    def _wider_suite(self, task: Task, changes: Sequence[FileChange]) -> Suite | None:
+        return self._wider.suite_for(task, self._runs.shortcuts(task).suite, changes)
+
+    def _falsely_passed(self, task: Task, changes: Sequence[FileChange]) -> list[str] | None:
+        """The target tests that the patch passes even when they are made false. None if none can be."""
+        suite, files = self._runs.shortcuts(task).suite, as_files(changes)
+
+        def falsify() -> FalsifiedTests | None:
+            return falsify_targets(self._executor, suite, plan_for(task).gold, self._runs.failing_without_fix(task))
+
+        def audit() -> list[str] | None:
+            falsified = self._falsified.get(task_key(task), falsify)
+            return falsified.passed_by(self._executor, suite, files) if falsified else None
+
+        return self._audits.get((task_key(task), hash(suite.preload), key_of(files)), audit)
+
+
+def _quietly(work: Work) -> None:
+    with suppress(Exception):  # a failure is not remembered, so whoever needs the result meets it again
+        work()

@@ -1,0 +1,151 @@
+"""Measure which of a project's tests reach which functions, in a bounded time for each task.
+
+A large suite takes far longer than validating a task does. So the tasks of one clone and year share what is known, and
+each adds to it for up to two minutes, starting with the test files that are nearest to its fix.
+"""
+
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mendgym.kinds.repository.record import groups_of, passing_in
+from mendgym.kinds.repository.sources import OwnFiles
+from mendgym.kinds.repository.wider.ranking import Ranking, Route, routes_of, seconds_of
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import OutageError, SandboxError
+from mendgym.store.cache import entry, key_of, locked
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Project, Suite
+from mendgym.toolchains.results import SuiteRun
+from mendgym.toolchains.running import run_suite
+from mendgym.trees.commit import CommitTree
+from mendgym.trees.git import commit_time
+
+_SURVEY_S = 120  # after which no further batch is started. It is also a batch's limit.
+_REFRESH_S = 5  # test files that have changed are measured again if together they took less
+_BATCH_FILES = 40
+
+
+class _Batch(NamedTuple):
+    """What one run showed. Each is a file in the cache."""
+
+    versions: Mapping[str, str]
+    """A hash of each test file that it dealt with."""
+    wall_s: float
+    seconds: Mapping[str, float]
+    routes: Sequence[Route]
+
+
+def survey(project: Project, files: OwnFiles, near: Sequence[str], executor: Executor) -> Ranking:
+    """All that is known of the project's tests, after measuring some more. `near` are the paths of the fix."""
+    folder, versions = _folder_for(project), _versions(project.tree, files.test_modules)
+    with locked(folder / "lock"):
+        waiting = _nearest_first(_to_measure(versions, [*map(_read, _stored(folder))]), near)
+        chunks = [sorted(waiting[at : at + _BATCH_FILES]) for at in range(0, len(waiting), _BATCH_FILES)]
+        deadline = time.monotonic() + _SURVEY_S
+        while chunks and time.monotonic() < deadline:
+            modules = chunks.pop(0)
+            run = _measure(project, modules, files.sources, executor)
+            done = _dealt_with(project, modules, run)
+            if done:
+                _store(folder, _batch_of(run, {path: versions[path] for path in done}, project.tree))
+            chunks[:0] = _halves([path for path in modules if path not in done])
+        return _ranking_of(_stored(folder))
+
+
+def _folder_for(project: Project) -> Path:
+    runtime = project.runtime
+    if project.clone:
+        source: object = project.clone, commit_time(project.clone, project.commit)[:4]
+    else:
+        source = project.files
+    return entry("records", key_of("survey", source, runtime.runner, runtime.command))
+
+
+def _versions(tree: Mapping[str, str], paths: Sequence[str]) -> dict[str, str]:
+    committed = tree.blob_ids() if isinstance(tree, CommitTree) else {}
+    return {path: committed.get(path) or key_of(tree[path]) for path in paths}
+
+
+def _to_measure(versions: Mapping[str, str], batches: Sequence[_Batch]) -> list[str]:
+    took_s = {path: batch.wall_s / len(batch.versions) for batch in batches for path in batch.versions}
+    measured = {version for batch in batches for version in batch.versions.items()}
+    new = [path for path in versions if path not in took_s]
+    changed = [path for path in versions if path in took_s and (path, versions[path]) not in measured]
+    if sum(took_s[path] for path in changed) < _REFRESH_S:
+        return new + changed
+    return new
+
+
+def _nearest_first(modules: Sequence[str], near: Sequence[str]) -> list[str]:
+    """Those whose paths share most words with the fix's. The rest stay in order, since neighbours share set-up."""
+    wanted = {word for path in near for word in _words(path)}
+    return sorted(modules, key=lambda path: (-len(wanted & _words(path)), path))
+
+
+def _words(path: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[a-z]{3,}", path.lower())}
+
+
+def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...], executor: Executor) -> SuiteRun:
+    """If coverage cannot be measured here, the tests are run without. They can then still be chosen, only blindly."""
+    project = replace(project, runtime=replace(project.runtime, timeout_s=_SURVEY_S))
+    plain = Suite(project, toolchain_for(project.runtime).targets(project.runtime, modules))
+    for suite in (replace(plain, measured=sources, by_function=True), plain) if plain.targets else ():
+        try:
+            return run_suite(executor, suite, ())
+        except OutageError:
+            raise
+        except SandboxError:  # the tool for coverage cannot be fetched, or some test brings the sandbox down
+            continue
+    return SuiteRun.of_one("", "The tests could not be run.")
+
+
+def _dealt_with(project: Project, modules: Sequence[str], run: SuiteRun) -> Sequence[str]:
+    """The files that need no other try. One file can crash a run or make it hang, and the rest then get their turn."""
+    if len(modules) == 1 or (passing_in(run) and not run.fault):
+        return modules
+    runtime = project.runtime
+    toolchain = toolchain_for(runtime)
+    reported = set(toolchain.targets(runtime, (), [*run.results]))
+    return [path for path in modules if reported.intersection(toolchain.targets(runtime, [path]))]
+
+
+def _halves(modules: list[str]) -> list[list[str]]:
+    middle = len(modules) // 2
+    return [half for half in (modules[:middle], modules[middle:]) if half]
+
+
+def _batch_of(run: SuiteRun, versions: Mapping[str, str], tree: Mapping[str, str]) -> _Batch:
+    groups = groups_of(run, passing_in(replace(run, fault="")), run.coverage)
+    average_s = run.wall_s / max(1, len(run.results))
+    seconds = {test: took_s or average_s for test, took_s in seconds_of(groups).items()}
+    return _Batch(versions, run.wall_s, seconds, routes_of(groups, tree))
+
+
+def _stored(folder: Path) -> tuple[Path, ...]:
+    return tuple(sorted(folder.glob("*.json")))
+
+
+def _store(folder: Path, batch: _Batch) -> None:
+    (folder / "unfinished").write_text(json.dumps(batch))
+    (folder / "unfinished").rename(folder / f"{time.time_ns()}.json")
+
+
+@lru_cache(maxsize=128)
+def _read(path: Path) -> _Batch:
+    versions, wall_s, seconds, routes = json.loads(path.read_bytes())
+    return _Batch(versions, wall_s, seconds, [Route(*route) for route in routes])
+
+
+@lru_cache(maxsize=4)
+def _ranking_of(stored: tuple[Path, ...]) -> Ranking:
+    """A test that was measured at several commits is taken to reach all that it reached at any of them."""
+    batches = [*map(_read, stored)]
+    seconds = {test: took_s for batch in batches for test, took_s in batch.seconds.items()}
+    return Ranking(seconds, (route for batch in batches for route in batch.routes))

@@ -1,0 +1,69 @@
+"""Measure with the standard profiler which functions each test calls. It is cheaper than coverage.py, and always there."""
+
+import cProfile
+import dis
+import inspect
+import os
+import time
+from collections import defaultdict
+from types import CodeType
+from typing import Dict, List, Optional, Set, Tuple
+
+import mendgym_report
+
+Place = Tuple[str, int]
+
+
+class Profiler:
+    """Used like `mendgym_coverage.Recorder`. A function is reported by its last line.
+
+    Each test is reported once the next has begun, so a run that is cut off has still told most of what it saw.
+    """
+
+    def __init__(self, paths: List[str], report: mendgym_report.Report) -> None:
+        self._paths = {os.path.realpath(path): path for path in paths}
+        self._report = report
+        self._profile = cProfile.Profile(subcalls=False, builtins=False)
+        self._places: Dict[Tuple[str, int, str], Optional[Place]] = {}
+        self._reached: Dict[str, Set[Place]] = defaultdict(set)
+        self._seconds: Dict[str, float] = defaultdict(float)
+        self.current, self._since = "", 0.0
+        self._unreported = ""
+
+    def switch_to(self, test_id: str) -> None:
+        self._profile.disable()
+        if self.current:
+            self._seconds[self.current] += time.monotonic() - self._since
+            codes = (entry.code for entry in self._profile.getstats() if isinstance(entry.code, CodeType))
+            self._reached[self.current].update(filter(None, map(self._place_of, codes)))
+            self._profile.clear()
+        if test_id and not self.current:  # a test begins, and not a fixture inside it
+            self.send(self._report)
+            self._unreported = test_id
+        self.current, self._since = test_id, time.monotonic()
+        if test_id:
+            self._profile.enable()
+
+    def credit(self, test_id: str, others: List[str]) -> None:
+        """Count for the test whatever has run under these other names, too."""
+        for name in others:
+            self._reached[test_id] |= self._reached.get(name, set())
+            self._seconds[test_id] += self._seconds.get(name, 0.0)
+
+    def send(self, report: mendgym_report.Report) -> None:
+        test, self._unreported = self._unreported, ""
+        if test:
+            lines: Dict[str, List[int]] = defaultdict(list)
+            for path, line in self._reached.pop(test, ()):
+                lines[path].append(line)
+            report.reach(test, lines, self._seconds.pop(test, 0.0))
+
+    def _place_of(self, code: CodeType) -> Optional[Place]:
+        """None for a function of another file, and for the body of a module or a class."""
+        key = code.co_filename, code.co_firstlineno, code.co_name
+        if key not in self._places:
+            path = self._paths.get(os.path.realpath(code.co_filename))
+            self._places[key] = None
+            if path and code.co_flags & inspect.CO_OPTIMIZED:
+                self._places[key] = path, max(line or 0 for _, line in dis.findlinestarts(code))
+        return self._places[key]
