@@ -5,6 +5,7 @@ import os
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -97,6 +98,22 @@ def test_mine_takes_the_statement_from_an_issue_linked_on_a_later_page(server, t
         "It crashes\n\nOn start.",
         [5],
         "issue",
+    )
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_tests_are_judged_by_the_issue_and_not_by_the_commit_message(server, tmp_path):
+    commit(tmp_path / "r", {"a.py": "x = 1\n"})
+    fixed = {"a.py": "x = 1\nis_started = True\n", "test_a.py": "import a\ndef test_a():\n    assert a.is_started\n"}
+    commit(tmp_path / "r", fixed, "Add is_started\n\nFixes #5")
+    flags = "--github", "o/r", "--validate", "--repeats", "1", "--python", sys.executable, "--no-examples"
+    env = {"GITHUB_API_URL": server.url, "GITHUB_TOKEN": "t0ken"}
+    mendgym("mine", tmp_path / "r", *flags, "-o", tmp_path / "t.jsonl", env=env)
+    (row,) = read_rows(tmp_path / "t.jsonl")
+    assert row["unfair_tests"] == ["test_a.py::test_a"]
+    assert (
+        row["problem_statement"]
+        == "It crashes\n\nOn start.\n\nThe change must provide:\n- `is_started = True`, in a.py"
     )
 
 

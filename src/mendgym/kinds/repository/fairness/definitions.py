@@ -12,6 +12,7 @@ from mendgym.encoding import decode
 from mendgym.kinds.repository.fairness.edits import nodes_on, parsed, touches
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import leading_nodes, parts_of
 from mendgym.patch.text import Text
 
 # The grammars name their nodes alike, so these serve all of them.
@@ -61,7 +62,7 @@ class Definition:
         end = rest.start_byte if rest and not is_whole else self.node.end_byte
         text = _on_one_line(decode((self.node.text or b"")[: end - self.node.start_byte]))
         text = re.sub(r"(?<= struct) ?\{.*|\s*(=>|[=:;])$|^(self|this)\.", "", text)
-        decorators = filter(_TELLING_DECORATOR.match, map(text_of, _leading(self.node)))
+        decorators = filter(_TELLING_DECORATOR.match, map(text_of, leading_nodes(self.node)))
         keyword = [self.node.type.removesuffix("_spec")] if self.node.type.endswith("_spec") else []  # Go's
         return " ".join([*decorators, *keyword, text])
 
@@ -69,11 +70,11 @@ class Definition:
     def parameters(self) -> list[Parameter]:
         listed = _field(self.function, "parameters") if self.function else None
         found = []
-        for node in listed.named_children if listed else ():
+        for node in parts_of(listed) if listed else ():
             text = text_of(node)
             is_optional = "=" in text.replace("=>", "") or bool(re.match(r"\*|\.\.\.|\w+\?", text))
             names = [*map(text_of, node.children_by_field_name("name"))] or re.findall(r"\w+", text)[:1]
-            if "comment" not in node.type and not re.match(r"(&(mut )?|mut )?(self|cls|this)\b", text):
+            if not re.match(r"(&(mut )?|mut )?(self|cls|this)\b", text):
                 found += [Parameter(name, is_optional) for name in names]
         return found
 
@@ -171,11 +172,6 @@ def _receiver(node: Node) -> str:
 def _on_one_line(code: str) -> str:
     words = re.sub(r"\s(#|///?) .*", "", code).split()
     return re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", " ".join(words))
-
-
-def _leading(node: Node) -> Iterator[Node]:
-    while (above := node.prev_named_sibling) and _LEADS_IN.fullmatch(above.type):
-        yield (node := above)
 
 
 def _field(node: Node, *names: str) -> Node | None:

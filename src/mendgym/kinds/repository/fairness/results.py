@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from mendgym.kinds.repository.fairness.definitions import Definition
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import parts_of
 
 
 class Shape(NamedTuple):
@@ -59,7 +60,7 @@ def shape_of(definition: Definition) -> Shape | None:
 
 def _of_value(value: Node) -> Shape | None:
     shape = _BY_NODE.get(value.type) or (_by_start(text_of(value)) if value.type == "call" else None)
-    parts = [part for part in value.named_children if "comment" not in part.type]
+    parts = parts_of(value)
     if shape is _TUPLE and value.type != "call":
         return shape._replace(words=f"a tuple of {len(parts)} values")
     keys = [text_of(part.child_by_field_name("key") or part).strip("\"'") for part in parts]
