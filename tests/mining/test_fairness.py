@@ -108,6 +108,23 @@ def test_documentation_is_told_up_to_where_it_repeats_the_code():
     assert with_statement(fair, "Other words.").statement == fair.statement.replace("Split", "Other words.")
 
 
+def test_a_rewritten_statement_gets_the_name_that_only_the_old_one_gave():
+    *change, _, appended, telling = CASES["a function's name"]
+    assert with_statement(made_fair(one_check(*change, telling), {}), "Other words.").statement.endswith(appended)
+
+
+@pytest.mark.parametrize(
+    ("path", "added", "test", "appended"),
+    [
+        ("box.py", 'def tip(a, b):\n    """\n    >>> tip(1, 2)\n    2\n    """\n    return b\n', "box.py::box.tip", "`def tip(a, b)`, in box.py"),
+        ("src/pay.rs", "fn tip() {}\n\n#[test]\nfn works() {\n    tip();\n}\n", "src/lib.rs::pay::works", "the module src/pay.rs"),
+    ],
+)  # fmt: skip
+def test_tests_that_the_gold_itself_holds_have_needs_too(path, added, test, appended):
+    task = task_for({}, {path: added}, id=f"box-{'a' * 12}", statement="Add tip", fail_to_pass=(test,), extra=MINED)
+    assert made_fair(task, {}).extra["added_to_statement"][-1] == appended
+
+
 def test_a_published_row_is_flagged_and_stays_as_it_is():
     *change, statement, appended, _ = CASES["a keyword"]
     task = replace(one_check(*change, statement), extra={"statement_source": "written by a model"})

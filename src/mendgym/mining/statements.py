@@ -61,8 +61,9 @@ def with_examples(task: Task) -> Task:
 
 
 def with_statement(task: Task, statement: str) -> Task:
-    """With other words in its statement. What was appended for the tests' sake stays."""
-    return replace(task, statement=with_sections_of(task.statement, statement))
+    """With other words in its statement. A task that validation made fair stays so, whatever those leave out."""
+    reworded = replace(task, statement=with_sections_of(task.statement, statement))
+    return mending.with_interface(reworded) if mending.is_our_own(task) and task.fail_to_pass else reworded
 
 
 def spells_out_fix(task: Task) -> bool:

@@ -50,7 +50,7 @@ def as_a_report(task: Task, policy: Policy, grader: Grading, settings: AskingSet
         report = _answer(policy.complete(messages, sampling).completions[0])
         if not (fault := _fault(task, report)):
             about = {"original_statement": task.statement, "statement_source": f"written by {policy.name}"}
-            return replace(with_statement(task, report), extra={**task.extra, **about, "leaks_fix": False})
+            return with_statement(replace(task, extra={**task.extra, **about, "leaks_fix": False}), report)
         messages += [
             Message(role="assistant", content=report),
             Message(role="user", content=f"{fault} Write it again."),

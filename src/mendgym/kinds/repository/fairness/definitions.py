@@ -20,6 +20,7 @@ _DEFINES = re.compile(
     r".*(_definition|_declaration|_declarator|_item|_spec|_signature)|enum_variant|method_elem|type_alias|pair"
     r"|assignment(_expression)?"
 )
+_DEFINES_NOTHING = re.compile(r"string|binary|boolean|ternary|member_expression|^attribute")  # and may nest deeply
 _NAME_FIELDS = ("name", "left", "key", "property")
 _HOLDS_MEMBERS = re.compile(r".*(class|interface|struct|enum|impl|trait)_(definition|declaration|item)|type_spec")
 _LEADS_IN = re.compile(r"decorator|attribute_item")
@@ -139,7 +140,7 @@ def _definitions(path: str, holder: Node, rows: set[int], owner: str, *, is_pres
             if trait:
                 yield Definition(path, name, text_of(trait).partition("<")[0].rpartition(":")[2], node)
             yield from _definitions(path, node, rows, name, is_prescribed=bool(trait))
-        elif node.named_child_count and "string" not in node.type:
+        elif not _DEFINES_NOTHING.search(node.type):
             yield from _definitions(path, node, rows, owner, is_prescribed=is_prescribed)
 
 

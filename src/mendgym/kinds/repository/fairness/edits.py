@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from mendgym.patch.model import FileEdit, Patch, PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.patch.text import Text
 from mendgym.task import Task
-from mendgym.toolchains.inline import split_change
+from mendgym.toolchains.inline import split_change, with_tests_of
 
 _NEVER_TESTED = re.compile(r"^(examples?|benche?s|benchmarks?|fuzz)/|\.(pyi|d\.[cm]?ts)$")
 
@@ -36,7 +37,7 @@ class Edits(NamedTuple):
             if kind is Kind.TEST:
                 edits.tests.append(_applied(edit, base))
             elif kind is Kind.SOURCE and not _NEVER_TESTED.search(edit.path):
-                code, inline_tests = split_change(_applied(edit, task.files if edit.path in task.files else task.tree))
+                code, inline_tests = _split(_applied(edit, task.files if edit.path in task.files else task.tree))
                 edits.code.extend([code] if code else [])
                 edits.tests.extend([inline_tests] if inline_tests else [])
         return edits
@@ -57,6 +58,15 @@ def _applied(edit: FileEdit, tree: Mapping[str, str]) -> FileChange:
     before = [line for hunk in edit.hunks for line in hunk.old]
     after = [line for hunk in edit.hunks for line in hunk.new]
     return FileChange(edit.source, edit.target, Text(before), Text(after))
+
+
+def _split(change: FileChange) -> tuple[FileChange | None, FileChange | None]:
+    """A change to a source file's code, and one to the tests inside it."""
+    marker, text = language_of(change.path).inline_tests, change.after.joined
+    if change.source or not (marker and marker.search(text)):
+        return split_change(change)
+    code, tests = with_tests_of(text, "", change.path, marker), with_tests_of("", text, change.path, marker)
+    return replace(change, after=Text.split(code)), replace(change, after=Text.split(tests))
 
 
 def added_rows(change: FileChange) -> set[int]:

@@ -71,7 +71,7 @@ def _is_off_topic(test: str, statement: str) -> bool:
 
 def _is_unexplained(test: str, review: Review) -> bool:
     """Whether it needs a declaration that nothing explains, as that of a private helper."""
-    needs = review.names.needs(review.usages[test], "")
+    needs = review.names.needs(review.usages[test])
     return any(need.kind in ("name", "signature") and not need.details for need in needs)
 
 

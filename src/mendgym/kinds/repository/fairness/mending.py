@@ -68,11 +68,11 @@ def _told(task: Task, heading: str, needs: Iterable[Need]) -> Task:
 
 
 def _flagged(task: Task, review: Review) -> Task:
-    """A test stays in `unfair_tests` once something was done about it."""
+    """A test leaves `unfair_tests` only if nothing was done about it, and a new run shows it to be fair."""
     extra = {**task.extra, "needs_interface": [need.line for need in untold(review.needs, task.statement)]}
     if task.fail_to_pass:
         was_mended = extra.get("added_to_statement") or extra.get("waived_tests")
-        earlier = _listed(task, "unfair_tests") if was_mended else []
+        earlier = _listed(task, "unfair_tests") if was_mended or not review.before else []
         found = [*review.needs_by_test, *review.quoting_the_gold(task.statement)]
         extra["unfair_tests"] = [*dict.fromkeys([*earlier, *found])]
     return replace(task, extra=extra)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from mendgym.filekinds import is_code
@@ -23,6 +23,7 @@ _MISSING = re.compile(
     r" ['\"`]?(?:\w+(?:\.|::))*(\w+)"
     r"|(\w+)\)? is not a (?:function|constructor)"
 )
+# Go's standard interfaces fix the types of these.
 _STANDARD_METHOD = re.compile(r"Error|(Go)?String|Unwrap|Is|Scan|Value|(Unm|M)arshal\w+|Read|Write|Close|Len|Less|Swap")
 _WORD = re.compile(r"[\w$#]+")
 _OPTION = re.compile(r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\??\.(\w+)\b(?!\()")
@@ -43,11 +44,11 @@ class Names:
         self._changes = [_Change(one, self._earlier(one)) for one in touched]
         self.declared = {named.name for one in touched for named in (one, *one.parameters)}
 
-    def needs(self, usage: Usage, failure: str) -> Iterator[Need]:
-        """`failure` is what the test said before the fix, if that is known."""
-        missing = {name for names in _MISSING.findall(failure) for name in names if name}
+    def needs(self, usage: Usage, missing: Collection[str] = ()) -> Iterator[Need]:
+        """`missing` has the names for want of which the test failed before the fix, if that is known."""
         for new, old in self._changes:
-            if new.is_prescribed or not (self._is_used(new, usage) or (not old and new.name in missing)):
+            is_missed = not old and new.name in missing
+            if new.is_prescribed or not (_is_named(new, usage) or is_missed or _takes_a_keyword(new, old, usage)):
                 continue
             if not old and self._lacks_name(new, usage, missing):
                 yield _described("name", new, is_new=True)
@@ -63,7 +64,7 @@ class Names:
         """Every new definition that the tests use, needed or not, unless the statement has its whole declaration."""
         for new, old in self._changes:
             is_stated = self._given.states_text(tokens_of(new.header[new.header.find(new.name) :]))
-            if not (old or new.is_prescribed or is_stated) and self._is_used(new, usage):
+            if not (old or new.is_prescribed or is_stated) and _is_named(new, usage):
                 yield _described("name", new, is_new=True)
 
     def _earlier(self, definition: Definition) -> Definition | None:
@@ -74,25 +75,16 @@ class Names:
 
         return max((old for old in self._old if old.key == definition.key), key=likeness, default=None)
 
-    def _is_used(self, definition: Definition, usage: Usage) -> bool:
-        name = definition.called_as
-        if any(one.name in usage.keywords for one in definition.parameters) and not is_compiled(definition.path):
-            return True  # perhaps through a subclass or a wrapper
-        if definition.owner and name != definition.owner:
-            return name in usage.members or name in usage.keywords or _is_patched(name, usage)
-        return name in usage.names or _is_patched(name, usage)
-
-    def _lacks_name(self, new: Definition, usage: Usage, missing: set[str]) -> bool:
+    def _lacks_name(self, new: Definition, usage: Usage, missing: Collection[str]) -> bool:
         """A name that the base has for something else counts only if the test shows that it wants the new one."""
         name = new.called_as
-        is_named = name in usage.names or name in missing or _is_patched(name, usage)
-        if not is_named or self._given.states_name(name):
+        if not (name in missing or _is_named(new, usage)) or self._given.states_name(name):
             return False
         is_imported = any(name in line.tokens for line in usage.lines if is_import(line))
         is_wanted = name in missing or (is_imported and not new.owner)
         return (is_wanted and name == new.name) or not self._given.is_in_base(name)
 
-    def _lacks_signature(self, new: Definition, old: Definition | None, usage: Usage, missing: set[str]) -> bool:
+    def _lacks_signature(self, new: Definition, old: Definition | None, usage: Usage, missing: Collection[str]) -> bool:
         calls = [*usage.calls(new.called_as)]
         if is_compiled(new.path):
             return bool(calls) and self._lacks_types(new, old, usage)
@@ -136,13 +128,14 @@ class Names:
         return bool(re.search(rf"\b{re.escape(definition.called_as)}\([^)]", self._given.statement))
 
     def _module_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
-        """A new module that a test imports, or a name that a module imports and a test replaces there."""
+        """A new module that a test imports or lies in, or a name that a module imports and a test replaces there."""
         path = change.target or change.path
         folder, file = posixpath.split(posixpath.splitext(path)[0])
         module = posixpath.basename(folder) if file in ("__init__", "index", "mod") else file
         imports = "\n".join(line.text for line in usage.lines if is_import(line))
         is_new = change.source != change.target and is_code(path) and module
-        if is_new and re.search(rf"\b{re.escape(module)}\b", imports) and not self._given.states_name(module):
+        is_used = re.search(rf"\b{re.escape(module)}\b", imports) or any(line.path == path for line in usage.lines)
+        if is_new and is_used and not self._given.states_name(module):
             yield Need("name", f"the module {path}")
         if not language_of(path).syntax.pythonic:
             return
@@ -159,6 +152,23 @@ class Names:
             is_passed = name in usage.keywords and name not in self.declared
             if is_passed and not self._given.states_name(name) and not self._given.is_in_base(name):
                 yield Need("name", f"the option `{name}`, in {change.path}")
+
+
+def names_missed_in(failure: str) -> frozenset[str]:
+    return frozenset(name for names in _MISSING.findall(failure) for name in names if name)
+
+
+def _is_named(definition: Definition, usage: Usage) -> bool:
+    name = definition.called_as
+    if definition.owner and name != definition.owner:
+        return name in usage.members or name in usage.keywords or _is_patched(name, usage)
+    return name in usage.names or _is_patched(name, usage)
+
+
+def _takes_a_keyword(new: Definition, old: Definition | None, usage: Usage) -> bool:
+    """Whether a test may reach a public function through a subclass or a wrapper, with an argument by name."""
+    is_reachable = (old or new.called_as != new.name) and not (new.called_as.startswith("_") or is_compiled(new.path))
+    return bool(is_reachable) and any(parameter.name in usage.keywords for parameter in new.parameters)
 
 
 def _old_definitions(change: FileChange, names: set[str]) -> list[Definition]:

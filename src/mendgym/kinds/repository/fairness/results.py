@@ -73,7 +73,10 @@ def _by_start(text: str) -> Shape | None:
     return next((shape for start, shape in _BY_START.items() if re.match(start, text)), None)
 
 
-def _own_nodes(node: Node) -> list[Node]:
-    """Without those of the functions inside it."""
-    children = (child for child in node.named_children if not child.child_by_field_name("parameters"))
-    return [node, *(inner for child in children for inner in _own_nodes(child))]
+def _own_nodes(body: Node) -> list[Node]:
+    """In the order of the text, without those of the functions inside it."""
+    found, waiting = [], [body]
+    while waiting:
+        found.append(node := waiting.pop())
+        waiting += [child for child in reversed(node.named_children) if not child.child_by_field_name("parameters")]
+    return found

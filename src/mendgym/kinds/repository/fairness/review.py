@@ -1,13 +1,13 @@
 """Gather what each of a task's tests needs and is not given."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from mendgym.kinds.repository.fairness.edits import Edits
 from mendgym.kinds.repository.fairness.given import Given
 from mendgym.kinds.repository.fairness.ids import quoting_the_gold
 from mendgym.kinds.repository.fairness.model import Need
-from mendgym.kinds.repository.fairness.names import Names
+from mendgym.kinds.repository.fairness.names import Names, names_missed_in
 from mendgym.kinds.repository.fairness.section import own_words
 from mendgym.kinds.repository.fairness.texts import Texts
 from mendgym.kinds.repository.fairness.usage import NewTests, Usage
@@ -21,7 +21,7 @@ class Review:
     """`before` has what the tests did without the fix. Where it is empty, the patches alone decide."""
 
     def __init__(self, task: Task, before: Mapping[str, Result]) -> None:
-        self.task, self._before = task, before
+        self.task, self.before = task, before
         self.edits = Edits.of(task)
         self.tests = NewTests(task, self.edits)
         self._given = Given(own_words(task.statement), task.tree, [*self.edits.code, *self.edits.tests])
@@ -38,22 +38,19 @@ class Review:
     @cached_property
     def needs_by_test(self) -> dict[str, list[Need]]:
         """Of the target tests that need something which the statement's own words do not give."""
-        to_load, blocked = [*self.names.needs(self.tests.to_load, "")], self._blocked_targets()
-        found, known = {}, dict[tuple[Usage, str], list[Need]]()  # the cases of one test share their code
+        to_load, blocked = [*self.names.needs(self.tests.to_load)], set(self._blocked_targets())
+        needs_of = cache(self._needs)  # the cases of one test share their code
+        found = {}
         for test, usage in self.usages.items():
-            key = usage, self._before[test].message if test in self._before else ""
-            if key not in known:
-                known[key] = self._needs(*key)
-            found[test] = [*known[key], *(to_load if test in blocked else ())]
+            missing = names_missed_in(self.before[test].message if test in self.before else "")
+            found[test] = [*needs_of(usage, missing), *(to_load if test in blocked else ())]
         return {test: needs for test, needs in found.items() if needs}
 
     @property
     def needs(self) -> list[Need]:
         """Of the whole task. If its target tests are not known yet, every new test counts."""
-        if not self.edits.tests:
-            return []
         if not self.task.fail_to_pass:
-            return self._needs(self.tests.whole, "")
+            return self._needs(self.tests.whole, frozenset()) if self.edits.tests else []
         return [need for needs in self.needs_by_test.values() for need in needs]
 
     @property
@@ -65,20 +62,20 @@ class Review:
     def quoting_the_gold(self, statement: str) -> list[str]:
         """A test that was there before the fix owes nothing to the gold."""
         listed = *self.task.fail_to_pass, *self.task.pass_to_pass
-        new = (test for test in listed if test not in self._before or self._before[test].status == "missing")
+        new = (test for test in listed if test not in self.before or self.before[test].status == "missing")
         return quoting_the_gold(new, self.edits, statement, self.task.tree)
 
     @cached_property
     def _texts(self) -> Texts:
         return Texts(self.edits, self._given)
 
-    def _needs(self, usage: Usage, failure: str) -> list[Need]:
-        return [*self.names.needs(usage, failure), *self._texts.needs(usage, self.names.declared)]
+    def _needs(self, usage: Usage, missing: frozenset[str]) -> list[Need]:
+        return [*self.names.needs(usage, missing), *self._texts.needs(usage, self.names.declared)]
 
     def _blocked_targets(self) -> list[str]:
         """Those that cannot start until the test files load. If only other tests wait for that, all of them."""
         targets = self.task.fail_to_pass
-        unloaded = {test for test, result in self._before.items() if result.status in _NEVER_STARTED}
-        if self._before and not unloaded:
+        unloaded = {test for test, result in self.before.items() if result.status in _NEVER_STARTED}
+        if self.before and not unloaded:
             return []
         return [test for test in targets if test in unloaded] or [*targets]

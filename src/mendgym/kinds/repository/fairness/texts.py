@@ -50,7 +50,7 @@ class Texts:
         runs = _shared_runs(literal, pieces, expected, line)
         if all(self._is_known(run, literal) for run in runs) or self._given.states_text(expected):
             return False
-        longest = max(literal.pieces, key=len).strip(" '")
+        longest = max(literal.pieces, key=lambda piece: sum(map(str.isalpha, piece))).strip(" '")
         if self._given.was_in_changed_files(tokens_of(longest)):  # so the gold has changed what stands around it
             return len(_words(tokens_of(longest))) > 1
         return "\n" in longest or not self._given.is_in_base(longest)

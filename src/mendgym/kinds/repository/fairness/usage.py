@@ -10,7 +10,8 @@ from mendgym.filekinds import is_code
 from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
 from mendgym.kinds.repository.isolating import IsolatedTests
 from mendgym.kinds.repository.outline import import_lines
-from mendgym.languages import syntax_of
+from mendgym.languages import language_of, syntax_of
+from mendgym.patch.change import FileChange
 from mendgym.sandbox.model import File
 from mendgym.similarity.lexer import BRACKETS, LONG_STRING, STRING, lex
 from mendgym.task import Task
@@ -48,22 +49,15 @@ class Usage:
     @cached_property
     def members(self) -> set[str]:
         """The names that follow a dot or a path's colons."""
-        tokens = ["", "", *self.tokens]
-        return {
-            tokens[at]
-            for at in range(2, len(tokens))
-            if "." in tokens[at - 1 : at] or tokens[at - 2 : at] == [":", ":"]
-        }
+        return set(re.findall(r" (?:\.|: :) (\w+)", " ".join(["", *(t for t in self.tokens if t[0] != STRING)])))
 
     @cached_property
     def keywords(self) -> set[str]:
         """The names of keyword arguments, and the keys of objects."""
-        tokens = self.tokens
-        triples = zip(tokens, tokens[1:], tokens[2:], strict=False)
-        in_calls = {name for before, name, after in triples if before in ("(", ",", "{") and after in ("=", ":")}
-        return in_calls | {
-            line.tokens[0] for line in self.lines if re.match(r"\s*\w+(=|: )", line.text) and line.tokens
-        }
+        triples = zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False)
+        in_brackets = {name for before, name, after in triples if before in ("(", ",", "{") and after in ("=", ":")}
+        on_own_lines = (re.match(r"\s*(\w+)(=|: )", line.text) for line in self.lines if line.tokens)
+        return in_brackets | {found[1] for found in on_own_lines if found}
 
     @cached_property
     def strings(self) -> list[tuple[str, Line]]:
@@ -125,6 +119,7 @@ class NewTests:
         for change in self._changes:
             rows = added_rows(change)
             self._lines += [line for row, line in enumerate(_lexed(change.path, change.after.lines)) if row in rows]
+        self._doctests = [line for change in edits.code for line in _new_doctests(change)]
         self._texts = {(line.path, line.text) for line in self.whole.lines}
 
     @property
@@ -141,15 +136,16 @@ class NewTests:
         files = tuple(File(change.target or change.path, change.after.joined) for change in self._changes)
         isolated = IsolatedTests(Suite(Project.of(self._task), tests=files))
         found: dict[str, list[Line]] = {}
-        for test in tests:
+        for test in dict.fromkeys(map(_without_case, tests)):
             found[test] = [line for path, texts in isolated.changed_code_of(test) for line in self._new_in(path, texts)]
         claimed = {line for lines in found.values() for line in lines}
         data = [line for line in self._lines if not is_code(line.path)]
         unclaimed = [line for line in self._lines if line not in claimed and is_code(line.path)]
-        for test in tests:
-            if not (found[test] or isolated.defines(test)):
-                found[test] = unclaimed
-        return {test: Usage((*lines, *data)) for test, lines in found.items()}
+        usages = {}
+        for test, lines in found.items():
+            lines = lines or [line for line in self._doctests if test.startswith(f"{line.path}::")]
+            usages[test] = Usage((*(lines if lines or isolated.defines(test) else unclaimed), *data))
+        return {test: usages[_without_case(test)] for test in tests}
 
     def _new_in(self, path: str, texts: Sequence[str]) -> Iterator[Line]:
         """A line such as `}` is both old and new, so it goes by the line above it."""
@@ -157,20 +153,35 @@ class NewTests:
         for line in _lexed(path, texts):
             if line.tokens:
                 is_new = (path, line.text) in self._texts and (is_new or bool(re.search(r"\w|[(\[{]$", line.text)))
-                yield from [line] if is_new else []
+                if is_new:
+                    yield line
 
     def _new_imports(self) -> Iterator[Line]:
         """One line for each name, however the file lists them."""
         for change in self._changes:
             if is_code(change.path):
                 old, new = (import_lines(text.joined) for text in (change.before, change.after))
-                yield from (
-                    Line(change.path, text, lex(syntax_of(change.path), text, "")[0]) for text in new if text not in old
-                )
+                yield from _lexed(change.path, [text for text in new if text not in old])
+
+
+def _without_case(test_id: str) -> str:
+    """The id of the function that a subtest, or a test with parameters, belongs to."""
+    if language_of(test_id.partition("::")[0]).tests_have_titles:
+        return test_id
+    return re.sub(r"(?s)(::[\w:.]+)[\[/].*", r"\1", test_id)
+
+
+def _new_doctests(change: FileChange) -> Iterator[Line]:
+    """The examples that a fix writes into its docstrings, with the errors that they expect."""
+    for text in change.added_lines if syntax_of(change.path).pythonic else ():
+        if example := re.match(r"\s*>>> (.*)", text):
+            yield from _lexed(change.path, [example[1]])
+        elif re.match(r"\s*[\w.]*(Error|Exception): ", text):
+            yield Line(change.path, text, (STRING + text.strip(),))
 
 
 def _lexed(path: str, texts: Sequence[str]) -> Iterator[Line]:
-    """A docstring has no tokens, unless it holds a doctest."""
+    """A docstring has no tokens."""
     syntax, closer, is_docstring, previous = syntax_of(path), "", False, ""
     for text in texts:
         if not closer:
