@@ -42,7 +42,7 @@ class Names:
         touched = [one for c in edits.code for one in definitions_on(added_rows(c), c.target or c.path, c.after)]
         self._old = [one for change in edits.code for one in _old_definitions(change, {new.name for new in touched})]
         self._changes = [_Change(one, self._earlier(one)) for one in touched]
-        self.declared = {named.name for one in touched for named in (one, *one.parameters)}
+        self.declared = {one.name for one in touched} | {given.name for one in touched for given in one.parameters}
 
     def needs(self, usage: Usage, missing: Collection[str] = ()) -> Iterator[Need]:
         """`missing` has the names for want of which the test failed before the fix, if that is known."""
