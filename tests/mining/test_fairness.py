@@ -75,6 +75,15 @@ def test_what_a_test_needs_is_appended_unless_the_statement_gives_it(case):
     assert (told.statement, told.extra["unfair_tests"]) == (telling, [])
 
 
+def test_types_that_can_be_guessed_are_fair_and_are_told_all_the_same():
+    task = one_check("go", GO_NOW, GO_NOW + "\nfunc (b *Box) Twin() *Box { return b }\n", "b.Twin()", "Add Twin: f(1)")
+    told = with_examples(made_fair(task, {})).extra
+    assert (told["unfair_tests"], told["added_to_statement"]) == (
+        [],
+        ["`func (b *Box) Twin() *Box`, in `Box` in box.go"],
+    )
+
+
 def test_a_message_that_the_base_has_elsewhere_is_given():
     *change, statement, _, _ = CASES["one word of a message"]
     task = one_check(*change, statement, other_files={"pay.py": 'raise ValueError("there is nobody")\n'})
@@ -122,7 +131,7 @@ def test_a_rewritten_statement_gets_the_name_that_only_the_old_one_gave():
 )  # fmt: skip
 def test_tests_that_the_gold_itself_holds_have_needs_too(path, added, test, appended):
     task = task_for({}, {path: added}, id=f"box-{'a' * 12}", statement="Add tip", fail_to_pass=(test,), extra=MINED)
-    assert made_fair(task, {}).extra["added_to_statement"][-1] == appended
+    assert appended in made_fair(task, {}).extra["added_to_statement"]
 
 
 def test_a_published_row_is_flagged_and_stays_as_it_is():

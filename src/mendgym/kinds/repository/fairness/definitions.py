@@ -62,7 +62,7 @@ class Definition:
         is_whole = self.node.type == "enum_variant" or re.fullmatch("(?i)true|false", text_of(rest))
         end = rest.start_byte if rest and not is_whole else self.node.end_byte
         text = _on_one_line(decode((self.node.text or b"")[: end - self.node.start_byte]))
-        text = re.sub(r"(?<= struct) ?\{.*|\s*(=>|[=:;])$|^(self|this)\.", "", text)
+        text = re.sub(r"(?<= struct) ?\{.*|\s*(=>|[=:;,])$|^(self|this)\.", "", text)
         decorators = filter(_TELLING_DECORATOR.match, map(text_of, leading_nodes(self.node)))
         keyword = [self.node.type.removesuffix("_spec")] if self.node.type.endswith("_spec") else []  # Go's
         return " ".join([*decorators, *keyword, text])

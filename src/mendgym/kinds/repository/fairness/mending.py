@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from mendgym.candidates import Skip
+from mendgym.kinds.repository.fairness.edits import is_compiled
 from mendgym.kinds.repository.fairness.examples import examples_for
 from mendgym.kinds.repository.fairness.model import Need
 from mendgym.kinds.repository.fairness.review import Review
@@ -40,11 +41,16 @@ def with_interface(task: Task) -> Task:
 
 
 def with_examples(task: Task) -> Task:
-    """A mined task with examples from its target tests, if its statement does not tell what they check."""
+    """A mined task with examples from its target tests, if its statement does not tell what they check.
+
+    The new declarations that they use come first. In a compiled language those are always told, even if they could
+    be guessed, since one wrong type fails every test.
+    """
     if not (is_our_own(task) and task.extra["statement_source"] in _MINED_STATEMENTS):
         return task
     review = Review(task, {})
-    if not (examples := examples_for(review)):
+    examples = examples_for(review)
+    if not (examples or any(is_compiled(change.path) for change in review.edits.code)):
         return task
     return _told(_told(task, INTERFACE, review.interface), EXAMPLES, examples)
 

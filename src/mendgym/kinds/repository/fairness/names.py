@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from mendgym.filekinds import is_code
@@ -29,6 +30,7 @@ _WORD = re.compile(r"[\w$#]+")
 _OPTION = re.compile(r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\??\.(\w+)\b(?!\()")
 _PYTHON_IMPORT = re.compile(r"(?:from \S+ )?import (.+)")
 _MOST_DETAIL_CHARS, _TELLING_CHARS = 1_500, 12
+_NEARLY_THE_SAME = 0.85
 
 
 class _Change(NamedTuple):
@@ -107,13 +109,15 @@ class Names:
         if self._given.states_text(tokens_of(_from_name(new).partition(")")[0] + ")")):
             return False
         if old:
-            return _types(old) != _types(new)
+            return bool(old.function) and _types(old) != _types(new)
+        if _has_only_its_own_type(new) or (self._shows_a_call(new) and not new.result_type):
+            return False
         is_of_a_hidden_type = new.owner and new.owner not in usage.names and not self._given.is_in_base(new.owner)
         if is_of_a_hidden_type or _STANDARD_METHOD.fullmatch(new.name) or self._given.is_in_base(_from_name(new)):
             return False
         change = next(change for change in self._code if change.target == new.path)
         siblings = definitions_on(set(range(len(change.before.lines))), new.path, change.before)
-        return not any(one.function and one.owner == new.owner and _types(one) == _types(new) for one in siblings)
+        return not any(one.function and one.owner == new.owner and _is_modelled_on(new, one) for one in siblings)
 
     def _lacks_shape(self, new: Definition, old: Definition | None, usage: Usage) -> bool:
         shape = None if is_compiled(new.path) else shape_of(new)
@@ -192,6 +196,26 @@ def _from_name(definition: Definition) -> str:
 def _types(definition: Definition) -> list[str]:
     names = {"mut", definition.name, *(parameter.name for parameter in definition.parameters)}
     return [token for token in tokens_of(_from_name(definition)) if token not in names]
+
+
+def _has_only_its_own_type(method: Definition) -> bool:
+    """As a comparison has, or a method that makes another object of its kind."""
+    own = {method.owner, "Self", "self"}
+    taken = {token for token in _parameter_types(method) if token.isidentifier()}
+    result = method.result_type.lstrip("*&")
+    return bool(method.owner) and taken <= own and (result in own or (result == "bool" and bool(method.parameters)))
+
+
+def _is_modelled_on(new: Definition, sibling: Definition) -> bool:
+    """It has the same types, or the same arguments and nearly the same name."""
+    is_namesake = SequenceMatcher(None, new.name, sibling.name).ratio() >= _NEARLY_THE_SAME
+    takes_the_same = bool(new.parameters) and _parameter_types(new) == _parameter_types(sibling)
+    return _types(new) == _types(sibling) or (is_namesake and takes_the_same)
+
+
+def _parameter_types(definition: Definition) -> list[str]:
+    types = _types(definition)
+    return types[: types.index(")")] if ")" in types else types
 
 
 def _described(kind: Kind, definition: Definition, *, is_new: bool) -> Need:
