@@ -1,7 +1,8 @@
 """Does `unfair_tests` flag the tasks that are labelled unfair in fairness_labels.tsv, and no others?
 
 A task is unfair if a target test needs a name, a signature, a result's shape, a text or an exception's type that
-neither the statement nor the base tree gives, or if a test's id quotes the gold. The labels are a model's.
+neither the statement nor the base tree gives, or if a test's id quotes the gold. The labels are a model's. The rules
+were changed after the first draw was measured, so only the second is held out.
 """
 
 import argparse
@@ -31,8 +32,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", help="what `mine --validate` wrote, and SWE-bench Verified's rows")
     parser.add_argument("--clones", action="append", default=[], metavar="DIR")
+    parser.add_argument("--draw", choices=("first", "second"), default="second")
     options = parser.parse_args()
-    labels = dict(line.split("\t") for line in LABELS.read_text().splitlines())
+    rows = (line.split("\t") for line in LABELS.read_text().splitlines())
+    labels = {task: label for task, label, draw in rows if draw == options.draw}
     groups = defaultdict(list)
     for task in (task for path in options.tasks for task in mendgym.load_tasks(path, clones=options.clones)):
         if label := labels.pop(task.id, None):
