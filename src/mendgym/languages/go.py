@@ -7,7 +7,11 @@ from tree_sitter import Node
 from mendgym.languages.assertions import Falsehood, call_of, negated, replaced, text_of, wrong_value
 from mendgym.languages.c import CHARACTER, SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
-from mendgym.languages.shapes import Shapes
+from mendgym.languages.shapes import Shapes, Stubbing
+
+_IMPORTS = re.compile(r'(?m)^import\b\s*(?:\((?://.*|[^)])*\)|.*")')
+_IMPORT_SPEC = re.compile(r'(?:(?!import\b)(?P<name>\b\w+|\.) +)?"(?P<path>[^"\s]+)"')
+_COMMENT_OR_STRING = re.compile(r"""//.*|/\*[\s\S]*?\*/|`[^`]*`|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 
 
 def _is_part_of_its_package(path: str, text: str) -> bool:
@@ -27,6 +31,41 @@ def _falsify(node: Node) -> Falsehood | None:
     return negated(arguments[1]) if is_truth else None
 
 
+def _empty_body(function: Node) -> str:
+    """It returns the zero value of each result."""
+    result = function.child_by_field_name("result")
+    if not result:
+        return "{}"
+    if result.type != "parameter_list":
+        return f"{{ return *new({text_of(result)}) }}"
+    if any(part.child_by_field_name("name") for part in result.named_children):
+        return "{ return }"
+    types = filter(None, (part.child_by_field_name("type") for part in result.named_children))
+    zeros = ", ".join(f"*new({text_of(found)})" for found in types)
+    return f"{{ return {zeros} }}"
+
+
+def _with_imports(text: str, other: str) -> str:
+    """Each unused import is made blank. Those of the other text that the code now needs are added."""
+    code = _COMMENT_OR_STRING.sub("", text)
+    used = set(re.findall(r"(?<![\w.])(\w+)\.\w", code))
+    own = {_package_name(spec) for found in _IMPORTS.findall(text) for spec in _IMPORT_SPEC.finditer(found)}
+    others = (spec for found in _IMPORTS.findall(other) for spec in _IMPORT_SPEC.finditer(found))
+    added = "".join(f"\nimport {spec[0]}" for spec in others if _package_name(spec) in used - own)
+
+    def blank_if_unused(spec: re.Match[str]) -> str:
+        return spec[0] if _package_name(spec) in {".", *used} else f'_ "{spec["path"]}"'
+
+    text = _IMPORTS.sub(lambda found: _IMPORT_SPEC.sub(blank_if_unused, found[0]), text)
+    return re.sub(r"(?m)^package \w+.*", lambda clause: clause[0] + added, text, count=1)
+
+
+def _package_name(spec: re.Match[str]) -> str:
+    """By custom, "gopkg.in/yaml.v3" is `yaml`, and "example.com/go-cmp/v2" is `cmp`."""
+    last_part = re.sub(r"[/.]v\d+$", "", spec["path"]).rpartition("/")[2]
+    return spec["name"] or re.sub(r"^go-|[.-]go$|-", "", last_part)
+
+
 _SHAPES = Shapes(
     functions=("function_declaration", "method_declaration"),
     blocks=("statement_list",),
@@ -44,6 +83,12 @@ _SHAPES = Shapes(
     ),
     error_check=re.compile(r"if [^{]*\berr != nil"),
     stub='panic("not implemented")',
+    stubbing=Stubbing(
+        empty_body=_empty_body,
+        interface=re.compile(r"(package|type)\b"),
+        groups=("const_declaration", "var_spec_list"),
+        with_imports=_with_imports,
+    ),
     assertion=re.compile(r"(assert|require)\.|if [^\n]*\{\s*\w+\.(Error|Fatal|Fail)"),
     fence="go",
 )

@@ -12,7 +12,7 @@ from tree_sitter import Node
 from mendgym.languages.assertions import WRONG_TEXT, Falsehood, call_of, negated, replaced, wrong_value
 from mendgym.languages.c import SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
-from mendgym.languages.shapes import Shapes
+from mendgym.languages.shapes import Shapes, Stubbing
 
 _REGEX = (
     r"(?:(?<=[=(,:!&|?\[])|(?<=[=(,:&|?] )|(?<=return )|(?<==> ))/(?![/*>])(?:\\.|\[(?:\\.|[^\]\\])*+\]|[^/\\\[])++/"
@@ -91,6 +91,12 @@ SHAPES = Shapes(
     ),
     is_dynamic=True,
     stub='throw new Error("not implemented");',
+    stubbing=Stubbing(
+        empty_body=lambda _: "{}",
+        interface=re.compile(r"export\s*(type\s*)?[{*]|(export )?(declare |const )*(type|interface|enum)\s+\w"),
+        private_import=re.compile(r"import\b(?!\s*[(.])|(const|let|var)\s*\{[^=]*=\s*require\("),
+        groups=("object",),
+    ),
     assertion=re.compile(r"(await )?(expect|assert|t\.assert)\b|[^\n]*\.should\b"),
     fence="js",
 )

@@ -4,8 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from tree_sitter import Node
+
+from mendgym.languages.assertions import text_of
 from mendgym.languages.model import Grammar, Language, Syntax
-from mendgym.languages.shapes import Shapes
+from mendgym.languages.shapes import Shapes, Stubbing
 
 _IMPORT = re.compile(r"^[ \t]*+(?:from +([\w.]+) +)?import +(\([^)]*\)|.*)", re.M)
 
@@ -19,6 +22,15 @@ def _imports(path: str, text: str) -> Iterator[str]:
             parts = [part for part in f"{origin}.{name}".split(".") if part]
             for stem in (posixpath.join(root, *parts[:end]) for root in roots for end in range(1, len(parts) + 1)):
                 yield from (posixpath.normpath(stem + ending) for ending in (".py", "/__init__.py"))
+
+
+def _empty_body(function: Node) -> str:
+    """The docstring stays, since it may hold tests."""
+    body = function.child_by_field_name("body")
+    first = body.named_children[0] if body and body.named_children else None
+    if first and first.type == "expression_statement" and first.named_children[0].type == "string":
+        return text_of(first)
+    return "pass"
 
 
 _SHAPES = Shapes(
@@ -41,6 +53,11 @@ _SHAPES = Shapes(
     ),
     is_dynamic=True,
     stub="raise NotImplementedError",
+    stubbing=Stubbing(
+        empty_body=_empty_body,
+        interface=re.compile(r"__all__\b|from __future__\b"),
+        private_import=re.compile(r"(from|import)\s"),
+    ),
     assertion=re.compile(r"assert\b|self\.assert|with (pytest\.(raises|warns)|self\.assert)|pytest\.raises"),
     fence="python",
 )

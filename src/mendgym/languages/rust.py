@@ -11,7 +11,13 @@ from mendgym.encoding import decode
 from mendgym.languages.assertions import Edit, Falsehood, replaced, text_of, wrong_value
 from mendgym.languages.c import CHARACTER, SLASHES, STARS
 from mendgym.languages.model import Grammar, Language, Syntax
-from mendgym.languages.shapes import Shapes
+from mendgym.languages.shapes import Shapes, Stubbing
+
+_HAS_DEFAULT = re.compile(
+    r"bool|char|[iuf](\d+|size)|String|&('\w+ )?(str|\[.*\])|\(\)|Duration|PathBuf"
+    r"|(Option|Vec|VecDeque|(Hash|BTree)(Map|Set))<.*>|Cow<('\w+, )?str>"
+)
+_RESULT = re.compile(r"(?:\w+::)*Result(?:<((?:[^,<]|<.*?>)+?)(?:,.*)?>)?")
 
 
 def _falsify(node: Node) -> Falsehood | None:
@@ -37,6 +43,19 @@ def _span(holder: Node, nodes: Sequence[Node]) -> str:
     return decode((holder.text or b"")[start:end])
 
 
+def _empty_body(function: Node) -> str:
+    """It returns a default value if its type is sure to have one, and otherwise panics."""
+    returned = " ".join(text_of(function.child_by_field_name("return_type")).split())
+    if not returned:
+        return "{}"
+    result = _RESULT.fullmatch(returned)
+    value_type = (result[1] or "()") if result else returned
+    is_const = any(part.type == "function_modifiers" and "const" in text_of(part) for part in function.children)
+    if is_const or not _HAS_DEFAULT.fullmatch(value_type):
+        return "{ unimplemented!() }"
+    return "{ Ok(Default::default()) }" if result else "{ Default::default() }"
+
+
 _SHAPES = Shapes(
     functions=("function_item",),
     owners=("impl_item", "trait_item"),
@@ -54,6 +73,12 @@ _SHAPES = Shapes(
     ),
     error_check=re.compile(r"(?s)if [^{]*\{\s*return Err\(|.*\?;$"),
     stub="unimplemented!()",
+    stubbing=Stubbing(
+        empty_body=_empty_body,
+        interface=re.compile(r"pub(\(.*?\))? use\b|(pub(\(.*?\))? )?(struct|enum|union|type|extern crate)\b"),
+        private_import=re.compile(r"use\b"),
+        groups=("mod_item",),
+    ),
     assertion=re.compile(r"(debug_)?assert\w*!?\("),
     fence="rust",
 )

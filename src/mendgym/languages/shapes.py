@@ -1,7 +1,26 @@
 """The node types by which a language's code is taken apart, to write a bug into it or to quote one of its tests."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from tree_sitter import Node
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stubbing:
+    """What it takes to write code that has an interface and no behaviour."""
+
+    empty_body: Callable[[Node], str]
+    """Given a function, returns a body that does nothing, and that compiles if any such body can."""
+    interface: re.Pattern[str]
+    """Matches the start of a statement that is all interface, such as a type or a list of exports."""
+    private_import: re.Pattern[str] | None = None
+    """Matches the start of a statement that brings names into its own file only."""
+    groups: tuple[str, ...] = ()
+    """The types of the nodes, apart from classes, whose parts each declare a name."""
+    with_imports: Callable[[str, str], str] | None = None
+    """Where an unused import is an error: a text with just the imports that it uses, its own or a second text's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +56,7 @@ class Shapes:
     """Matches a statement that handles an error, in a language without `try`."""
     stub: str
     """The statement that stands for a body that was never written."""
+    stubbing: Stubbing
     assertion: re.Pattern[str]
     """Matches the start of a statement that checks something in a test."""
     fence: str
