@@ -8,6 +8,7 @@
    `combining.py` joins some of the bugs that held, and those are tried too.
 4. `tasks.py` makes a task of each. `statements.py` writes its report from what `symptoms.py` reads out of a failed
    test, and `hiding.py` can take such tests out of the tree. `polishing.py` has a model reword a statement.
+5. `strength.py` drops the tasks that a stub resolves, and counts the damaged fixes that the others' tests reject.
 
 `injector.py` offers the same steps to a generator in self-play.
 """

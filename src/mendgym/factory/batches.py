@@ -10,6 +10,7 @@ from mendgym.factory.bugs import Bug, Draft
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.combining import combinations
 from mendgym.factory.running import TrialRunner
+from mendgym.factory.strength import check_all
 from mendgym.factory.tasks import task_of
 from mendgym.factory.trials import Case, try_all
 from mendgym.sandbox.executor import Executor
@@ -51,7 +52,9 @@ class Examination:
 
         def fates_of(cases: Sequence[Case]) -> dict[Case, Fate]:
             try_all(cases, codebase, runner)
-            return {case: Fate(case.id, case.skip or task_of(case, codebase)) for case in cases}
+            made = {case: case.skip or task_of(case, codebase) for case in cases}
+            made |= check_all({case: task for case, task in made.items() if isinstance(task, Task)}, codebase, runner)
+            return {case: Fate(case.id, result) for case, result in made.items()}
 
         singles = fates_of([Case(task_id, bug) for task_id, bug in self.bugs.items()])
         sound = [case for case, fate in singles.items() if isinstance(fate.result, Task) and self.combines]

@@ -92,6 +92,11 @@ class Codebase:
         return {}
 
     @cached_property
+    def passes_with(self) -> dict[tuple[Splice, ...], dict[str, bool]]:
+        """For each change that this process has tried, whether each test that was run on it passed."""
+        return {}
+
+    @cached_property
     def test_count(self) -> int:
         return sum(len(group.tests) for group in self.record.groups)
 

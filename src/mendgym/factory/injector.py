@@ -19,6 +19,7 @@ from mendgym.factory.rewriting import FUNCTION_LINES, MALFORMED, MISTAKES, UNCHA
 from mendgym.factory.tasks import NO_REPORT
 from mendgym.grade.model import Grading
 from mendgym.injector import Brief, Injector, Invalid
+from mendgym.kinds.repository.strength.check import STUB_RESOLVES
 from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import Function, functions_in
 from mendgym.mining.miner import describe_clone
@@ -30,7 +31,7 @@ from mendgym.toolchains.model import Project
 _MOST_CALLED = 2
 # Any other reason says that the bug is too crude: it hangs, is flaky, or breaks imports or most of the suite.
 _INVALID = {MALFORMED: "malformed", UNCHANGED.reason: "no_change", NO_REPORT.reason: "unrecoverable"}
-_INVALID |= dict.fromkeys((trials.UNREACHED.reason, trials.UNNOTICED.reason), "does_not_break")
+_INVALID |= dict.fromkeys((trials.UNREACHED.reason, trials.UNNOTICED.reason, STUB_RESOLVES), "does_not_break")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Run chosen tests on many bugs, in the quickest way that each allows."""
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -44,7 +45,16 @@ class TrialRunner:
         self._seconds = {test: group.seconds for group in codebase.record.groups for test in group.tests}
 
     def run_all(self, trials: Sequence[Trial]) -> list[TrialRun]:
-        runs = self._run_quickest(trials)
+        runs = self._with_dependent_tests(self._run_quickest(trials))
+        for trial, (run, _, dependent) in zip(trials, runs, strict=True):
+            if not (run.fault or run.tampering):
+                ran = (result for result in run.results.values() if result.id not in dependent)
+                passes = {sys.intern(result.id): result.status == "passed" for result in ran}
+                self._codebase.passes_with.setdefault(trial.splices, {}).update(passes)
+        return runs
+
+    def _with_dependent_tests(self, runs: list[TrialRun]) -> list[TrialRun]:
+        """Each test that failed is run alone on the working code, once."""
         if self._codebase.toolchain.measures_alone:  # the record then has no dependent test
             return runs
         known = self._codebase.passes_alone
