@@ -96,8 +96,23 @@ def test_a_statement_that_moves_out_of_its_block_is_new_code():
     assert stubs("a.py", base, base.replace("        b()", "    b()")) == {EMPTY_BODIES: "def f(x):\n    pass\n"}
 
 
+@pytest.mark.parametrize(
+    ("decorator", "body", "empty"),
+    [
+        ("cache", "yield 1", "return; yield"),
+        ("contextmanager", "yield 1", "yield"),
+        ("cache", "def g():\n        yield 1", "pass"),
+    ],
+)
+def test_a_generator_stays_one(decorator, body, empty):
+    head = f"@{decorator}\ndef f():\n    "
+    assert stubs("a.py", f"{head}a()\n", f"{head}{body}\n") == {EMPTY_BODIES: f"{head}{empty}\n"}
+
+
 def test_a_new_file_is_all_stubs_and_only_a_package_keeps_its_unused_imports():
     gold = "from a import b\n\n\ndef f():\n    return b()\n"
+    typed = "from __future__ import annotations\n" + gold.replace("f()", "f(x: b)")
+    assert stubs("p/new.py", "", typed)[NEW_NAMES].startswith("from __future__ import annotations\nfrom a import b\n")
     assert stubs("p/new.py", "", gold)[NEW_NAMES].split() == ["def", "f():", "pass"]
     assert stubs("p/__init__.py", "", gold)[NEW_NAMES].startswith("from a import b\n")
 
@@ -133,6 +148,12 @@ def test_go_gets_zero_values_and_just_the_imports_that_it_uses():
         "func F(a, b int) (string, error) { return *new(string), *new(error) }\n"
         "func (t *T) G() (d time.Duration) { return }\n"
     )
+
+
+def test_a_compiled_function_that_old_code_calls_gains_no_parameter():
+    base = "fn a() -> u8 { b(1) }\nfn b(x: u8) -> u8 { x }\n"
+    gold = "fn a() -> u8 { b(1, 2) }\nfn b(x: u8, y: u8) -> u8 { x + y }\nfn c() { b(3, 4); }\n"
+    assert stubs("a.rs", base, gold)[NEW_NAMES] == base + "fn c() {}\n"
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,28 @@ def _imports(path: str, text: str) -> Iterator[str]:
 
 
 def _empty_body(function: Node) -> str:
-    """The docstring stays, since it may hold tests."""
-    body = function.child_by_field_name("body")
-    first = body.named_children[0] if body and body.named_children else None
+    """The docstring stays, since it may hold tests. A generator stays one, and a context manager yields once."""
+    body = function.child_by_field_name("body") or function
+    statements = []
+    first = next(iter(body.named_children), None)
     if first and first.type == "expression_statement" and first.named_children[0].type == "string":
-        return text_of(first)
-    return "pass"
+        statements.append(text_of(first))
+    if _yields(body):
+        decorators = (part for part in (function.parent or function).children if part.type == "decorator")
+        is_context = any("contextmanager" in text_of(decorator) for decorator in decorators)
+        statements.append("yield" if is_context else "return; yield")
+    return "; ".join(statements) or "pass"
+
+
+def _yields(body: Node) -> bool:
+    waiting = [body] if "yield" in text_of(body) else []
+    while waiting:
+        node = waiting.pop()
+        if node.type == "yield":
+            return True
+        if node.type not in ("function_definition", "lambda"):
+            waiting += node.named_children
+    return False
 
 
 _SHAPES = Shapes(

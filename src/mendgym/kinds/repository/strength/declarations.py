@@ -26,11 +26,10 @@ _NAME_FIELDS = ("name", "left", "key", "property")
 
 
 class Declarations(NamedTuple):
-    """Edits to the base text."""
-
-    names: list[Edit]
-    imports: list[Edit]
-    """These are wanted only where the stub uses what they bring in."""
+    edits: list[Edit]
+    """To the base text, in the gold's order."""
+    imports: set[Edit]
+    """Those of them that are wanted only where the stub uses what they bring in."""
 
 
 def new_declarations(file: ChangedFile) -> Declarations:
@@ -68,7 +67,7 @@ def words_of(text: str) -> set[str]:
 class _Merger:
     def __init__(self, file: ChangedFile) -> None:
         self._file, self._shapes = file, shapes_of(file.path)
-        self.found = Declarations([], [])
+        self.found = Declarations([], set())
 
     def merge(self, base: Node, gold: Node) -> None:
         """Go through the members of a file, a class or a group. A new one goes after the same member as in the gold."""
@@ -83,7 +82,7 @@ class _Merger:
                 unpaired.remove(old)
                 self._update(old, member)
             elif not old and self._is_wanted(member, gold):
-                self._edits_for(member).append(self._insertion(member, base, previous))
+                self._add(member, self._insertion(member, base, previous))
             previous = old or previous
 
     def _counterpart(self, member: Node, candidates: Sequence[Node]) -> Node | None:
@@ -96,7 +95,7 @@ class _Merger:
 
     def _update(self, old: Node, new: Node) -> None:
         if self._is_import(new) or self._is_interface(new):
-            self._edits_for(new).append(Edit(_start_of(old), old.end_byte, self._stub_of(new)))
+            self._add(new, Edit(_start_of(old), old.end_byte, self._stub_of(new)))
             return
         old_holder, new_holder = self._holder_in(old), self._holder_in(new)
         if old_holder and new_holder:
@@ -115,7 +114,7 @@ class _Merger:
         separator = f"{',' if base.type == 'object' else ''}\n{indentation}"
         if previous:
             return Edit(previous.end_byte, previous.end_byte, separator + self._stub_of(member))
-        opening = next((child for child in base.children if child.type in ("{", "(")), None)
+        opening = _opening_of(base)
         start = opening.end_byte if opening else base.start_byte
         return Edit(start, start, self._stub_of(member) + separator)
 
@@ -128,13 +127,14 @@ class _Merger:
         value = core.child_by_field_name("value") or core.child_by_field_name("right") or core
         if value.type not in (*self._shapes.owners, *self._shapes.stubbing.groups):
             return None
-        return value.child_by_field_name("body") or value
+        return value.child_by_field_name("body") or (value if _opening_of(value) else None)
 
-    def _edits_for(self, member: Node) -> list[Edit]:
+    def _add(self, member: Node, edit: Edit) -> None:
         """What a package's own file imports, it also exports."""
         exports_all = self._file.path.rpartition("/")[2] == language_of(self._file.path).folder_file
-        is_private = self._is_import(member) and not (exports_all or self._is_interface(member))
-        return self.found.imports if is_private else self.found.names
+        self.found.edits.append(edit)
+        if self._is_import(member) and not (exports_all or self._is_interface(member)):
+            self.found.imports.add(edit)
 
     def _is_import(self, member: Node) -> bool:
         pattern = self._shapes.stubbing.private_import
@@ -146,6 +146,10 @@ class _Merger:
 
 def _members(holder: Node) -> list[Node]:
     return [part for part in parts_of(holder) if part.type not in _LEADS_IN]
+
+
+def _opening_of(holder: Node) -> Node | None:
+    return next((child for child in holder.children if child.type in ("{", "(")), None)
 
 
 def _start_of(member: Node) -> int:

@@ -5,13 +5,13 @@ fix changes keep their old bodies, and ignore their new parameters. In the secon
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from mendgym.kinds.repository.strength.changes import ChangedFile, ChangedFunction
-from mendgym.kinds.repository.strength.declarations import Declarations, edited, emptied, new_declarations, words_of
+from mendgym.kinds.repository.strength.declarations import edited, emptied, new_declarations, words_of
 from mendgym.languages.assertions import Edit, text_of
 from mendgym.languages.functions import Function, is_docstring, nodes_in, parse, parts_of, shapes_of, statements_in
 
@@ -37,11 +37,14 @@ def stubs_of(files: Sequence[ChangedFile]) -> list[Stub]:
     changed = (function for file in files for function in file.functions)
     if not any(function.has_new_code and _does_something(function.new) for function in changed):
         return []
-    declared = {file: new_declarations(file) for file in files}
+    called = _called_by_changed_code(files)
+    versions = {
+        NEW_NAMES: [_stub_text(file, _parameter_edits(file, called)) for file in files],
+        EMPTY_BODIES: [_stub_text(file, _emptying_edits(file)) for file in files],
+    }
     stubs: list[Stub] = []
-    for description, keeps_old_bodies in ((NEW_NAMES, True), (EMPTY_BODIES, False)):
-        texts = {file.path: _stub_text(file, declared[file], keeps_old_bodies=keeps_old_bodies) for file in files}
-        texts = {file.path: texts[file.path] for file in files if texts[file.path] != file.base}
+    for description, version in versions.items():
+        texts = {file.path: text for file, text in zip(files, version, strict=True) if text != file.base}
         if texts and all(texts != stub.texts for stub in stubs):
             stubs.append(Stub(description, texts))
     return stubs
@@ -58,28 +61,48 @@ def _bare(statement: Node) -> str:
     return "{}" if is_empty_block else " ".join(text_of(statement).split())
 
 
-def _stub_text(file: ChangedFile, declared: Declarations, *, keeps_old_bodies: bool) -> str:
-    edits = [*declared.names]
+def _called_by_changed_code(files: Sequence[ChangedFile]) -> set[str]:
+    """The words in the old bodies of the changed functions."""
+    old = (function.old for file in files for function in file.functions if function.old)
+    return words_of(" ".join(text_of(function.body) for function in old))
+
+
+def _parameter_edits(file: ChangedFile, called: set[str]) -> Iterator[Edit]:
+    """In a compiled language, a function that the old code calls keeps its parameters, or nothing would compile."""
     for function in file.functions:
-        if function.old and function.has_new_code and not keeps_old_bodies:
+        if shapes_of(file.path).is_dynamic or function.new.name not in called:
+            yield from _new_parameters(function)
+
+
+def _emptying_edits(file: ChangedFile) -> Iterator[Edit]:
+    for function in file.functions:
+        if function.old and function.has_new_code:
             old = function.old.node
-            edits.append(Edit(old.start_byte, old.end_byte, emptied(function.new.node, file.gold, file.path)))
+            yield Edit(old.start_byte, old.end_byte, emptied(function.new.node, file.gold, file.path))
         else:
-            edits += _new_parameters(function)
-    if not edits:
+            yield from _new_parameters(function)
+
+
+def _stub_text(file: ChangedFile, to_functions: Iterable[Edit]) -> str:
+    """The base text with these edits to its functions, the fix's new names, and the imports that both need."""
+    declared = new_declarations(file)
+    edits = [*declared.edits, *to_functions]
+    code = [edit for edit in edits if edit not in declared.imports]
+    if not code:
         return file.base
-    text = edited(file.base, [*_used_imports(file, declared.imports, edits), *edits])
+    unused = _unused_imports(file, declared.imports, code)
+    text = edited(file.base, (edit for edit in edits if edit not in unused))
     with_imports = shapes_of(file.path).stubbing.with_imports
     return with_imports(text, file.gold) if with_imports else text
 
 
-def _used_imports(file: ChangedFile, imports: Sequence[Edit], edits: Sequence[Edit]) -> list[Edit]:
-    """Those that bring in a name which the edits use, and which the base code lacks."""
+def _unused_imports(file: ChangedFile, imports: set[Edit], code: Sequence[Edit]) -> set[Edit]:
+    """An import is used if it brings in a name which the new code has, and which the base code lacks."""
     if not imports:
-        return []
+        return set()
     known = {text_of(node) for node in nodes_in(parse(file.path, file.base)) if "identifier" in node.type}
-    needed = words_of(" ".join(edit.text for edit in edits)) - known - _WORDS_OF_IMPORTS
-    return [edit for edit in imports if words_of(edit.text) & needed]
+    needed = words_of(" ".join(edit.text for edit in code)) - known - _WORDS_OF_IMPORTS
+    return {edit for edit in imports if words_of(edit.text).isdisjoint(needed)}
 
 
 def _new_parameters(function: ChangedFunction) -> Iterator[Edit]:
