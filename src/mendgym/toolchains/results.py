@@ -37,6 +37,7 @@ class SuiteRun:
     timed_out: bool
     output: str
     wall_s: float = 0.0
+    cpu_s: float = 0.0
     stopped: bool = False
     """Whether it ended after its first tests, since none of them passed."""
     loaded: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
@@ -89,6 +90,7 @@ class SuiteRun:
             timed_out=run.timed_out,
             output=run.output[-_OUTPUT_CHARS:],
             wall_s=run.wall_s,
+            cpu_s=run.cpu_s,
             stopped=stopped,
             loaded=loaded,
             is_doubtful=run.is_doubtful,

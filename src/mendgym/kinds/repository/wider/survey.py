@@ -1,7 +1,7 @@
 """Measure which of a project's tests reach which functions, in a bounded time for each task.
 
 A large suite takes far longer than validating a task does. So the tasks of one clone and year share what is known, and
-each adds to it for up to two minutes, starting with the test files that are nearest to its fix.
+each adds to it for about two minutes, starting with the test files that are nearest to its fix.
 """
 
 import json
@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from mendgym.encoding import decode
 from mendgym.kinds.repository.record import groups_of, passing_in
 from mendgym.kinds.repository.sources import OwnFiles
 from mendgym.kinds.repository.wider.ranking import Ranking, Route, routes_of, seconds_of
@@ -26,9 +27,9 @@ from mendgym.toolchains.running import run_suite
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import commit_time
 
-_SURVEY_S = 120  # after which no further batch is started. It is also a batch's limit.
+_SURVEY_S = 120  # after which no further batch is started
 _REFRESH_S = 5  # test files that have changed are measured again if together they took less
-_BATCH_FILES = 40
+_BATCH_FILES = 25
 
 
 class _Batch(NamedTuple):
@@ -36,7 +37,7 @@ class _Batch(NamedTuple):
 
     versions: Mapping[str, str]
     """A hash of each test file that it dealt with."""
-    wall_s: float
+    took_s: float
     seconds: Mapping[str, float]
     routes: Sequence[Route]
 
@@ -53,7 +54,7 @@ def survey(project: Project, files: OwnFiles, near: Sequence[str], executor: Exe
             run = _measure(project, modules, files.sources, executor)
             done = _dealt_with(project, modules, run)
             if done:
-                _store(folder, _batch_of(run, {path: versions[path] for path in done}, project.tree))
+                _store(folder, _batch_of(run, {path: versions[path] for path in done}, project))
             chunks[:0] = _halves([path for path in modules if path not in done])
         return _ranking_of(_stored(folder))
 
@@ -73,7 +74,7 @@ def _versions(tree: Mapping[str, str], paths: Sequence[str]) -> dict[str, str]:
 
 
 def _to_measure(versions: Mapping[str, str], batches: Sequence[_Batch]) -> list[str]:
-    took_s = {path: batch.wall_s / len(batch.versions) for batch in batches for path in batch.versions}
+    took_s = {path: batch.took_s / len(batch.versions) for batch in batches for path in batch.versions}
     measured = {version for batch in batches for version in batch.versions.items()}
     new = [path for path in versions if path not in took_s]
     changed = [path for path in versions if path in took_s and (path, versions[path]) not in measured]
@@ -94,7 +95,6 @@ def _words(path: str) -> set[str]:
 
 def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...], executor: Executor) -> SuiteRun:
     """If coverage cannot be measured here, the tests are run without. They can then still be chosen, only blindly."""
-    project = replace(project, runtime=replace(project.runtime, timeout_s=_SURVEY_S))
     plain = Suite(project, toolchain_for(project.runtime).targets(project.runtime, modules))
     for suite in (replace(plain, measured=sources, by_function=True), plain) if plain.targets else ():
         try:
@@ -121,11 +121,18 @@ def _halves(modules: list[str]) -> list[list[str]]:
     return [half for half in (modules[:middle], modules[middle:]) if half]
 
 
-def _batch_of(run: SuiteRun, versions: Mapping[str, str], tree: Mapping[str, str]) -> _Batch:
+def _batch_of(run: SuiteRun, versions: Mapping[str, str], project: Project) -> _Batch:
     groups = groups_of(run, passing_in(replace(run, fault="")), run.coverage)
     average_s = run.wall_s / max(1, len(run.results))
     seconds = {test: took_s or average_s for test, took_s in seconds_of(groups).items()}
-    return _Batch(versions, run.wall_s, seconds, routes_of(groups, tree))
+    texts = {path: _text_of(project, path) for path in {path for reach in run.coverage for path in reach.lines}}
+    return _Batch(versions, min(run.wall_s, run.cpu_s), seconds, routes_of(groups, texts))
+
+
+def _text_of(project: Project, path: str) -> str:
+    """From the snapshot, since asking git for hundreds of files takes seconds."""
+    own = next((file.text for file in project.files if file.path == path), None)
+    return decode((project.commit_folder / path).read_bytes()) if own is None else own
 
 
 def _stored(folder: Path) -> tuple[Path, ...]:
@@ -139,8 +146,8 @@ def _store(folder: Path, batch: _Batch) -> None:
 
 @lru_cache(maxsize=128)
 def _read(path: Path) -> _Batch:
-    versions, wall_s, seconds, routes = json.loads(path.read_bytes())
-    return _Batch(versions, wall_s, seconds, [Route(*route) for route in routes])
+    versions, took_s, seconds, routes = json.loads(path.read_bytes())
+    return _Batch(versions, took_s, seconds, [Route(*route) for route in routes])
 
 
 @lru_cache(maxsize=4)

@@ -1,4 +1,4 @@
-"""Measure with the standard profiler which functions each test calls. It is cheaper than coverage.py, and always there."""
+"""Measure with the standard profiler which functions each test calls. It is cheaper than coverage.py."""
 
 import cProfile
 import dis
@@ -6,12 +6,20 @@ import inspect
 import os
 import time
 from collections import defaultdict
+from contextlib import suppress
 from types import CodeType
 from typing import Dict, List, Optional, Set, Tuple
 
 import mendgym_report
 
 Place = Tuple[str, int]
+
+
+def _own_time() -> float:
+    """A clock that stands still while this process waits for a core, so that a busy machine makes no test look slow."""
+    with suppress(OSError), open("/proc/self/schedstat") as counts:
+        return time.monotonic() - int(counts.read().split()[1]) / 1e9
+    return time.monotonic()
 
 
 class Profiler:
@@ -33,14 +41,14 @@ class Profiler:
     def switch_to(self, test_id: str) -> None:
         self._profile.disable()
         if self.current:
-            self._seconds[self.current] += time.monotonic() - self._since
+            self._seconds[self.current] += _own_time() - self._since
             codes = (entry.code for entry in self._profile.getstats() if isinstance(entry.code, CodeType))
             self._reached[self.current].update(filter(None, map(self._place_of, codes)))
             self._profile.clear()
         if test_id and not self.current:  # a test begins, and not a fixture inside it
             self.send(self._report)
             self._unreported = test_id
-        self.current, self._since = test_id, time.monotonic()
+        self.current, self._since = test_id, _own_time()
         if test_id:
             self._profile.enable()
 
