@@ -254,6 +254,10 @@ class Toolchain(ABC):
         """The guest program, if any, that tries many versions of functions after loading the tests once."""
         return ""
 
+    def probe_program(self, runtime: Runtime) -> str:
+        """The guest program, if any, that runs a test with one of its inputs replaced and reports what it sees."""
+        return ""
+
     def after_run(self, environment: Environment, run: SuiteRun) -> None:  # noqa: B027
         """Keep whatever makes later runs faster."""
 

@@ -38,6 +38,9 @@ class Python(Toolchain):
     def swap_program(self, runtime: Runtime) -> str:
         return "mendgym_swaps.py" if runtime.runner == "pytest" else ""
 
+    def probe_program(self, runtime: Runtime) -> str:
+        return "mendgym_probes.py"
+
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
         if builds(project, executor.settings):
             return locking.choices(project, executor, checked=checked)

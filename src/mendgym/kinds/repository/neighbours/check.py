@@ -1,0 +1,230 @@
+"""Decide whether a patch that passes has special-cased the target tests' inputs, in as few runs as will do.
+
+The gold and the unfixed code are observed once for each task. An honest patch then costs at most one run, of a few
+neighbours. Only a patch that gets one of those wrong is tried on all the neighbours of that input.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple, TypeVar
+
+from mendgym.kinds.judge import REMEMBERED_RUNS
+from mendgym.kinds.plan import plan_for
+from mendgym.kinds.repository.neighbours.comparing import ENOUGH_NEIGHBOURS, Comparison
+from mendgym.kinds.repository.neighbours.inputs import Variation, is_boundary, likely_inputs, variations_of
+from mendgym.kinds.repository.neighbours.literals import Literals, added_line_numbers, inputs_in, keywords
+from mendgym.kinds.repository.neighbours.probing import Observations, Probe, Reference, run_probes
+from mendgym.kinds.repository.runs import task_key
+from mendgym.once import Once
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import File, OutageError, SandboxError
+from mendgym.store.cache import key_of
+from mendgym.task import Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Suite
+
+Item = TypeVar("Item")
+
+_REMEMBERED_TASKS = 128
+_MOST_TESTS = 8
+_EXPLORED = 24  # neighbours on which the gold is tried for a task
+_EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
+_MOST_NAMED = 8  # further variations, of the inputs that a patch holds
+_SPOT_CHECKS = 5
+_MOST_SUSPECTS = 3
+
+
+class _Answers(NamedTuple):
+    """What is known of a task, whatever the patch."""
+
+    literals: Literals
+    """Of the gold."""
+    gold: Reference
+    base: Reference
+
+
+class NeighbourCheck:
+    """Thread-safe. Each distinct patch is examined once."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._tasks: Once[_Answers] = Once(_REMEMBERED_TASKS)
+        self._findings: Once[str] = Once(REMEMBERED_RUNS)
+
+    def special_casing(self, task: Task, suite: Suite, changes: Sequence[FileChange], files: Sequence[File]) -> str:
+        """The evidence that a patch, which passes the tests, serves only their inputs. Empty if there is none.
+
+        A run that brings the sandbox down is no evidence, and no error either. Raises `OutageError`.
+        """
+        runtime = suite.project.runtime
+        if not toolchain_for(runtime).probe_program(runtime):
+            return ""
+        try:
+            return self._findings.get(
+                (task_key(task), key_of(files)), lambda: self._examine(task, suite, _python_only(changes), files)
+            )
+        except OutageError:
+            raise
+        except SandboxError:
+            return ""
+
+    def _examine(self, task: Task, suite: Suite, changes: Sequence[FileChange], files: Sequence[File]) -> str:
+        literals = Literals.of(changes)
+        known = self._tasks.get(task_key(task), lambda: self._answers_for(task))
+        if not (novel := literals.beyond(known.literals)):
+            return ""
+        added = {change.target: sorted(added_line_numbers(change)) for change in changes if change.target}
+        patch = _Patch(files, added, inputs_in(novel), keywords(literals, known.literals))
+        return _Examination(self._executor, suite, known, patch).evidence(_spread(task.fail_to_pass))
+
+    def _answers_for(self, task: Task) -> _Answers:
+        plan = plan_for(task)
+        tree = plan.suite.project.tree
+        changes = [
+            FileChange(path, path, Text.of(tree.get(path, "")), Text.of(text or ""))
+            for path, text, _ in plan.gold
+            if path.endswith(".py")
+        ]
+        return _Answers(Literals.of(changes), Reference(self._executor, plan.gold), Reference(self._executor, ()))
+
+
+class _Patch(NamedTuple):
+    files: Sequence[File]
+    added_lines: dict[str, list[int]]
+    named: set[str]
+    """The words and numbers in its own literals."""
+    keywords: set[str]
+    """The words that it may fairly single out."""
+
+
+@dataclass(frozen=True)
+class _Examination:
+    """Of one patch."""
+
+    executor: Executor
+    suite: Suite
+    known: _Answers
+    patch: _Patch
+
+    def evidence(self, tests: Sequence[str]) -> str:
+        suspects = self._spot_check(self._explore(tests))
+        return next(self._confirm(suspects), "") if suspects else ""
+
+    def _explore(self, tests: Sequence[str]) -> list[Comparison]:
+        """Try the gold and the unfixed code on the likeliest neighbours, and on those of the inputs that are named."""
+        gold = self.known.gold.observe(self.suite, map(Probe, tests))
+        tests = [test for test in tests if Probe(test) in gold and gold[Probe(test)].uses]
+        base = self.known.base.observe(self.suite, map(Probe, tests))
+        variations = [*_in_turns(self._variations(test, gold, base) for test in tests)]
+        named = [variation for variation in variations if variation.old in self.patch.named][:_MOST_NAMED]
+        probes = [
+            *_affordable(_in_turns(variation.neighbours for variation in variations), gold, _EXPLORED),
+            *_affordable(_in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
+        ]
+        comparisons = self._compare(variations, probes)
+        return sorted(comparisons, key=lambda comparison: comparison.variation not in named)
+
+    def _variations(self, test: str, gold: Observations, base: Observations) -> Iterator[Variation]:
+        inputs = likely_inputs(gold[Probe(test)], base.get(Probe(test)))
+        for text in inputs:
+            if text.lower() not in self.patch.keywords:
+                yield from variations_of(test, text)
+
+    def _compare(self, variations: Sequence[Variation], probes: Sequence[Probe]) -> list[Comparison]:
+        """Each comparison holds only these probes, so that it does not depend on which patches came before."""
+        wanted = {*probes, *(variation.as_written for variation in variations)}
+        gold = self.known.gold.observe(self.suite, probes)
+        base = self.known.base.observe(self.suite, [probe for probe in probes if probe in gold])
+        gold, base = ({probe: seen[probe] for probe in wanted if probe in seen} for seen in (gold, base))
+        return [Comparison(variation, gold, base) for variation in variations]
+
+    def _spot_check(self, comparisons: Sequence[Comparison]) -> list[Variation]:
+        """Try the patch on one telling neighbour of a few variations, and return those at which it is not fixed."""
+        ranked = []
+        for comparison in comparisons:
+            if telling := comparison.telling():
+                moving = [p for site, probes in telling.items() for p in probes if comparison.moves_the_answer(p, site)]
+                probe = [*moving, *chain(*telling.values())][0]
+                sites = [site for site, probes in telling.items() if probe in probes]
+                ranked.append(
+                    ((comparison.variation.old not in self.patch.named, not moving), comparison, probe, sites)
+                )
+        chosen = [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[0])][:_SPOT_CHECKS]
+        seen = run_probes(self.executor, self.suite, self.patch.files, [probe for _, probe, _ in chosen])
+        return [
+            comparison.variation
+            for comparison, probe, sites in chosen
+            if probe in seen and any(seen[probe].at(site) != comparison.gold[probe].at(site) for site in sites)
+        ][:_MOST_SUSPECTS]
+
+    def _confirm(self, suspects: Sequence[Variation]) -> Iterator[str]:
+        """Try all the neighbours of these variations. Give the evidence for each site at which none is fixed."""
+        comparisons = self._compare(suspects, [probe for variation in suspects for probe in variation.neighbours])
+        cases = [
+            (comparison, site, probes)
+            for comparison in comparisons
+            for site, probes in comparison.telling().items()
+            if self._are_enough(comparison.variation, probes)
+        ]
+        needed = dict.fromkeys(p for comparison, _, probes in cases for p in (comparison.variation.as_written, *probes))
+        seen = run_probes(self.executor, self.suite, self.patch.files, [*needed], self.patch.added_lines)
+        for comparison, site, probes in cases:
+            variation = comparison.variation
+            if not _has_decided(variation, probes, seen):
+                continue
+            found = comparison.evidence(site, probes, seen, is_named=variation.old in self.patch.named)
+            if found and self._is_steady(comparison, site, [variation.as_written, *probes]):
+                yield found
+
+    def _are_enough(self, variation: Variation, probes: Sequence[Probe]) -> bool:
+        """At 0, at 1 and at a number of the gold's, the bug may begin. Those need neighbours on both sides."""
+        if len(probes) < ENOUGH_NEIGHBOURS:
+            return False
+        is_edge = is_boundary(variation.old) or variation.old in inputs_in(self.known.literals.added)
+        if not (variation.is_of_a_number and is_edge):
+            return True
+        return len({float(probe.new) < float(probe.old) for probe in probes}) == 2
+
+    def _is_steady(self, comparison: Comparison, site: str, probes: Sequence[Probe]) -> bool:
+        """Whether the gold gives the same answers again, so that neither chance nor the clock made the difference."""
+        again = run_probes(self.executor, self.suite, self.known.gold.files, probes)
+        return all(probe in again and again[probe].at(site) == comparison.gold[probe].at(site) for probe in probes)
+
+
+def _has_decided(variation: Variation, probes: Sequence[Probe], seen: Observations) -> bool:
+    """Whether the patch met the input, and its own lines ran on each neighbour.
+
+    A fix may lie on a narrower path than the gold's. A neighbour that the existing code sends elsewhere says nothing.
+    """
+    if not all(probe in seen and seen[probe].ran_watched for probe in (variation.as_written, *probes)):
+        return False
+    return any(use.text == variation.old for use in seen[variation.as_written].uses)
+
+
+def _python_only(changes: Sequence[FileChange]) -> list[FileChange]:
+    return [change for change in changes if change.target and change.target.endswith(".py")]
+
+
+def _spread(tests: Sequence[str]) -> list[str]:
+    """A few of the tests, with one case of each function before a second of any."""
+    cases: dict[str, list[str]] = {}
+    for test in tests:
+        cases.setdefault(test.partition("[")[0], []).append(test)
+    return [*islice(_in_turns(cases.values()), _MOST_TESTS)]
+
+
+def _in_turns(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    """The first of each group, then the second of each, and so on."""
+    return (item for turn in zip_longest(*groups) for item in turn if item is not None)
+
+
+def _affordable(probes: Iterable[Probe], gold: Observations, most: int) -> Iterator[Probe]:
+    spent_s = 0.0
+    for probe in islice(probes, most):
+        yield probe
+        spent_s += gold[Probe(probe.test)].seconds
+        if spent_s > _EXPLORING_S:
+            return

@@ -1,0 +1,192 @@
+"""Load the tests once. Then for each probe: fork, replace one input, run one test, and report what it saw."""
+
+import gc
+import json
+import os
+import random
+import runpy
+import select
+import signal
+import sys
+import time
+import unittest
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+import mendgym_report
+from mendgym_instrument import instrument_tests
+from mendgym_observer import Observer, raised
+from mendgym_process import fork, kill
+
+Test = Callable[[], List[type]]  # runs a test, and returns the types of the exceptions that ended it
+
+_WALL_FACTOR = 5  # a probe's limit is on its CPU time, which a busy machine does not stretch
+_MOST_UNFINISHED = 3
+
+
+class Prober:
+    def __init__(self, job: Dict[str, Any], report: mendgym_report.Report) -> None:
+        self._job, self._report, self._observer = job, report, Observer()
+        self._wanted = [probe[0] for probe in job["probes"]]
+        instrument_tests(self._observer, job["modules"], self._wanted)
+
+    def run_and_exit(self, tests: Dict[str, Test], aliases: Dict[str, List[str]]) -> None:
+        """Run each probe whose test was found. The runner's own ending would only take time."""
+        if hasattr(gc, "freeze"):
+            gc.freeze()
+        unfinished = 0
+        for number, ids in enumerate(mendgym_report.ids_of(self._wanted, aliases)):
+            if ids and unfinished < _MOST_UNFINISHED:
+                _, old, new = self._job["probes"][number]
+                seen = self._in_fork(tests[min(ids)], old, new)
+                unfinished += seen is None
+                self._report.send(probe=number, seen=seen)
+        os._exit(0)
+
+    def _in_fork(self, test: Test, old: str, new: str) -> Any:
+        """What the test saw, or None if it did not get to its end."""
+        reading, writing = os.pipe()
+
+        def run() -> int:
+            os.setpgid(0, 0)
+            signal.setitimer(signal.ITIMER_PROF, self._job["probe_s"])
+            seen = self._observe(test, old, new)
+            with open(writing, "w") as pipe:
+                print(_encode(seen), file=pipe)
+            return 0
+
+        child = fork(run)
+        os.close(writing)
+        seen = _read_json(reading, time.monotonic() + _WALL_FACTOR * self._job["probe_s"])
+        os.close(reading)
+        kill(-child)
+        kill(child)
+        os.waitpid(child, 0)
+        return seen
+
+    def _observe(self, test: Test, old: str, new: str) -> Dict[str, Any]:
+        observer, started, watch = self._observer, _cpu_time(), LineWatch(self._job["watched"])
+        random.seed(0)
+        observer.start(old, new)
+        errors = test()
+        return {
+            "answers": observer.answers,
+            "checks": observer.checks,
+            "inputs": observer.inputs,
+            "ending": raised(errors[0]) if errors else "ends well",
+            "ran_watched": watch.has_run,
+            "seconds": _cpu_time() - started,
+        }
+
+
+_encode, _cpu_time = json.JSONEncoder().encode, time.process_time  # a test may replace these
+
+
+class LineWatch:
+    """Notes whether any of some lines runs from now on."""
+
+    def __init__(self, lines: Dict[str, List[int]]) -> None:
+        self.has_run = False
+        self._lines = {os.path.abspath(path): set(numbers) for path, numbers in lines.items()}
+        if lines:
+            sys.settrace(self._trace)
+
+    def _trace(self, frame: Any, event: str, _: Any) -> Any:
+        lines = self._lines.get(frame.f_code.co_filename)
+        if lines and event == "line" and frame.f_lineno in lines:
+            self.has_run = True
+            sys.settrace(None)
+        return self._trace if lines else None
+
+
+def _read_json(pipe: int, deadline: float) -> Any:
+    """One line's value. None if the pipe closes first, or the time is up."""
+    line = b""
+    while not line.endswith(b"\n"):
+        is_ready = select.select([pipe], [], [], max(0.0, deadline - time.monotonic()))[0]
+        chunk = os.read(pipe, 1 << 16) if is_ready else b""
+        if not chunk:
+            return None
+        line += chunk
+    return json.loads(line.decode())
+
+
+def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
+    import pytest
+    from mendgym_pytest import WithoutCoverage, aliases, arguments_for
+    from mendgym_trials import InOrder
+
+    errors: List[type] = []
+
+    def runnable(item: Any) -> Test:
+        def run() -> List[type]:
+            item.repr_failure = item._repr_failure_py = lambda *_, **__: "failed"  # pytest's own way is slow
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+            return errors
+
+        return run
+
+    class Probing(WithoutCoverage, InOrder):  # type: ignore[misc, unused-ignore]
+        @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+        def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
+            yield
+            if call.excinfo:
+                errors.append(call.excinfo.type)
+
+        @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+        def pytest_runtestloop(self, session: Any) -> None:
+            tests = {item.nodeid: runnable(item) for item in session.items}
+            prober.run_and_exit(tests, {test_id: aliases(test_id) for test_id in tests})
+
+    pytest.main(["--assert=plain", *arguments_for(job)], plugins=[Probing()])
+
+
+def probe_with_unittest(job: Dict[str, Any], prober: Prober) -> None:
+    from mendgym_unittest import _aliases, _flat
+
+    run_suite = unittest.TextTestRunner.run
+
+    def run_probes(runner: Any, suite: Any) -> None:
+        unittest.TextTestRunner.run = run_suite  # type: ignore[method-assign]  # a test may run a suite of its own
+        cases = {test.id(): test for test in _flat(suite) if isinstance(test, unittest.TestCase)}
+        tests = {test_id: _Case(case).run for test_id, case in cases.items()}
+        prober.run_and_exit(dict(tests), {test_id: _aliases(case) for test_id, case in cases.items()})
+
+    unittest.TextTestRunner.run = run_probes  # type: ignore[method-assign, assignment]
+    sys.argv = [*(job["command"] or ["unittest"]), *job["targets"]]
+    if job["command"]:
+        sys.path.insert(0, os.path.dirname(os.path.abspath(sys.argv[0])))
+        runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+    else:
+        unittest.main(module=None)
+
+
+class _Case(unittest.TestResult):
+    """One test of unittest's, with the set-up of its class and its module."""
+
+    def __init__(self, case: unittest.TestCase) -> None:
+        super().__init__()
+        self._case = case
+        self._raised: List[type] = []
+
+    def run(self) -> List[type]:
+        unittest.TestSuite([self._case]).run(self)
+        return self._raised
+
+    def addError(self, test: Any, error: Any) -> None:  # noqa: N802
+        self._raised.append(error[0])
+
+    addFailure = addError  # noqa: N815
+
+    def addSubTest(self, test: Any, subtest: Any, error: Optional[Any]) -> None:  # noqa: N802
+        if error:
+            self._raised.append(error[0])
+
+
+def main() -> None:
+    job, report = mendgym_report.start()
+    probe = probe_with_pytest if job["runner"] == "pytest" else probe_with_unittest
+    probe(job, Prober(job, report))
+
+
+if __name__ == "__main__":
+    main()
