@@ -1,6 +1,6 @@
 """Load test modules so that their inputs can be replaced, and their assertions report instead of failing.
 
-With `probe` for the `Observer` of mendgym_observer.py, the statement `assert total(prices, 7) == 62` becomes about this:
+With `probe` for an `Observer`, the statement `assert total(prices, 7) == 62` becomes about this:
 
     with probe.check("tests/test_shop.py:5", 2):
         assert probe.seen(0, total(probe.argument(prices), probe.argument(7))) == probe.seen(1, probe.literal(62))
