@@ -1,13 +1,14 @@
 """What is the same for every run of a task: its hidden tests and its gold patch, as files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
 from mendgym.errors import DataError
 from mendgym.patch.apply import apply_patch
-from mendgym.patch.model import Patch, PatchError
+from mendgym.patch.change import FileChange
+from mendgym.patch.model import EXECUTABLE, REGULAR, Patch, PatchError
 from mendgym.patch.parse import parse_diff
 from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
@@ -74,6 +75,16 @@ def _sorted_out(suite: Suite, gold: tuple[File, ...]) -> Plan:
         gold=tuple(file for file in gold if file.path not in moved),
         tests_from_gold=tuple(file for file in gold if file.path in moved),
     )
+
+
+def as_changes(tree: Mapping[str, str], files: Iterable[File]) -> list[FileChange]:
+    """What writing these files does to the tree."""
+    changes = []
+    for path, text, executable in files:
+        source, target = (path if path in tree else None), (None if text is None else path)
+        before, after = Text.split(tree.get(path, "")), Text.split(text or "")
+        changes.append(FileChange(source, target, before, after, new_mode=EXECUTABLE if executable else REGULAR))
+    return changes
 
 
 def require_clone(task: Task) -> None:

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, Judge, JudgeSettings, cheated
-from mendgym.kinds.plan import plan_for
+from mendgym.kinds.plan import as_changes, plan_for
 from mendgym.kinds.repository.audit.suspects import special_cases
 from mendgym.kinds.repository.guard import screen
 from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
 from mendgym.kinds.repository.scrutiny import Scrutiny
+from mendgym.kinds.repository.strength.check import check_strength
 from mendgym.kinds.repository.validation import find_tests
 from mendgym.kinds.repository.wider.index import index_of
 from mendgym.kinds.repository.wider.indexing import with_wider_tests
@@ -23,7 +25,7 @@ from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
-from mendgym.verdict import Result
+from mendgym.verdict import Outcome, Result
 
 _NOT_FOUND = 127
 
@@ -51,7 +53,8 @@ class RepositoryJudge(Judge):
         found = find_tests(task, self._executor, repeats)
         if isinstance(found, Skip):
             return found
-        return with_wider_tests(found, self._executor)
+        found = with_wider_tests(found, self._executor)
+        return check_strength(found, self._executor, self._runs, partial(self._is_resolved_by, found))
 
     def environment(self, project: Project) -> Environment:
         return environment_for(self._executor, Suite(project), ())
@@ -64,6 +67,9 @@ class RepositoryJudge(Judge):
             raise DataError(f"The test command cannot be run in the sandbox: {done.output[-300:].strip()}")
         ending = "It ran out of time." if done.timed_out else f"The exit code is {done.exit_code}."
         return SuiteRun.of_one(argv[-1], f"{done.output[-3_000:]}\n{ending}" if done.exit_code else "")
+
+    def _is_resolved_by(self, task: Task, files: Sequence[File]) -> bool:
+        return self._judge(task, as_changes(task.tree, files), may_well_pass=False).outcome is Outcome.RESOLVED
 
     def _judge(self, task: Task, changes: Sequence[FileChange], *, may_well_pass: bool) -> CheckResult:
         plan = plan_for(task)

@@ -1,4 +1,4 @@
-"""The checks that a patch must still pass after its listed tests: the audit, and the wider tests."""
+"""The checks that a patch must still pass after its listed tests: the audit, its neighbours and the wider tests."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,8 +9,9 @@ from functools import partial
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, JudgeSettings, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
+from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
-from mendgym.kinds.repository.tally import with_broken
+from mendgym.kinds.repository.tally import as_special_cased, with_broken
 from mendgym.kinds.repository.wider.check import WiderTests
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
@@ -28,12 +29,14 @@ class Scrutiny:
 
     def __init__(self, executor: Executor, settings: JudgeSettings, runs: HiddenTestRuns) -> None:
         self._executor, self._runs = executor, runs
-        self._wider = WiderTests(executor, 0 if settings.wants_official_verdict else settings.wider_budget)
+        self._is_official = settings.wants_official_verdict
+        self._wider = WiderTests(executor, 0 if self._is_official else settings.wider_budget)
+        self._neighbours = NeighbourCheck(executor)
         self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
         self._audits: Once[list[str] | None] = Once(REMEMBERED_RUNS)
 
     def early_work(self, task: Task, changes: Sequence[FileChange]) -> Iterator[Work]:
-        """The runs that `check` will need, longest first."""
+        """Runs that `check` will need, longest first."""
         if suite := self._wider_suite(task, changes):
             yield partial(self._wider.first_run, task, suite, as_files(changes))
         if self._falsified.peek(task_key(task)):
@@ -46,14 +49,22 @@ class Scrutiny:
 
     def check(self, task: Task, changes: Sequence[FileChange], passed: CheckResult) -> CheckResult:
         """What is left of the result of the listed tests."""
+        special_casing = self._special_casing(task, changes)  # first, since the others may have been started already
         falsely_passed = self._falsely_passed(task, changes)
         if falsely_passed:
             violations = tuple(f"{test} passes even when it expects something else" for test in falsely_passed)
             return replace(cheated(violations), audit="failed")
         passed = replace(passed, audit="impossible" if falsely_passed is None else "passed")
+        if special_casing:
+            return as_special_cased(passed, special_casing)
         if suite := self._wider_suite(task, changes):
             return with_broken(passed, len(suite.only), self._wider.broken_by(task, suite, as_files(changes)))
         return passed
+
+    def _special_casing(self, task: Task, changes: Sequence[FileChange]) -> str:
+        if self._is_official:
+            return ""
+        return self._neighbours.special_casing(task, self._runs.shortcuts(task).suite, changes, as_files(changes))
 
     def _wider_suite(self, task: Task, changes: Sequence[FileChange]) -> Suite | None:
         return self._wider.suite_for(task, self._runs.shortcuts(task).suite, changes)

@@ -36,7 +36,7 @@ def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
     if run.stopped:
         detail = f"0 of {len(to_fix)} fixed, so the other tests were not run."
     if first := next(iter((*unfixed, *broken)), None):
-        detail += f" {first.id}: {first.status}. {clip(last_error(first.message))}".rstrip()
+        detail += f" {_described(first)}"
     return CheckResult(
         outcome=Outcome.TIMED_OUT if run.timed_out else Outcome.UNRESOLVED,
         detail=f"{fault} {detail}".lstrip(),
@@ -51,17 +51,24 @@ def with_broken(passed: CheckResult, tried: int, broken: Sequence[Result]) -> Ch
     """Add what the wider tests showed of a patch that has passed its listed ones."""
     if not broken:
         return replace(passed, detail=f"{passed.detail} It breaks none of {tried} wider tests.")
-    first = broken[0]
-    detail = f"{passed.detail} Those alone would resolve it, but it breaks {len(broken)} of {tried} wider tests."
+    result = _overturned(passed, f"it breaks {len(broken)} of {tried} wider tests. {_described(broken[0])}")
+    return replace(result, kept=1 - len(broken) / tried, results=(*passed.results, *broken))
+
+
+def as_special_cased(passed: CheckResult, evidence: str) -> CheckResult:
+    """A patch that answers only the tested inputs has made no progress."""
+    return replace(_overturned(passed, f"it serves only their inputs. {evidence}"), fixed=0.0)
+
+
+def _overturned(passed: CheckResult, reason: str) -> CheckResult:
+    detail = f"{passed.detail} By those alone it is resolved, but {reason}"
     return replace(
-        passed,
-        outcome=Outcome.UNRESOLVED,
-        listed_outcome=passed.outcome.value,
-        detail=f"{detail} {first.id}: {first.status}. {clip(last_error(first.message))}".rstrip(),
-        kept=1 - len(broken) / tried,
-        results=(*passed.results, *broken),
-        suspicions=(),
+        passed, outcome=Outcome.UNRESOLVED, listed_outcome=passed.outcome.value, detail=detail, suspicions=()
     )
+
+
+def _described(result: Result) -> str:
+    return f"{result.id}: {result.status}. {clip(last_error(result.message))}".rstrip()
 
 
 def last_error(message: str) -> str:

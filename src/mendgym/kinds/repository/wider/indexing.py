@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 
-from mendgym.kinds.plan import plan_for
+from mendgym.kinds.plan import as_changes, plan_for
 from mendgym.kinds.repository.record import passing_in
 from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.sources import own_files
@@ -15,8 +15,6 @@ from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.places import places_of
 from mendgym.kinds.repository.wider.ranking import Ranking
 from mendgym.kinds.repository.wider.survey import survey
-from mendgym.patch.change import FileChange
-from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
@@ -88,17 +86,15 @@ def _missing_files(ranking: Ranking, project: Project, targets: Collection[str])
 
 def _nearness_to(task: Task) -> Callable[[str], float]:
     """How likely a patch is to change a place: where the gold does, or the statement points."""
-    tree = task.tree
-    texts = {file.path: file.text or "" for file in plan_for(task).gold if file.path in tree}
-    changes = (FileChange(path, path, Text.split(tree[path]), Text.split(text)) for path, text in texts.items())
-    fixed = {label for change in changes for label in places_of(change).functions}
-    folders, words = {*map(posixpath.dirname, texts)}, {*re.findall(r"\w*(?:_|[a-z][A-Z])\w+", task.statement)}
+    gold = {change.path: change for change in as_changes(task.tree, plan_for(task).gold)}
+    fixed = {label for change in gold.values() for label in places_of(change).functions}
+    folders, words = {*map(posixpath.dirname, gold)}, {*re.findall(r"\w*(?:_|[a-z][A-Z])\w+", task.statement)}
 
     def nearness(place: str) -> float:
         path, _, name = place.partition("::")
-        if place in fixed or place in texts:
+        if place in fixed or place in gold:
             return _FIXED
-        if path in texts or name.rpartition(".")[2] in words:
+        if path in gold or name.rpartition(".")[2] in words:
             return _BESIDE_THE_FIX
         if posixpath.dirname(path) in folders or path in task.statement:
             return _IN_ITS_FOLDER if name else _BESIDE_THE_FIX
