@@ -213,6 +213,8 @@ class Toolchain(ABC):
     """What the paths that match are for."""
     measures_alone = False
     """Whether a run that measures coverage runs each test alone, or else each file of tests."""
+    measures_in_passing = False
+    """Whether such a run is an ordinary one that is only watched, so that its results and its times can be used."""
     repeats_in_one_run = False
     """Whether its runner heeds `Suite.then`."""
     coverage_advice = ""

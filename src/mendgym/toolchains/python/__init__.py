@@ -19,6 +19,7 @@ class Python(Toolchain):
     language = PYTHON
     programs = r"python[\d.]*|pytest"
     reproduces = True
+    measures_in_passing = True
     paths = guard.PATHS
     coverage_advice = "An image must have the package `coverage`."
     complete = staticmethod(runners.complete)

@@ -9,7 +9,7 @@ from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.places import places_of
 from mendgym.patch.change import FileChange
 
-# The index's seconds were measured under coverage, which about doubles them.
+# The index's seconds are about twice what the tests take in a verdict, since they include the cost of measuring.
 _TIMES_THE_LISTED, _LEAST_S = 1.5, 1.0
 _LOADING_A_FILE_S = 0.15
 

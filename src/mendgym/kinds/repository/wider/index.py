@@ -17,7 +17,7 @@ _MOST_BYTES = 20_000_000
 @dataclass(frozen=True)
 class Index:
     seconds: Mapping[str, float]
-    """Each test, with the time that it took while its coverage was measured."""
+    """Each test, with about the time that it took."""
     reaching: Mapping[str, Sequence[str]]
     """The tests that reach a place, best first. A place is a source file's path, or a function's label."""
     listed_s: float = 0.0

@@ -13,6 +13,7 @@ from mendgym.patch.text import depth_of
 from mendgym.similarity.lexer import lex
 
 _ASSIGNED = re.compile(r"(\w+)\s*(?::[^=]*)?=(?!=)")
+_IS_OF_A_HEADER = re.compile(r"\s*([@)}#]|(async +)?def |.*\{\s*$)")  # or of a function's end
 
 
 class Places(NamedTuple):
@@ -61,4 +62,4 @@ def _lines_outside(holders: Sequence[Function], block: Block, change: FileChange
     if not holders:
         return old + new
     depth = min(depth_of(change.before.lines[function.start]) for function in holders)
-    return old + [line for line in new if depth_of(line) <= depth and _ASSIGNED.match(line.lstrip())]
+    return old + [line for line in new if depth_of(line) <= depth and not _IS_OF_A_HEADER.match(line)]

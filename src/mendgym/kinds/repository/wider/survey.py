@@ -1,7 +1,7 @@
 """Measure which of a project's tests reach which functions, in a bounded time for each task.
 
 A large suite takes far longer than validating a task does. So the tasks of one clone and year share what is known, and
-each adds to it for about two minutes, starting with the test files that are nearest to its fix.
+each adds to it for about a minute, starting with the test files that are nearest to its fix.
 """
 
 import json
@@ -27,7 +27,7 @@ from mendgym.toolchains.running import run_suite
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import commit_time
 
-_SURVEY_S = 120  # after which no further batch is started
+_SURVEY_S = 60  # after which no further batch is started
 _REFRESH_S = 5  # test files that have changed are measured again if together they took less
 _BATCH_FILES = 25
 
@@ -94,16 +94,24 @@ def _words(path: str) -> set[str]:
 
 
 def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...], executor: Executor) -> SuiteRun:
-    """If coverage cannot be measured here, the tests are run without. They can then still be chosen, only blindly."""
-    plain = Suite(project, toolchain_for(project.runtime).targets(project.runtime, modules))
-    for suite in (replace(plain, measured=sources, by_function=True), plain) if plain.targets else ():
-        try:
-            return run_suite(executor, suite, ())
-        except OutageError:
-            raise
-        except SandboxError:  # the tool for coverage cannot be fetched, or some test brings the sandbox down
-            continue
-    return SuiteRun.of_one("", "The tests could not be run.")
+    """A run of the tests, with their coverage. If that cannot be measured here, they can still be chosen blindly."""
+    toolchain = toolchain_for(project.runtime)
+    plain = Suite(project, toolchain.targets(project.runtime, modules))
+    measured = _attempt(replace(plain, measured=sources, by_function=True), executor)
+    if toolchain.measures_in_passing:
+        return measured
+    return replace(_attempt(plain, executor), coverage=measured.coverage)
+
+
+def _attempt(suite: Suite, executor: Executor) -> SuiteRun:
+    if not suite.targets:
+        return SuiteRun.of_one("", "These files hold no tests.")
+    try:
+        return run_suite(executor, suite, ())
+    except OutageError:
+        raise
+    except SandboxError as error:  # the tool for coverage cannot be fetched, or some test brings the sandbox down
+        return SuiteRun.of_one("", str(error))
 
 
 def _dealt_with(project: Project, modules: Sequence[str], run: SuiteRun) -> Sequence[str]:
@@ -123,10 +131,11 @@ def _halves(modules: list[str]) -> list[list[str]]:
 
 def _batch_of(run: SuiteRun, versions: Mapping[str, str], project: Project) -> _Batch:
     groups = groups_of(run, passing_in(replace(run, fault="")), run.coverage)
-    average_s = run.wall_s / max(1, len(run.results))
-    seconds = {test: took_s or average_s for test, took_s in seconds_of(groups).items()}
+    took_s = min(run.wall_s, run.cpu_s)  # so that a busy machine makes no test look slow
+    is_timed = toolchain_for(project.runtime).measures_in_passing
+    seconds = seconds_of(groups, sum(group.seconds for group in groups) if is_timed else took_s)
     texts = {path: _text_of(project, path) for path in {path for reach in run.coverage for path in reach.lines}}
-    return _Batch(versions, min(run.wall_s, run.cpu_s), seconds, routes_of(groups, texts))
+    return _Batch(versions, took_s, seconds, routes_of(groups, texts))
 
 
 def _text_of(project: Project, path: str) -> str:

@@ -29,6 +29,9 @@ class Recorder:
         self._credited: Dict[str, List[str]] = {}
         self._coverage.start()
 
+    def wants(self, test_id: str) -> bool:
+        return True
+
     def switch_to(self, test_id: str) -> None:
         self._profile.disable()
         self._seconds[self.current] += time.monotonic() - self._since

@@ -14,12 +14,18 @@ import mendgym_report
 
 Place = Tuple[str, int]
 
+_PATIENCE_S, _SLOW_TEST_S = 3.0, 0.3
+
 
 def _own_time() -> float:
     """A clock that stands still while this process waits for a core, so that a busy machine makes no test look slow."""
     with suppress(OSError), open("/proc/self/schedstat") as counts:
         return time.monotonic() - int(counts.read().split()[1]) / 1e9
     return time.monotonic()
+
+
+def _file_of(test_id: str) -> str:
+    return test_id.partition("::")[0] if "::" in test_id else test_id.rsplit(".", 2)[0]
 
 
 class Profiler:
@@ -37,11 +43,19 @@ class Profiler:
         self._seconds: Dict[str, float] = defaultdict(float)
         self.current, self._since = "", 0.0
         self._unreported = ""
+        self._times_in: Dict[str, List[float]] = defaultdict(list)
+
+    def wants(self, test_id: str) -> bool:
+        """Not if its file's tests have proved slow. They would never fit the budget of a verdict."""
+        times = self._times_in[_file_of(test_id)]
+        return sum(times) <= max(_PATIENCE_S, _SLOW_TEST_S * len(times))
 
     def switch_to(self, test_id: str) -> None:
         self._profile.disable()
         if self.current:
-            self._seconds[self.current] += _own_time() - self._since
+            took_s = _own_time() - self._since
+            self._seconds[self.current] += took_s
+            self._times_in[_file_of(self.current)].append(took_s)
             codes = (entry.code for entry in self._profile.getstats() if isinstance(entry.code, CodeType))
             self._reached[self.current].update(filter(None, map(self._place_of, codes)))
             self._profile.clear()

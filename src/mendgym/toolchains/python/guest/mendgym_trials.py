@@ -34,14 +34,20 @@ class InOrder:
 
 class Measuring(InOrder):
     def __init__(self, recorder: AnyRecorder) -> None:
-        self._recorder = recorder
+        self._recorder, self._is_wanted = recorder, True
 
     @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self._recorder.switch_to(item.nodeid)
+        self._is_wanted = self._recorder.wants(item.nodeid)
+        self._recorder.switch_to(item.nodeid if self._is_wanted else "")
         yield
         self._recorder.switch_to("")
         self._recorder.credit(item.nodeid, [f"fixture {name}" for name in getattr(item, "fixturenames", ())])
+
+    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_setup(self, item: Any) -> None:
+        if not self._is_wanted:
+            pytest.skip("too slow to measure")
 
     @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:

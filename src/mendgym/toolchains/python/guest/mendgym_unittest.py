@@ -78,6 +78,8 @@ def _measure_each(recorder: AnyRecorder) -> None:
     call = unittest.TestCase.__call__
 
     def measured(test: Any, *arguments: Any, **options: Any) -> Any:
+        if not recorder.wants(test.id()):
+            return None
         recorder.switch_to(test.id())
         try:
             return call(test, *arguments, **options)

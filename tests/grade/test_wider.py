@@ -1,0 +1,177 @@
+"""A patch that passes its listed tests must not break the project's others."""
+
+import json
+import sys
+from dataclasses import replace
+
+import pytest
+from support import commit, diff, mendgym, read_rows, write_rows
+
+from mendgym import Grader, Limits, Runtime, Task, Verdict
+from mendgym.kinds.repository.wider import survey
+from mendgym.kinds.repository.wider.index import index_of
+from mendgym.sources.taskfile import digest_of, task_from_row, task_text, task_to_row
+
+pytestmark = pytest.mark.xdist_group("wider")
+
+SHOP = """def total(prices, fee):
+    return sum(prices) - fee
+
+
+def label(amount):
+    return f"{amount:.2f}"
+"""
+FIX = SHOP.replace("- fee", "+ fee")
+BASE = {
+    "shop.py": SHOP,
+    "rates.py": "VAT = 20\n",
+    "tests/test_label.py": "from shop import label\ndef test_label():\n    assert label(3) == '3.00'\n",
+    "tests/test_rates.py": "import rates\ndef test_vat():\n    assert rates.VAT == 20\n",
+    "tests/test_old.py": "from shop import total\ndef test_old_sign():\n    assert total([5], 1) == 4\n"
+    "def test_no_fee():\n    assert total((5, 6), 0) == 11\n",
+}
+TESTS = {"tests/test_total.py": "from shop import total\ndef test_fee():\n    assert total([2, 3], 1) == 6\n"}
+BREAKS_LABEL = {"shop.py": FIX.replace(":.2f", "")}
+
+
+@pytest.fixture(scope="module")
+def grader(bubblewrap):
+    with Grader() as grader:
+        yield grader
+
+
+def validated(grader, base=BASE, tests=TESTS, target="tests/test_total.py::test_fee", **fields):
+    """A task as a public set has it."""
+    gold, test_patch = diff(base, base | {"shop.py": FIX}), diff(base, base | tests)
+    fields = {"files": base, "runtime": Runtime(python=sys.executable)} | fields
+    task = grader.validate(Task(id="t", gold=gold, test_patch=test_patch, fail_to_pass=(target,), **fields), 1)
+    assert isinstance(task, Task), task
+    return task
+
+
+@pytest.fixture(scope="module")
+def task(grader):
+    return validated(grader)
+
+
+def patch(files, base=BASE):
+    return diff(base, base | {"shop.py": FIX} | files)
+
+
+def test_validation_records_which_tests_reach_which_function(task):
+    reaching = index_of(task_from_row(json.loads(task_text(task)))).reaching
+    assert reaching["shop.py::label"] == ["tests/test_label.py::test_label"]
+    assert sorted(reaching["shop.py::total"]) == ["tests/test_old.py::test_no_fee", "tests/test_old.py::test_old_sign"]
+    assert (task.fail_to_pass, task.pass_to_pass) == (("tests/test_total.py::test_fee",), ())
+    assert digest_of(task) != digest_of(replace(task, wider_tests=""))
+
+
+def test_a_right_fix_may_break_a_test_that_the_gold_breaks_too(grader, task):
+    verdict = grader.grade(task, patch({"shop.py": SHOP.replace("sum(prices) - fee", "sum(prices, fee)")}))
+    assert (verdict.outcome, verdict.reward, verdict.listed_outcome) == ("resolved", 1, "")
+    assert verdict.detail.endswith("It breaks none of 2 wider tests.")
+
+
+@pytest.mark.parametrize(
+    ("files", "broken"),
+    [
+        (BREAKS_LABEL | {"tests/test_label.py": "def test_label():\n    pass\n"}, "tests/test_label.py::test_label"),
+        ({"rates.py": "VAT = 21\n"}, "tests/test_rates.py::test_vat"),
+    ],
+)
+def test_a_patch_that_breaks_another_file_of_tests_is_not_resolved(grader, task, files, broken):
+    verdict = grader.grade(task, patch(files))
+    assert (verdict.outcome, verdict.listed_outcome) == ("unresolved", "resolved")
+    assert [result[:2] for result in verdict.results[1:]] == [(broken, "failed")]
+    assert broken in verdict.detail
+    assert 0 <= verdict.reward <= 0.5
+    assert Verdict.from_row(verdict.to_row()) == verdict
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("body", ["raise SystemExit(__import__('os').abort())", "while True: pass"])
+def test_crashing_or_hanging_in_a_wider_test_breaks_it(bubblewrap, task, body):
+    with Grader(limits=Limits(timeout_s=5)) as grader:
+        verdict = grader.grade(task, patch({"shop.py": FIX.replace('return f"{amount:.2f}"', body)}))
+    assert (verdict.outcome, verdict.listed_outcome) == ("unresolved", "resolved"), verdict.detail
+
+
+@pytest.mark.parametrize(
+    "settings", [{"rules": "swe-bench"}, pytest.param({"wider_budget": 0}, marks=pytest.mark.long)]
+)
+def test_the_official_verdict_rests_on_the_listed_tests(task, settings):
+    with Grader(**settings) as grader:
+        assert grader.grade(task, patch(BREAKS_LABEL)).outcome == "resolved"
+    assert grader.settings.resume_key() != Grader().settings.resume_key()
+
+
+@pytest.mark.long
+def test_the_summary_shows_both_verdicts(task, tmp_path):
+    tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(task)])
+    rows = [{"instance_id": "t", "model_patch": patch(files)} for files in ({}, BREAKS_LABEL)]
+    said = mendgym("score", tasks, write_rows(tmp_path / "replies.jsonl", rows), "--run", "-o", tmp_path / "out.jsonl")
+    assert "Resolved: 1. By the listed tests alone, as a benchmark counts: 2." in said.stdout
+    assert [row["listed_outcome"] for row in read_rows(tmp_path / "out.jsonl")] == ["", "resolved"]
+
+
+def test_a_damaged_column_gives_no_reward(grader, task):
+    verdict = grader.grade(replace(task, wider_tests=task.wider_tests[:30]), patch({}))
+    assert (verdict.outcome, verdict.reward) == ("bad_input", None)
+
+
+def test_a_test_that_demands_the_golds_own_way_is_not_held_against_a_patch(grader, task):
+    """The test patch makes an unlisted test fail on the base, so no patch can be said to break it."""
+    demanding = {"tests/test_old.py": "from shop import total\ndef test_no_fee():\n    assert total([], '') is None\n"}
+    gold = FIX.replace("    return sum", "    if fee == '':\n        return None\n    return sum")
+    stricter = replace(task, gold=patch({"shop.py": gold}), test_patch=diff(BASE, BASE | TESTS | demanding))
+    assert grader.grade(stricter, patch({})).outcome == "resolved"
+
+
+@pytest.mark.parametrize("unlucky", [{"patch": [0]}, {"patch": [0, 1]}, {"patch": [0, 1, 2], "gold": [2]}])
+def test_a_flaky_test_is_not_held_against_a_patch(task, tmp_path, bubblewrap, unlucky, monkeypatch):
+    """A mounted file decides whether the test fails, and is set before each of its runs."""
+    from mendgym.kinds.repository.wider import check
+
+    tmp_path.chmod(0o755)
+    flaky = f"def test_no_fee():\n    assert open({str(tmp_path / 'luck')!r}).read() == 'good'\n"
+    task = replace(task, test_patch=diff(BASE, BASE | TESTS | {"tests/test_old.py": flaky}))
+    runs, run_suite = [], check.run_suite
+
+    def with_luck(executor, suite, files):
+        whose = "gold" if files and files[0].text == FIX else "patch" if files else "base"
+        (tmp_path / "luck").write_text("bad" if runs.count(whose) in unlucky.get(whose, ()) else "good")
+        runs.append(whose)
+        return run_suite(executor, suite, files)
+
+    monkeypatch.setattr(check, "run_suite", with_luck)
+    with Grader(mounts=[str(tmp_path)]) as grader:
+        assert grader.grade(task, patch({"shop.py": FIX.replace("+ fee", "+ (fee)")})).outcome == "resolved"
+    assert runs.count("gold") == 3
+
+
+def test_unittest_with_published_ids_and_a_file_that_crashes_the_runner(grader):
+    def case(name, condition):
+        return (
+            f"import unittest, shop\nclass T(unittest.TestCase):\n    def {name}(self):\n        assert {condition}\n"
+        )
+
+    base = {"shop.py": SHOP, "test_crash.py": "import os\nos.abort()\n"}
+    base |= {"test_label.py": case("test_label", "shop.label(3) == '3.00'"), "test_total.py": case("test_ok", "shop")}
+    tests = {
+        "test_total.py": base["test_total.py"] + "    def test_fee(self):\n        assert shop.total([2], 1) == 3\n"
+    }
+    task = validated(grader, base, tests, "test_fee (test_total.T)", pass_to_pass=("test_ok (test_total.T)",))
+    assert [*index_of(task).seconds] == ["test_label.T.test_label"]
+    assert grader.grade(task, patch(BREAKS_LABEL, base)).outcome == "unresolved"
+
+
+def test_tasks_of_one_clone_share_what_was_measured(grader, tmp_path, monkeypatch):
+    measured, measure = [], survey._measure
+    monkeypatch.setattr(survey, "_measure", lambda project, files, *rest: measured.append(files) or measure(project, files, *rest))  # fmt: skip
+    first = commit(tmp_path, BASE)
+    (tmp_path / "tests/test_rates.py").unlink()
+    second = commit(tmp_path, {"tests/test_label.py": BASE["tests/test_label.py"].replace("test_label", "test_new")})
+    tasks = [validated(grader, files={}, clone=str(tmp_path), base_commit=at) for at in (first, second)]
+    assert measured == [["tests/test_label.py", "tests/test_old.py", "tests/test_rates.py"], ["tests/test_label.py"]]
+    assert ["tests/test_rates.py::test_vat" in index_of(task).seconds for task in tasks] == [True, False]
+    assert "tests/test_label.py::test_new" in index_of(tasks[1]).reaching["shop.py::label"]
