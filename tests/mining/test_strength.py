@@ -124,6 +124,10 @@ def test_a_fix_that_only_accepts_an_argument_is_kept(executor):
     assert counts(checked(executor, "pytest", "price(5, 1) == 10", fixed)) == [0, 0, 0]
 
 
+def test_a_gold_patch_that_now_fails_costs_only_its_own_task(executor):
+    assert checked(executor, "pytest", "price(5, 1) == 0").reason == "the gold patch does not pass every time"
+
+
 def test_a_patch_that_does_not_load_is_not_counted(executor):
     fixed = {"shop.py": "def price(n):\n    return n * 2\n\n\ndef unit():\n    return [1][0]\n\n\nUNIT = unit() + 0\n"}
     stubs, copies, rejected = counts(checked(executor, "pytest", "UNIT == 1", fixed))

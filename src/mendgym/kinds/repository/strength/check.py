@@ -7,6 +7,7 @@ from enum import Enum, auto
 from itertools import islice
 
 from mendgym.candidates import Skip
+from mendgym.kinds.judge import GoldFailsError
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.runs import HiddenTestRuns, run_hidden_tests
 from mendgym.kinds.repository.strength.changes import ChangedFile, changed_files
@@ -23,6 +24,7 @@ from mendgym.toolchains.results import SuiteRun
 STUB_RESOLVES = "a stub passes its tests"
 DAMAGED_COPIES = 3
 
+_GOLD_FAILS = "the gold patch does not pass every time"
 _SPARE_COPIES = 2  # for those that do not compile
 _HANG_FACTOR, _LEAST_S = 4, 5.0  # a run has hung after this many times the gold's time, and a least time
 _SHOWN_CHARS = 3_000
@@ -42,11 +44,16 @@ def check_strength(
     """The validated task with the `strength_columns`, or a `Skip` if a stub of its gold patch resolves it.
 
     `resolves` gives the full verdict on a stub's files, and is asked only if the listed tests pass.
-    Raises `GoldFailsError` if the gold patch does not pass in the way that a verdict runs it.
     """
+    try:
+        return _checked(task, _Trials(task, executor, runs), resolves)
+    except GoldFailsError as error:  # it has passed before, so it is the task that cannot be relied on
+        return Skip(_GOLD_FAILS, str(error))
+
+
+def _checked(task: Task, trials: "_Trials", resolves: Callable[[Sequence[File]], bool]) -> Task | Skip:
     gold = {file.path: file.text for file in plan_for(task).gold if file.text is not None}
     files = changed_files(task.tree, gold)
-    trials = _Trials(task, executor, runs)
     stubs = []
     for stub in stubs_of(files):
         stub_files = trials.as_files(stub.texts)
