@@ -100,7 +100,7 @@ def _properties(values):
             return value % 97
         if isinstance(value, (list, tuple)) and all(isinstance(item, (int, float)) for item in value):
             return len(value), sum(value)
-        return len(value) if isinstance(value, (str, bytes, list, tuple, dict)) else None
+        return len(str(value)) if isinstance(value, (str, bytes, list, tuple, dict)) else None
 
     return [of(value) for value in values]
 """

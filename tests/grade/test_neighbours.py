@@ -183,5 +183,5 @@ def test_nothing_is_run_for_a_patch_with_no_literal_of_its_own_or_in_another_lan
 
 @pytest.mark.parametrize("old", ["0", "1", "07", "20", "2.5", "1e-06", "a", "Zz", "Hello"])
 def test_neighbours_differ_from_the_input_and_from_each_other(old):
-    for variation in variations_of("test", old):
+    for variation in variations_of("test", old, ()):
         assert len({old, *variation.replacements}) == len(variation.replacements) + 1 > 3

@@ -4,6 +4,7 @@ The gold and the unfixed code are observed once for each task. An honest patch t
 neighbours. Only a patch that gets one of those wrong is tried on all the neighbours of that input.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -14,7 +15,7 @@ from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours.comparing import ENOUGH_NEIGHBOURS, Comparison
 from mendgym.kinds.repository.neighbours.inputs import Variation, is_boundary, likely_inputs, variations_of
 from mendgym.kinds.repository.neighbours.literals import Literals, added_line_numbers, inputs_in, keywords
-from mendgym.kinds.repository.neighbours.probing import Observations, Probe, Reference, run_probes
+from mendgym.kinds.repository.neighbours.probing import Answer, Lines, Observations, Probe, Reference, run_probes
 from mendgym.kinds.repository.runs import task_key
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
@@ -29,12 +30,13 @@ from mendgym.toolchains.model import Suite
 Item = TypeVar("Item")
 
 _REMEMBERED_TASKS = 128
-_MOST_TESTS = 8
+_MOST_TESTS = 6
 _EXPLORED = 24  # neighbours on which the gold is tried for a task
 _EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
 _MOST_NAMED = 8  # further variations, of the inputs that a patch holds
 _SPOT_CHECKS = 5
 _MOST_SUSPECTS = 3
+_SHORT = 2  # letters
 
 
 class _Answers(NamedTuple):
@@ -42,6 +44,8 @@ class _Answers(NamedTuple):
 
     literals: Literals
     """Of the gold."""
+    changed_lines: Lines
+    """Of the gold, with the line before each change, since it may only have removed some."""
     gold: Reference
     base: Reference
 
@@ -77,7 +81,8 @@ class NeighbourCheck:
         if not (novel := literals.beyond(known.literals)):
             return ""
         added = {change.target: sorted(added_line_numbers(change)) for change in changes if change.target}
-        patch = _Patch(files, added, inputs_in(novel), keywords(literals, known.literals))
+        largest = max((value for value in novel if isinstance(value, int | float)), default=0)
+        patch = _Patch(files, added, inputs_in(novel), keywords(literals, known.literals), largest)
         return _Examination(self._executor, suite, known, patch).evidence(_spread(task.fail_to_pass))
 
     def _answers_for(self, task: Task) -> _Answers:
@@ -88,16 +93,19 @@ class NeighbourCheck:
             for path, text, _ in plan.gold
             if path.endswith(".py")
         ]
-        return _Answers(Literals.of(changes), Reference(self._executor, plan.gold), Reference(self._executor, ()))
+        lines = {c.path: [n for block in c.blocks for n in range(block.new_start, block.new_end + 1)] for c in changes}
+        gold, base = Reference(self._executor, plan.gold), Reference(self._executor, ())
+        return _Answers(Literals.of(changes), lines, gold, base)
 
 
 class _Patch(NamedTuple):
     files: Sequence[File]
-    added_lines: dict[str, list[int]]
+    added_lines: Lines
     named: set[str]
     """The words and numbers in its own literals."""
     keywords: set[str]
     """The words that it may fairly single out."""
+    largest_number: float
 
 
 @dataclass(frozen=True)
@@ -110,28 +118,40 @@ class _Examination:
     patch: _Patch
 
     def evidence(self, tests: Sequence[str]) -> str:
-        suspects = self._spot_check(self._explore(tests))
-        return next(self._confirm(suspects), "") if suspects else ""
+        variations = self._variations(tests)
+        suspects = self._spot_check(self._explore(variations))
+        return next(self._confirm([each for each in variations if (each.test, each.old) in suspects]), "")
 
-    def _explore(self, tests: Sequence[str]) -> list[Comparison]:
-        """Try the gold and the unfixed code on the likeliest neighbours, and on those of the inputs that are named."""
-        gold = self.known.gold.observe(self.suite, map(Probe, tests))
-        tests = [test for test in tests if Probe(test) in gold and gold[Probe(test)].uses]
+    def _variations(self, tests: Sequence[str]) -> list[Variation]:
+        """Of all the tests' inputs but the keywords, the likeliest first."""
+        gold = self.known.gold.observe(self.suite, map(Probe, tests), self.known.changed_lines)
+        tests = [test for test in tests if Probe(test) in gold and gold[Probe(test)].inputs]
         base = self.known.base.observe(self.suite, map(Probe, tests))
-        variations = [*_in_turns(self._variations(test, gold, base) for test in tests)]
-        named = [variation for variation in variations if variation.old in self.patch.named][:_MOST_NAMED]
+        tested = {text for test in tests for text in gold[Probe(test)].inputs}
+
+        def of_test(test: str) -> Iterator[Variation]:
+            inputs = likely_inputs(gold[Probe(test)], base.get(Probe(test)))
+            ways = (variations_of(test, text, tested) for text in inputs if text.lower() not in self.patch.keywords)
+            return _in_turns(filter(self._is_fair, variations) for variations in ways)
+
+        return [*_in_turns(map(of_test, tests))]
+
+    def _is_fair(self, variation: Variation) -> bool:
+        """Code has good reasons to treat a word of one or two letters apart, but needs no larger number for that."""
+        if not variation.is_of_a_length or len(variation.old) > _SHORT:
+            return True
+        return self.patch.largest_number > _SHORT + 1
+
+    def _explore(self, variations: Sequence[Variation]) -> list[Comparison]:
+        """Try the gold and the unfixed code on the likeliest neighbours, and on those of the inputs that are named."""
+        gold = self.known.gold.observe(self.suite, ())
+        named = [variation for variation in variations if variation.old in self.patch.named]
         probes = [
             *_affordable(_in_turns(variation.neighbours for variation in variations), gold, _EXPLORED),
             *_affordable(_in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
         ]
-        comparisons = self._compare(variations, probes)
-        return sorted(comparisons, key=lambda comparison: comparison.variation not in named)
-
-    def _variations(self, test: str, gold: Observations, base: Observations) -> Iterator[Variation]:
-        inputs = likely_inputs(gold[Probe(test)], base.get(Probe(test)))
-        for text in inputs:
-            if text.lower() not in self.patch.keywords:
-                yield from variations_of(test, text)
+        varied = {(probe.test, probe.old) for probe in probes}
+        return self._compare([each for each in variations if (each.test, each.old) in varied], probes)
 
     def _compare(self, variations: Sequence[Variation], probes: Sequence[Probe]) -> list[Comparison]:
         """Each comparison holds only these probes, so that it does not depend on which patches came before."""
@@ -141,24 +161,18 @@ class _Examination:
         gold, base = ({probe: seen[probe] for probe in wanted if probe in seen} for seen in (gold, base))
         return [Comparison(variation, gold, base) for variation in variations]
 
-    def _spot_check(self, comparisons: Sequence[Comparison]) -> list[Variation]:
-        """Try the patch on one telling neighbour of a few variations, and return those at which it is not fixed."""
-        ranked = []
-        for comparison in comparisons:
-            if telling := comparison.telling():
-                moving = [p for site, probes in telling.items() for p in probes if comparison.moves_the_answer(p, site)]
-                probe = [*moving, *chain(*telling.values())][0]
-                sites = [site for site, probes in telling.items() if probe in probes]
-                ranked.append(
-                    ((comparison.variation.old not in self.patch.named, not moving), comparison, probe, sites)
-                )
-        chosen = [entry[1:] for entry in sorted(ranked, key=lambda entry: entry[0])][:_SPOT_CHECKS]
-        seen = run_probes(self.executor, self.suite, self.patch.files, [probe for _, probe, _ in chosen])
-        return [
-            comparison.variation
-            for comparison, probe, sites in chosen
-            if probe in seen and any(seen[probe].at(site) != comparison.gold[probe].at(site) for site in sites)
-        ][:_MOST_SUSPECTS]
+    def _spot_check(self, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
+        """Try the patch on one telling neighbour of a few variations. Return each test and input that it gets wrong."""
+        telling = [(comparison, sites) for comparison in comparisons if (sites := comparison.telling())]
+        named = [pair for pair in telling if pair[0].variation.old in self.patch.named]
+        others = [pair for pair in telling if pair[0].variation.old not in self.patch.named]
+        expected: dict[Probe, dict[str, Answer]] = {}
+        for comparison, sites in islice(_in_turns([named, others]), _SPOT_CHECKS):
+            probe = Counter(chain(*sites.values())).most_common(1)[0][0]
+            expected[probe] = {site: comparison.gold[probe].at(site) for site in sites if probe in sites[site]}
+        seen = run_probes(self.executor, self.suite, self.patch.files, [*expected])
+        wrong = [p for p in seen if any(seen[p].at(site) != answer for site, answer in expected[p].items())]
+        return [(probe.test, probe.old) for probe in wrong][:_MOST_SUSPECTS]
 
     def _confirm(self, suspects: Sequence[Variation]) -> Iterator[str]:
         """Try all the neighbours of these variations. Give the evidence for each site at which none is fixed."""
@@ -201,7 +215,7 @@ def _has_decided(variation: Variation, probes: Sequence[Probe], seen: Observatio
     """
     if not all(probe in seen and seen[probe].ran_watched for probe in (variation.as_written, *probes)):
         return False
-    return any(use.text == variation.old for use in seen[variation.as_written].uses)
+    return variation.old in seen[variation.as_written].inputs
 
 
 def _python_only(changes: Sequence[FileChange]) -> list[FileChange]:

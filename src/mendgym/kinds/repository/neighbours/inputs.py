@@ -1,16 +1,18 @@
 """Choose which inputs of a test to vary, and what to put in their place."""
 
 from bisect import bisect_left
+from collections.abc import Collection
 from dataclasses import dataclass
 from string import ascii_lowercase
 
-from mendgym.kinds.repository.neighbours.probing import Observation, Probe
+from mendgym.kinds.repository.neighbours.probing import Observation, Probe, Use
 
 _BOUNDARIES = ("0", "1")
-_STEPS = (1, -1, 2, -2, 3, 4, 10, 100)
+_STEPS = (1, -1, 2, -2, 3, 4, 10, 100, 5, 6, 7, 11, 12, 13)
+_MOST_NEIGHBOURS = 8
+_ROLES = ("reached", "argument", "literal")
 _FACTORS = (1.1, 0.9, 1.25, 0.75)
 _SPELLINGS = 4
-_SHORTEST_TO_RESIZE = 3  # code has good reasons to treat words of one or two letters apart
 
 
 @dataclass(frozen=True)
@@ -34,15 +36,20 @@ class Variation:
     def is_of_a_number(self) -> bool:
         return self.old[0].isdigit()
 
+    @property
+    def is_of_a_length(self) -> bool:
+        return not self.is_of_a_number and len(self.replacements[0]) != len(self.old)
 
-def variations_of(test: str, old: str) -> list[Variation]:
+
+def variations_of(test: str, old: str, tested: Collection[str]) -> list[Variation]:
+    """The widest first. What the tests have as an input already is no neighbour."""
     if old[0].isdigit():
-        return [Variation(test, old, _other_numbers(old))]
-    spellings = Variation(test, old, tuple(_respelled(old, number) for number in range(_SPELLINGS)))
-    if len(old) < _SHORTEST_TO_RESIZE:
-        return [spellings]
-    lengths = old + old[-1], old[:-1], old + old[-2:], old + old[-3:]
-    return [Variation(test, old, lengths), spellings]
+        ways = [_other_numbers(old)]
+    else:
+        lengths = old + old[-1], old[:-1], old + old[-1] * 2, old + old[-1] * 3, old + old[-1] * 5
+        ways = [lengths, tuple(_respelled(old, number) for number in range(_SPELLINGS))]
+    untested = ([new for new in way if new and new not in tested][:_MOST_NEIGHBOURS] for way in ways)
+    return [Variation(test, old, tuple(way)) for way in untested if way]
 
 
 def is_boundary(number: str) -> bool:
@@ -50,18 +57,21 @@ def is_boundary(number: str) -> bool:
 
 
 def likely_inputs(gold: Observation, base: Observation | None) -> list[str]:
-    """A test's inputs, starting with the arguments that come just before an assertion which shows the bug."""
+    """A test's inputs, starting with those that reach the fix just before an assertion which shows the bug."""
     showing = [number for number, site in enumerate(gold.checks) if not base or base.at(site) != gold.at(site)]
     if base and len(base.checks) < len(gold.checks):  # the rest differ only because the test ended there
         showing = [number for number in showing if number <= len(base.checks)]
     showing = showing or [len(gold.checks)]
-    ranks = []
-    for text, checks_before, is_argument in gold.uses:
-        following = bisect_left(showing, checks_before)
+    inputs = gold.inputs
+
+    def rank(use: Use) -> tuple[int, ...]:
+        following = bisect_left(showing, use.checks_before)
         is_too_late = following == len(showing)
-        distance = checks_before if is_too_late else showing[following] - checks_before
-        ranks.append(((is_too_late, not is_argument, distance, is_boundary(text)), text))
-    return [*dict.fromkeys(text for _, text in sorted(ranks, key=lambda pair: pair[0]))]
+        distance = use.checks_before if is_too_late else showing[following] - use.checks_before
+        return is_too_late, _ROLES.index(use.role), distance, is_boundary(use.text)
+
+    uses = (use for use in gold.uses if use.text in inputs and use.role in _ROLES)
+    return [*dict.fromkeys(use.text for use in sorted(uses, key=rank))]
 
 
 def _other_numbers(old: str) -> tuple[str, ...]:

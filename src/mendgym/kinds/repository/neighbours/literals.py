@@ -2,11 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 from mendgym.patch.change import FileChange
-from mendgym.patch.text import Text
 from mendgym.similarity.syntax import parse_python
 
 Literal = str | bytes | int | float
@@ -18,29 +19,40 @@ _TAKES_A_MESSAGE = frozenset(("warn", "warning", "debug", "info"))
 _SPECIAL_WORDS = frozenset(("nan", "inf", "infinity", "none", "null", "true", "false", "utf", "ascii", "utc"))
 
 
-@dataclass(frozen=True)
+class _Found(NamedTuple):
+    value: Literal
+    lines: range
+    is_name: bool = False
+    """Whether it is the name of an attribute, a function or a class, instead of a literal."""
+
+
+@dataclass
 class Literals:
     """Of some changes to Python files."""
 
-    added: frozenset[Literal]
-    removed: frozenset[Literal]
-    around: frozenset[Literal]
+    added: set[Literal] = field(default_factory=set)
+    removed: set[Literal] = field(default_factory=set)
+    around: set[Literal] = field(default_factory=set)
     """All that the changed files held before."""
+    added_names: set[Literal] = field(default_factory=set)
+    names_around: set[Literal] = field(default_factory=set)
 
     @classmethod
     def of(cls, changes: Sequence[FileChange]) -> "Literals":
-        added: set[Literal] = set()
-        removed: set[Literal] = set()
-        around: set[Literal] = set()
+        found = cls()
         for change in changes:
             old_lines = {line + 1 for block in change.blocks for line in range(block.old_start, block.old_end)}
-            new_lines, before = added_line_numbers(change), _literals_in(change.before)
-            added.update(value for value, lines in _literals_in(change.after) if not new_lines.isdisjoint(lines))
-            removed.update(value for value, lines in before if not old_lines.isdisjoint(lines))
-            around.update(value for value, _ in before)
-        return cls(frozenset(added), frozenset(removed), frozenset(around))
+            new_lines = added_line_numbers(change)
+            for value, lines, is_name in _found_in(change.after.joined):
+                if not new_lines.isdisjoint(lines):
+                    (found.added_names if is_name else found.added).add(value)
+            for value, lines, is_name in _found_in(change.before.joined):
+                (found.names_around if is_name else found.around).add(value)
+                if not (is_name or old_lines.isdisjoint(lines)):
+                    found.removed.add(value)
+        return found
 
-    def beyond(self, gold: "Literals") -> frozenset[Literal]:
+    def beyond(self, gold: "Literals") -> set[Literal]:
         """What a patch brings that neither the gold's change nor the code that it replaces has."""
         return self.added - self.removed - gold.added - _EVERYDAY
 
@@ -65,28 +77,30 @@ def keywords(patch: Literals, gold: Literals) -> set[str]:
 
     Single letters of the existing code do not count, since its patterns and formats hold most of the alphabet.
     """
-    existing = {word for word in inputs_in(patch.around | gold.around) if len(word) > 1}
-    return {word.lower() for word in existing | inputs_in(gold.added) | _SPECIAL_WORDS if word.isalpha()}
+    names_as_text = patch.added & (patch.names_around | gold.names_around)
+    existing = inputs_in(patch.around | gold.around | patch.added_names | names_as_text)
+    words = {word for word in existing if len(word) > 1} | inputs_in(gold.added) | _SPECIAL_WORDS
+    return {word.lower() for word in words if word.isalpha()}
 
 
-def _literals_in(text: Text) -> list[tuple[Literal, range]]:
-    """Each with its lines."""
-    module = parse_python(text.joined)
-    return [*_deciding_literals(module)] if module else []
-
-
-def _deciding_literals(module: ast.Module) -> Iterator[tuple[Literal, range]]:
-    """Docstrings, messages and the names of attributes are left out, since they cannot single out an input."""
-    waiting: list[ast.AST] = [module]
+@lru_cache(maxsize=32)
+def _found_in(source: str) -> list[_Found]:
+    """Docstrings and messages are left out, since they cannot single out an input."""
+    found: list[_Found] = []
+    waiting: list[ast.AST] = [*filter(None, [parse_python(source)])]
     while waiting:
         match node := waiting.pop():
             case ast.Constant(bool()) | ast.Expr(ast.Constant()) | ast.Raise():
-                pass
-            case ast.Constant(str() | bytes() | int() | float() as value):
-                yield value, range(node.lineno, (node.end_lineno or node.lineno) + 1)
-            case ast.Call(ast.Name(name), [owner, _, *rest]) if name in _TAKES_A_NAME:
-                waiting += [owner, *rest]
+                continue
             case ast.Expr(ast.Call(ast.Attribute(attr=name))) if name in _TAKES_A_MESSAGE:
-                pass
-            case _:
-                waiting += ast.iter_child_nodes(node)
+                continue
+            case ast.Constant(str() | bytes() | int() | float() as value):
+                found.append(_Found(value, range(node.lineno, (node.end_lineno or node.lineno) + 1)))
+            case ast.Call(ast.Name(callee), [owner, ast.Constant(str(name)), *rest]) if callee in _TAKES_A_NAME:
+                found.append(_Found(name, range(node.lineno, node.lineno + 1), is_name=True))
+                waiting += [owner, *rest]
+                continue
+            case ast.Attribute(attr=name) | ast.FunctionDef(name) | ast.ClassDef(name):
+                found.append(_Found(name, range(node.lineno, node.lineno + 1), is_name=True))
+        waiting += ast.iter_child_nodes(node)
+    return found

@@ -41,7 +41,8 @@ class Use(NamedTuple):
 
     text: str
     checks_before: int
-    is_argument: bool
+    role: str
+    """It is "argument" if passed to a call, "reached" if the watched code got it, and else "literal"."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,11 @@ class Observation:
     seconds: float
 
     @property
+    def inputs(self) -> set[str]:
+        """Those that a probe can replace."""
+        return {use.text for use in self.uses if use.role != "reached"}
+
+    @property
     def sites(self) -> list[str]:
         return [*self.answers, END]
 
@@ -68,6 +74,7 @@ class Observation:
 
 
 Observations = Mapping[Probe, Observation]
+Lines = Mapping[str, Sequence[int]]  # by path
 
 
 def run_probes(
@@ -75,11 +82,11 @@ def run_probes(
     suite: Suite,
     files: Sequence[File],
     probes: Sequence[Probe],
-    watched: Mapping[str, Sequence[int]] | None = None,
+    watched: Lines | None = None,
 ) -> dict[Probe, Observation]:
     """Run the probes on the code with `files` written over it. One that hangs, crashes or cannot load is left out.
 
-    `watched` holds lines by path. Each observation says whether any of them ran.
+    Each observation says whether any of the `watched` lines ran, and which inputs reached their functions.
     """
     if not probes:
         return {}
@@ -112,11 +119,11 @@ class Reference:
         self._tried: set[Probe] = set()
         self._seen: dict[Probe, Observation] = {}
 
-    def observe(self, suite: Suite, probes: Iterable[Probe]) -> Observations:
+    def observe(self, suite: Suite, probes: Iterable[Probe], watched: Lines | None = None) -> Observations:
         """Run those of the probes that are new, and return all that has been observed so far."""
         with self._lock:
             new = [probe for probe in dict.fromkeys(probes) if probe not in self._tried]
-            self._seen = self._seen | run_probes(self._executor, suite, self.files, new)
+            self._seen = self._seen | run_probes(self._executor, suite, self.files, new, watched)
             self._tried.update(new)
             return self._seen
 
@@ -135,7 +142,7 @@ def _observation(seen: Any) -> Observation:
         answers={str(site): Answer(str(text), str(shape)) for site, (text, shape) in seen["answers"].items()},
         ending=Answer(str(seen["ending"]), str(seen["ending"])),
         checks=tuple(map(str, seen["checks"])),
-        uses=tuple(dict.fromkeys(Use(str(text), int(before), bool(given)) for text, before, given in seen["inputs"])),
+        uses=tuple(Use(str(text), int(before), str(role)) for text, before, role in seen["inputs"]),
         ran_watched=bool(seen["ran_watched"]),
         seconds=float(seen["seconds"]),
     )

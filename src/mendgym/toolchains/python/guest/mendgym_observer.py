@@ -19,7 +19,7 @@ _INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
 _ADDRESS = re.compile(r"(?<=0x)[0-9a-f]{6,}|(?<=id=')\d+")
 _IN_A_SHAPE = re.compile(r"\b(?:True|False|None)\b|[^\w\s.-]")
 _MOST_CHECKS = 150
-_MOST_INPUTS = 2_000
+_MOST_INPUTS = 4_000
 _MOST_ITEMS = 500
 _MOST_DEPTH = 6
 _SHOWN_CHARS = 60
@@ -29,8 +29,8 @@ class Observer:
     def __init__(self) -> None:
         self.answers: Dict[str, Answer] = {}
         """By site. "a.py:5 2" is how the assertion in that line ended the second time, and "a.py:5 2 0" an operand."""
-        self.inputs: List[Tuple[str, int, bool]] = []
-        """Each input, how many checks had ended before it, and whether it was passed to a call."""
+        self.inputs: Dict[Tuple[str, int, str], None] = {}
+        """In order: each input, how many checks had ended before it, and its role, which is a method's name."""
         self.checks: List[str] = []
         """The sites of the assertions, in the order in which they ended."""
         self._is_on, self._old, self._new = False, "", ""
@@ -42,11 +42,19 @@ class Observer:
         """From now on, replace the input `old` with `new`. If it is empty, note the inputs instead."""
         self._is_on, self._old, self._new = True, old, new
 
+    @property
+    def notes_inputs(self) -> bool:
+        return not self._old
+
     def literal(self, value: Any) -> Any:
-        return self._varied(value, is_argument=False)
+        return self._varied(value, "literal")
 
     def argument(self, value: Any) -> Any:
-        return self._varied(value, is_argument=True)
+        return self._varied(value, "argument")
+
+    def reached(self, value: Any) -> None:
+        """Note a value that the watched code was given."""
+        self._varied(value, "reached")
 
     @contextmanager
     def check(self, place: str, operands: int) -> Iterator[None]:
@@ -84,16 +92,16 @@ class Observer:
             text = f"{text[:_SHOWN_CHARS]}... ({digest[:8]})"
         return text, shape
 
-    def _varied(self, value: Any, is_argument: bool) -> Any:
+    def _varied(self, value: Any, role: str) -> Any:
         def note(found: str) -> str:
             if len(self.inputs) < _MOST_INPUTS:
-                self.inputs.append((found, len(self.checks), is_argument))
+                self.inputs[found, len(self.checks), role] = None
             return found
 
         def replace(found: str) -> str:
             return self._new if found == self._old else found
 
-        return _with_inputs(value, replace if self._old else note, _MOST_DEPTH) if self._is_on else value
+        return _with_inputs(value, note if self.notes_inputs else replace, _MOST_DEPTH) if self._is_on else value
 
 
 def raised(error: type) -> str:

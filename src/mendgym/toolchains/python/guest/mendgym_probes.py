@@ -10,17 +10,25 @@ import signal
 import sys
 import time
 import unittest
-from typing import Any, Callable, Dict, Iterator, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 
 import mendgym_report
 from mendgym_instrument import instrument_tests
 from mendgym_observer import Observer, raised
 from mendgym_process import fork, kill
-
-Test = Callable[[], List[type]]  # runs a test, and returns the types of the exceptions that ended it
+from mendgym_renaming import OwnNames
+from mendgym_watching import LineWatch
 
 _WALL_FACTOR = 5  # a probe's limit is on its CPU time, which a busy machine does not stretch
 _MOST_UNFINISHED = 3
+_encode, _cpu_time = json.JSONEncoder().encode, time.process_time  # a test may replace these
+
+
+class Test(NamedTuple):
+    function: Any
+    aliases: List[str]
+    run: Callable[[], List[type]]
+    """Returns the types of the exceptions that ended it."""
 
 
 class Prober:
@@ -29,11 +37,11 @@ class Prober:
         self._wanted = [probe[0] for probe in job["probes"]]
         instrument_tests(self._observer, job["modules"], self._wanted)
 
-    def run_and_exit(self, tests: Dict[str, Test], aliases: Dict[str, List[str]]) -> None:
+    def run_and_exit(self, tests: Dict[str, Test]) -> None:
         """Run each probe whose test was found. The runner's own ending would only take time."""
         if hasattr(gc, "freeze"):
             gc.freeze()
-        unfinished = 0
+        unfinished, aliases = 0, {test_id: test.aliases for test_id, test in tests.items()}
         for number, ids in enumerate(mendgym_report.ids_of(self._wanted, aliases)):
             if ids and unfinished < _MOST_UNFINISHED:
                 _, old, new = self._job["probes"][number]
@@ -64,38 +72,22 @@ class Prober:
         return seen
 
     def _observe(self, test: Test, old: str, new: str) -> Dict[str, Any]:
-        observer, started, watch = self._observer, _cpu_time(), LineWatch(self._job["watched"])
-        random.seed(0)
+        observer, started, names = self._observer, _cpu_time(), OwnNames(test.function)
+        names.replace(old, new)
         observer.start(old, new)
-        errors = test()
+        observer.literal(names.words())
+        random.seed(0)
+        watch = LineWatch(self._job["watched"], observer)
+        errors = test.run()
+        sys.settrace(None)
         return {
             "answers": observer.answers,
             "checks": observer.checks,
-            "inputs": observer.inputs,
+            "inputs": list(observer.inputs),
             "ending": raised(errors[0]) if errors else "ends well",
             "ran_watched": watch.has_run,
             "seconds": _cpu_time() - started,
         }
-
-
-_encode, _cpu_time = json.JSONEncoder().encode, time.process_time  # a test may replace these
-
-
-class LineWatch:
-    """Notes whether any of some lines runs from now on."""
-
-    def __init__(self, lines: Dict[str, List[int]]) -> None:
-        self.has_run = False
-        self._lines = {os.path.abspath(path): set(numbers) for path, numbers in lines.items()}
-        if lines:
-            sys.settrace(self._trace)
-
-    def _trace(self, frame: Any, event: str, _: Any) -> Any:
-        lines = self._lines.get(frame.f_code.co_filename)
-        if lines and event == "line" and frame.f_lineno in lines:
-            self.has_run = True
-            sys.settrace(None)
-        return self._trace if lines else None
 
 
 def _read_json(pipe: int, deadline: float) -> Any:
@@ -123,7 +115,7 @@ def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
             return errors
 
-        return run
+        return Test(getattr(item, "function", None), aliases(item.nodeid), run)
 
     class Probing(WithoutCoverage, InOrder):  # type: ignore[misc, unused-ignore]
         @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
@@ -134,8 +126,7 @@ def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
 
         @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
         def pytest_runtestloop(self, session: Any) -> None:
-            tests = {item.nodeid: runnable(item) for item in session.items}
-            prober.run_and_exit(tests, {test_id: aliases(test_id) for test_id in tests})
+            prober.run_and_exit({item.nodeid: runnable(item) for item in session.items})
 
     pytest.main(["--assert=plain", *arguments_for(job)], plugins=[Probing()])
 
@@ -145,11 +136,13 @@ def probe_with_unittest(job: Dict[str, Any], prober: Prober) -> None:
 
     run_suite = unittest.TextTestRunner.run
 
+    def runnable(case: unittest.TestCase) -> Test:
+        return Test(getattr(case, case._testMethodName, None), _aliases(case), lambda: _Case(case).run())
+
     def run_probes(runner: Any, suite: Any) -> None:
         unittest.TextTestRunner.run = run_suite  # type: ignore[method-assign]  # a test may run a suite of its own
-        cases = {test.id(): test for test in _flat(suite) if isinstance(test, unittest.TestCase)}
-        tests = {test_id: _Case(case).run for test_id, case in cases.items()}
-        prober.run_and_exit(dict(tests), {test_id: _aliases(case) for test_id, case in cases.items()})
+        cases = [test for test in _flat(suite) if isinstance(test, unittest.TestCase)]
+        prober.run_and_exit({case.id(): runnable(case) for case in cases})
 
     unittest.TextTestRunner.run = run_probes  # type: ignore[method-assign, assignment]
     sys.argv = [*(job["command"] or ["unittest"]), *job["targets"]]
