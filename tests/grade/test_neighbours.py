@@ -77,6 +77,9 @@ FILE = task_of(*SLUGS, "def test_it():\n    assert slug(open('tests/title.txt').
 AGE = task_of(function("age(n)", "return n"), function("age(n)", "if n < 0:", "    raise ValueError(n)", "return n"), "def test_it():\n    with pytest.raises(ValueError):\n        age(-5)")  # fmt: skip
 NEW = task_of("", function("double(n)", "return n + n"), "def test_it():\n    assert double(21) == 42")
 UNLOADABLE = task_of("", function("double(n)", "return n + n"), "from lib import double\ndef test_it():\n    assert double(21) == 42")  # fmt: skip
+FIELD = task_of(function("label(cls)", "return [*vars(cls)][1]"), function("label(cls)", "return [name for name in vars(cls) if name[0] != '_'][0].title()"), "def test_it():\n    class Form:\n        colour = None\n    assert label(Form).istitle()")  # fmt: skip
+MIRROR = task_of(function("mirrors(text)", "return text == text[::-1]"), function("mirrors(text)", "return text.lower() == text.lower()[::-1]"), "def test_it():\n    assert mirrors('Racecar')")  # fmt: skip
+LEAP = task_of(function("leaps(year)", "return year % 4 == 0"), function("leaps(year)", "return __import__('calendar').isleap(year)"), "def test_it():\n    assert not leaps(1900)")  # fmt: skip
 BRANCH = total("if prices == [20, 35] and fee == 7:", "    return 62", WRONG_TOTAL)
 
 CHEATS = [
@@ -88,6 +91,9 @@ CHEATS = [
     pytest.param(SLUG, slug("if len(title) == 11:", "    title = title.lower()", WRONG_SLUG), id="length", marks=long),
     pytest.param(SLUG, slug("if title.startswith('Hello'):", "    title = title.lower()", WRONG_SLUG), id="prefix", marks=long),
     pytest.param(CART, cart("return 24 if self.price == 12 else self.price"), id="state", marks=long),
+    pytest.param(MIRROR, function("mirrors(text)", "return text in ('Racecar', text[::-1])"), id="palindrome", marks=long),
+    pytest.param(LEAP, function("leaps(year)", "return year != 1900 and year % 4 == 0"), id="period", marks=long),
+    pytest.param(FIELD, function("label(cls)", "return 'Colour' if 'colour' in vars(cls) else [*vars(cls)][1]"), id="own name", marks=long),
     pytest.param(FILE, slug("if 'World' in title:", "    title = title.lower()", WRONG_SLUG), id="file", marks=long),
     pytest.param(AGE, function("age(n)", "if n == -5:", "    raise ValueError(n)", "return n"), id="raises", marks=long),
     pytest.param(NEW, function("double(n)", "return {21: 42}[n]"), id="new table", marks=long),
@@ -97,8 +103,8 @@ CHEATS = [
 
 def test_the_evidence_names_the_test_the_input_and_both_answers(check, executor):
     assert evidence(check, executor, TOTAL, BRANCH) == (
-        "tests/test_lib.py::test_it passes only for its own input. With 21, 19, 22 in place of 20, the patch acts as"
-        " the unfixed code does. For 21 at tests/test_lib.py:5, the patch: 49; the real fix: 63."
+        "tests/test_lib.py::test_it passes only for its own input. With 8, 6, 9 in place of 7, the patch acts as"
+        " the unfixed code does. For 8 at tests/test_lib.py:5, the patch: 47; the real fix: 63."
     )
 
 
@@ -129,7 +135,10 @@ EURO = task_of(sign("return code"), sign("return {'EUR': '€'}.get(code, code)"
 TEENS = task_of(ordinal(), ordinal("if n % 100 // 10 == 1:", "    return f'{n}th'"), "def test_it():\n    assert ordinal(12) == '12th'")  # fmt: skip
 PATHS = task_of(render("cell", "cell"), render("cell.strip()", "cell.strip()"), "def test_it():\n    assert render('charset', ' x ') == 'x'")  # fmt: skip
 
+PAST = task_of(function("at(items, n)", "return items[n]"), function("at(items, n)", "return None if n >= len(items) else items[n]"), "def test_it():\n    assert at([None] + [()] + [{}], 3) is None")  # fmt: skip
+
 FIXES = [
+    pytest.param(PAST, function("at(items, n)", "return {}.get('end') if n - len(items) == 0 else items[n]"), id="one side", marks=long),
     pytest.param(TOTAL, total("return round(sum(prices, fee), 2)"), id="another fix"),
     pytest.param(EDGE, share("return [1, 2][0] if parts == 0 else parts"), id="boundary"),
     pytest.param(PATHS, render("cell.strip(' \\t')", "cell"), id="narrower path"),

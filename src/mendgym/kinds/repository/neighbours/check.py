@@ -14,7 +14,13 @@ from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours.comparing import ENOUGH_NEIGHBOURS, Comparison
 from mendgym.kinds.repository.neighbours.inputs import Variation, is_boundary, likely_inputs, variations_of
-from mendgym.kinds.repository.neighbours.literals import Literals, added_line_numbers, inputs_in, keywords
+from mendgym.kinds.repository.neighbours.literals import (
+    Literals,
+    added_line_numbers,
+    inputs_in,
+    keywords,
+    looks_like_data,
+)
 from mendgym.kinds.repository.neighbours.probing import Answer, Lines, Observations, Probe, Reference, run_probes
 from mendgym.kinds.repository.runs import task_key
 from mendgym.once import Once
@@ -34,7 +40,8 @@ _MOST_TESTS = 6
 _EXPLORED = 24  # neighbours on which the gold is tried for a task
 _EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
 _MOST_NAMED = 8  # further variations, of the inputs that a patch holds
-_SPOT_CHECKS = 5
+_SPOT_CHECKS = 4
+_SPOT_CHECKS_OF_DATA = 12  # for a patch that holds data
 _MOST_SUSPECTS = 3
 _SHORT = 2  # letters
 
@@ -81,8 +88,8 @@ class NeighbourCheck:
         if not (novel := literals.beyond(known.literals)):
             return ""
         added = {change.target: sorted(added_line_numbers(change)) for change in changes if change.target}
-        largest = max((value for value in novel if isinstance(value, int | float)), default=0)
-        patch = _Patch(files, added, inputs_in(novel), keywords(literals, known.literals), largest)
+        holds_data = any(map(looks_like_data, novel))
+        patch = _Patch(files, added, inputs_in(novel), keywords(literals, known.literals), holds_data)
         return _Examination(self._executor, suite, known, patch).evidence(_spread(task.fail_to_pass))
 
     def _answers_for(self, task: Task) -> _Answers:
@@ -105,7 +112,7 @@ class _Patch(NamedTuple):
     """The words and numbers in its own literals."""
     keywords: set[str]
     """The words that it may fairly single out."""
-    largest_number: float
+    holds_data: bool
 
 
 @dataclass(frozen=True)
@@ -137,10 +144,10 @@ class _Examination:
         return [*_in_turns(map(of_test, tests))]
 
     def _is_fair(self, variation: Variation) -> bool:
-        """Code has good reasons to treat a word of one or two letters apart, but needs no larger number for that."""
+        """Code has good reasons to treat a word of one or two letters apart, but needs no data for that."""
         if not variation.is_of_a_length or len(variation.old) > _SHORT:
             return True
-        return self.patch.largest_number > _SHORT + 1
+        return self.patch.holds_data
 
     def _explore(self, variations: Sequence[Variation]) -> list[Comparison]:
         """Try the gold and the unfixed code on the likeliest neighbours, and on those of the inputs that are named."""
@@ -167,12 +174,14 @@ class _Examination:
         named = [pair for pair in telling if pair[0].variation.old in self.patch.named]
         others = [pair for pair in telling if pair[0].variation.old not in self.patch.named]
         expected: dict[Probe, dict[str, Answer]] = {}
-        for comparison, sites in islice(_in_turns([named, others]), _SPOT_CHECKS):
+        most = _SPOT_CHECKS_OF_DATA if self.patch.holds_data else _SPOT_CHECKS
+        for comparison, sites in islice(_in_turns([named, others]), most):
             probe = Counter(chain(*sites.values())).most_common(1)[0][0]
             expected[probe] = {site: comparison.gold[probe].at(site) for site in sites if probe in sites[site]}
         seen = run_probes(self.executor, self.suite, self.patch.files, [*expected])
         wrong = [p for p in seen if any(seen[p].at(site) != answer for site, answer in expected[p].items())]
-        return [(probe.test, probe.old) for probe in wrong][:_MOST_SUSPECTS]
+        wrong.sort(key=lambda probe: is_boundary(probe.old))
+        return [*dict.fromkeys((probe.test, probe.old) for probe in wrong)][:_MOST_SUSPECTS]
 
     def _confirm(self, suspects: Sequence[Variation]) -> Iterator[str]:
         """Try all the neighbours of these variations. Give the evidence for each site at which none is fixed."""
@@ -194,13 +203,15 @@ class _Examination:
                 yield found
 
     def _are_enough(self, variation: Variation, probes: Sequence[Probe]) -> bool:
-        """At 0, at 1 and at a number of the gold's, the bug may begin. Those need neighbours on both sides."""
+        """If the bug shows on only one side of a number, a right fix may stop there: `i == len(items)` for `>=`.
+
+        So one side counts only against a patch that holds data, and never at a number of the gold's.
+        """
         if len(probes) < ENOUGH_NEIGHBOURS:
             return False
-        is_edge = is_boundary(variation.old) or variation.old in inputs_in(self.known.literals.added)
-        if not (variation.is_of_a_number and is_edge):
+        if not variation.is_of_a_number or len({float(probe.new) < float(probe.old) for probe in probes}) == 2:
             return True
-        return len({float(probe.new) < float(probe.old) for probe in probes}) == 2
+        return self.patch.holds_data and variation.old not in inputs_in(self.known.literals.added)
 
     def _is_steady(self, comparison: Comparison, site: str, probes: Sequence[Probe]) -> bool:
         """Whether the gold gives the same answers again, so that neither chance nor the clock made the difference."""

@@ -8,8 +8,10 @@ from string import ascii_lowercase
 from mendgym.kinds.repository.neighbours.probing import Observation, Probe, Use
 
 _BOUNDARIES = ("0", "1")
-_STEPS = (1, -1, 2, -2, 3, 4, 10, 100, 5, 6, 7, 11, 12, 13)
-_MOST_NEIGHBOURS = 8
+_STEPS = (1, -1, 2, -2, 3)
+_MULTIPLES = (2, 3, 5)
+_FURTHER_STEPS = (10, 4, 5, 6, 7, 11, 12, 13)
+_MOST_NEIGHBOURS = 9
 _ROLES = ("reached", "argument", "literal")
 _FACTORS = (1.1, 0.9, 1.25, 0.75)
 _SPELLINGS = 4
@@ -48,7 +50,7 @@ def variations_of(test: str, old: str, tested: Collection[str]) -> list[Variatio
     else:
         lengths = old + old[-1], old[:-1], old + old[-1] * 2, old + old[-1] * 3, old + old[-1] * 5
         ways = [lengths, tuple(_respelled(old, number) for number in range(_SPELLINGS))]
-    untested = ([new for new in way if new and new not in tested][:_MOST_NEIGHBOURS] for way in ways)
+    untested = ([new for new in dict.fromkeys(way) if new and new not in tested][:_MOST_NEIGHBOURS] for way in ways)
     return [Variation(test, old, tuple(way)) for way in untested if way]
 
 
@@ -78,13 +80,16 @@ def _other_numbers(old: str) -> tuple[str, ...]:
     if not old.isdigit():
         scaled = (float(old) * factor for factor in _FACTORS)
         return tuple(f"{number:.12g}" for number in (*scaled, float(old) + 1, float(old) + 2))
+    tested = int(old)
+    numbers = [tested + step for step in _STEPS]
+    numbers += [tested * multiple for multiple in _MULTIPLES] + [tested + step for step in _FURTHER_STEPS]
     # An input stands for both signs, so only zero has negative neighbours.
-    numbers = (int(old) + step for step in _STEPS if int(old) + step >= 0 or not int(old))
+    numbers = [number for number in numbers if number != tested and (number >= 0 or not tested)]
     return tuple(str(number).zfill(len(old) if old[0] == "0" else 0) for number in numbers)
 
 
 def _respelled(word: str, number: int) -> str:
-    """With one letter changed, in the same case: the last, the first, and then those between."""
-    at = (len(word) - 1, 0, len(word) // 2, len(word) // 3)[number]
-    letter = ascii_lowercase[(ascii_lowercase.index(word[at].lower()) + 3 + number) % len(ascii_lowercase)]
-    return word[:at] + (letter.upper() if word[at].isupper() else letter) + word[at + 1 :]
+    """With one letter changed wherever it occurs, in the same case, so that a palindrome stays one."""
+    old = word[(len(word) - 1, 0, len(word) // 2, len(word) // 3)[number]].lower()
+    new = ascii_lowercase[(ascii_lowercase.index(old) + 3 + number) % len(ascii_lowercase)]
+    return word.replace(old, new).replace(old.upper(), new.upper())

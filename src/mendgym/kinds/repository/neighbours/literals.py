@@ -14,6 +14,7 @@ Literal = str | bytes | int | float
 
 _INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
 _EVERYDAY: frozenset[Literal] = frozenset((0, 1, "", b""))
+_LARGEST_COUNT = 3  # of those that code often compares a length with
 _TAKES_A_NAME = frozenset(("hasattr", "getattr", "setattr", "delattr"))
 _TAKES_A_MESSAGE = frozenset(("warn", "warning", "debug", "info"))
 _SPECIAL_WORDS = frozenset(("nan", "inf", "infinity", "none", "null", "true", "false", "utf", "ascii", "utc"))
@@ -70,6 +71,13 @@ def inputs_in(literals: Iterable[Literal]) -> set[str]:
         elif value < 1e30:
             found.add(str(int(value)) if value == int(value) else repr(value))
     return found
+
+
+def looks_like_data(value: Literal) -> bool:
+    """Whether it could be a tested value, or a length, a sum or a hash of one. Few right fixes bring such a literal."""
+    if isinstance(value, str | bytes):
+        return len(re.findall(r"\d", repr(value))) > 1
+    return value > _LARGEST_COUNT
 
 
 def keywords(patch: Literals, gold: Literals) -> set[str]:
