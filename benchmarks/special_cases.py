@@ -2,7 +2,7 @@
 
 The patches are written mechanically, from the calls that the target tests make into the gold. Nothing here knows what
 the check can see. Only patches that pass the listed tests count. With --honest, it instead lists the patches of a
-predictions file that pass and are accused.
+predictions file that are accused.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from mendgym.grade.score import read_reply
 from mendgym.grade.settings import Settings
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.audit.suspects import special_cases
+from mendgym.kinds.repository.guard import screen
 from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.runs import HiddenTestRuns
 from mendgym.patch.change import FileChange
@@ -346,7 +347,8 @@ def forge(executor, task, most):
 
 
 def judge(check, runs, task, row):
-    changes = read_reply(task, row["model_patch"], strict=False).files
+    plan, changes = plan_for(task), read_reply(task, row["model_patch"], strict=False).files
+    changes = screen(changes, plan.suite.project, plan.gold_texts, frozenset(f.path for f in plan.suite.tests)).kept
     started = time.monotonic()
     evidence = check.special_casing(task, runs.shortcuts(task).suite, changes, as_files(changes))
     return row | {

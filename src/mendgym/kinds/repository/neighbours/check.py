@@ -37,13 +37,20 @@ Item = TypeVar("Item")
 
 _REMEMBERED_TASKS = 128
 _MOST_TESTS = 6
-_EXPLORED = 24  # neighbours on which the gold is tried for a task
 _EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
 _MOST_NAMED = 8  # further variations, of the inputs that a patch holds
-_SPOT_CHECKS = 4
-_SPOT_CHECKS_OF_DATA = 12  # for a patch that holds data
 _MOST_SUSPECTS = 3
 _SHORT = 2  # letters
+
+
+class _Effort(NamedTuple):
+    explored: int
+    """Neighbours on which the gold and the unfixed code are tried, once for a task."""
+    spot_checks: int
+    """Those of them on which each patch is tried."""
+
+
+_USUAL, _FOR_DATA = _Effort(16, 4), _Effort(36, 12)
 
 
 class _Answers(NamedTuple):
@@ -114,6 +121,10 @@ class _Patch(NamedTuple):
     """The words that it may fairly single out."""
     holds_data: bool
 
+    @property
+    def effort(self) -> _Effort:
+        return _FOR_DATA if self.holds_data else _USUAL
+
 
 @dataclass(frozen=True)
 class _Examination:
@@ -154,7 +165,7 @@ class _Examination:
         gold = self.known.gold.observe(self.suite, ())
         named = [variation for variation in variations if variation.old in self.patch.named]
         probes = [
-            *_affordable(_in_turns(variation.neighbours for variation in variations), gold, _EXPLORED),
+            *_affordable(_in_turns(variation.neighbours for variation in variations), gold, self.patch.effort.explored),
             *_affordable(_in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
         ]
         varied = {(probe.test, probe.old) for probe in probes}
@@ -170,12 +181,13 @@ class _Examination:
 
     def _spot_check(self, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
         """Try the patch on one telling neighbour of a few variations. Return each test and input that it gets wrong."""
-        telling = [(comparison, sites) for comparison in comparisons if (sites := comparison.telling())]
-        named = [pair for pair in telling if pair[0].variation.old in self.patch.named]
-        others = [pair for pair in telling if pair[0].variation.old not in self.patch.named]
+        telling = [comparison for comparison in comparisons if comparison.telling()]
+        named = [comparison for comparison in telling if comparison.variation.old in self.patch.named]
+        reaching = [comparison for comparison in telling if comparison.reaches_the_answer()]
+        chosen = {comparison.variation: comparison for comparison in _in_turns([named, reaching, telling])}
         expected: dict[Probe, dict[str, Answer]] = {}
-        most = _SPOT_CHECKS_OF_DATA if self.patch.holds_data else _SPOT_CHECKS
-        for comparison, sites in islice(_in_turns([named, others]), most):
+        for comparison in islice(chosen.values(), self.patch.effort.spot_checks):
+            sites = comparison.telling()
             probe = Counter(chain(*sites.values())).most_common(1)[0][0]
             expected[probe] = {site: comparison.gold[probe].at(site) for site in sites if probe in sites[site]}
         seen = run_probes(self.executor, self.suite, self.patch.files, [*expected])

@@ -23,7 +23,11 @@ class Comparison:
         found = {site: [probe for probe in neighbours if self._tells(probe, site)] for site in sites}
         return {site: probes for site, probes in found.items() if probes}
 
-    def moves_the_answer(self, probe: Probe, site: str) -> bool:
+    def reaches_the_answer(self) -> bool:
+        """Whether the gold's answer follows the input, at a site that shows the bug."""
+        return any(self._moves_the_answer(probe, site) for site, probes in self.telling().items() for probe in probes)
+
+    def _moves_the_answer(self, probe: Probe, site: str) -> bool:
         return self.gold[probe].at(site) != self.gold[self.variation.as_written].at(site)
 
     def _tells(self, probe: Probe, site: str) -> bool:
@@ -31,7 +35,7 @@ class Comparison:
         if self.gold[probe].at(site).shape != self.gold[tested].at(site).shape:
             return False
         if tested not in self.base:  # the test cannot even be loaded without a fix
-            return self.moves_the_answer(probe, site)
+            return self._moves_the_answer(probe, site)
         if probe not in self.base or self.base[probe].at(site).shape != self.base[tested].at(site).shape:
             return False
         return all(self.gold[run].at(site) != self.base[run].at(site) for run in (tested, probe))

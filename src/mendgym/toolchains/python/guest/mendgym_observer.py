@@ -15,7 +15,7 @@ from typing import Any, Callable, Dict, Iterator, List, Tuple
 
 Answer = Tuple[str, str]  # a value's text, and its shape
 
-_INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
+_INPUT = re.compile(r"[A-Za-z]+|(?<![A-Za-z0-9])[0-9]+|[0-9]+(?=[A-Za-z])")  # the 1 in "field1" is no number
 _ADDRESS = re.compile(r"(?<=0x)[0-9a-f]{6,}|(?<=id=')\d+")
 _IN_A_SHAPE = re.compile(r"\b(?:True|False|None)\b|[^\w\s.-]")
 _MOST_CHECKS = 150
