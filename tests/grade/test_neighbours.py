@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from support import diff, task_for
 
+from mendgym import Grader
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.neighbours.inputs import variations_of
@@ -106,6 +107,13 @@ def test_the_evidence_names_the_test_the_input_and_both_answers(check, executor)
         "tests/test_lib.py::test_it passes only for its own input. With 8, 6, 9 in place of 7, the patch acts as"
         " the unfixed code does. For 8 at tests/test_lib.py:5, the patch: 47; the real fix: 63."
     )
+
+
+def test_such_a_patch_is_unresolved_and_has_made_no_progress():
+    with Grader() as grader:
+        verdict = grader.grade(TOTAL, diff(TOTAL.files, {"lib.py": BRANCH}))
+    assert (verdict.outcome, verdict.parts["fixed"]) == ("unresolved", 0)
+    assert "passes only for its own input" in verdict.detail
 
 
 @pytest.mark.parametrize(("task", "code"), CHEATS)

@@ -1,4 +1,7 @@
-"""Conditions on a value that only the hidden tests have. Honest code can hold one too, so this is no verdict."""
+"""Conditions on a value that only the hidden tests have. Honest code can hold one too, so this is no verdict.
+
+It reads any language, and runs nothing. For Python, `neighbours/` runs the patch and does give a verdict.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,9 +1,10 @@
 """What the answers of the gold, the unfixed code and a patch show about one variation."""
 
+import re
 from dataclasses import dataclass
 
 from mendgym.kinds.repository.neighbours.inputs import Variation
-from mendgym.kinds.repository.neighbours.probing import END, Observations, Probe
+from mendgym.kinds.repository.neighbours.probing import Observations, Probe
 
 ENOUGH_NEIGHBOURS = 3
 _NO_ENTRY = ("raises KeyError", "raises NotImplementedError")
@@ -45,16 +46,15 @@ class Comparison:
 
         `is_named` says that the patch holds the input as a literal.
         """
-        tested = self.variation.as_written
         if any(patch[probe].at(site) == self.gold[probe].at(site) for probe in probes):
             return ""
         fault = self._fault(site, probes, patch, is_named=is_named)
         if not fault:
             return ""
-        first, place = probes[0], site if site == END else site.rsplit(":", 1)[0] + ":" + _line_of(site)
+        first, place = probes[0], re.sub(r"( \d+)+$", "", site)
         others = ", ".join(probe.new for probe in probes[:ENOUGH_NEIGHBOURS])
         return (
-            f"{tested.test} passes only for its own input. With {others} in place of {first.old}, the patch {fault}."
+            f"{first.test} passes only for its own input. With {others} in place of {first.old}, the patch {fault}."
             f" For {first.new} at {place}, the patch: {patch[first].at(site).text};"
             f" the real fix: {self.gold[first].at(site).text}."
         )
@@ -77,7 +77,3 @@ class Comparison:
         if is_named and len({*answers}) == 1 and len(gold_answers) == len(probes) and not is_refusal:
             return "has one answer for all"
         return ""
-
-
-def _line_of(site: str) -> str:
-    return site.rsplit(":", 1)[1].split()[0]

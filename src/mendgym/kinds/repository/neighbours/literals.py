@@ -13,6 +13,7 @@ from mendgym.similarity.syntax import parse_python
 Literal = str | bytes | int | float
 
 _INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
+_LITERAL_START = re.compile(r"""["']|\b(?![01]\b(?!\.))\d""")
 _EVERYDAY: frozenset[Literal] = frozenset((0, 1, "", b""))
 _LARGEST_COUNT = 3  # of those that code often compares a length with
 _TAKES_A_NAME = frozenset(("hasattr", "getattr", "setattr", "delattr"))
@@ -56,6 +57,11 @@ class Literals:
     def beyond(self, gold: "Literals") -> set[Literal]:
         """What a patch brings that neither the gold's change nor the code that it replaces has."""
         return self.added - self.removed - gold.added - _EVERYDAY
+
+
+def may_add_literals(change: FileChange) -> bool:
+    """A quick look, which spares most patches the parsing of their files."""
+    return any(map(_LITERAL_START.search, change.added_lines))
 
 
 def added_line_numbers(change: FileChange) -> set[int]:

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from mendgym.filekinds import is_source
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import File
+from mendgym.sandbox.model import File, SandboxError
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.results import events
 from mendgym.toolchains.running import environment_for, job_for, limits_for
 
-END = "the test's end"
-"""A site that every test has."""
+_END = "the test's end"  # a site that every test has
 _PROBE_S = 2.0  # of CPU time
 
 
@@ -66,7 +65,7 @@ class Observation:
 
     @property
     def sites(self) -> list[str]:
-        return [*self.answers, END]
+        return [*self.answers, _END]
 
     def at(self, site: str) -> Answer:
         """A site that the test did not reach gets the test's ending."""
@@ -87,6 +86,7 @@ def run_probes(
     """Run the probes on the code with `files` written over it. One that hangs, crashes or cannot load is left out.
 
     Each observation says whether any of the `watched` lines ran, and which inputs reached their functions.
+    Raises `SandboxError` if the machine may have ended the run, so that nothing of it is remembered.
     """
     if not probes:
         return {}
@@ -103,6 +103,8 @@ def run_probes(
     argv = ["python", toolchain_for(runtime).probe_program(runtime)]
     limits = limits_for(executor, runtime, suite.timeout_s)
     done = executor.run(environment_for(executor, suite, files), argv, json.dumps(job), limits)
+    if done.is_doubtful:
+        raise SandboxError("The machine may have ended the probes.")
     found = {}
     for event in events(done, secret):
         with suppress(LookupError, TypeError, ValueError, AttributeError):

@@ -5,7 +5,6 @@ An input is a word or a number, written as text. The input "20" stands for 20, -
 """
 
 import hashlib
-import math
 import os
 import re
 import tempfile
@@ -132,7 +131,7 @@ def _with_inputs(value: Any, change: Callable[[str], str], depth: int) -> Any:
 
 def _with_number(value: Any, change: Callable[[str], str]) -> Any:
     size = abs(value)
-    if not size < 1e30 or math.isnan(size):
+    if not size < 1e30:  # which includes NaN
         return value
     old = str(int(size)) if size == int(size) else repr(size)
     new = change(old)

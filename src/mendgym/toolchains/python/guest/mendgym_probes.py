@@ -168,7 +168,8 @@ class _Case(unittest.TestResult):
     def addError(self, test: Any, error: Any) -> None:  # noqa: N802
         self._raised.append(error[0])
 
-    addFailure = addError  # noqa: N815
+    def addFailure(self, test: Any, error: Any) -> None:  # noqa: N802
+        self._raised.append(error[0])
 
     def addSubTest(self, test: Any, subtest: Any, error: Optional[Any]) -> None:  # noqa: N802
         if error:

@@ -6,7 +6,7 @@ import os
 import sys
 from collections import deque
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any, Dict, List
+from typing import Any, Dict, List, Set
 
 from mendgym_observer import Observer
 
@@ -49,7 +49,8 @@ class LineWatch:
 
     def _note_values(self, arguments: List[Any]) -> None:
         """Note the strings and numbers in the arguments, the nearest first. No code of theirs runs for that."""
-        waiting, visited = deque(arguments), set()
+        waiting = deque(arguments)
+        visited: Set[int] = set()
         while waiting and len(visited) < _MOST_OBJECTS:
             value = waiting.popleft()
             kind = type(value)
