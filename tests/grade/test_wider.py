@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from support import commit, diff, mendgym, read_rows, write_rows
 
-from mendgym import Grader, Limits, Runtime, Task, Verdict
+from mendgym import Grader, Limits, Runtime, Task, Verdict, load_tasks
 from mendgym.kinds.repository.wider import survey
 from mendgym.kinds.repository.wider.index import index_of
 from mendgym.sources.taskfile import digest_of, task_from_row, task_text, task_to_row
@@ -175,3 +175,15 @@ def test_tasks_of_one_clone_share_what_was_measured(grader, tmp_path, monkeypatc
     assert measured == [["tests/test_label.py", "tests/test_old.py", "tests/test_rates.py"], ["tests/test_label.py"]]
     assert ["tests/test_rates.py::test_vat" in index_of(task).seconds for task in tasks] == [True, False]
     assert "tests/test_label.py::test_new" in index_of(tasks[1]).reaching["shop.py::label"]
+
+
+def test_an_injected_task_has_the_tests_that_are_no_sentinels(grader, tmp_path):
+    """All the cases take the same lines, so one of them is enough for a sentinel."""
+    cases = "import pytest, shop\n@pytest.mark.parametrize('n', range(110))\ndef test_label(n):\n    assert shop.label(n) == '%d.00' % n\n"
+    commit(tmp_path / "shop", {"shop.py": FIX, "tests/test_label.py": cases} | TESTS)
+    mendgym("inject", tmp_path / "shop", "-o", tmp_path / "tasks.jsonl", "--python", sys.executable, "--limit", 3)
+    task = next(task for task in load_tasks(tmp_path / "tasks.jsonl") if "test_fee" in task.fail_to_pass[0])
+    verdict = grader.grade(
+        task, diff({"shop.py": task.tree["shop.py"]}, {"shop.py": FIX.replace("{amount", "{amount % 99")})
+    )
+    assert (verdict.outcome, verdict.listed_outcome) == ("unresolved", "resolved"), verdict.detail

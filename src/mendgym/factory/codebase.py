@@ -7,10 +7,12 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
-from mendgym.factory.sentinels import choose_sentinels
+from mendgym.factory.sentinels import choose_sentinels, ids_of
 from mendgym.filekinds import is_source
 from mendgym.formats.digests import function_draw, injected_task_id
 from mendgym.kinds.repository.record import GoldRecord, Group
+from mendgym.kinds.repository.wider.indexing import index_for
+from mendgym.kinds.repository.wider.ranking import Ranking, routes_of
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import Function, functions_in
@@ -22,6 +24,8 @@ TEST_BAND, VALIDATION_BAND = (0.0, 0.2), (0.2, 0.4)
 """The functions that self-play holds out."""
 
 _EVERY_LINE = -1
+_USUAL_TEST_S = 0.005
+_WIDER_LINKS = 4_000  # fewer than a mined task gets, since thousands of rows hold them
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,19 @@ class Codebase:
     @cached_property
     def sentinels(self) -> list[Group]:
         return choose_sentinels(self.record.groups, self._reached_functions, self.reached)
+
+    @cached_property
+    def wider_tests(self) -> str:
+        """The same for every task, so it tells nothing of a bug's place. Empty if the sentinels leave no test over.
+
+        No clock has a say in it, so a seed gives the same rows: heavy tests are left out, and the rest count alike.
+        """
+        sentinels = {*ids_of(self.sentinels)}
+        groups = [group for group in self.record.groups if not (group.is_heavy or group.name in sentinels)]
+        seconds = {test: _USUAL_TEST_S for group in groups for test in group.tests}
+        if not (usable := seconds.keys() - sentinels):
+            return ""
+        return index_for(Ranking(seconds, routes_of(groups, self.tree)), usable, lambda _: 1, _WIDER_LINKS).to_text()
 
     def id_for(self, bug: object) -> str:
         """The id of a task, from plain values that tell its bug from all others."""

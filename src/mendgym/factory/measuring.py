@@ -1,16 +1,14 @@
 """Find a commit's source files and tests, run the tests, and learn which of them reach which lines."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from mendgym.errors import DataError
 from mendgym.factory.codebase import Codebase
-from mendgym.filekinds import Kind
 from mendgym.grade.model import Grading
 from mendgym.grade.settings import Settings
 from mendgym.kinds.repository.record import Recording, SuiteError
-from mendgym.languages import language_of
+from mendgym.kinds.repository.sources import own_files
 from mendgym.mining.changes import is_generated
 from mendgym.patch.text import Text
 from mendgym.task import Task
@@ -19,12 +17,9 @@ from mendgym.toolchains.checkouts import toolchain_of
 from mendgym.toolchains.choices import with_build
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.trees.git import git
-from mendgym.trees.imports import is_in_package, kind_in
 
 UNFIT = (SuiteError, BuildError)
 """What `measure` raises at a repository whose tests do not run."""
-
-_NOT_THE_SUITE = re.compile(r"(^|/)(examples?|docs?|benchmarks?|vendor|third_party|node_modules|testdata|fuzz)/")
 
 
 def measure(
@@ -40,13 +35,11 @@ def measure(
         raise DataError("Bugs are tried on chosen tests, which a JUnit command cannot run. Name a --runner instead.")
     toolchain = toolchain_for(runtime) if runtime.runner else toolchain_of(tree, command)
 
-    own = [path for path in tree if toolchain.owns(path) and language_of(path).shapes]
-    sources = [path for path in own if is_in_package(path) and not is_generated(path, Text.of(tree[path]).lines)]
-    tests = [path for path in own if kind_in(tree, path) is Kind.TEST and not _NOT_THE_SUITE.search(path)]
-    inline = [path for path in sources if (marker := toolchain.inline_tests(path)) and marker.search(tree[path])]
+    files = own_files(tree, toolchain)
+    sources = [path for path in files.sources if not is_generated(path, Text.of(tree[path]).lines)]
     if not sources:
         raise SuiteError(f"{project.repo} has no source files in Python, JavaScript, TypeScript, Go or Rust.")
-    modules = [*toolchain.test_modules(tests), *inline]
+    modules = files.test_modules
     project = toolchain.complete(project, (), modules)
     if modules and not targets:
         targets = toolchain.targets(project.runtime, modules)
@@ -54,7 +47,7 @@ def measure(
         raise SuiteError(f"No tests were found in {project.repo}. Name them with --tests.")
 
     record = grader.execute(Recording(Suite(project, tuple(targets)), tuple(sources), repeats))
-    codebase = Codebase(record, tuple(sources), (*tests, *inline))
+    codebase = Codebase(record, tuple(sources), files.tests)
     if not codebase.functions:
         raise SuiteError(
             f"The tests of {project.repo} pass, but reach none of its functions. They must call its code in their "

@@ -48,6 +48,7 @@ def task_of(case: Case, codebase: Codebase) -> Task | Skip:
         test_patch=_diff(codebase, broken, bug.splices),
         fail_to_pass=tuple(case.fail_to_pass),
         pass_to_pass=tuple(case.pass_to_pass),
+        wider_tests=codebase.wider_tests,
         runtime=replace(project.runtime, targets=targets),
         extra=_columns(bug, codebase),
     )

@@ -34,15 +34,6 @@ def routes_of(groups: Iterable[Group], tree: Mapping[str, str]) -> list[Route]:
     ]
 
 
-def seconds_of(groups: Sequence[Group], total_s: float) -> dict[str, float]:
-    """Share out the time of all the tests by what each took under coverage, or evenly if that was not measured."""
-    measured = {test: group.seconds / len(group.tests) for group in groups for test in group.tests}
-    usual_s = max(_OVERHEAD_S, sum(measured.values())) / max(1, len(measured))
-    weights = {test: took_s or usual_s for test, took_s in measured.items()}
-    scale = total_s / (sum(weights.values()) or 1)
-    return {test: weight * scale for test, weight in weights.items()}
-
-
 class Ranking:
     """A place is ranked when it is first asked for, since a large project's row has room for only a few."""
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mendgym.encoding import decode
-from mendgym.kinds.repository.record import groups_of, passing_in
+from mendgym.kinds.repository.record import Group, groups_of, passing_in
 from mendgym.kinds.repository.sources import OwnFiles
-from mendgym.kinds.repository.wider.ranking import Ranking, Route, routes_of, seconds_of
+from mendgym.kinds.repository.wider.ranking import Ranking, Route, routes_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import OutageError, SandboxError
 from mendgym.store.cache import entry, key_of, locked
@@ -133,9 +133,18 @@ def _batch_of(run: SuiteRun, versions: Mapping[str, str], project: Project) -> _
     groups = groups_of(run, passing_in(replace(run, fault="")), run.coverage)
     took_s = min(run.wall_s, run.cpu_s)  # so that a busy machine makes no test look slow
     is_timed = toolchain_for(project.runtime).measures_in_passing
-    seconds = seconds_of(groups, sum(group.seconds for group in groups) if is_timed else took_s)
+    seconds = _seconds_of(groups, sum(group.seconds for group in groups) if is_timed else took_s)
     texts = {path: _text_of(project, path) for path in {path for reach in run.coverage for path in reach.lines}}
     return _Batch(versions, took_s, seconds, routes_of(groups, texts))
+
+
+def _seconds_of(groups: Sequence[Group], total_s: float) -> dict[str, float]:
+    """Share out the time of all the tests by what each took under coverage, or evenly if that was not measured."""
+    measured = {test: group.seconds / len(group.tests) for group in groups for test in group.tests}
+    usual_s = sum(measured.values()) / max(1, len(measured)) or 1.0
+    weights = {test: took_s or usual_s for test, took_s in measured.items()}
+    scale = total_s / (sum(weights.values()) or 1)
+    return {test: weight * scale for test, weight in weights.items()}
 
 
 def _text_of(project: Project, path: str) -> str:
