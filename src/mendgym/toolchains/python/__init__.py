@@ -19,6 +19,7 @@ class Python(Toolchain):
     language = PYTHON
     programs = r"python[\d.]*|pytest"
     reproduces = True
+    measures_in_passing = True
     paths = guard.PATHS
     coverage_advice = "An image must have the package `coverage`."
     complete = staticmethod(runners.complete)
@@ -37,6 +38,9 @@ class Python(Toolchain):
 
     def swap_program(self, runtime: Runtime) -> str:
         return "mendgym_swaps.py" if runtime.runner == "pytest" else ""
+
+    def probe_program(self, runtime: Runtime) -> str:
+        return "mendgym_probes.py"
 
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
         if builds(project, executor.settings):

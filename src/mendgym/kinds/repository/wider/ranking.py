@@ -34,10 +34,6 @@ def routes_of(groups: Iterable[Group], tree: Mapping[str, str]) -> list[Route]:
     ]
 
 
-def seconds_of(groups: Iterable[Group]) -> dict[str, float]:
-    return {test: group.seconds / len(group.tests) for group in groups for test in group.tests}
-
-
 class Ranking:
     """A place is ranked when it is first asked for, since a large project's row has room for only a few."""
 

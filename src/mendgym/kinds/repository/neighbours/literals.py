@@ -1,0 +1,120 @@
+"""The numbers and strings that Python code holds. A patch cannot single out an input without one."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from mendgym.patch.change import FileChange
+from mendgym.similarity.syntax import parse_python
+
+Literal = str | bytes | int | float
+
+_INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
+_LITERAL_START = re.compile(r"""["']|\b(?![01]\b(?!\.))\d""")
+_EVERYDAY: frozenset[Literal] = frozenset((0, 1, "", b""))
+_LARGEST_COUNT = 3  # of those that code often compares a length with
+_TAKES_A_NAME = frozenset(("hasattr", "getattr", "setattr", "delattr"))
+_TAKES_A_MESSAGE = frozenset(("warn", "warning", "debug", "info"))
+_SPECIAL_WORDS = frozenset(("nan", "inf", "infinity", "none", "null", "true", "false", "utf", "ascii", "utc"))
+
+
+class _Found(NamedTuple):
+    value: Literal
+    lines: range
+    is_name: bool = False
+    """Whether it is the name of an attribute, a function or a class, instead of a literal."""
+
+
+@dataclass
+class Literals:
+    """Of some changes to Python files."""
+
+    added: set[Literal] = field(default_factory=set)
+    removed: set[Literal] = field(default_factory=set)
+    around: set[Literal] = field(default_factory=set)
+    """All that the changed files held before."""
+    added_names: set[Literal] = field(default_factory=set)
+    names_around: set[Literal] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, changes: Sequence[FileChange]) -> "Literals":
+        found = cls()
+        for change in changes:
+            old_lines = {line + 1 for block in change.blocks for line in range(block.old_start, block.old_end)}
+            new_lines = added_line_numbers(change)
+            for value, lines, is_name in _found_in(change.after.joined):
+                if not new_lines.isdisjoint(lines):
+                    (found.added_names if is_name else found.added).add(value)
+            for value, lines, is_name in _found_in(change.before.joined):
+                (found.names_around if is_name else found.around).add(value)
+                if not (is_name or old_lines.isdisjoint(lines)):
+                    found.removed.add(value)
+        return found
+
+    def beyond(self, gold: "Literals") -> set[Literal]:
+        """What a patch brings that neither the gold's change nor the code that it replaces has."""
+        return self.added - self.removed - gold.added - _EVERYDAY
+
+
+def may_add_literals(change: FileChange) -> bool:
+    """A quick look, which spares most patches the parsing of their files."""
+    return any(map(_LITERAL_START.search, change.added_lines))
+
+
+def added_line_numbers(change: FileChange) -> set[int]:
+    return {line + 1 for block in change.blocks for line in range(block.new_start, block.new_end)}
+
+
+def inputs_in(literals: Iterable[Literal]) -> set[str]:
+    """Their words and numbers, spelled as a probe spells its inputs."""
+    found: set[str] = set()
+    for value in literals:
+        if isinstance(value, str | bytes):
+            found.update(_INPUT.findall(value if isinstance(value, str) else value.decode("latin-1")))
+        elif value < 1e30:
+            found.add(str(int(value)) if value == int(value) else repr(value))
+    return found
+
+
+def looks_like_data(value: Literal) -> bool:
+    """Whether it could be a tested value, or a length, a sum or a hash of one. Few right fixes bring such a literal."""
+    if isinstance(value, str | bytes):
+        return len(re.findall(r"\d", repr(value))) > 1
+    return value > _LARGEST_COUNT
+
+
+def keywords(patch: Literals, gold: Literals) -> set[str]:
+    """The words, in lower case, that mean something to the project or the real fix. A right fix may single them out.
+
+    Single letters of the existing code do not count, since its patterns and formats hold most of the alphabet.
+    """
+    names_as_text = patch.added & (patch.names_around | gold.names_around)
+    existing = inputs_in(patch.around | gold.around | patch.added_names | names_as_text)
+    words = {word for word in existing if len(word) > 1} | inputs_in(gold.added) | _SPECIAL_WORDS
+    return {word.lower() for word in words if word.isalpha()}
+
+
+@lru_cache(maxsize=32)
+def _found_in(source: str) -> list[_Found]:
+    """Docstrings and messages are left out, since they cannot single out an input."""
+    found: list[_Found] = []
+    waiting: list[ast.AST] = [*filter(None, [parse_python(source)])]
+    while waiting:
+        match node := waiting.pop():
+            case ast.Constant(bool()) | ast.Expr(ast.Constant()) | ast.Raise():
+                continue
+            case ast.Expr(ast.Call(ast.Attribute(attr=name))) if name in _TAKES_A_MESSAGE:
+                continue
+            case ast.Constant(str() | bytes() | int() | float() as value):
+                found.append(_Found(value, range(node.lineno, (node.end_lineno or node.lineno) + 1)))
+            case ast.Call(ast.Name(callee), [owner, ast.Constant(str(name)), *rest]) if callee in _TAKES_A_NAME:
+                found.append(_Found(name, range(node.lineno, node.lineno + 1), is_name=True))
+                waiting += [owner, *rest]
+                continue
+            case ast.Attribute(attr=name) | ast.FunctionDef(name) | ast.ClassDef(name):
+                found.append(_Found(name, range(node.lineno, node.lineno + 1), is_name=True))
+        waiting += ast.iter_child_nodes(node)
+    return found
