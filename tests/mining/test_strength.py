@@ -75,7 +75,7 @@ def executor(bubblewrap):
     executor.close()
 
 
-def checked(executor, runner, condition, fixed=None, resolves=lambda files: True):
+def checked(executor, runner, condition, fixed=None, resolves=lambda task, files: True):
     sample = SAMPLES[runner]
     needs(shutil.which(sample.tool), f"{sample.tool} is not installed")
     task = Task(
@@ -115,7 +115,7 @@ def test_a_task_whose_test_only_checks_that_nothing_crashes_is_dropped(executor)
 
 def test_a_stub_that_other_tests_reject_and_copies_that_pass_drop_nothing(executor):
     asked = []
-    task = checked(executor, "pytest", "price(5, 1) != 99", resolves=lambda files: asked.append(files))
+    task = checked(executor, "pytest", "price(5, 1) != 99", resolves=lambda task, files: asked.append(files))
     assert (counts(task), len(asked)) == ([2, 3, 0], 2)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
@@ -54,7 +53,7 @@ class RepositoryJudge(Judge):
         if isinstance(found, Skip):
             return found
         found = with_wider_tests(found, self._executor)
-        return check_strength(found, self._executor, self._runs, partial(self._is_resolved_by, found))
+        return check_strength(found, self._executor, self._runs, self._is_resolved_by)
 
     def environment(self, project: Project) -> Environment:
         return environment_for(self._executor, Suite(project), ())

@@ -39,7 +39,7 @@ class Response(Enum):
 
 
 def check_strength(
-    task: Task, executor: Executor, runs: HiddenTestRuns, resolves: Callable[[Sequence[File]], bool]
+    task: Task, executor: Executor, runs: HiddenTestRuns, resolves: Callable[[Task, Sequence[File]], bool]
 ) -> Task | Skip:
     """The validated task with the `strength_columns`, or a `Skip` if a stub of its gold patch resolves it.
 
@@ -47,18 +47,30 @@ def check_strength(
     """
     try:
         return _checked(task, _Trials(task, executor, runs), resolves)
-    except GoldFailsError as error:  # it has passed before, so it is the task that cannot be relied on
-        return Skip(_GOLD_FAILS, str(error))
+    except GoldFailsError as error:  # it has passed before, so the tests that fail now are flaky
+        flaky = [result.id for result in error.results if result.status in ("failed", "error")]
+        if not flaky or {*task.fail_to_pass} <= {*flaky}:
+            return Skip(_GOLD_FAILS, str(error))
+    return check_strength(_without(task, flaky), executor, runs, resolves)
 
 
-def _checked(task: Task, trials: "_Trials", resolves: Callable[[Sequence[File]], bool]) -> Task | Skip:
+def _without(task: Task, flaky: Sequence[str]) -> Task:
+    return replace(
+        task,
+        fail_to_pass=tuple(test for test in task.fail_to_pass if test not in flaky),
+        pass_to_pass=tuple(test for test in task.pass_to_pass if test not in flaky),
+        extra={**task.extra, "flaky_tests": [*(task.extra.get("flaky_tests") or ()), *flaky]},
+    )
+
+
+def _checked(task: Task, trials: "_Trials", resolves: Callable[[Task, Sequence[File]], bool]) -> Task | Skip:
     gold = {file.path: file.text for file in plan_for(task).gold if file.text is not None}
     files = changed_files(task.tree, gold)
     stubs = []
     for stub in stubs_of(files):
         stub_files = trials.as_files(stub.texts)
         response = trials.run(stub_files)
-        if response is Response.PASSED and resolves(stub_files):
+        if response is Response.PASSED and resolves(task, stub_files):
             return stub_skip(stub, files)
         stubs.append(Response.REJECTED if response is Response.PASSED else response)
 
