@@ -37,6 +37,7 @@ def one_check(suffix, old, new, check, statement, **more):
 
 SHARE = "def share(amount, people):\n    return amount / people\n"
 REFUSES = SHARE.replace("    return", "    if not people:\n        raise ERROR\n    return")
+CHECKS = "def check():\n    raise ValueError\n"
 GO_NOW = "package box\n\nfunc now() int { return 1 }\n"
 GO_LESS = "package box\n\nfunc (b *Box) Less(o *Box) bool { return b.n < o.n }\n"
 # The language, the source before and after, a check, a statement that leaves something out, what is then appended,
@@ -51,6 +52,15 @@ CASES = {
     "one word of a message": ("py", SHARE, REFUSES.replace("ERROR", 'ValueError("there is nobody")'), 'raises(ValueError, match="nobody")', "Raise ValueError", 'the message `"there is nobody"`, in an error of the type `ValueError`', "Raise ValueError if there is nobody"),
     "an exception's type": ("py", SHARE, REFUSES.replace("ERROR", "LookupError"), "raises(LookupError)", "Refuse no people", "an error of the type `LookupError`, from box.py", "Raise LookupError"),
     "a replaced import": ("py", SHARE, "from time import sleep\n" + SHARE, 'patch("box.sleep")', "Wait", "`sleep`, as a name that box.py imports", "Call sleep"),
+    "a constructor's arguments": ("py", "class Box:\n    def __init__(self):\n        pass\n", "class Bag:\n    def __init__(self, size, kind):\n        pass\n", "box.Bag(1, 2)", "Add Bag", "`def __init__(self, size, kind)`, in `Bag` in box.py", "Add Bag(size, kind)"),
+    "an argument before the keywords": ("py", SHARE.replace("people)", "people, **more)"), SHARE.replace("people)", "people, kind=int, **more)"), "box.share(1, 2, float)", "Allow floats", "`def share(amount, people, kind=int, **more)`, in box.py", "Add the argument kind"),
+    "a key that is also a function's name": ("py", SHARE, SHARE + "def fifty(x):\n    return x\nWAYS = {'fifty': fifty}\n", "box.share(1, 'fifty')", "Add a way", "the name 'fifty', in box.py", "Add the way fifty"),
+    "a swapped exception": ("py", REFUSES.replace("ERROR", "KeyError") + CHECKS, REFUSES.replace("ERROR", "ValueError") + CHECKS, "raises(ValueError)", "Simplify", "an error of the type `ValueError`, from box.py", "Raise ValueError"),
+    "a text made from pieces": ("py", SHARE, SHARE.replace("amount / people", "'Zshr{}E{}'.format(amount, people)"), "assert share(1, 2) == 'Zshr1E2'", "Encode shares", "the text `'Zshr{}E{}'.format(amount, people)`", "Encode as Zshr1E2"),
+    "a value added to a message": ("py", REFUSES.replace("ERROR", 'OSError(f"nobody to pay {amount}.")'), REFUSES.replace("ERROR", 'OSError(f"nobody to pay {amount}: {people}.")'), 'raises(OSError, match="nobody to pay 5: 0.")', "Show the people", 'the message `f"nobody to pay {amount}: {people}."`, in an error of the type `OSError`', "Show the people after a ':'"),
+    "a form of marks alone": ("py", SHARE.replace("amount / people", "'%s^{%s}' % (amount, people)"), SHARE.replace("amount / people", "'{%s^{%s}}' % (amount, people)"), "assert share(1, 2) == '{1^{2}}'", "Mend LaTeX", "the text `'{%s^{%s}}' % (amount, people)`", "Print {a^{b}}"),
+    "a new library": ("py", SHARE, "import appdirs\n" + SHARE, "assert box.HOME == appdirs.cache()", "Move the cache", "`appdirs`, as a name that box.py imports", "Use appdirs"),
+    "an unpacked option": ("js", "function f(options) {\n  return 1;\n}\n", "function f(options) {\n  const { loose = false } = options;\n}\n", "f({ loose: true });", "Be lenient", "the option `loose`, in box.js", "Add the option loose"),
     "a pointer": ("go", GO_NOW, GO_NOW + "\nfunc At(t *Time) int { return t.n }\n", "At(&x)", "Add At", "`func At(t *Time) int`, in box.go", "Add At(t *Time) int"),
     "a private signature": ("go", GO_NOW, GO_NOW.replace("now()", "now(t *Time)"), "now(nil)", "Take a time", "`func now(t *Time) int`, in box.go", "Make it now(t *Time)"),
     "a method like its sibling": ("go", GO_LESS, GO_LESS + "\nfunc (b *Box) More(o *Box) bool { return b.n > o.n }\n", "a.More(b)", "Add >", "`func (b *Box) More(o *Box) bool`, in `Box` in box.go", "Add More"),
@@ -88,6 +98,28 @@ def test_a_message_that_the_base_has_elsewhere_is_given():
     *change, statement, _, _ = CASES["one word of a message"]
     task = one_check(*change, statement, other_files={"pay.py": 'raise ValueError("there is nobody")\n'})
     assert made_fair(task, {}).extra["unfair_tests"] == []
+
+
+@pytest.mark.parametrize(("line", "is_fair"), [("On Shared bills", False), ("<h1>Shared bills</h1>", True)])
+def test_a_short_text_is_not_given_by_prose_that_has_the_same_words(line, is_fair):
+    new = SHARE.replace("amount / people", "'Shared bills'")
+    task = one_check("py", SHARE, new, "assert 'Shared bills:' in page()", "Add a title", other_files={"a.md": line})
+    assert (made_fair(task, {}).extra["unfair_tests"] == []) is is_fair
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("rs", "fn f() {}\n", "extern crate alloc;\nfn f() {}\n", "alloc::vec![1];", "Do without std"),
+        ("py", "A = 'align the cell right, at once'\n", "A = 'align the cell left, at once'\n", "assert f() == 'align the cell left, at once'", "Go left"),
+        ("py", "A = 'SQLite 3.8 or later is needed'\n", "A = 'SQLite 3.9 or later is needed'\n", "assert f() == 'SQLite 3.9 or later is needed'", "Require 3.9"),
+        ("py", SHARE, "import fractions\n" + SHARE, "assert share(1, 2) == fractions.Fraction(1, 2)", "Be exact"),
+        ("py", SHARE + CHECKS, REFUSES.replace("ERROR", "ValueError") + CHECKS, "raises(ValueError)", "Refuse no people"),
+    ],
+    ids=["an extern crate", "a stated word in an old text", "a stated number", "the standard library", "the usual exception"],
+)  # fmt: skip
+def test_what_anyone_can_know_is_fair(case):
+    assert made_fair(one_check(*case), {}).extra["unfair_tests"] == []
 
 
 def test_a_name_that_the_base_has_for_something_else_counts_if_the_test_failed_for_want_of_it():

@@ -32,7 +32,8 @@ _CONSTRUCTORS = ("__init__", "__new__", "constructor")
 
 class Parameter(NamedTuple):
     name: str
-    is_optional: bool
+    is_by_position: bool
+    """Whether it takes one argument by its position, as `*rest`, `**options` and those after them do not."""
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,13 @@ class Definition:
     @property
     def parameters(self) -> list[Parameter]:
         listed = _field(self.function, "parameters") if self.function else None
-        found = []
+        found, is_by_position = [], True
         for node in parts_of(listed) if listed else ():
             text = text_of(node)
-            is_optional = "=" in text.replace("=>", "") or bool(re.match(r"\*|\.\.\.|\w+\?", text))
+            is_by_position = is_by_position and not text.startswith(("*", "..."))
             names = [*map(text_of, node.children_by_field_name("name"))] or re.findall(r"\w+", text)[:1]
             if not re.match(r"(&(mut )?|mut )?(self|cls|this)\b", text):
-                found += [Parameter(name, is_optional) for name in names]
+                found += [Parameter(name, is_by_position) for name in names]
         return found
 
     @property
@@ -145,7 +146,7 @@ def _definitions(path: str, holder: Node, rows: set[int], owner: str, *, is_pres
 
 
 def _names(node: Node) -> list[str]:
-    if not _DEFINES.fullmatch(node.type) or re.match("import|.*parameter", node.type):
+    if not _DEFINES.fullmatch(node.type) or re.match("import|extern_crate|.*parameter", node.type):
         return []
     names = (text_of(name) for field in _NAME_FIELDS for name in node.children_by_field_name(field))
     return [name.rpartition(".")[2] for name in names if re.fullmatch(r"[\w.$#]+", name)]

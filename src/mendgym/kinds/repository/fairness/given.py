@@ -41,6 +41,21 @@ class Given:
     def was_in_changed_files(self, tokens: Sequence[str]) -> bool:
         return spaced(tokens) in self._old_tokens
 
+    def shows(self, pattern: re.Pattern[str]) -> bool:
+        """Whether the `spaced` tokens of the statement, or of the changed files before the fix, match."""
+        return bool(pattern.search(self._statement_tokens) or pattern.search(self._old_tokens))
+
+    def is_quoted_in_base(self, text: str) -> bool:
+        """In a string or between tags. A comment or a manual may use the same few words by chance."""
+        pattern = re.compile(rf"""["'>].*(?<!\w){re.escape(text)}(?!\w)""")
+        return any(pattern.search(line) or line.strip() == text for _, line in lines_with(self._tree, text))
+
+    def has_anywhere(self, part: str) -> bool:
+        """Even as part of a longer word."""
+        if part.lower() in self.statement.lower() or part in self._old_text:
+            return True
+        return any(lines_with(self._tree, part))
+
     def is_in_base(self, text: str) -> bool:
         """As whole words. The changed files are asked first, since a search of the tree takes a process."""
         if text not in self._in_base:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from mendgym.filekinds import is_code
-from mendgym.kinds.repository.fairness.edits import added_rows, nodes_on, parsed
+from mendgym.kinds.repository.fairness.edits import nodes_on, parsed
 from mendgym.languages.assertions import text_of
-from mendgym.patch.change import FileChange
+from mendgym.patch.text import Text
 
 _STRING = re.compile(r"(concatenated_|template_)?string|\w*string_literal")
 _QUOTED = re.compile(r"""(?s)[a-zA-Z]{0,2}#*("{3}|'{3}|["'`])(.*)\1#*""")
-_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%(?:\(\w+\))?[-+#.\d]*[a-zA-Z]")
+# In `{%s}` the braces are part of the text.
+_PLACEHOLDER = re.compile(r"\$?\{(?!%)[^{}]*\}|%(?:\(\w+\))?[-+#.\d]*[a-zA-Z]")
 _QUOTING_PLACEHOLDER = re.compile(r"%[qr]|\{[^{}]*!r\}")
 _BUILDS_TEXT = re.compile(r"binary_(operator|expression)|parenthesized_expression")
 _FORMATS = re.compile(
@@ -29,12 +30,17 @@ _MOST_SHOWN_CHARS = 600
 
 class Literal(NamedTuple):
     path: str
-    pieces: tuple[str, ...]
-    """Its fixed parts, between the placeholders."""
+    template: str
+    """What stands between its quotes."""
     shown: str
     """The expression that builds the whole text."""
     statement: str
     """The code around it."""
+
+    @property
+    def pieces(self) -> list[str]:
+        """Its fixed parts, between the placeholders."""
+        return [piece for piece in with_values_as("\0", self.template).split("\0") if piece.strip()]
 
     @property
     def is_message(self) -> bool:
@@ -46,16 +52,16 @@ class Literal(NamedTuple):
         return found[1] if found else ""
 
 
-def literals_added(change: FileChange) -> Iterator[Literal]:
-    """In a file that is not code, such as a template or a table of messages, each added line is a text."""
-    root = parsed(change.path, change.after)
+def literals_on(rows: set[int], path: str, source: Text) -> Iterator[Literal]:
+    """In a file that is not code, such as a template or a table of messages, each line is a text."""
+    root = parsed(path, source)
     if root is None:
-        for line in map(str.strip, change.added_lines):
-            texts = re.findall(r'"((?:\\.|[^"\\])+)"', line) if is_code(change.path) else [line]
-            yield from (Literal(change.path, pieces_of(text), text, "") for text in texts)
+        for line in (source.lines[row].strip() for row in sorted(rows)):
+            texts = re.findall(r'"((?:\\.|[^"\\])+)"', line) if is_code(path) else [line]
+            yield from (Literal(path, text, text, "") for text in texts)
         return
     end_of_last = 0
-    for node in nodes_on(added_rows(change), root):
+    for node in nodes_on(rows, root):
         if node.start_byte < end_of_last or not _STRING.fullmatch(node.type) or not _content(node):
             continue
         end_of_last = node.end_byte
@@ -63,15 +69,16 @@ def literals_added(change: FileChange) -> Iterator[Literal]:
         statement = "" if _BRANCHES.match(around.type) else _one_line(around)
         is_docstring = around.byte_range == node.byte_range and around.type == "expression_statement"
         if not (is_docstring or _NOT_OUTPUT.match(statement)):
-            yield Literal(change.path, pieces_of(_content(node)), _one_line(_whole_text(node)), statement)
+            yield Literal(path, _content(node), _one_line(_whole_text(node)), statement)
 
 
 def exceptions_raised(code: str) -> list[str]:
     return [name.rpartition(".")[2] for name in _RAISES.findall(code)]
 
 
-def pieces_of(template: str) -> tuple[str, ...]:
-    return tuple(piece for piece in _PLACEHOLDER.split(with_quotes_spelled(template)) if piece.strip())
+def with_values_as(mark: str, template: str) -> str:
+    """With the mark for each placeholder."""
+    return _PLACEHOLDER.sub(mark, with_quotes_spelled(template))
 
 
 def with_quotes_spelled(template: str) -> str:

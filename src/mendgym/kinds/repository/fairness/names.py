@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -27,7 +28,9 @@ _MISSING = re.compile(
 # Go's standard interfaces fix the types of these.
 _STANDARD_METHOD = re.compile(r"Error|(Go)?String|Unwrap|Is|Scan|Value|(Unm|M)arshal\w+|Read|Write|Close|Len|Less|Swap")
 _WORD = re.compile(r"[\w$#]+")
-_OPTION = re.compile(r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\??\.(\w+)\b(?!\()")
+_OPTIONS = r"\b(?:\w*[oO]pt(?:ion)?s?|\w*[cC]onfig|settings|params)\b"
+_OPTION = re.compile(rf"{_OPTIONS}\??\.(\w+)\b(?!\()")
+_UNPACKED_OPTIONS = re.compile(rf"\{{([^{{}}]*)\}} = (?:\{{\}}|(?:this\.)?{_OPTIONS})")
 _PYTHON_IMPORT = re.compile(r"(?:from \S+ )?import (.+)")
 _MOST_DETAIL_CHARS, _TELLING_CHARS = 1_500, 12
 _NEARLY_THE_SAME = 0.85
@@ -60,6 +63,7 @@ class Names:
                 yield _described("result", new, is_new=not old)
         for change in self._code:
             yield from self._module_needs(change, usage)
+            yield from self._import_needs(change, usage)
             yield from self._option_needs(change, usage)
 
     def used(self, usage: Usage) -> Iterator[Need]:
@@ -101,8 +105,8 @@ class Names:
         most = max(sum(argument[1:2] != ["="] for argument in call) for call in calls)
         if old:
             takes_any_number = bool(re.search(r"[(,] ?(\*\w|\.\.\.)", old.header))
-            return most > len(known) and not takes_any_number
-        return most > 1 and not (new.owner and self._given.is_in_base(new.name))
+            return most > sum(one.is_by_position for one in old.parameters) and not takes_any_number
+        return most > 1 and not self._may_override(new)
 
     def _lacks_types(self, new: Definition, old: Definition | None, usage: Usage) -> bool:
         """In a compiled language a test fixes every type. Only the declaration, or a convention, gives them all."""
@@ -126,33 +130,45 @@ class Names:
         if old:
             earlier = shape_of(old)
             return earlier is not None and earlier.words != shape.words and "tuple" in shape.words + earlier.words
-        return not (new.owner and self._given.is_in_base(new.name))  # an override has its parent's shape
+        return not self._may_override(new)
+
+    def _may_override(self, new: Definition) -> bool:
+        """An override has the arguments and the result of its parent's method."""
+        return bool(new.owner) and self._given.is_in_base(new.called_as)
 
     def _shows_a_call(self, definition: Definition) -> bool:
         return bool(re.search(rf"\b{re.escape(definition.called_as)}\([^)]", self._given.statement))
 
     def _module_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
-        """A new module that a test imports or lies in, or a name that a module imports and a test replaces there."""
+        """A new module that a test imports or lies in."""
         path = change.target or change.path
-        folder, file = posixpath.split(posixpath.splitext(path)[0])
-        module = posixpath.basename(folder) if file in ("__init__", "index", "mod") else file
+        module = _module_of(path)
         imports = "\n".join(line.text for line in usage.lines if is_import(line))
         is_new = change.source != change.target and is_code(path) and module
         is_used = re.search(rf"\b{re.escape(module)}\b", imports) or any(line.path == path for line in usage.lines)
         if is_new and is_used and not self._given.states_name(module):
             yield Need("name", f"the module {path}")
+
+    def _import_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
+        """A name that a Python module now imports, if a test replaces it there or uses the same new library."""
+        path = change.target or change.path
         if not language_of(path).syntax.pythonic:
             return
+        dotted_names = [text for text, _ in usage.strings if " " not in text]
         imported = (found[1] for found in map(_PYTHON_IMPORT.match, change.added_lines) if found)
         for name in (part.split()[-1] for names in imported for part in names.split(",") if part.strip()):
-            is_replaced = any(f"{module}.{name}." in f"{text}." for text, line in usage.strings if " " not in text)
-            was_there = re.search(rf"\b{re.escape(name)}\b", change.before.joined)
-            if is_replaced and not was_there and not self._given.states_name(name):
+            if re.search(rf"\b{re.escape(name)}\b", change.before.joined) or self._given.states_name(name):
+                continue
+            is_replaced = any(f"{_module_of(path)}.{name}." in f"{text}." for text in dotted_names)
+            is_library = f"import {name}" in change.added_lines and name not in sys.stdlib_module_names
+            if is_replaced or (is_library and name in usage.names and not self._given.is_in_base(name)):
                 yield Need("name", f"`{name}`, as a name that {path} imports")
 
     def _option_needs(self, change: FileChange, usage: Usage) -> Iterator[Need]:
         """JavaScript reads an option without declaring it."""
-        for name in dict.fromkeys(_OPTION.findall("\n".join(change.added_lines))):
+        code = "\n".join(change.added_lines)
+        unpacked = (name for names in _UNPACKED_OPTIONS.findall(code) for name in re.findall(r"(?:^|,)\s*(\w+)", names))
+        for name in dict.fromkeys([*_OPTION.findall(code), *unpacked]):
             is_passed = name in usage.keywords and name not in self.declared
             if is_passed and not self._given.states_name(name) and not self._given.is_in_base(name):
                 yield Need("name", f"the option `{name}`, in {change.path}")
@@ -160,6 +176,11 @@ class Names:
 
 def names_missed_in(failure: str) -> frozenset[str]:
     return frozenset(name for names in _MISSING.findall(failure) for name in names if name)
+
+
+def _module_of(path: str) -> str:
+    folder, file = posixpath.split(posixpath.splitext(path)[0])
+    return posixpath.basename(folder) if file in ("__init__", "index", "mod") else file
 
 
 def _is_named(definition: Definition, usage: Usage) -> bool:

@@ -4,36 +4,44 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import NamedTuple
 
-from mendgym.kinds.repository.fairness.edits import Edits
+from mendgym.kinds.repository.fairness.edits import Edits, added_rows, removed_rows
 from mendgym.kinds.repository.fairness.given import Given, spaced, tokens_of
-from mendgym.kinds.repository.fairness.literals import Literal, exceptions_raised, literals_added
+from mendgym.kinds.repository.fairness.literals import Literal, exceptions_raised, literals_on
 from mendgym.kinds.repository.fairness.model import Need
+from mendgym.kinds.repository.fairness.rewording import Rewording, rewordings
 from mendgym.kinds.repository.fairness.usage import Usage
+from mendgym.patch.change import FileChange
 
 _MATCHES_A_MESSAGE = re.compile(r"(?i)match|regex|throw|message|contains|\berr|\bexc|stderr|\bstr\(|should_panic")
 _EXPECTS_AN_EXCEPTION = re.compile(r"(?i)raises|throw|rejects|instanceof")
 _SURE_RUN_WORDS, _TELLING_LETTERS = 3, 4
 
 
+class _Text(NamedTuple):
+    literal: Literal
+    pieces: list[list[str]]
+    """The tokens of each fixed part."""
+    rewordings: list[Rewording]
+
+
 class Texts:
     def __init__(self, edits: Edits, given: Given) -> None:
         self._code, self._given = edits.code, given
-        self._literals = [literal for change in edits.code for literal in literals_added(change)]
-        self._pieces = [[*map(tokens_of, literal.pieces)] for literal in self._literals]
+        self._texts = [text for change in edits.code for text in _texts_added(change)]
 
     def needs(self, usage: Usage, declared: Collection[str]) -> Iterator[Need]:
-        """`declared` has the names that the gold defines, which are told as such."""
-        expected = [(tokens_of(text), line.text) for text, line in usage.strings] if self._literals else []
+        """`declared` has the names that the gold defines. Those that a test uses as names are told as such."""
+        expected = [(tokens_of(text), line.text) for text, line in usage.strings] if self._texts else []
         told = set()  # an exception's type comes with its message
-        for literal, pieces in zip(self._literals, self._pieces, strict=True):
-            if "".join(literal.pieces) in declared:
+        for text in self._texts:
+            literal = text.literal
+            if literal.template in declared and literal.template in usage.names:
                 continue
-            words = {word for piece in pieces for word in _words(piece)}
-            alike = ((tokens, line) for tokens, line in expected if not words.isdisjoint(tokens))
             if self._is_unknown_key(literal, usage):
                 yield Need("name", f"the name {literal.shown}, in {literal.path}")
-            elif any(self._is_unknown_text(literal, pieces, tokens, line) for tokens, line in alike):
+            elif self._is_needed(text, expected):
                 told.add(literal.exception.rpartition(".")[2])
                 yield Need("text", _described(literal))
         yield from self._exception_needs(usage, told)
@@ -46,6 +54,22 @@ class Texts:
         is_used = is_used or any(word == text.partition("=")[0] for text, _ in usage.strings)
         return is_used and not self._given.states_name(word.lstrip("-")) and not self._given.is_in_base(word)
 
+    def _is_needed(self, text: _Text, expected: list[tuple[list[str], str]]) -> bool:
+        """A test may expect much of the text, one new word of it, or a small change that the gold makes to it."""
+        words = {word for piece in text.pieces for word in _words(piece)}
+        alike = ((tokens, line) for tokens, line in expected if not words.isdisjoint(tokens))
+        if any(self._is_unknown_text(text.literal, text.pieces, tokens, line) for tokens, line in alike):
+            return True
+        if any(self._is_unknown_word(word, expected) for word in words):
+            return True
+        shown = (change for change in text.rewordings if any(change.is_in(tokens) for tokens, _ in expected))
+        return any(not change.is_given(self._given) for change in shown)
+
+    def _is_unknown_word(self, word: str, expected: list[tuple[list[str], str]]) -> bool:
+        """The gold may put a text together from such words, so the test's word may go on after it."""
+        is_expected = any(token.startswith(word) for tokens, _ in expected for token in tokens)
+        return len(word) >= _TELLING_LETTERS and is_expected and not self._given.has_anywhere(word)
+
     def _is_unknown_text(self, literal: Literal, pieces: list[list[str]], expected: list[str], line: str) -> bool:
         runs = _shared_runs(literal, pieces, expected, line)
         if all(self._is_known(run, literal) for run in runs) or self._given.states_text(expected):
@@ -53,29 +77,49 @@ class Texts:
         longest = max(literal.pieces, key=lambda piece: sum(map(str.isalpha, piece))).strip(" '")
         if self._given.was_in_changed_files(tokens_of(longest)):  # so the gold has changed what stands around it
             return len(_words(tokens_of(longest))) > 1
-        return "\n" in longest or not self._given.is_in_base(longest)
+        is_short = len(_words(tokens_of(longest))) < _SURE_RUN_WORDS
+        is_in_base = self._given.is_quoted_in_base if is_short else self._given.is_in_base
+        return "\n" in longest or not is_in_base(longest)
 
     def _is_known(self, run: list[str], literal: Literal) -> bool:
-        """It may also be an old text whose start or end the statement gives anew."""
+        """It may also be an old text in which the statement gives one stretch anew."""
         given, words = self._given, _words(run)
         if given.states_text(run) or given.was_in_changed_files(run):
             return True
         if not literal.is_message and " ".join(words).lower() in given.statement.lower():
             return True
-        halves = [(run[:at], run[at:]) for at in range(1, len(run))]
-        pairs = (pair for half in halves for pair in (half, half[::-1]) if len(_words(pair[0])) >= _SURE_RUN_WORDS)
-        return any(_words(new) and given.was_in_changed_files(old) and given.states_text(new) for old, new in pairs)
+        start = next(at for at in range(len(run), -1, -1) if not at or given.was_in_changed_files(run[:at]))
+        end = next(at for at in range(start, len(run) + 1) if not run[at:] or given.was_in_changed_files(run[at:]))
+        is_mostly_old = max(len(_words(run[:start])), len(_words(run[end:]))) >= _SURE_RUN_WORDS
+        return is_mostly_old and any(map(str.isalnum, run[start:end])) and given.states_text(run[start:end])
 
     def _exception_needs(self, usage: Usage, told: set[str]) -> Iterator[Need]:
-        """A type is given if the statement names it, or if it is the one that the file raises most."""
+        """A type is given if the statement names it, or if the file usually raises it and it replaces no other."""
         lines = (line for line in usage.lines if _EXPECTS_AN_EXCEPTION.search(line.text))
         expected = {token for line in lines for token in line.tokens} - {"Error", "Exception", *told}
         for change in self._code:
             before, after = (Counter(exceptions_raised(text.joined)) for text in (change.before, change.after))
             usual = [name for name, count in before.items() if 2 * count >= max(before.values())]
             for name in after - before:
-                if name in expected and name not in usual and not self._given.states_name(name):
+                is_given = self._given.states_name(name) or (name in usual and not _replaces_a_type(name, change))
+                if name in expected and not is_given:
                     yield Need("exception", f"an error of the type `{name}`, from {change.path}")
+
+
+def _texts_added(change: FileChange) -> Iterator[_Text]:
+    removed = [*literals_on(removed_rows(change), change.path, change.before)]
+    for literal in literals_on(added_rows(change), change.path, change.after):
+        yield _Text(literal, [*map(tokens_of, literal.pieces)], [*rewordings(literal, removed)])
+
+
+def _replaces_a_type(name: str, change: FileChange) -> bool:
+    """Whether the gold raises it at a place where it stops raising another type."""
+    for block in change.blocks:
+        old = exceptions_raised("\n".join(change.before.lines[block.old_start : block.old_end]))
+        new = exceptions_raised("\n".join(change.after.lines[block.new_start : block.new_end]))
+        if name in new and name not in old and set(old) - set(new):
+            return True
+    return False
 
 
 def _shared_runs(literal: Literal, pieces: list[list[str]], expected: list[str], line: str) -> list[list[str]]:
