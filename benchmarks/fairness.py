@@ -2,7 +2,7 @@
 
 A task is unfair if a target test needs a name, a signature, a result's shape, a text or an exception's type that
 neither the statement nor the base tree gives, or if a test's id quotes the gold. The labels are a model's. The rules
-were changed after the first draw was measured, so only the second is held out.
+were changed after each of the first two draws was measured, so only the third is held out.
 """
 
 import argparse
@@ -32,7 +32,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", help="what `mine --validate` wrote, and SWE-bench Verified's rows")
     parser.add_argument("--clones", action="append", default=[], metavar="DIR")
-    parser.add_argument("--draw", choices=("first", "second"), default="second")
+    parser.add_argument("--draw", choices=("first", "second", "third"), default="third")
     options = parser.parse_args()
     rows = (line.split("\t") for line in LABELS.read_text().splitlines())
     labels = {task: label for task, label, draw in rows if draw == options.draw}
