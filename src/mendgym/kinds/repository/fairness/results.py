@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from mendgym.kinds.repository.fairness.definitions import Definition
 from mendgym.languages.assertions import text_of
+from mendgym.languages.functions import parts_of
 
 
 class Shape(NamedTuple):
@@ -59,7 +60,7 @@ def shape_of(definition: Definition) -> Shape | None:
 
 def _of_value(value: Node) -> Shape | None:
     shape = _BY_NODE.get(value.type) or (_by_start(text_of(value)) if value.type == "call" else None)
-    parts = [part for part in value.named_children if "comment" not in part.type]
+    parts = parts_of(value)
     if shape is _TUPLE and value.type != "call":
         return shape._replace(words=f"a tuple of {len(parts)} values")
     keys = [text_of(part.child_by_field_name("key") or part).strip("\"'") for part in parts]
@@ -72,7 +73,10 @@ def _by_start(text: str) -> Shape | None:
     return next((shape for start, shape in _BY_START.items() if re.match(start, text)), None)
 
 
-def _own_nodes(node: Node) -> list[Node]:
-    """Without those of the functions inside it."""
-    children = (child for child in node.named_children if not child.child_by_field_name("parameters"))
-    return [node, *(inner for child in children for inner in _own_nodes(child))]
+def _own_nodes(body: Node) -> list[Node]:
+    """In the order of the text, without those of the functions inside it."""
+    found, waiting = [], [body]
+    while waiting:
+        found.append(node := waiting.pop())
+        waiting += [child for child in reversed(node.named_children) if not child.child_by_field_name("parameters")]
+    return found
