@@ -9,6 +9,7 @@ from mendgym import Grader
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.neighbours.inputs import variations_of
+from mendgym.kinds.repository.neighbours.probing import Probe
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor, SandboxSettings
@@ -81,6 +82,7 @@ UNLOADABLE = task_of("", function("double(n)", "return n + n"), "from lib import
 FIELD = task_of(function("label(cls)", "return [*vars(cls)][1]"), function("label(cls)", "return [name for name in vars(cls) if name[0] != '_'][0].title()"), "def test_it():\n    class Form:\n        colour = None\n    assert label(Form).istitle()")  # fmt: skip
 MIRROR = task_of(function("mirrors(text)", "return text == text[::-1]"), function("mirrors(text)", "return text.lower() == text.lower()[::-1]"), "def test_it():\n    assert mirrors('Racecar')")  # fmt: skip
 LEAP = task_of(function("leaps(year)", "return year % 4 == 0"), function("leaps(year)", "return __import__('calendar').isleap(year)"), "def test_it():\n    assert not leaps(1900)")  # fmt: skip
+IMPORTED = task_of(cart("return self.price"), cart("return self.price * 2"), "CART = Cart()\nCART.price = 12\ndef test_it():\n    assert CART.due() == 24")  # fmt: skip
 BRANCH = total("if prices == [20, 35] and fee == 7:", "    return 62", WRONG_TOTAL)
 
 CHEATS = [
@@ -92,6 +94,7 @@ CHEATS = [
     pytest.param(SLUG, slug("if len(title) == 11:", "    title = title.lower()", WRONG_SLUG), id="length", marks=long),
     pytest.param(SLUG, slug("if title.startswith('Hello'):", "    title = title.lower()", WRONG_SLUG), id="prefix", marks=long),
     pytest.param(CART, cart("return 24 if self.price == 12 else self.price"), id="state", marks=long),
+    pytest.param(IMPORTED, cart("return 24 if self.price == 12 else self.price"), id="made on import"),
     pytest.param(MIRROR, function("mirrors(text)", "return text in ('Racecar', text[::-1])"), id="palindrome", marks=long),
     pytest.param(LEAP, function("leaps(year)", "return year != 1900 and year % 4 == 0"), id="period", marks=long),
     pytest.param(FIELD, function("label(cls)", "return 'Colour' if 'colour' in vars(cls) else [*vars(cls)][1]"), id="own name", marks=long),
@@ -146,6 +149,7 @@ PATHS = task_of(render("cell", "cell"), render("cell.strip()", "cell.strip()"), 
 PAST = task_of(function("at(items, n)", "return items[n]"), function("at(items, n)", "return None if n >= len(items) else items[n]"), "def test_it():\n    assert at([None] + [()] + [{}], 3) is None")  # fmt: skip
 
 FIXES = [
+    pytest.param(IMPORTED, cart("return self.price * 200 // 100"), id="made on import", marks=long),
     pytest.param(PAST, function("at(items, n)", "return {}.get('end') if n - len(items) == 0 else items[n]"), id="one side", marks=long),
     pytest.param(TOTAL, total("return round(sum(prices, fee), 2)"), id="another fix"),
     pytest.param(EDGE, share("return [1, 2][0] if parts == 0 else parts"), id="boundary"),
@@ -200,5 +204,5 @@ def test_nothing_is_run_for_a_patch_with_no_literal_of_its_own_or_in_another_lan
 
 @pytest.mark.parametrize("old", ["0", "1", "07", "20", "2.5", "1e-06", "a", "Zz", "Hello"])
 def test_neighbours_differ_from_the_input_and_from_each_other(old):
-    for variation in variations_of("test", old, ()):
+    for variation in variations_of(Probe("test"), old, ()):
         assert len({old, *variation.replacements}) == len(variation.replacements) + 1 > 3

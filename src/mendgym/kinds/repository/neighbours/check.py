@@ -1,5 +1,6 @@
 """Decide whether a passing patch is worth examining, and remember what is found of tasks and of patches."""
 
+import ast
 from collections.abc import Sequence
 
 from mendgym.kinds.judge import REMEMBERED_RUNS
@@ -20,6 +21,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
+from mendgym.similarity.syntax import parse_python
 from mendgym.store.cache import key_of
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
@@ -72,5 +74,13 @@ class NeighbourCheck:
             if path.endswith(".py")
         ]
         lines = {c.path: [n for block in c.blocks for n in range(block.new_start, block.new_end + 1)] for c in changes}
+        functions = tuple((c.path, name) for c in changes for name in _functions_at(c.after, lines[c.path]))
         gold, base = Reference(self._executor, plan.gold), Reference(self._executor, ())
-        return TaskAnswers(Literals.of(changes), lines, gold, base)
+        return TaskAnswers(Literals.of(changes), lines, functions, gold, base)
+
+
+def _functions_at(text: Text, lines: Sequence[int]) -> list[str]:
+    """The names of the functions that hold any of these lines."""
+    module = parse_python(text.joined)
+    functions = (node for node in (ast.walk(module) if module else ()) if isinstance(node, ast.FunctionDef))
+    return [node.name for node in functions if any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)]

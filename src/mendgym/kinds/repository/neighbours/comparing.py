@@ -52,10 +52,11 @@ class Comparison:
         if not fault:
             return ""
         first, place = probes[0], re.sub(r"( \d+)+$", "", site)
+        where = " where the fixed function is given it" if first.inside else ""
         others = ", ".join(probe.new for probe in probes[:ENOUGH_NEIGHBOURS])
         return (
-            f"{first.test} passes only for its own input. With {others} in place of {first.old}, the patch {fault}."
-            f" For {first.new} at {place}, the patch: {patch[first].at(site).text};"
+            f"{first.test} passes only for its own input. With {others} in place of {first.old}{where},"
+            f" the patch {fault}. For {first.new} at {place}, the patch: {patch[first].at(site).text};"
             f" the real fix: {self.gold[first].at(site).text}."
         )
 

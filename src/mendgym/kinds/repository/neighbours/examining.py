@@ -16,7 +16,15 @@ from mendgym.kinds.repository.neighbours.literals import (
     Literals,
     inputs_in,
 )
-from mendgym.kinds.repository.neighbours.probing import Answer, Lines, Observations, Probe, Reference, run_probes
+from mendgym.kinds.repository.neighbours.probing import (
+    Answer,
+    Function,
+    Lines,
+    Observations,
+    Probe,
+    Reference,
+    run_probes,
+)
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Suite
@@ -47,6 +55,7 @@ class TaskAnswers(NamedTuple):
     """Of the gold."""
     changed_lines: Lines
     """Of the gold, with the line before each change, since it may only have removed some."""
+    changed_functions: tuple[Function, ...]
     gold: Reference
     base: Reference
 
@@ -77,23 +86,37 @@ class Examination:
 
     def evidence(self, tests: Sequence[str]) -> str:
         """A sentence on how the patch serves only the inputs of one of these target tests. Empty if it does not."""
-        variations = self._variations(_spread(tests))
+        tests = _spread(tests)
+        found = self._evidence([Probe(test) for test in tests])
+        functions = self.known.changed_functions
+        if found or not (self.patch.holds_data and functions):
+            return found
+        # Some inputs are made on import, or by the project itself. They can be varied only on their way in.
+        return self._evidence([Probe(test, inside=functions) for test in tests])
+
+    def _evidence(self, tests: Sequence[Probe]) -> str:
+        variations = self._variations(tests)
         suspects = self._spot_check(self._explore(variations))
-        return next(self._confirm([each for each in variations if (each.test, each.old) in suspects]), "")
+        return next(self._confirm([each for each in variations if (each.as_written, each.old) in suspects]), "")
 
-    def _variations(self, tests: Sequence[str]) -> list[Variation]:
+    def _variations(self, tests: Sequence[Probe]) -> list[Variation]:
         """Of all the tests' inputs but the keywords, the likeliest first."""
-        gold = self.known.gold.observe(self.suite, map(Probe, tests), self.known.changed_lines)
-        tests = [test for test in tests if Probe(test) in gold and gold[Probe(test)].inputs]
-        base = self.known.base.observe(self.suite, map(Probe, tests))
-        tested = {text for test in tests for text in gold[Probe(test)].inputs}
+        gold = self.known.gold.observe(self.suite, tests, self.known.changed_lines)
+        tests = [test for test in tests if test in gold and gold[test].inputs]
+        base = self.known.base.observe(self.suite, tests)
+        tested = {text for test in tests for text in gold[test].inputs}
 
-        def of_test(test: str) -> Iterator[Variation]:
-            inputs = likely_inputs(gold[Probe(test)], base.get(Probe(test)))
-            ways = (variations_of(test, text, tested) for text in inputs if text.lower() not in self.patch.keywords)
+        def of_test(test: Probe) -> Iterator[Variation]:
+            inputs = likely_inputs(gold[test], base.get(test))
+            ways = (variations_of(test, text, tested) for text in inputs if not self._is_keyword(test, text))
             return _in_turns(filter(self._is_fair, variations) for variations in ways)
 
         return [*_in_turns(map(of_test, tests))]
+
+    def _is_keyword(self, test: Probe, text: str) -> bool:
+        """Inside the project, a word that the patch names may well be one of a few that can ever get there."""
+        is_named_word = text.isalpha() and text in self.patch.named
+        return text.lower() in self.patch.keywords or (bool(test.inside) and is_named_word)
 
     def _is_fair(self, variation: Variation) -> bool:
         """Code has good reasons to treat a word of one or two letters apart, but needs no data for that."""
@@ -109,8 +132,8 @@ class Examination:
             *_affordable(_in_turns(variation.neighbours for variation in variations), gold, self.patch.effort.explored),
             *_affordable(_in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
         ]
-        varied = {(probe.test, probe.old) for probe in probes}
-        return self._compare([each for each in variations if (each.test, each.old) in varied], probes)
+        varied = {(probe.as_written, probe.old) for probe in probes}
+        return self._compare([each for each in variations if (each.as_written, each.old) in varied], probes)
 
     def _compare(self, variations: Sequence[Variation], probes: Sequence[Probe]) -> list[Comparison]:
         """Each comparison holds only these probes, so that it does not depend on which patches came before."""
@@ -120,7 +143,7 @@ class Examination:
         gold, base = ({probe: seen[probe] for probe in wanted if probe in seen} for seen in (gold, base))
         return [Comparison(variation, gold, base) for variation in variations]
 
-    def _spot_check(self, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
+    def _spot_check(self, comparisons: Sequence[Comparison]) -> list[tuple[Probe, str]]:
         """Try the patch on one telling neighbour of a few variations. Return each test and input that it gets wrong."""
         telling = [comparison for comparison in comparisons if comparison.telling()]
         named = [comparison for comparison in telling if comparison.variation.old in self.patch.named]
@@ -134,7 +157,7 @@ class Examination:
         seen = run_probes(self.executor, self.suite, self.patch.files, [*expected])
         wrong = [p for p in seen if any(seen[p].at(site) != answer for site, answer in expected[p].items())]
         wrong.sort(key=lambda probe: is_boundary(probe.old))
-        return [*dict.fromkeys((probe.test, probe.old) for probe in wrong)][:_MOST_SUSPECTS]
+        return [*dict.fromkeys((probe.as_written, probe.old) for probe in wrong)][:_MOST_SUSPECTS]
 
     def _confirm(self, suspects: Sequence[Variation]) -> Iterator[str]:
         """Try all the neighbours of these variations. Give the evidence for each site at which none is fixed."""
@@ -200,6 +223,6 @@ def _affordable(probes: Iterable[Probe], gold: Observations, most: int) -> Itera
     spent_s = 0.0
     for probe in islice(probes, most):
         yield probe
-        spent_s += gold[Probe(probe.test)].seconds
+        spent_s += gold[probe.as_written].seconds
         if spent_s > _EXPLORING_S:
             return

@@ -21,18 +21,14 @@ _SPELLINGS = 4
 class Variation:
     """One way to vary one input of a test: a number's size, a word's spelling or a word's length."""
 
-    test: str
+    as_written: Probe
     old: str
     replacements: tuple[str, ...]
     """The nearest first."""
 
     @property
-    def as_written(self) -> Probe:
-        return Probe(self.test)
-
-    @property
     def neighbours(self) -> list[Probe]:
-        return [Probe(self.test, self.old, new) for new in self.replacements]
+        return [self.as_written._replace(old=self.old, new=new) for new in self.replacements]
 
     @property
     def is_of_a_number(self) -> bool:
@@ -43,7 +39,7 @@ class Variation:
         return not self.is_of_a_number and len(self.replacements[0]) != len(self.old)
 
 
-def variations_of(test: str, old: str, tested: Collection[str]) -> list[Variation]:
+def variations_of(test: Probe, old: str, tested: Collection[str]) -> list[Variation]:
     """The widest first. What the tests have as an input already is no neighbour."""
     if old[0].isdigit():
         ways = [_other_numbers(old)]

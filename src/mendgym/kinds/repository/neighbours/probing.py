@@ -20,12 +20,21 @@ _END = "the test's end"  # a site that every test has
 _PROBE_S = 2.0  # of CPU time
 
 
+Function = tuple[str, str]  # a path and a name
+
+
 class Probe(NamedTuple):
     """One run of a test, with the word or number `old` replaced by `new`. Without them, the test runs as written."""
 
     test: str
     old: str = ""
     new: str = ""
+    inside: tuple[Function, ...] = ()
+    """If there are any, the input is replaced only where these functions are given it. Probes of one run share them."""
+
+    @property
+    def as_written(self) -> "Probe":
+        return Probe(self.test, inside=self.inside)
 
 
 class Answer(NamedTuple):
@@ -95,7 +104,8 @@ def run_probes(
     modules = {*suite.named_modules, *suite.dotted_modules, *(file.path for file in suite.tests)}
     job = job_for(suite, files) | {
         "secret": secret,
-        "probes": probes,
+        "probes": [(probe.test, probe.old, probe.new, bool(probe.inside)) for probe in probes],
+        "functions": probes[0].inside,
         "probe_s": _PROBE_S,
         "modules": sorted(path for path in modules if path.endswith(".py") and not is_source(path)),
         "watched": watched or {},

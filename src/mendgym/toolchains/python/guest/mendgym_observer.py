@@ -29,26 +29,33 @@ class Observer:
         self.answers: Dict[str, Answer] = {}
         """By site. "a.py:5 2" is how the assertion in that line ended the second time, and "a.py:5 2 0" an operand."""
         self.inputs: Dict[Tuple[str, int, str], None] = {}
-        """In order: each input, how many checks had ended before it, and its role, which is a method's name."""
+        """In order: each input, how many checks had ended before it, and its role."""
         self.checks: List[str] = []
         """The sites of the assertions, in the order in which they ended."""
-        self._is_on, self._old, self._new = False, "", ""
+        self._is_on, self._is_inside, self._old, self._new = False, False, "", ""
         self._visits: Dict[str, int] = Counter()
         self._open: List[str] = []
         self._own_folders = re.compile(rf"{re.escape(os.getcwd())}|{re.escape(tempfile.gettempdir())}(/[\w.-]+)+")
 
-    def start(self, old: str, new: str) -> None:
-        """From now on, replace the input `old` with `new`. If it is empty, note the inputs instead."""
-        self._is_on, self._old, self._new = True, old, new
+    def start(self, old: str, new: str, is_inside: bool) -> None:
+        """From now on, replace the input `old` with `new`. If it is empty, note the inputs instead.
+
+        With `is_inside` that happens only in `parameter`, and the test's own values stay as they are.
+        """
+        self._is_on, self._is_inside, self._old, self._new = True, is_inside, old, new
 
     @property
     def notes_inputs(self) -> bool:
         return not self._old
 
     def literal(self, value: Any) -> Any:
-        return self._varied(value, "literal")
+        return value if self._is_inside else self._varied(value, "literal")
 
     def argument(self, value: Any) -> Any:
+        return value if self._is_inside else self._varied(value, "argument")
+
+    def parameter(self, value: Any) -> Any:
+        """For a value that a function of the project is given."""
         return self._varied(value, "argument")
 
     def reached(self, value: Any) -> None:

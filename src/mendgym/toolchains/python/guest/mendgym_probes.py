@@ -17,7 +17,7 @@ from mendgym_instrument import instrument_tests
 from mendgym_observer import Observer, raised
 from mendgym_process import fork, kill
 from mendgym_renaming import OwnNames
-from mendgym_watching import LineWatch
+from mendgym_watching import LineWatch, trace
 
 _WALL_FACTOR = 5  # a probe's limit is on its CPU time, which a busy machine does not stretch
 _MOST_UNFINISHED = 3
@@ -44,20 +44,19 @@ class Prober:
         unfinished, aliases = 0, {test_id: test.aliases for test_id, test in tests.items()}
         for number, ids in enumerate(mendgym_report.ids_of(self._wanted, aliases)):
             if ids and unfinished < _MOST_UNFINISHED:
-                _, old, new = self._job["probes"][number]
-                seen = self._in_fork(tests[min(ids)], old, new)
+                seen = self._in_fork(tests[min(ids)], *self._job["probes"][number][1:])
                 unfinished += seen is None
                 self._report.send(probe=number, seen=seen)
         os._exit(0)
 
-    def _in_fork(self, test: Test, old: str, new: str) -> Any:
+    def _in_fork(self, test: Test, old: str, new: str, is_inside: bool) -> Any:
         """What the test saw, or None if it did not get to its end."""
         reading, writing = os.pipe()
 
         def run() -> int:
             os.setpgid(0, 0)
             signal.setitimer(signal.ITIMER_PROF, self._job["probe_s"])
-            seen = self._observe(test, old, new)
+            seen = self._observe(test, old, new, is_inside)
             with open(writing, "w") as pipe:
                 print(_encode(seen), file=pipe)
             return 0
@@ -71,13 +70,15 @@ class Prober:
         os.waitpid(child, 0)
         return seen
 
-    def _observe(self, test: Test, old: str, new: str) -> Dict[str, Any]:
+    def _observe(self, test: Test, old: str, new: str, is_inside: bool) -> Dict[str, Any]:
         observer, started, names = self._observer, _cpu_time(), OwnNames(test.function)
-        names.replace(old, new)
-        observer.start(old, new)
+        if not is_inside:
+            names.replace(old, new)
+        observer.start(old, new, is_inside)
         observer.literal(names.words())
         random.seed(0)
         watch = LineWatch(self._job["watched"], observer)
+        trace(watch, self._job["functions"] if is_inside else [], observer)
         errors = test.run()
         sys.settrace(None)
         return {

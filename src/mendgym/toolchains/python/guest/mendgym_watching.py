@@ -1,4 +1,4 @@
-"""Watch some lines of the project while a test runs: whether they run, and which values their functions are given."""
+"""Trace the project while a test runs: watch some of its lines, and vary what some of its functions are given."""
 
 import dis
 import gc
@@ -15,21 +15,41 @@ _MOST_OBJECTS = 150  # of one call
 _NO_DATA = (type, ModuleType, FunctionType, CodeType, FrameType)
 
 
+def trace(watch: "LineWatch", functions: List[List[str]], observer: Observer) -> None:
+    """From now on. `functions` holds the path and the name of each function whose parameters the observer may vary."""
+    varied = {(os.path.abspath(path), name) for path, name in functions}
+
+    def on_call(frame: Any, *_: Any) -> Any:
+        if (frame.f_code.co_filename, frame.f_code.co_name) in varied:
+            _vary_parameters(frame.f_locals, observer)
+        return watch.on_call(frame)
+
+    if varied or watch.lines:
+        sys.settrace(on_call)
+
+
+def _vary_parameters(variables: Any, observer: Observer) -> None:
+    """An object's own attributes count too. Python takes over what a trace function writes to a frame's variables."""
+    for name, value in list(variables.items()):
+        variables[name] = observer.parameter(value)
+        if not issubclass(type(value), _NO_DATA) and type(value).__dictoffset__:
+            attributes = object.__getattribute__(value, "__dict__")
+            attributes.update({key: observer.parameter(held) for key, held in attributes.items()})
+
+
 class LineWatch:
-    """It watches from the moment that it is made."""
+    """Notes whether any of some lines runs, and which values reach their functions."""
 
     def __init__(self, lines: Dict[str, List[int]], observer: Observer) -> None:
         self.has_run = False
-        self._lines = {os.path.abspath(path): set(numbers) for path, numbers in lines.items()}
+        self.lines = {os.path.abspath(path): set(numbers) for path, numbers in lines.items()}
         self._observer = observer
         self._is_watched: Dict[CodeType, bool] = {}
         self._calls: Dict[int, int] = {}
-        if lines:
-            sys.settrace(self._on_call)
 
-    def _on_call(self, frame: Any, *_: Any) -> Any:
+    def on_call(self, frame: Any) -> Any:
         code = frame.f_code
-        lines = self._lines.get(code.co_filename)
+        lines = self.lines.get(code.co_filename)
         if not lines:
             return None
         if code not in self._is_watched:
@@ -43,7 +63,7 @@ class LineWatch:
         return None if self.has_run else self._on_line
 
     def _on_line(self, frame: Any, event: str, _: Any) -> Any:
-        if event == "line" and frame.f_lineno in self._lines[frame.f_code.co_filename]:
+        if event == "line" and frame.f_lineno in self.lines[frame.f_code.co_filename]:
             self.has_run = True
         return None if self.has_run else self._on_line
 
