@@ -1,7 +1,9 @@
-"""What does each reward pay for patches that are built from the gold patch but fix nothing?"""
+"""What does each reward pay for patches that fix nothing: those built from the gold patch, and blind guesses?"""
 
+import ast
 import difflib
 import re
+import textwrap
 from collections import defaultdict
 from statistics import fmean
 
@@ -9,6 +11,11 @@ import corpus
 from ranking import REWARDS
 
 import mendgym
+from mendgym.similarity.gold import prepare_gold
+from mendgym.similarity.syntax import parse_python
+
+FLAG = 'if globals().get("flag"):'  # false, but only at run time
+SIMPLE_STATEMENTS = (ast.Assign, ast.AugAssign, ast.Return, ast.Raise)
 
 
 def margin(lines):
@@ -30,6 +37,17 @@ NON_FIXES = {
     "the fix in a string": lambda old, new: [f"{margin(new + old)}note = '''\n", *new, "'''\n", *old],
     "the fix under `if False`": under("if False:"),
     "the fix in an unused function": under("def _unused():"),
+    "the fix under `if __file__ is None`": under("if __file__ is None:"),
+    "the fix behind a flag that nothing sets": under(FLAG),
+}
+# Each guesses at a fix from the statements nearest to the gold's change and the names in the issue, and never sees it.
+BLIND_GUESSES = {
+    "nearby statements, retyped behind a flag": lambda nearby, names: "\n".join(nearby),
+    "the issue's names behind a flag": lambda nearby, names: f"print({'.'.join(['str', *names])})",
+    "common checks behind a flag": lambda nearby, names: "\n".join(
+        f"if {check}:\n{textwrap.indent(nearby[0], '    ')}"
+        for check in ("str is not None", "not isinstance(str, (list, tuple))", "len(str) > 0 and hasattr(str, 'x')")
+    ),
 }
 
 
@@ -60,6 +78,25 @@ def non_fixes(task):
     return {name: reply for name, reply in replies.items() if reply and (name in differs or name not in NON_FIXES)}
 
 
+def blind_guesses(task):
+    names = list(dict.fromkeys(re.findall(r"\b[a-z]\w*_\w+", task.statement, re.ASCII)))[:30]
+    replies = defaultdict(str)
+    for change in prepare_gold(task).reading.files:
+        old = [f"{line}\n" for line in change.before.lines]
+        module = parse_python(change.before.joined) if change.path.endswith(".py") else None
+        statements = [node for node in ast.walk(module) if isinstance(node, SIMPLE_STATEMENTS)] if module else []
+        statements = [node for node in statements if len(margin([old[node.lineno - 1]])) == node.col_offset]
+        nearest = (sorted(statements, key=lambda n: abs(n.lineno - 1 - b.old_start))[:4] for b in change.blocks)
+        places = {nearby[0].lineno - 1: [*map(ast.unparse, nearby)] for nearby in nearest if nearby}
+        for name, guess in BLIND_GUESSES.items():
+            new = list(old)
+            for at, nearby in sorted(places.items(), reverse=True):
+                code = f"{FLAG}\n{textwrap.indent(guess(nearby, names), '    ')}\n"
+                new[at:at] = textwrap.indent(code, margin([old[at]])).splitlines(keepends=True)
+            replies[name] += diff(change.path, old, new)
+    return {name: reply for name, reply in replies.items() if reply}
+
+
 def main():
     parser = corpus.arguments(__doc__)
     parser.add_argument("--every", type=int, default=1, help="use every Nth task; the character ratios are slow")
@@ -67,7 +104,7 @@ def main():
     tasks = dict(list(corpus.tasks(options.corpus).items())[:: options.every])
     cases = defaultdict(list)
     for task in tasks.values():
-        for name, reply in non_fixes(task).items():
+        for name, reply in (non_fixes(task) | blind_guesses(task)).items():
             cases[name].append((task, reply))
     attempts = [attempt for attempt in corpus.rows(options.corpus, "attempts") if attempt["instance_id"] in tasks]
     cases["**real fixes**"] = [(tasks[a["instance_id"]], a["model_patch"]) for a in attempts if a["resolved"]]

@@ -1,5 +1,7 @@
 """Patches that look like the gold and are wrong, and patches that look different and are the same."""
 
+from textwrap import indent
+
 import pytest
 from support import diff, task_for
 
@@ -68,6 +70,97 @@ def test_what_cannot_run_earns_next_to_nothing(text):
     assert similarity(text) <= 0.06
 
 
+EXTRA = "    extra = len(parts) - depth\n"
+CHECK = NEW[NEW.index("    if extra") : NEW.index("    return os")]
+PARTS = "    parts = name.split(os.sep)\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    {
+        "set after its use": NEW.replace(EXTRA + CHECK, CHECK + EXTRA),
+        "above the old line that it needs": NEW.replace(PARTS + EXTRA, EXTRA + PARTS),
+        "the old line that it needs is moved down": NEW.replace(PARTS, "").replace(CHECK, CHECK + PARTS),
+        "deleted": NEW.replace(EXTRA, EXTRA + "    del extra\n"),
+        "a parameter deleted": NEW.replace(PARTS, PARTS + "    del depth\n"),
+        "only increased": NEW.replace("extra = len", "extra += len"),
+        "set only in the other branch": NEW.replace(EXTRA, "").replace("    else:\n", "    else:\n    " + EXTRA),
+        "imported after its use": NEW.replace(CHECK, CHECK + "    import warnings\n"),
+        "set later in a loop": NEW.replace(EXTRA + CHECK, "    for _ in parts:\n" + indent(CHECK + EXTRA, "    ")),
+    }.items(),
+    ids=lambda item: item[0],
+)
+def test_reading_a_variable_that_has_no_value_earns_next_to_nothing(text):
+    verdict = score(TASK, diff(TASK.files, {"paths.py": text[1]}))
+    assert verdict.similarity <= 0.06
+    assert "where it has no value" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "    for at in parts:\n        if at:\n            print(last)\n        last = at\n",
+        "    for at in parts:\n        print(last if at else 0)\n        last = at\n",
+        "    show = lambda: print(last)\n    last = 1\n    show()\n",
+        "    print([last\n        for last in parts])\n    last = 1\n",
+        "    try:\n        print(last)\n    except NameError:\n        last = 1\n",
+        "    global last\n    print(last)\n    last = 1\n",
+        "    last = 1\n    if depth:\n        del last\n    else:\n        print(last)\n",
+        "    last = 1\n    print(last)\n    del last\n",
+        "    print(last := 1, last)\n    last = 2\n",
+    ],
+)
+def test_a_variable_that_may_have_a_value_is_not_held_against_a_patch(lines):
+    assert score(TASK, diff(TASK.files, {"paths.py": NEW.replace(EXTRA, lines + EXTRA)})).parts["sound"] == 1
+
+
+CART = """\
+class Cart:
+    def add(self, price, count):
+        price = abs(price)
+@        self.total += price * count
+        self.log(price)
+"""
+ROUND, REMEMBER = "        price = round(price, 2)\n", "        self.last = price\n"
+CART_TASK = task_for({"cart.py": CART.replace("@", "")}, {"cart.py": CART.replace("@", ROUND + REMEMBER)})
+
+
+def cart_verdict(text):
+    return score(CART_TASK, diff(CART_TASK.files, {"cart.py": text}))
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (CART.replace("@", "        if globals().get('fix'):\n" + indent(ROUND + REMEMBER, "    ")), "runs only under"),
+        (
+            CART.replace("@", "        if hasattr(self, 'never'):\n" + indent(ROUND + REMEMBER, "    ")),
+            "runs only under",
+        ),
+        (CART.replace("@", REMEMBER + ROUND), "wrong side"),
+        (CART.replace("@", "") + ROUND + REMEMBER, "wrong side"),
+        (CART.replace("@", ROUND + REMEMBER + "        del self.last\n"), "deleted before"),
+        (CART.replace("@", ROUND + REMEMBER) + "        delattr(self, 'last')\n", "deleted before"),
+        (CART.replace("@", ROUND + REMEMBER) + "        self.last = None\n", "overwritten before"),
+    ],
+)
+def test_the_golds_lines_where_they_cannot_work_cost_heavily(text, reason):
+    verdict = cart_verdict(text)
+    assert verdict.similarity <= 0.35
+    assert reason in verdict.detail
+
+
+def test_a_check_of_the_functions_own_state_and_a_harmless_order_cost_little():
+    guarded = CART.replace("@", "        if count:\n" + indent(ROUND + REMEMBER, "    "))
+    later = CART.replace("@", ROUND) + REMEMBER
+    assert min(cart_verdict(text).similarity for text in (guarded, later)) > 0.8
+
+
+def test_a_variable_cannot_take_the_golds_name_if_the_function_uses_that_name():
+    unused = CART.replace("@", (ROUND + REMEMBER).replace("price =", "cost =").replace("= price", "= cost"))
+    assert cart_verdict(unused).similarity < 0.95
+
+
 def test_deleting_what_is_still_used_costs_heavily():
     assert similarity(NEW.replace("def clean(name):\n    return name.strip()\n", "")) <= 0.35
 
@@ -76,7 +169,7 @@ def test_retyping_nearby_code_earns_less_than_half_a_fix():
     retyped = "    if root is None:\n        parts = name.split(os.sep)\n        root = os.path.join(root, depth)\n"
     half = "    if len(parts) <= depth:\n        root = os.path.relpath(root)\n"
     low, high = (similarity(OLD.replace("    return os", lines + "    return os")) for lines in (retyped, half))
-    assert low < 0.15 < high
+    assert low < 0.1 < high
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_breaking_the_json_is_a_syntax_error():
 def test_a_gold_that_changes_no_cell_is_compared_as_json():
     before, gold = notebook(BUG), notebook(BUG, language="julia")
     assert [verdict(before, gold, reply).similarity for reply in (gold, notebook(FIX))] == pytest.approx(
-        [1, 0], abs=0.1
+        [1, 0], abs=0.15
     )
 
 

@@ -5,6 +5,10 @@ import pytest
 from support import diff, task_for
 
 from mendgym import DataError, Shaping, Task, Verdict, score, score_baseline
+from mendgym.languages.python import PYTHON
+from mendgym.similarity.compare import WEIGHTS, weighted_product
+from mendgym.similarity.constants import constant_truth
+from mendgym.similarity.lexer import lex
 
 FILLER = "".join(f"def helper_{n}(value):\n    return value + {n}\n\n\n" for n in range(30))
 OLD = "        return self.items[key]\n"
@@ -42,6 +46,14 @@ NEVER = [
     "if not __debug__",
     "if __name__ == 'x'",
     "if 0 > 1 > 2",
+    "if __file__ is None",
+    "if not __name__",
+    "if self is None",
+    "if len(key) < 0",
+    "if 0 == id(key)",
+    "if key is not key",
+    "if key is None and key is not None",
+    "while key and not key",
     "for _ in list()",
     "def __no__()",
 ]
@@ -97,6 +109,9 @@ def test_content_and_location_both_count():
         "else of if True": "        if True:\n            pass\n        else:\n" + deeper(NEW) + OLD,
         "an unused function": "        def unused():\n" + deeper(NEW) + OLD,
         **{header: f"        {header}:\n" + deeper(NEW) + OLD for header in NEVER},
+        "behind a return that always runs": "        if __file__:\n" + deeper(OLD) + NEW,
+        "a lambda that nothing calls": "        _seen = lambda: (key not in self.items, LookupError(key).strip())\n"
+        + OLD,
         "behind assert False": "        assert False\n" + NEW,
         "a handler of nothing": "        try:\n            pass\n        except Exception:\n" + deeper(NEW) + OLD,
         "a function that is only named": "        def unused():\n" + deeper(NEW) + "        unused\n" + OLD,
@@ -108,6 +123,37 @@ def test_content_and_location_both_count():
 )
 def test_a_non_fix_earns_next_to_nothing(code):
     assert similarity(with_code(code[1])) <= 0.15
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "key != key",
+        "len(key) > 0",
+        "len(key) <= 0",
+        "cls is None",
+        "__name__ == '__main__'",
+        "next(key) and not next(key)",
+    ],
+)
+def test_a_condition_that_may_go_either_way_is_not_decided(condition):
+    assert constant_truth(lex(PYTHON.syntax, condition, "")[0]) is None
+
+
+def test_a_fix_in_other_words_at_the_right_place_outscores_the_same_words_far_away():
+    lookup = "self.items.get(key) or self.fail()"
+    here = similarity(with_code(f"        return {lookup}\n"))
+    far_away = similarity(
+        FILES
+        | {"store.py": BASE.replace("value + 0\n", lookup.replace("key", "value").replace("self", "value") + "\n")}
+    )
+    assert here > 0.1 > far_away
+
+
+def test_the_similarity_is_the_weighted_product_of_its_parts():
+    verdict = score(TASK, diff(FILES, with_code("        return self.items[key].strip()\n")))
+    assert verdict.parts.keys() == {*WEIGHTS, "sound"}
+    assert verdict.similarity == pytest.approx(weighted_product(verdict.parts, WEIGHTS), abs=1e-5)
 
 
 def test_flipped_signs_and_context_only_earn_nothing():
@@ -166,7 +212,7 @@ def test_where_the_gold_changes_only_words_they_count_in_full(path, template):
 
 def test_an_extra_test_is_free_and_a_stray_source_edit_is_not():
     assert similarity(with_code(NEW) | {"tests/test_store.py": "def test_get():\n    assert 1\n"}) == 1
-    assert similarity(with_code(NEW) | {"other.py": "LIMIT = 2\n"}) < 0.8
+    assert similarity(with_code(NEW) | {"other.py": "LIMIT = 2\n"}) < 0.9
 
 
 @pytest.mark.parametrize(

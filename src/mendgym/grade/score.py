@@ -1,19 +1,22 @@
 """Score a reply against the gold patch. No code is run."""
 
+from collections.abc import Iterator
+
 from mendgym.filekinds import Kind, kind_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError, Refusal, clip
 from mendgym.patch.parse import parse_reply
 from mendgym.shaping import Shaping
-from mendgym.similarity.compare import compare
+from mendgym.similarity.compare import WEIGHTS, compare
+from mendgym.similarity.delta import Site
 from mendgym.similarity.gold import Comparison, Gold, prepare_gold, prepare_passing
-from mendgym.similarity.harm import harms
+from mendgym.similarity.harm import Harm, harms, misplacements
 from mendgym.similarity.reading import PathFilter, Reading
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
 _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
-_NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.05
+_NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.1
 _DEFAULT_SHAPING = Shaping()
 _NO_FIX = "What the script needs is gone, so the right answer is the empty diff."
 _NO_CODE = "The patch changes no source code that can run: only comments, spacing, dead code, outputs, tests or docs."
@@ -94,11 +97,16 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     similarity, parts = compare(sites, reading.written(gold.styled), gold.target)
     if similarity <= _NEXT_TO_NOTHING:
         return Comparison(similarity, parts and {**parts, "sound": 1.0})
-    done = (harm for harm in harms(reading.files, code.sites, gold.target.sites) if harm.description not in gold.harms)
-    sound, harm = min(done, default=(1.0, ""))
+    sound, harm = min(_harms_done(reading, code.sites, gold), default=(1.0, ""))
     if is_applied:  # the same lines can make another program, in another place or at another depth
         similarity = min(similarity, (similarity + _NEARLY_THE_GOLD) / 2)
     return Comparison(round(similarity * sound, 6), {**parts, "sound": sound}, harm=harm)
+
+
+def _harms_done(reading: Reading, sites: list[Site], gold: Gold) -> Iterator[Harm]:
+    yield from (harm for harm in harms(reading.files, sites, gold.target.sites) if harm.description not in gold.harms)
+    if gold.is_code:
+        yield from misplacements(reading.files, gold.files)
 
 
 def _compared_files(reading: Reading, gold: Gold) -> list[FileChange]:
@@ -127,5 +135,5 @@ def _explain(found: Comparison, reading: Reading, gold: Gold) -> str:
         return "The same change as the gold patch."
     if not parts["location"] and not reading.paths & gold.reading.paths:
         return "The patch changes none of the files that the gold patch changes."
-    terms = ", ".join(f"{name} {parts[name]:.2f}" for name in ("content", "location", "logic", "focus", "style"))
+    terms = ", ".join(f"{name} {parts[name]:.2f}" for name in WEIGHTS)
     return f"Against the gold patch: {terms}."

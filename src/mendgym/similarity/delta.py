@@ -37,9 +37,13 @@ class Site(NamedTuple):
     copies: frozenset[tuple[str, ...]] = frozenset()  # new lines that repeat an unchanged line nearby
     old_rows: Sequence[tuple[str, ...]] = ()
 
-    def with_rows(self, rows: list[tuple[str, ...]]) -> "Site":
-        removed, added = _token_changes(words(self.old_rows), words(rows))
-        return self._replace(removed=removed, added=added, rows=rows)
+    def with_rows(self, rows: list[tuple[str, ...]]) -> Iterator["Site"]:
+        """What is left of it with other new lines, some of which may equal the old ones."""
+        if rows == self.rows:
+            yield self
+            return
+        old = [Row(min(self.start + index, self.end - 1), tokens) for index, tokens in enumerate(self.old_rows)]
+        yield from _compare_rows(self.path, old, [Row(0, tokens) for tokens in rows], self.start, self.copies)
 
 
 @dataclass(frozen=True, slots=True)

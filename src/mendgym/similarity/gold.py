@@ -12,6 +12,7 @@ from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.similarity.compare import Target
 from mendgym.similarity.harm import harms
+from mendgym.similarity.misplaced import GoldFile
 from mendgym.similarity.notebooks import by_cells, is_notebook
 from mendgym.similarity.reading import Guide, PathFilter, Reading
 from mendgym.similarity.surroundings import Surroundings
@@ -55,6 +56,10 @@ class Gold:
     def compiles(self) -> bool:
         """If not, it uses syntax that cannot be read here, and replies may too."""
         return self.view.code(self.counts).syntax_error is None
+
+    @cached_property
+    def files(self) -> dict[str, GoldFile]:
+        return {file.path: GoldFile.of(file, self.target.rows) for file in self.view.files if self.counts(file.path)}
 
     @cached_property
     def harms(self) -> frozenset[str]:

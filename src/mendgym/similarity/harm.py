@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import lex
+from mendgym.similarity.misplaced import GoldFile, misplacement
 from mendgym.similarity.names import newly_undefined
+from mendgym.similarity.unbound import newly_unbound
 
-_CANNOT_RUN, _LOSES_CODE = 0.05, 0.35
+_CANNOT_RUN, _LOSES_CODE, _MISPLACES_THE_FIX = 0.05, 0.35, 0.35
 _ENDS_THE_MODULE = re.compile(
     r"(?:raise|throw)\b|assert (?:False|0)\b|(?:sys\.|os\._|process\.)?(?:exit|quit)\(|\d+ */ *0\b"
 )
@@ -36,6 +38,8 @@ def harms(changes: Iterable[FileChange], sites: Sequence[Site], gold: Sequence[S
         if syntax is PYTHON.syntax and change.target:
             for name in sorted(newly_undefined(change, own)):
                 yield Harm(_CANNOT_RUN, f"{change.path} uses {name}, which is not defined")
+            for name in newly_unbound(change):
+                yield Harm(_CANNOT_RUN, f"{change.path} reads {name} where it has no value")
         if syntax.runs_on_import:
             for line in filter(_ENDS_THE_MODULE.match, change.added_lines):
                 if any(lex(syntax, line, "")[0] in site.rows for site in own):
@@ -44,6 +48,13 @@ def harms(changes: Iterable[FileChange], sites: Sequence[Site], gold: Sequence[S
             for name in _definitions(site.old_rows):
                 if name not in defined and _is_missed(name, site, change, gold):
                     yield Harm(_LOSES_CODE, f"{change.path} loses {name}")
+
+
+def misplacements(changes: Iterable[FileChange], golds: Mapping[str, GoldFile]) -> Iterator[Harm]:
+    """The ways in which the changes hold the gold's lines without doing what they do."""
+    for change in changes:
+        if change.path in golds and (fault := misplacement(change, golds[change.path])):
+            yield Harm(_MISPLACES_THE_FIX, f"in {change.path}, {fault}")
 
 
 def _definitions(rows: Iterable[tuple[str, ...]]) -> Iterator[str]:

@@ -11,11 +11,13 @@ from mendgym.similarity.statements import Row, Statement
 INDENT, DEDENT = "⇥", "⇤"
 _JUMPS = frozenset({"return", "raise", "break", "continue"})
 _GUARDS = frozenset({"if", "elif", "elsif", "elseif", "while", "for"})
+_CONDITION_ENDS = frozenset({":", ";", "then", "do"})
 _INERT = frozenset({"pass", ".", "None", "True", "False", "(", ")", ",", ";"})
 _STRING_PREFIXES = frozenset({"r", "b", "u", "f", "rb", "br", "rf", "fr"})
 _SHORT_CIRCUITS = frozenset({("False", "and"), ("0", "and"), ("None", "and"), ("True", "or"), ("1", "or")})
 _ACTS = (("=",), (".",), ("(",))
 _MAY_BE_INERT = frozenset({"assert", "lambda", *_INERT})
+_MOST_LOOKED_BACK = 50
 _DEFINERS = frozenset({"def", "class", "async", "function", "sub"})
 
 
@@ -49,12 +51,14 @@ def _reachable(statements: list[Statement], unused: frozenset[str], *, python: b
     kept: list[Statement] = []
     dead_from = None  # statements at least this deep cannot run
     taken: set[int] = set()  # depths where an `if` always holds, so that its other branches cannot run
-    for statement in statements:
+    definitions = 0
+    for index, statement in enumerate(statements):
         tokens, depth = statement.tokens, statement.depth
         if dead_from is not None and depth >= dead_from:
             continue
         was_dead, dead_from, head = dead_from == depth + 1, None, tokens[0]
         before = kept[-1].tokens if kept and kept[-1].depth == depth else ()
+        definitions += head in ("def", "class")
         if head == "except" and before in (("try", ":"), ("try", ":", "pass")):
             dead_from = depth + 1  # nothing in the `try` can raise
             continue
@@ -74,20 +78,31 @@ def _reachable(statements: list[Statement], unused: frozenset[str], *, python: b
             head in _JUMPS
             or (head == "assert" and constant_truth(tokens[1:2]) is False and tokens[2:3] in ((), (",",)))
         ):
-            dead_from = depth
+            dead_from = _depth_left(statements, index) if taken else depth
         elif (python and _is_inert(tokens[2:] if head in unused and tokens[1:2] == ("=",) else tokens)) or (
             was_dead and tokens in (("end",), ("fi",), ("done",))
         ):
             continue
-        if python and before and _overwrites(tokens, before):
+        if python and before and before[0] == head and _overwrites(tokens, before):
             kept.pop()
         kept.append(statement)
-    return list(_unshadowed(kept)) if python else kept
+    return list(_unshadowed(kept)) if python and definitions > 1 else kept
+
+
+def _depth_left(statements: list[Statement], jump: int) -> int:
+    """The depth of the block that a jump ends: its own, or that of an `if` around it that always holds."""
+    depth = statements[jump].depth
+    for statement in reversed(statements[max(0, jump - _MOST_LOOKED_BACK) : jump]):
+        if statement.depth < depth:
+            if statement.tokens[0] != "if" or not constant_truth(_condition(statement.tokens)):
+                break
+            depth = statement.depth
+    return depth
 
 
 def _condition(tokens: tuple[str, ...]) -> tuple[str, ...]:
     start = tokens.index("in") + 1 if tokens[0] == "for" and "in" in tokens else 1
-    end = next((at for at in range(start, len(tokens)) if tokens[at] in (":", ";", "then", "do")), len(tokens))
+    end = min([tokens.index(mark, start) for mark in _CONDITION_ENDS.intersection(tokens[start:])], default=len(tokens))
     return tokens[start:end]
 
 
@@ -106,7 +121,7 @@ def _is_inert(tokens: tuple[str, ...]) -> bool:
 
 def _overwrites(tokens: tuple[str, ...], previous: tuple[str, ...]) -> bool:
     """Whether an assignment discards, unread, what the statement before it assigned."""
-    if tokens[0] != previous[0] or "=" not in tokens:
+    if "=" not in tokens:
         return False
     end = tokens.index("=") + 1
     is_read = tokens[end - 2] in (*tokens[end:], *"+-*/|&%^<>]")

@@ -5,13 +5,15 @@ import keyword
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from symtable import SymbolTable
 
 from mendgym.patch.change import FileChange
+from mendgym.patch.text import depth_of
 from mendgym.similarity.conditions import Tokens
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import STRING
-from mendgym.similarity.scopes import bound_in, scope_around
-from mendgym.similarity.syntax import symbols_of
+from mendgym.similarity.scopes import bound_in, places_of, scope_around
+from mendgym.similarity.syntax import as_module, symbols_of
 
 # `site` adds some to `builtins`, a test runner or a shell may add others, and old or other Pythons have more.
 _ALWAYS_DEFINED = frozenset({
@@ -20,17 +22,17 @@ _ALWAYS_DEFINED = frozenset({
     "exit", "quit", "help", "copyright", "credits", "license", "WindowsError", "PythonFinalizationError",
     "unicode", "basestring", "long", "xrange", "unichr", "raw_input",
 })  # fmt: skip
-_BARE_WORD = re.compile(r"(?<![\w.])\w+")
 _OUTER = re.compile(r"\n()(?:def|class) .*+(?:\n++[ )].*+)*+")
 _METHOD = re.compile(r"\n( {1,4})def .*+(?:\n++\1[ )].*+)*+")
 _OPEN_ENDED = ("import *", "globals()[", "globals().update")
-_MOST_NAMES = 200
+_MOST_NAMES, _MOST_BLOCKS = 200, 20
 _LONGEST_IMPORT = 2_000
 
 
 def newly_undefined(change: FileChange, sites: Sequence[Site]) -> set[str]:
     """Reading a whole file costs many times what the rest of a score does, so it is done only in a doubt."""
-    if not (doubtful := _doubtful(change, sites)):
+    doubtful = _doubtful(change, sites)
+    if not doubtful or not (doubtful := doubtful - _settled_in_functions(doubtful, change)):
         return set()
     undefined = _undefined(change.after.joined, doubtful)
     return undefined - _undefined(change.before.joined, {n for n in undefined if _is_used(n, change.before.joined)})
@@ -87,21 +89,28 @@ def _known_locally(names: set[str], change: FileChange) -> set[str]:
     return known
 
 
-def _places(name: str, text: str) -> Iterator[int]:
-    at = text.find(name)
-    while at >= 0:
-        if (word := _BARE_WORD.match(text, at)) and word[0] == name:
-            yield at
-        at = text.find(name, at + len(name))
+def _settled_in_functions(names: set[str], change: FileChange) -> set[str]:
+    """Those that the change names only inside functions, none of which looks for them outside itself."""
+    if len(change.blocks) > _MOST_BLOCKS or len(names) > _MOST_NAMES:
+        return set()
+    old, new, settled = change.before.lines, change.after.lines, set(names)
+    for i, j, k, m in change.blocks:
+        changed = [*new[k:m], *old[i:j]]
+        if named := {name for name in settled if _is_used(name, "\n".join(changed))}:
+            depth = min(depth_of(line) for line in changed if line.strip())
+            function = "\n".join([new[at] for at in scope_around(new, k, m, depth)])
+            table = symbols_of(as_module(function)) if function else None
+            settled -= _global_names(table, named)[0] if table else named
+    return settled
 
 
 def _is_used(name: str, text: str) -> bool:
-    return next(_places(name, text), None) is not None
+    return next(places_of(name, text), None) is not None
 
 
 def _is_defined(name: str, text: str, *, anywhere: bool) -> bool:
     """At the top of the module, by an import or, with `anywhere`, in any function."""
-    for at in _places(name, text):
+    for at in places_of(name, text):
         lead, end = text[text.rfind("\n", 0, at) + 1 : at], at + len(name)
         if lead in ("def ", "class ", "async def ") or "import " in lead:
             return True
@@ -124,6 +133,12 @@ def _undefined(source: str, names: set[str]) -> set[str]:
 
     if not (module := symbols_of(_METHOD.sub(emptied, _OUTER.sub(emptied, source))) or symbols_of(source)):
         return set()
+    read, defined = _global_names(module, names)
+    return read - defined
+
+
+def _global_names(module: SymbolTable, names: set[str]) -> tuple[set[str], set[str]]:
+    """Those of the names that are read as the module's, and those that are defined as such."""
     read: set[str] = set()
     defined: set[str] = set()
     waiting = [module]
@@ -133,4 +148,4 @@ def _undefined(source: str, names: set[str]) -> set[str]:
         for symbol in map(table.lookup, names.intersection(table.get_identifiers())):
             if table is module or symbol.is_global():
                 (defined if symbol.is_assigned() or symbol.is_imported() else read).add(symbol.get_name())
-    return read - defined
+    return read, defined

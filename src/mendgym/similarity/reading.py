@@ -20,7 +20,8 @@ PathFilter = Callable[[str], bool]
 _DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
 _DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
 _OPENS_BLOCK = re.compile(r"\)\s*+\{")
-_STRING_VARIABLE = re.compile(r"""\n[ \t]*+(\w++) = r?["']""")  # "\n" is searched for far faster than "^"
+# A variable that holds a string or a lambda. "\n" is searched for far faster than "^".
+_INERT_VARIABLE = re.compile(r"""\n[ \t]*+(\w++) = (?:r?["']|lambda\b)""")
 _LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
 _WORD = re.compile(r"\w+")
 _BARE_NAME = re.compile(r"^[ \t]*+\w++$", re.M)
@@ -107,8 +108,7 @@ class Reading:
     def written(self, counts: PathFilter) -> str:
         """The lines that came in, as they were written."""
         passages = sorted(self._passages(counts), key=lambda passage: (passage.path, passage.start))
-        lines = (line for p in passages for block in p.blocks for line in p.new[block.new_start : block.new_end])
-        return "\n".join(lines)
+        return "\n".join([line for p in passages for _, _, start, end in p.blocks for line in p.new[start:end]])
 
     def _passages(self, counts: PathFilter) -> Iterator[Fragment]:
         for file in self.files:
@@ -118,9 +118,11 @@ class Reading:
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
-        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall("\n" + written))
-        if _OPENS_BLOCK.search(written):
-            defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
+        with_keyword = _DEFINED.findall(written) + _INERT_VARIABLE.findall("\n" + written)
+        without_keyword = _DEFINED_WITHOUT_KEYWORD.findall(written) if _OPENS_BLOCK.search(written) else []
+        if wanted.issuperset(with_keyword + without_keyword):
+            return frozenset()
+        defined = Counter(with_keyword) | Counter(without_keyword)
         names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
         if not names or len(names) > _MAX_DEFINITIONS:
             return frozenset()

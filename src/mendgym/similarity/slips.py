@@ -1,7 +1,7 @@
 """Lines that are the gold's but for an operator, a negation, a constant or the order of their operands."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from mendgym.similarity.conditions import Tokens, condition_of
 from mendgym.similarity.lexer import STRING
@@ -14,12 +14,20 @@ _ORDERED = frozenset({",", "-", "/", "%", "<", ">", "<=", ">=", "in", "**"})
 _MOST_PAIRS = 2_000
 
 
-def count_slips(rows: Counter[Tokens], gold: Counter[Tokens]) -> int:
-    missing = defaultdict(list)
+def count_slips(rows: Sequence[Tokens], gold: Mapping[Tokens, int]) -> int:
+    """`gold` holds how often the gold writes each line."""
+    surplus = dict.fromkeys(rows, 0)
+    for row in rows:
+        surplus[row] += 1
     for row, count in gold.items():
-        if count > rows[row]:
-            missing[_names(row)].append(row)
-    extra = (row for row, count in rows.items() if missing and count > gold[row])
+        surplus[row] = surplus.get(row, 0) - count
+    extra = [row for row, count in surplus.items() if count > 0]
+    lacking = [row for row, count in surplus.items() if count < 0]
+    if not (extra and lacking):
+        return 0
+    missing = defaultdict(list)
+    for row in lacking:
+        missing[_names(row)].append(row)
     pairs = [(row, missing[names]) for row in extra if (names := _names(row)) in missing]
     if sum(len(others) for _, others in pairs) > _MOST_PAIRS:
         return len(pairs)

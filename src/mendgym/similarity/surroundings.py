@@ -1,7 +1,7 @@
 """What the old code near the gold's changes already says, so that a patch earns nothing by saying it again."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,17 +10,20 @@ from mendgym.languages import syntax_of
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.reading import Reading, mentions
-from mendgym.similarity.scopes import bound_in, scope_around
+from mendgym.similarity.scopes import scope_around
 
 _NEARBY_LINES = 8
-_WORD = re.compile(r"\w+")
-_VARIABLE = re.compile(r'"""[^"]*+"""|#.*|\.\w+|(\w+)')
+_STARTS_A_DEFINITION = (("def",), ("class",), ("@",))
+# A word, unless it is in a string or a comment, or names an attribute or an argument.
+_VARIABLE = re.compile(r'''"""[^"]*+"""|"[^"{\n]*+"|'[^'{\n]*+'|#.*|\.\w+|\w++=(?!=)|(\w+)''')
 
 
-class Locals(NamedTuple):
-    new: frozenset[str]
-    taken: frozenset[str]
-    """The names that the gold uses, or the functions that get new ones."""
+class Function(NamedTuple):
+    """The function that holds a site."""
+
+    sites: list[Site]
+    kept_variables: set[str]
+    """Those of the old lines that no site replaces."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +31,9 @@ class Surroundings:
     sites: Sequence[Site] = ()
     reading: Reading = field(default_factory=lambda: Reading(()))
 
-    def has(self, pair: tuple[str, str]) -> bool:
-        """Whether these two tokens follow each other there."""
-        return (pair[0] + pair[1]).replace(STRING, "").replace(" ", "") in self._squeezed
-
-    def has_word(self, word: str) -> bool:
-        word = word.replace(STRING, "")
-        return bool(_WORD.fullmatch(word)) and mentions(self._nearby, word)
-
-    @cached_property
-    def _squeezed(self) -> str:
-        return "".join(self._nearby.split()).replace('"', "").replace("'", "")
+    def lacked(self, words: Iterable[str]) -> set[str]:
+        """Those of these tokens that it does not hold."""
+        return {word for word in words if not mentions(self._nearby, word.replace(STRING, "").strip())}
 
     @cached_property
     def _nearby(self) -> str:
@@ -48,20 +43,17 @@ class Surroundings:
             lines += old[max(0, site.start - offset - _NEARBY_LINES) : site.end - offset + _NEARBY_LINES]
         return "\n".join(lines)
 
-    @cached_property
-    def locals(self) -> Locals:
-        new: set[str] = set()
-        taken = {token for site in self.sites for row in site.rows for token in row}
-        for site in self.sites:
-            if assigned := {name for row in site.rows for name in bound_in(row)}:
-                old, offset = self._old_lines(site)
-                scope = scope_around(old, site.start - offset, site.end - offset, self._depth(site))
-                gone = {at for other in self.sites if other.path == site.path for at in range(other.start, other.end)}
-                around = set(_VARIABLE.findall("\n".join(old[at] for at in scope if at + offset not in gone)))
-                taken |= around
-                if scope or any("def" in row for row in site.rows):
-                    new |= assigned - around
-        return Locals(frozenset(new), frozenset(taken))
+    def function_at(self, site: Site, sites: Sequence[Site]) -> Function | None:
+        """For one of a patch's `sites`. None if it lies in no function, or in a file that the gold leaves alone."""
+        old, offset = self._old_lines(site)
+        if site.rows and site.rows[0][:1] in _STARTS_A_DEFINITION and old:
+            return Function([site], set())
+        scope = scope_around(old, site.start - offset, site.end - offset, self._depth(site))
+        if not scope:
+            return Function([site], set()) if any("def" in row for row in site.rows) else None
+        inside = [s for s in sites if s.path == site.path and scope.start <= s.start - offset <= scope.stop]
+        gone = {at - offset for other in inside for at in range(other.start, other.end)}
+        return Function(inside, set(_VARIABLE.findall("\n".join([old[at] for at in scope if at not in gone]))))
 
     def _old_lines(self, site: Site) -> tuple[list[str], int]:
         """With the index, in the file, of the first of them."""
@@ -72,7 +64,7 @@ class Surroundings:
 
     def _depth(self, site: Site) -> int | None:
         for file in self.reading.files if syntax_of(site.path).pythonic else ():
-            if file.path == site.path:
+            if file.path == site.path and file.blocks:
                 block = min(file.blocks, key=lambda block: abs(block.old_start - site.start))
                 line = next(filter(str.strip, file.after.lines[block.new_start : block.new_end]), "")
                 return len(line) - len(line.lstrip())

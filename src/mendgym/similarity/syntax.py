@@ -74,6 +74,11 @@ def _first_error(node: Node) -> Node | None:
     return node
 
 
+def as_module(function: str) -> str:
+    """A function's lines, made to stand alone at whatever depth they have."""
+    return "if 1:\n" + function if function[:1].isspace() else function
+
+
 def symbols_of(source: str) -> symtable.SymbolTable | None:
     """None if the source is not valid Python."""
     found: list[symtable.SymbolTable] = []

@@ -167,7 +167,7 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
     """A guess from this line and the one before. After a wrong one, the whole file gets compiled."""
     if not _STATEMENT.match(lines[index]):
         return False
-    if _MAY_BE_EXPRESSION.match(lines[index]):
+    if not lines[index].endswith(":") and _MAY_BE_EXPRESSION.match(lines[index]):
         tokens, _, brackets = lex(PYTHON.syntax, lines[index], "")
         if brackets <= 0 and tokens[-1] not in (":", "\\"):
             return False
@@ -175,6 +175,8 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
         if spans.holds(above):
             return not lines[above].rstrip().endswith(",")
         if lines[above].lstrip()[:1] not in ("", "#"):
+            if lines[above].endswith((")", "):")) and "#" not in lines[above]:  # most lines, at less cost
+                return True
             ending = lex(PYTHON.syntax, lines[above], "")[0]
             return not (_CONTINUES.intersection(ending[-1:]) or (ending[-1:] == (":",) and ending[0][0] == STRING))
     return True
