@@ -39,7 +39,7 @@ def measured(task, patch, kind, resolved=False, swe_rl=0.0):
     verdict = mendgym.score(task, patch)
     parts = dict.fromkeys((*WEIGHTS, "sound"), 0.0) | verdict.parts
     length = prepare_gold(task).target.length
-    missing = round(HALF_CREDIT_TOKENS / parts["complete"] - HALF_CREDIT_TOKENS) if verdict.parts else length
+    missing = round(HALF_CREDIT_TOKENS / parts["complete"] - HALF_CREDIT_TOKENS) if parts["complete"] else length
     facts = {"kind": kind, "repo": task.repo, "task": task.id, "resolved": resolved, "swe_rl": swe_rl}
     result = 1 - missing / length if length else parts["edit"]
     return parts | facts | {"missing": missing, "result": result, "shipped": verdict.similarity}

@@ -8,7 +8,7 @@ from mendgym.patch.model import PatchError, Refusal, clip
 from mendgym.patch.parse import parse_reply
 from mendgym.shaping import Shaping
 from mendgym.similarity.compare import WEIGHTS, compare
-from mendgym.similarity.delta import Site
+from mendgym.similarity.delta import Site, syntax_error_in
 from mendgym.similarity.gold import Comparison, Gold, prepare_gold, prepare_passing
 from mendgym.similarity.harm import Harm, harms, misplacements
 from mendgym.similarity.reading import PathFilter, Reading
@@ -16,10 +16,11 @@ from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
 _REMEMBERED_CHANGES, _REMEMBERED_CHARS = 32, 20_000
-_NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.1
+_NEARLY_THE_GOLD, _NEXT_TO_NOTHING = 0.98, 0.15
 _DEFAULT_SHAPING = Shaping()
 _NO_FIX = "What the script needs is gone, so the right answer is the empty diff."
 _NO_CODE = "The patch changes no source code that can run: only comments, spacing, dead code, outputs, tests or docs."
+_NO_CODE_THERE = "The patch changes no code in the files whose code the gold patch changes."
 _DIFFS_ONLY = " Compared from the diffs alone: it was not applied, and only its brackets were checked."
 
 
@@ -90,6 +91,10 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     if is_applied and _compared_files(reading, gold) == _compared_files(gold.view, gold):
         similarity, parts = compare(gold.target.sites, gold.target.text, gold.target)
         return Comparison(similarity, {**parts, "sound": 1.0})
+    counted = [file for file in reading.files if gold.counts(file.path)]
+    if is_applied and gold.is_code and counted and gold.target.edits.keys().isdisjoint([f.path for f in counted]):
+        error = next(filter(None, map(syntax_error_in, counted)), None)
+        return Comparison(0.0, {}, error) if error and gold.compiles else Comparison(0.0, {"location": 0.0})
     code = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.guide)
     if code.syntax_error and gold.compiles:
         return Comparison(0.0, {}, code.syntax_error)
@@ -133,7 +138,8 @@ def _explain(found: Comparison, reading: Reading, gold: Gold) -> str:
         return _NO_CODE
     if similarity == 1:
         return "The same change as the gold patch."
-    if not parts["location"] and not reading.paths & gold.reading.paths:
-        return "The patch changes none of the files that the gold patch changes."
+    if not parts["location"]:
+        shares_a_file = not reading.paths.isdisjoint(gold.reading.paths)
+        return _NO_CODE_THERE if shares_a_file else "The patch changes none of the files that the gold patch changes."
     terms = ", ".join(f"{name} {parts[name]:.2f}" for name in WEIGHTS)
     return f"Against the gold patch: {terms}."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mendgym.languages import syntax_of
 from mendgym.languages.model import Syntax
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import Text
@@ -85,6 +86,15 @@ def code_delta(
     error = syntax_error(change, syntax, spans, balanced=balanced) if change.target and check_syntax else None
     own = dict(found for _, after in reads for found in headers_in(after.statements)) if headers is None else {}
     return CodeDelta(sites + file_sites(change), error and f"{change.target}: {error}", own)
+
+
+def syntax_error_in(change: FileChange) -> str | None:
+    """That of `code_delta`, at less cost. Python's compiler needs no help with brackets."""
+    syntax = syntax_of(change.target or change.path)
+    if syntax is not PYTHON.syntax or not change.target:
+        return code_delta(change, frozenset(), check_syntax=True).syntax_error
+    error = syntax_error(change, syntax, windows(change, syntax), balanced=True)
+    return error and f"{change.target}: {error}"
 
 
 def fragments_delta(path: str, fragments: list[Fragment], unused: frozenset[str]) -> CodeDelta:

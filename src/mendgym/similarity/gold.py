@@ -134,7 +134,7 @@ def _prepare(task: Task, whole: Reading, unseen: PathFilter) -> Gold:
         counts = styled = is_text
     sites, written = code.sites or reading.text(counts), reading.written(styled)
     target = Target.of(sites, written, Surroundings(sites, reading))
-    guide = Guide(frozenset(token for row in target.rows for token in row), code.headers)
+    guide = Guide(frozenset().union(*target.rows), code.headers)
     return Gold(whole, target, bool(code.sites), guide, counts, styled, unseen, by_cells=reading is cells)
 
 

@@ -4,7 +4,7 @@ Working by lines lets the text before and after a change share nearly all of the
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
@@ -27,6 +27,11 @@ Lexed = tuple[tuple[str, ...], str, int]
 def lex(syntax: Syntax, line: str, closer: str) -> Lexed:
     """Lex a line that starts inside whatever `closer` ends."""
     return (_lex_cached if len(line) < _CACHED_LINE_CHARS else _lex)(syntax, line, closer)
+
+
+def lexer_for(lines: Iterable[str]) -> Callable[[Syntax, str, str], Lexed]:
+    """`lex`, without the cost of measuring each of these lines."""
+    return _lex_cached if max(map(len, lines), default=0) < _CACHED_LINE_CHARS else lex
 
 
 def words(rows: Iterable[tuple[str, ...]]) -> list[str]:
@@ -54,6 +59,9 @@ def _lex(syntax: Syntax, line: str, closer: str) -> Lexed:
     if not closer:
         line = line.lstrip()  # a pattern would be tried at each space
     specials = _special_pattern(syntax) if _MAY_BE_SPECIAL.search(line) else None
+    if not (specials or closer):  # most lines
+        tokens = _PLAIN.findall(line)
+        return tuple(tokens), "", sum(filter(None, map(BRACKETS.get, tokens)))
     while True:
         if closer:
             end = _closer_pattern(closer, closer in syntax.long_quotes).match(line, at)

@@ -18,6 +18,7 @@ _SHORT_CIRCUITS = frozenset({("False", "and"), ("0", "and"), ("None", "and"), ("
 _ACTS = (("=",), (".",), ("(",))
 _MAY_BE_INERT = frozenset({"assert", "lambda", *_INERT})
 _MOST_LOOKED_BACK = 50
+_ALWAYS_ACT = frozenset({"def", "class", "else", "try", "except", "finally", "with", "import", "from", "@"})
 _DEFINERS = frozenset({"def", "class", "async", "function", "sub"})
 
 
@@ -35,6 +36,9 @@ def live_rows(syntax: Syntax, statements: list[Statement], unused: frozenset[str
     rows: list[Row] = []
     depths = [statement.depth for statement in statements[:1]]
     for statement in statements:
+        if statement.depth == depths[-1]:
+            rows += statement.rows
+            continue
         line = statement.rows[0].line
         while len(depths) > 1 and statement.depth < depths[-1]:
             depths.pop()
@@ -79,9 +83,11 @@ def _reachable(statements: list[Statement], unused: frozenset[str], *, python: b
             or (head == "assert" and constant_truth(tokens[1:2]) is False and tokens[2:3] in ((), (",",)))
         ):
             dead_from = _depth_left(statements, index) if taken else depth
-        elif (python and _is_inert(tokens[2:] if head in unused and tokens[1:2] == ("=",) else tokens)) or (
-            was_dead and tokens in (("end",), ("fi",), ("done",))
-        ):
+        elif (
+            python
+            and head not in _ALWAYS_ACT
+            and _is_inert(tokens[2:] if head in unused and tokens[1:2] == ("=",) else tokens)
+        ) or (was_dead and tokens in (("end",), ("fi",), ("done",))):
             continue
         if python and before and before[0] == head and _overwrites(tokens, before):
             kept.pop()

@@ -4,7 +4,7 @@ import builtins
 import keyword
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from symtable import SymbolTable
 
 from mendgym.patch.change import FileChange
@@ -43,7 +43,7 @@ def _doubtful(change: FileChange, sites: Sequence[Site]) -> set[str]:
     rows, old_rows = [row for s in sites for row in s.rows], [row for s in sites for row in s.old_rows]
     come = set(filter(str.isidentifier, chain(*rows))).difference(_ALWAYS_DEFINED, *old_rows)
     gone = {token for site in sites for token in site.removed if token.isidentifier()} - _ALWAYS_DEFINED
-    read = {name for row in rows for name in come.intersection(row) if _reads(row, name)}
+    read = {name for row in filterfalse(come.isdisjoint, rows) for name in come.intersection(row) if _reads(row, name)}
     lost = gone.intersection(name for row in old_rows if not gone.isdisjoint(row) for name in _defined_in(row))
     lost |= gone.intersection(chain(*filter(_is_list_of_names, old_rows)))
     names = read | lost

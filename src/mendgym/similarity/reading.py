@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from mendgym.filekinds import is_leftover
@@ -33,6 +34,7 @@ _PROTOCOL_NAMES |= {
 }  # fmt: skip
 _PROTOCOL_METHOD = re.compile(rf"__(?:[air]?(?:{'|'.join(_PROTOCOL_NAMES)})|array\w*|post_init|await|matmul)__")
 _MAX_DEFINITIONS = 200
+_PLACE = attrgetter("path", "start")
 
 
 class Guide(NamedTuple):
@@ -92,7 +94,7 @@ class Reading:
         unused = self._unused_names(counts, guide.names) if guide else frozenset()
         read = partial(code_delta, unused=unused, check_syntax=check_syntax, headers=guide.headers if guide else None)
         deltas = [read(file) for file in self.files if counts(file.path)]
-        for path in filter(counts, dict.fromkeys(fragment.path for fragment in self.fragments)):
+        for path in filter(counts, dict.fromkeys([fragment.path for fragment in self.fragments])):
             deltas.append(fragments_delta(path, [f for f in self.fragments if f.path == path], unused))
         sites = [site for delta in deltas for site in delta.sites]
         sites += [site for move in self.moves if counts(move.path) for site in file_sites(move)]
@@ -107,14 +109,16 @@ class Reading:
 
     def written(self, counts: PathFilter) -> str:
         """The lines that came in, as they were written."""
-        passages = sorted(self._passages(counts), key=lambda passage: (passage.path, passage.start))
+        passages = sorted(self._passages(counts), key=_PLACE)
         return "\n".join([line for p in passages for _, _, start, end in p.blocks for line in p.new[start:end]])
 
     def _passages(self, counts: PathFilter) -> Iterator[Fragment]:
         for file in self.files:
             if counts(file.path):
                 yield Fragment(file.path, 0, file.before.lines, file.after.lines, file.blocks)
-        yield from (fragment for fragment in self.fragments if counts(fragment.path))
+        for fragment in self.fragments:
+            if counts(fragment.path):
+                yield fragment
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
@@ -144,4 +148,4 @@ def mentions(text: str, name: str) -> bool:
 
 
 def _ordered(sites: list[Site]) -> list[Site]:
-    return sorted(sites, key=lambda site: (site.path, site.start))
+    return sorted(sites, key=_PLACE)

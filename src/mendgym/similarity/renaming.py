@@ -18,15 +18,15 @@ _FILLED_IN = re.compile(r"(?<=\{)(\w+)")  # a variable in a formatted string
 def renamed_towards(sites: Sequence[Site], gold_rows: Collection[Tokens], around: Surroundings) -> Sequence[Site]:
     """Two names are matched where a line differs in nothing but such names from one of the gold's, or an old one."""
     rows = dict.fromkeys([row for site in sites for row in site.rows])
-    if len(rows) > _MOST_ROWS or not (own := _own_variables(rows, gold_rows)):
-        return sites
     missing = defaultdict(list)
-    for row in chain(gold_rows, *[site.old_rows for site in sites]):
-        if row not in rows:
-            missing[len(row)].append(row)
+    for row in filterfalse(rows.__contains__, chain(gold_rows, *[site.old_rows for site in sites])):
+        missing[len(row)].append(row)
+    if len(rows) > _MOST_ROWS or missing.keys().isdisjoint(map(len, filterfalse(gold_rows.__contains__, rows))):
+        return sites
+    own = _own_variables(rows, gold_rows)
     names: dict[str, str] = {}
     for row in filterfalse(own.isdisjoint, rows):
-        for other in missing[len(row)][:_MOST_TWINS]:
+        for other in missing.get(len(row), [])[:_MOST_TWINS]:
             new = {ours: theirs for ours, theirs in _renames(row, other, own) if names.get(ours) != theirs}
             is_one_to_one = names.keys().isdisjoint(new) and len({*names.values(), *new.values()}) == len(names | new)
             if new and is_one_to_one and all(_may_rename(*pair, sites, around) for pair in new.items()):
@@ -63,7 +63,10 @@ def _variables(row: Tokens) -> list[str]:
 
 
 def _renamed(row: Tokens, names: dict[str, str]) -> Tokens:
-    return tuple(names.get(token) or _FILLED_IN.sub(lambda name: names.get(name[0], name[0]), token) for token in row)
+    def filled_in(token: str) -> str:
+        return _FILLED_IN.sub(lambda name: names.get(name[0], name[0]), token)
+
+    return tuple([filled_in(token) if "{" in token else names.get(token, token) for token in row])
 
 
 def _renames(row: Tokens, other: Tokens, own: set[str]) -> list[tuple[str, str]]:

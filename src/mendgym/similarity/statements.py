@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mendgym.languages.model import Syntax
-from mendgym.similarity.lexer import LONG_STRING, lex
+from mendgym.similarity.lexer import LONG_STRING, lexer_for
 
 _TELLING_TOKENS = 80  # of a long statement, these are enough to tell what kind it is
 
@@ -34,13 +34,13 @@ class Passage(NamedTuple):
 
 def read_statements(syntax: Syntax, lines: list[str], first: int, closer: str = "") -> Passage:
     statements: list[Statement] = []
-    joins = syntax.pythonic
+    joins, lex = syntax.pythonic, lexer_for(lines)
     total = nested = 0
     continued = False
     for number, line in enumerate(lines, first):
         if not (line or closer):
             continue
-        if closer in syntax.long_quotes and closer not in line:  # most of a docstring
+        if closer and closer not in line and closer in syntax.long_quotes:  # most of a docstring
             tokens: tuple[str, ...] = (LONG_STRING + line.rstrip("\r"),)
             brackets = 0
         else:
@@ -60,5 +60,5 @@ def read_statements(syntax: Syntax, lines: list[str], first: int, closer: str = 
             statements.append(Statement(len(line) - len(line.lstrip()), [Row(number, tokens)], tokens))
         if brackets:
             total, nested = total + brackets, max(0, nested + brackets)
-        continued = joins and (nested > 0 or closer != "" or backslash) and len(statements) > 0
+        continued = (nested > 0 or closer != "" or backslash) and joins and len(statements) > 0
     return Passage(statements, closer, total)

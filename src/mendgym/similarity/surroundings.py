@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from mendgym.languages import syntax_of
@@ -33,15 +32,14 @@ class Surroundings:
 
     def lacked(self, words: Iterable[str]) -> set[str]:
         """Those of these tokens that it does not hold."""
-        return {word for word in words if not mentions(self._nearby, word.replace(STRING, "").strip())}
-
-    @cached_property
-    def _nearby(self) -> str:
         lines = []
         for site in self.sites:
             old, offset = self._old_lines(site)
             lines += old[max(0, site.start - offset - _NEARBY_LINES) : site.end - offset + _NEARBY_LINES]
-        return "\n".join(lines)
+        nearby = "\n".join(lines)
+        return {
+            word for word in words if (bare := word.lstrip(STRING + " ")) not in nearby or not mentions(nearby, bare)
+        }
 
     def function_at(self, site: Site, sites: Sequence[Site]) -> Function | None:
         """For one of a patch's `sites`. None if it lies in no function, or in a file that the gold leaves alone."""

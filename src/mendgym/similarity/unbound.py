@@ -13,6 +13,7 @@ from mendgym.similarity.syntax import as_module, parse_python
 _ASSIGNED = re.compile(r"\n[ \t]++(?:(?:from \S++ )?import |del |(?=[\w, ]++[-+*/|&]?= ))(\w++(?:, \w++)*+)")
 _BINDS = re.compile(r"\b(?:for (?:[\w()]++, )*+\(?|as \(?|(?:import|def|lambda|global|nonlocal) .*+)$")
 _INDENTED_CODE = re.compile(r"\n([ \t]++)[^#\s]")
+_DECLARED_SHARED = re.compile(r"(?:global|nonlocal) ([\w, ]++)")
 _DELETES = re.compile(r"\n[ \t]++del ")
 _HEADER = re.compile(r'''(?s)(.*?:)(?: *+#[^\n]*+)?\r?(?=\n)(?:\s*+r?""".*?""")?''')  # with its docstring
 _NEARBY_LINES = 15
@@ -93,8 +94,7 @@ def _unbound_in(source: str) -> set[str]:
     if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
         return set()
     parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
-    declarations = (node for node in ast.walk(function) if isinstance(node, ast.Global | ast.Nonlocal))
-    shared = {name for node in declarations for name in node.names}
+    shared = {name.strip() for names in _DECLARED_SHARED.findall(source) for name in names.split(",")}
     return set(_read_unset(function.body, _bound_by(function.body) - parameters, set())) - shared
 
 

@@ -141,8 +141,10 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
         depth = len(line) - len(line.lstrip())
         if depth < floor and _CLAUSE.match(line):
             return start, index
-        redefines = not previous and _name(line) in map(_name, outermost)
-        may_end = depth < level or (depth == level and not jumps and not redefines)
+        may_end = depth < level
+        if depth == level and not jumps:
+            redefines = not previous and _name(line) in map(_name, outermost)
+            may_end = not redefines
         if may_end and not previous.lstrip().startswith("@") and _starts_statement(old, index, spans):
             return start, index
         previous = line
