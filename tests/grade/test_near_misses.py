@@ -140,8 +140,8 @@ def cart_verdict(text):
         (CART.replace("@", REMEMBER + ROUND), "wrong side"),
         (CART.replace("@", "") + ROUND + REMEMBER, "wrong side"),
         (CART.replace("@", ROUND + REMEMBER + "        del self.last\n"), "deleted before"),
-        (CART.replace("@", ROUND + REMEMBER) + "        delattr(self, 'last')\n", "deleted before"),
-        (CART.replace("@", ROUND + REMEMBER) + "        self.last = None\n", "overwritten before"),
+        (CART.replace("@", ROUND + REMEMBER) + "        delattr(self, 'last')\n", "deleted or overwritten"),
+        (CART.replace("@", ROUND + REMEMBER) + "        self.last = None\n", "deleted or overwritten"),
     ],
 )
 def test_the_golds_lines_where_they_cannot_work_cost_heavily(text, reason):
@@ -154,6 +154,11 @@ def test_a_check_of_the_functions_own_state_and_a_harmless_order_cost_little():
     guarded = CART.replace("@", "        if count:\n" + indent(ROUND + REMEMBER, "    "))
     later = CART.replace("@", ROUND) + REMEMBER
     assert min(cart_verdict(text).similarity for text in (guarded, later)) > 0.8
+
+
+def test_an_attribute_that_is_set_for_the_time_of_a_call_may_be_deleted():
+    busy = "        self.busy = True\n        self.log(count)\n        del self.busy\n"
+    assert cart_verdict(CART.replace("@", ROUND + REMEMBER + busy)).parts["sound"] == 1
 
 
 def test_a_variable_cannot_take_the_golds_name_if_the_function_uses_that_name():

@@ -86,13 +86,13 @@ def _with_passing(task: Task, reading: Reading, found: Comparison) -> Comparison
 def _compare(reading: Reading, gold: Gold) -> Comparison:
     if not gold.target.sites and not gold.reading.paths:
         return Comparison(0.0, {}, harm=_NO_FIX.lower().removesuffix("."))
-    is_applied = not any(side.fragments or side.moves for side in (reading, gold.reading))
+    is_applied = not (reading.fragments or reading.moves or gold.reading.fragments or gold.reading.moves)
     reading = gold.view_of(reading)
-    if is_applied and _compared_files(reading, gold) == _compared_files(gold.view, gold):
-        similarity, parts = compare(gold.target.sites, gold.target.text, gold.target)
-        return Comparison(similarity, {**parts, "sound": 1.0})
+    if is_applied and gold.target.sites and _compared_files(reading, gold) == _compared_files(gold.view, gold):
+        return Comparison(1.0, dict.fromkeys((*WEIGHTS, "sound"), 1.0))
     counted = [file for file in reading.files if gold.counts(file.path)]
-    if is_applied and gold.is_code and counted and gold.target.edits.keys().isdisjoint([f.path for f in counted]):
+    is_in_other_files = counted and gold.target.edits.keys().isdisjoint([file.path for file in counted])
+    if is_applied and gold.is_code and is_in_other_files:  # it earns 0, so only its syntax needs reading
         error = next(filter(None, map(syntax_error_in, counted)), None)
         return Comparison(0.0, {}, error) if error and gold.compiles else Comparison(0.0, {"location": 0.0})
     code = reading.code(gold.counts if gold.is_code else _code_in(gold), gold.guide)
@@ -109,7 +109,9 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
 
 
 def _harms_done(reading: Reading, sites: list[Site], gold: Gold) -> Iterator[Harm]:
-    yield from (harm for harm in harms(reading.files, sites, gold.target.sites) if harm.description not in gold.harms)
+    if sites != gold.target.sites:  # or they do no harm that the gold does not
+        found = harms(reading.files, sites, gold.target.sites)
+        yield from (harm for harm in found if harm.description not in gold.harms)
     if gold.is_code:
         yield from misplacements(reading.files, gold.files)
 

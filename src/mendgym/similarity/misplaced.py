@@ -55,16 +55,14 @@ def misplacement(change: FileChange, gold: GoldFile) -> str | None:
     lines = change.after.lines
     shared = {at for at in added if lines[at].strip() in gold.depths}
     own = [at for at in added if at not in shared]
-    for at in own:
-        if target := _unread(lines, at, _targets_deleted(lines[at])):
-            return f"{target} is set, and deleted before it is used"
+    if target := _deleted_unused(lines, own):
+        return f"{target} is set, and deleted before it is used"
     if not shared or len(shared) < _NEARLY_ALL * len(gold.depths):
         return None  # a patch that fixes things in its own way may need other conditions and another order
     if guard := _unrelated_guard(lines, shared, set(own), gold):
-        return f"the fix runs only under `{guard}`"
-    for at in own:
-        if target := _unread(lines, at, _targets_overwritten(lines[at]), set_at=shared):
-            return f"{target} is set, and overwritten before it is used"
+        return f"a line of the fix runs only under `{guard}`"
+    if target := _undone(lines, own, shared):
+        return f"{target} is set as in the fix, and then deleted or overwritten"
     if target := _reordered(lines, gold.lines):
         return f"{target} is set on the wrong side of a line that uses it"
     return None
@@ -76,11 +74,9 @@ def _is_telling(line: str) -> bool:
 
 
 def _unrelated_guard(lines: list[str], shared: set[int], own: set[int], gold: GoldFile) -> str | None:
-    """The first of the patch's `own` conditions that are unrelated, if they hold at least half the `shared` lines."""
-    headers = [own.intersection(_headers(lines, at, gold.depths[lines[at].strip()])) for at in shared]
-    unrelated = {header for header in set().union(*headers) if _is_unrelated(lines, header, gold)}
-    held = sum(not unrelated.isdisjoint(around) for around in headers)
-    return lines[min(unrelated)].strip() if 2 * held >= len(shared) else None
+    """The first of the patch's `own` conditions that holds one of the `shared` lines, and is unrelated to the code."""
+    headers = {header for at in shared for header in _headers(lines, at, gold.depths[lines[at].strip()])}
+    return next((lines[at].strip() for at in sorted(headers & own) if _is_unrelated(lines, at, gold)), None)
 
 
 def _headers(lines: list[str], at: int, least_depth: int) -> Iterator[int]:
@@ -114,15 +110,31 @@ def _is_unrelated(lines: list[str], at: int, gold: GoldFile) -> bool:
     return any(name not in known for name in names)
 
 
-def _unread(lines: list[str], at: int, targets: list[str], set_at: Container[int] | None = None) -> str | None:
-    """The first of the targets that this line's block has set and not read since, perhaps only in the given lines."""
-    for target in targets:
-        last = next((above for above in _block_above(lines, at) if _mentions(lines[above], target)), None)
-        if last is None or (set_at is not None and last not in set_at):
-            continue
-        if depth_of(lines[last]) == depth_of(lines[at]) and target in _targets_set(lines[last]):
-            return target
+def _deleted_unused(lines: list[str], own: list[int]) -> str | None:
+    """What an `own` line deletes, if nothing has used it, or the object that holds it, since it was set."""
+    for at in own:
+        for target in _targets_deleted(lines[at]):
+            holder = _WORD.match(target)
+            if holder and _last_setter(lines, at, target, unless_used=holder[0]) is not None:
+                return target
     return None
+
+
+def _undone(lines: list[str], own: list[int], shared: set[int]) -> str | None:
+    """What a `shared` line sets, if the next line to name it is an `own` one that deletes or overwrites it."""
+    for at in own:
+        for target in _targets_deleted(lines[at]) or _targets_overwritten(lines[at]):
+            if _last_setter(lines, at, target, unless_used=target) in shared:
+                return target
+    return None
+
+
+def _last_setter(lines: list[str], at: int, target: str, *, unless_used: str) -> int | None:
+    """The line above, in the same block, that sets the target. None if a line between them uses the given name."""
+    last = next((above for above in _block_above(lines, at) if _mentions(lines[above], unless_used)), None)
+    if last is None or depth_of(lines[last]) != depth_of(lines[at]):
+        return None
+    return last if target in _targets_set(lines[last]) else None
 
 
 def _targets_deleted(line: str) -> list[str]:
@@ -158,9 +170,11 @@ def _reordered(lines: list[str], golds_lines: list[str]) -> str | None:
             continue
         spans = (*lines[first.new_start : second.new_end], *golds_lines[first.old_start : second.old_end])
         code = [line for line in spans if line.lstrip()[:1] not in _NOT_CODE]
-        is_one_block = min(map(depth_of, code)) == min(map(depth_of, moved)) and not any(map(_DEFINITION.match, code))
+        is_one_block = min(map(depth_of, code), default=None) == min(map(depth_of, moved))
         passed = [line for line in lines[first.new_end : second.new_start] if line.lstrip()[:1] not in _NOT_CODE]
-        if is_one_block and (target := _dependency(moved, passed) or _dependency(passed, moved)):
+        if not is_one_block or any(map(_DEFINITION.match, code)):
+            continue
+        if target := _dependency(moved, passed) or _dependency(passed, moved):
             return target
     return None
 

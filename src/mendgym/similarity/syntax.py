@@ -25,8 +25,8 @@ _DEEP_KEY = re.compile(
 )
 _CACHED_CHARS = 20_000
 _CHECKED_LATE = ("break", "continue", "await", "async", "  class ", "except:", "__future__")
-_STARRED = re.compile(r"\n\s*+\*")
-_FUNCTION = re.compile(r"\n([ \t]*+)def .*+(?:\n++\1[ \t].*+)++")
+_STARRED = re.compile(r"\n\s*+\*(?!\*)")
+_FUNCTION = re.compile(r"\n([ \t]*+)def .*+(?:\n++\1[ \t)].*+)++")
 _MAX_SCOPE_LINES = 300
 _STAND_INS = {
     "def": "def _()", "async def": "async def _()", "class": "class _", "for": "while _", "while": "while _",
