@@ -161,6 +161,11 @@ def test_an_attribute_that_is_set_for_the_time_of_a_call_may_be_deleted():
     assert cart_verdict(CART.replace("@", ROUND + REMEMBER + busy)).parts["sound"] == 1
 
 
+def test_the_gold_with_an_old_local_variable_renamed_costs_little_and_with_a_parameter_renamed_more():
+    assert similarity(NEW.replace("parts", "pieces")) >= 0.97
+    assert similarity(NEW.replace("root", "top")) < 0.95
+
+
 def test_a_variable_cannot_take_the_golds_name_if_the_function_uses_that_name():
     unused = CART.replace("@", (ROUND + REMEMBER).replace("price =", "cost =").replace("= price", "= cost"))
     assert cart_verdict(unused).similarity < 0.95

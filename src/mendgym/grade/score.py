@@ -12,6 +12,7 @@ from mendgym.similarity.delta import Site, syntax_error_in
 from mendgym.similarity.gold import Comparison, Gold, prepare_gold, prepare_passing
 from mendgym.similarity.harm import Harm, harms, misplacements
 from mendgym.similarity.reading import PathFilter, Reading
+from mendgym.similarity.renaming import differs_only_in_locals
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict
 
@@ -99,6 +100,8 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     if code.syntax_error and gold.compiles:
         return Comparison(0.0, {}, code.syntax_error)
     sites = code.sites if gold.is_code else reading.text(gold.counts)
+    if is_applied and gold.is_code and _differs_only_in_locals(counted, gold):
+        sites = list(gold.target.sites)
     similarity, parts = compare(sites, reading.written(gold.styled), gold.target)
     if similarity <= _NEXT_TO_NOTHING:
         return Comparison(similarity, parts and {**parts, "sound": 1.0})
@@ -106,6 +109,11 @@ def _compare(reading: Reading, gold: Gold) -> Comparison:
     if is_applied:  # the same lines can make another program, in another place or at another depth
         similarity = min(similarity, (similarity + _NEARLY_THE_GOLD) / 2)
     return Comparison(round(similarity * sound, 6), {**parts, "sound": sound}, harm=harm)
+
+
+def _differs_only_in_locals(files: list[FileChange], gold: Gold) -> bool:
+    golds = [file for file in gold.view.files if gold.counts(file.path)]
+    return len(files) == len(golds) and all(map(differs_only_in_locals, files, golds))
 
 
 def _harms_done(reading: Reading, sites: list[Site], gold: Gold) -> Iterator[Harm]:

@@ -1,15 +1,21 @@
 """Give a patch's new local variables the gold's names, since those are the author's own choice."""
 
 import keyword
+import operator
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, filterfalse
+from collections.abc import Collection, Sequence
+from itertools import chain, compress, count, filterfalse
 
+from mendgym.languages import syntax_of
+from mendgym.languages.python import PYTHON
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import depth_of
 from mendgym.similarity.conditions import Tokens
 from mendgym.similarity.delta import Site
-from mendgym.similarity.scopes import bound_in
-from mendgym.similarity.surroundings import Surroundings
+from mendgym.similarity.lexer import lex
+from mendgym.similarity.scopes import bound_in, scope_around
+from mendgym.similarity.surroundings import Surroundings, variables_in
 
 _MOST_ROWS, _MOST_TWINS = 300, 20
 _FILLED_IN = re.compile(r"(?<=\{)(\w+)")  # a variable in a formatted string
@@ -36,10 +42,47 @@ def renamed_towards(sites: Sequence[Site], gold_rows: Collection[Tokens], around
     return [part for site in sites for part in site.with_rows([_renamed(row, names) for row in site.rows])]
 
 
-def _own_variables(rows: Iterable[Tokens], gold_rows: Collection[Tokens]) -> set[str]:
-    """The names that the patch binds, and the gold's lines do not use."""
+def differs_only_in_locals(change: FileChange, gold: FileChange) -> bool:
+    """Whether a change makes the gold's Python file, but for the names of some local variables."""
+    lines, golds_lines = change.after.lines, gold.after.lines
+    if (change.source, change.target, change.new_mode, len(lines)) != (
+        gold.source,
+        gold.target,
+        gold.new_mode,
+        len(golds_lines),
+    ):
+        return False
+    differing = [*compress(count(), map(operator.ne, lines, golds_lines))]
+    if differing and (len(differing) > _MOST_ROWS or syntax_of(change.path) is not PYTHON.syntax):
+        return False
+    done = range(0)
+    for at in differing:
+        if at not in done:
+            done = scope_around(lines, at, at + 1, depth_of(lines[at]))
+            if not done or not _is_renamed(lines[done.start : done.stop], golds_lines[done.start : done.stop]):
+                return False
+    return True
+
+
+def _is_renamed(function: list[str], golds: list[str]) -> bool:
+    rows, golds_rows = ([lex(PYTHON.syntax, line, "")[0] for line in lines] for lines in (function, golds))
+    signature = "\n".join(function).partition(":\n")[0]
+    own = {name for row in rows for name in bound_in(row)} - variables_in([signature, *golds])
+    names: dict[str, str] = {}
+    for row, golds_row in zip(rows, golds_rows, strict=True):
+        names.update(_renames(row, golds_row, own) if len(row) == len(golds_row) else ())
+    are_free = len(set(names.values()) - variables_in(function)) == len(names)
+    has_same_depths = [*map(depth_of, function)] == [*map(depth_of, golds)]
+    return bool(names) and are_free and has_same_depths and [_renamed(row, names) for row in rows] == golds_rows
+
+
+def _own_variables(rows: Collection[Tokens], gold_rows: Collection[Tokens]) -> set[str]:
+    """The names that the patch binds, but for parameters and those that the gold's lines use."""
     bound = {name for row in rows if row not in gold_rows for name in bound_in(row)}
-    return bound.difference(*map(_variables, filterfalse(bound.isdisjoint, gold_rows))) if bound else bound
+    if not bound:
+        return bound
+    signatures = [row for row in rows if "def" in row]
+    return bound.difference(*signatures, *map(_variables, filterfalse(bound.isdisjoint, gold_rows)))
 
 
 def _may_rename(ours: str, theirs: str, sites: Sequence[Site], around: Surroundings) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mendgym.languages import syntax_of
+from mendgym.patch.text import depth_of
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import STRING
 from mendgym.similarity.reading import Reading, mentions
@@ -15,6 +16,10 @@ _NEARBY_LINES = 8
 _STARTS_A_DEFINITION = (("def",), ("class",), ("@",))
 # A word, unless it is in a string or a comment, or names an attribute or an argument.
 _VARIABLE = re.compile(r'''"""[^"]*+"""|"[^"{\n]*+"|'[^'{\n]*+'|#.*|\.\w+|\w++=(?!=)|(\w+)''')
+
+
+def variables_in(lines: Iterable[str]) -> set[str]:
+    return set(_VARIABLE.findall("\n".join(lines)))
 
 
 class Function(NamedTuple):
@@ -51,7 +56,7 @@ class Surroundings:
             return Function([site], set()) if any("def" in row for row in site.rows) else None
         inside = [s for s in sites if s.path == site.path and scope.start <= s.start - offset <= scope.stop]
         gone = {at - offset for other in inside for at in range(other.start, other.end)}
-        return Function(inside, set(_VARIABLE.findall("\n".join([old[at] for at in scope if at not in gone]))))
+        return Function(inside, variables_in([old[at] for at in scope if at not in gone]))
 
     def _old_lines(self, site: Site) -> tuple[list[str], int]:
         """With the index, in the file, of the first of them."""
@@ -63,7 +68,12 @@ class Surroundings:
     def _depth(self, site: Site) -> int | None:
         for file in self.reading.files if syntax_of(site.path).pythonic else ():
             if file.path == site.path and file.blocks:
-                block = min(file.blocks, key=lambda block: abs(block.old_start - site.start))
-                line = next(filter(str.strip, file.after.lines[block.new_start : block.new_end]), "")
-                return len(line) - len(line.lstrip())
+                block = min(
+                    file.blocks, key=lambda block: max(block.old_start - site.start, site.start - block.old_end)
+                )
+                changed = (
+                    *file.after.lines[block.new_start : block.new_end],
+                    *file.before.lines[block.old_start : block.old_end],
+                )
+                return depth_of(next(filter(str.strip, changed), ""))
         return None
