@@ -12,6 +12,7 @@ from mendgym.patch.model import Patch, PatchError, Refusal
 from mendgym.patch.parse import parse_diff
 from mendgym.similarity.compare import Target
 from mendgym.similarity.harm import harms
+from mendgym.similarity.misplaced import GoldFile
 from mendgym.similarity.notebooks import by_cells, is_notebook
 from mendgym.similarity.reading import Guide, PathFilter, Reading
 from mendgym.similarity.surroundings import Surroundings
@@ -55,6 +56,10 @@ class Gold:
     def compiles(self) -> bool:
         """If not, it uses syntax that cannot be read here, and replies may too."""
         return self.view.code(self.counts).syntax_error is None
+
+    @cached_property
+    def files(self) -> dict[str, GoldFile]:
+        return {file.path: GoldFile.of(file, self.target.rows) for file in self.view.files if self.counts(file.path)}
 
     @cached_property
     def harms(self) -> frozenset[str]:
@@ -129,7 +134,7 @@ def _prepare(task: Task, whole: Reading, unseen: PathFilter) -> Gold:
         counts = styled = is_text
     sites, written = code.sites or reading.text(counts), reading.written(styled)
     target = Target.of(sites, written, Surroundings(sites, reading))
-    guide = Guide(frozenset(token for row in target.rows for token in row), code.headers)
+    guide = Guide(frozenset().union(*target.rows), code.headers)
     return Gold(whole, target, bool(code.sites), guide, counts, styled, unseen, by_cells=reading is cells)
 
 

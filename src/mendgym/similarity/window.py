@@ -141,8 +141,10 @@ def _statements(old: list[str], new: list[str], block: Block, spans: _Spans) -> 
         depth = len(line) - len(line.lstrip())
         if depth < floor and _CLAUSE.match(line):
             return start, index
-        redefines = not previous and _name(line) in map(_name, outermost)
-        may_end = depth < level or (depth == level and not jumps and not redefines)
+        may_end = depth < level
+        if depth == level and not jumps:
+            redefines = not previous and _name(line) in map(_name, outermost)
+            may_end = not redefines
         if may_end and not previous.lstrip().startswith("@") and _starts_statement(old, index, spans):
             return start, index
         previous = line
@@ -167,7 +169,7 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
     """A guess from this line and the one before. After a wrong one, the whole file gets compiled."""
     if not _STATEMENT.match(lines[index]):
         return False
-    if _MAY_BE_EXPRESSION.match(lines[index]):
+    if not lines[index].endswith(":") and _MAY_BE_EXPRESSION.match(lines[index]):
         tokens, _, brackets = lex(PYTHON.syntax, lines[index], "")
         if brackets <= 0 and tokens[-1] not in (":", "\\"):
             return False
@@ -175,6 +177,8 @@ def _starts_statement(lines: list[str], index: int, spans: _Spans) -> bool:
         if spans.holds(above):
             return not lines[above].rstrip().endswith(",")
         if lines[above].lstrip()[:1] not in ("", "#"):
+            if lines[above].endswith((")", "):")) and "#" not in lines[above]:  # most lines, at less cost
+                return True
             ending = lex(PYTHON.syntax, lines[above], "")[0]
             return not (_CONTINUES.intersection(ending[-1:]) or (ending[-1:] == (":",) and ending[0][0] == STRING))
     return True
