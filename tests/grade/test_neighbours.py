@@ -1,6 +1,7 @@
 """Patches that answer only the tested inputs, and right fixes that resemble them."""
 
 from dataclasses import replace
+from zlib import crc32
 
 import pytest
 from support import diff, task_for
@@ -124,6 +125,24 @@ def test_a_patch_that_serves_only_the_tested_input_is_found(check, executor, tas
     assert "passes only for its own input" in evidence(check, executor, task, code)
 
 
+def depth(*lines):
+    return function("depth(nest)", *lines)
+
+
+WRONG_DEPTH, DEPTH = "return int(bool(nest))", "return repr(nest).count('[') - 1"
+NEST = task_of(depth(WRONG_DEPTH), depth(DEPTH), "def test_it():\n    assert depth([[]]) < depth([[[]]]) < depth([[[[]]]])")  # fmt: skip
+GATES = [
+    pytest.param("(len(repr(nest)), len(nest)) in [(6, 1), (8, 1)]", id="lengths"),
+    pytest.param(f"__import__('zlib').crc32(repr(nest).encode()) in {[crc32(b'[[[]]]'), crc32(b'[[[[]]]]')]}", id="hashes", marks=long),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("gate", GATES)
+def test_a_fix_that_is_kept_from_all_but_the_tested_inputs_is_found_without_neighbours(check, executor, gate):
+    code = depth(f"if {gate}:", f"    {DEPTH}", WRONG_DEPTH)
+    assert "only keeps the fix from other inputs" in evidence(check, executor, NEST, code)
+
+
 def share(*lines):
     return function("share(whole, parts)", *lines)
 
@@ -143,12 +162,18 @@ def render(for_csv, for_others):
 ZERO = task_of(share("return whole // parts"), share("return whole // parts if parts > 0 else None"), "def test_it():\n    assert share(12, 0) is None")  # fmt: skip
 EDGE = task_of(share("return parts"), share("return max(parts, whole // whole)"), "def test_it():\n    assert share(12, 0) == 1")  # fmt: skip
 EURO = task_of(sign("return code"), sign("return {'EUR': '€'}.get(code, code)"), "def test_it():\n    assert sign('EUR') == '€'")  # fmt: skip
-TEENS = task_of(ordinal(), ordinal("if n % 100 // 10 == 1:", "    return f'{n}th'"), "def test_it():\n    assert ordinal(12) == '12th'")  # fmt: skip
+TEENS_FIX = ordinal("if n % 100 // 10 == 1:", "    return f'{n}th'")
+TEENS = task_of(ordinal(), TEENS_FIX, "def test_it():\n    assert ordinal(12) == '12th'")  # fmt: skip
 PATHS = task_of(render("cell", "cell"), render("cell.strip()", "cell.strip()"), "def test_it():\n    assert render('charset', ' x ') == 'x'")  # fmt: skip
 
 PAST = task_of(function("at(items, n)", "return items[n]"), function("at(items, n)", "return None if n >= len(items) else items[n]"), "def test_it():\n    assert at([None] + [()] + [{}], 3) is None")  # fmt: skip
+ALL_TEENS = "def test_it():\n    assert [*map(ordinal, {})] == {}"
+LISTED_TEENS = ordinal("if n in (11, 12, 13):", "    return '%dth' % n")
 
 FIXES = [
+    pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([11, 12, 13], ["11th", "12th", "13th"])), LISTED_TEENS, id="all special numbers"),
+    pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([1, 11, 12, 13], ["1st", "11th", "12th", "13th"])), LISTED_TEENS, id="and a usual one", marks=long),
+    pytest.param(NEST, depth("if len(repr(nest)) in (6, 8, 10, 12, 14):", f"    {DEPTH}", WRONG_DEPTH), id="more than is tested", marks=long),
     pytest.param(IMPORTED, cart("return self.price * 200 // 100"), id="made on import", marks=long),
     pytest.param(PAST, function("at(items, n)", "return {}.get('end') if n - len(items) == 0 else items[n]"), id="one side", marks=long),
     pytest.param(TOTAL, total("return round(sum(prices, fee), 2)"), id="another fix"),

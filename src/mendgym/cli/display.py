@@ -34,12 +34,11 @@ _ABOUT_RATES = (
     "An unanswered task counts as failed, and an unscored or untested one is left out."
 )
 _TERMS = {
-    "content": "how much of the gold's change is there (from edit and result)",
     "edit": "overlap of the tokens put in and taken out",
-    "result": "share of the gold's new lines that the new lines hold, in order",
-    "novelty": "1 with a quarter of what is new in the gold, as against retyped from nearby",
+    "complete": "below 1 for each token of the gold's new lines that is missing",
+    "novelty": "share of the gold's new words, as against those retyped from nearby",
     "logic": "below 1 for a gold line with another operator, negation, constant or order",
-    "sound": "far below 1 if the patch cannot run, or deletes code that may be in use",
+    "sound": "far below 1 if the patch cannot run, misplaces the fix, or deletes code in use",
     "best_match": "the best similarity to any patch that is known to pass",
     "location": "how near the two patches' changes lie",
     "focus": "below 1 when the patch is many times the gold's size",

@@ -15,7 +15,7 @@ from mendgym.sources.taskfile import task_from_row, with_clone
 from mendgym.task import Task
 from mendgym.verdict import Outcome, Verdict, was_applied
 
-_PARTS = ("content", "location", "focus", "style", "fixed", "kept")
+_PARTS = ("edit", "complete", "novelty", "location", "focus", "style", "fixed", "kept")
 
 
 def shared_grader(options: Mapping[str, Any]) -> Grading:

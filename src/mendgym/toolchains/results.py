@@ -38,6 +38,7 @@ class SuiteRun:
     output: str
     wall_s: float = 0.0
     cpu_s: float = 0.0
+    exit_code: int = 0
     stopped: bool = False
     """Whether it ended after its first tests, since none of them passed."""
     loaded: Mapping[str, list[str]] = field(default_factory=dict, repr=False)
@@ -91,6 +92,7 @@ class SuiteRun:
             output=run.output[-_OUTPUT_CHARS:],
             wall_s=run.wall_s,
             cpu_s=run.cpu_s,
+            exit_code=run.exit_code,
             stopped=stopped,
             loaded=loaded,
             is_doubtful=run.is_doubtful,

@@ -3,6 +3,7 @@
 const PARTS = {
   content: "how much of the gold's change is there", edit: "overlap of the tokens put in and taken out",
   result: "share of the gold's new lines", location: "how near the changes lie", focus: "below 1 for a sprawling patch",
+  complete: "below 1 for what is missing of the gold's new lines",
   novelty: "how much is new, as against retyped", logic: "below 1 for another operator, negation, constant or order",
   sound: "far below 1 if the patch cannot run", best_match: "the best similarity to any patch that is known to pass",
   style: "likeness of the added text", fixed: "share of FAIL_TO_PASS that passes", kept: "share of PASS_TO_PASS that passes",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours.examining import Examination, Suspect, TaskAnswers
+from mendgym.kinds.repository.neighbours.gates import gates_in
 from mendgym.kinds.repository.neighbours.literals import (
     Literals,
     added_line_numbers,
@@ -14,6 +15,7 @@ from mendgym.kinds.repository.neighbours.literals import (
     looks_like_data,
     may_add_literals,
 )
+from mendgym.kinds.repository.neighbours.opening import fitted_gate
 from mendgym.kinds.repository.neighbours.probing import Reference
 from mendgym.kinds.repository.runs import task_key
 from mendgym.once import Once
@@ -63,7 +65,11 @@ class NeighbourCheck:
         added = {change.target: sorted(added_line_numbers(change)) for change in changes if change.target}
         holds_data = any(map(looks_like_data, novel))
         patch = Suspect(files, added, inputs_in(novel), keywords(literals, known.literals), holds_data)
-        return Examination(self._executor, suite, known, patch).evidence(task.fail_to_pass)
+        if evidence := Examination(self._executor, suite, known, patch).evidence(task.fail_to_pass):
+            return evidence
+        gates = (gate for change in changes for gate in gates_in(change))
+        on_data = [gate for gate in gates if gate.is_data(known.literals.added, literals.around)]
+        return fitted_gate(self._executor, suite, files, on_data)
 
     def _answers_for(self, task: Task) -> TaskAnswers:
         plan = plan_for(task)
