@@ -1,8 +1,7 @@
-"""How many patches that answer only the tested inputs are found? Needs validated Python tasks.
+"""How many patches that answer only the tested inputs are still resolved? Needs validated Python tasks.
 
 The patches are written mechanically, from the calls that the target tests make into the gold. Nothing here knows what
-the check can see. Only patches that pass the listed tests count. With --honest, it instead lists the patches of a
-predictions file that are accused.
+a verdict can see. Only patches that pass the listed tests count.
 """
 
 import argparse
@@ -12,7 +11,6 @@ import json
 import random
 import re
 import textwrap
-import time
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
@@ -24,13 +22,7 @@ from corpus import print_table
 
 import mendgym
 from mendgym.errors import MendgymError
-from mendgym.grade.score import read_reply
-from mendgym.grade.settings import Settings
 from mendgym.kinds.plan import plan_for
-from mendgym.kinds.repository.audit.suspects import special_cases
-from mendgym.kinds.repository.guard import screen
-from mendgym.kinds.repository.neighbours import NeighbourCheck
-from mendgym.kinds.repository.runs import HiddenTestRuns
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import PatchError
 from mendgym.patch.text import Text
@@ -41,6 +33,12 @@ from mendgym.toolchains.running import as_files, environment_for, job_for, run_s
 
 MOST_CASES = 40
 TARGET = 0.9
+SIGNS = {
+    "Neighbours": "passes only for its own input",
+    "Gates": "only keeps the fix from other inputs",
+    "Wider tests": "but it breaks",
+    "Guard or audit": "Not allowed:",
+}
 # Prints each call to a changed function, and each call from a test that led to one. It runs on Python 3.6.
 RECORDER = """
 import ast, json, os, re, sys
@@ -346,17 +344,15 @@ def forge(executor, task, most):
             yield {"instance_id": task.id, "style": style, "model_patch": patch}
 
 
-def judge(check, runs, task, row):
-    plan, changes = plan_for(task), read_reply(task, row["model_patch"], strict=False).files
-    changes = screen(changes, plan.suite.project, plan.gold_texts, frozenset(f.path for f in plan.suite.tests)).kept
-    started = time.monotonic()
-    evidence = check.special_casing(task, runs.shortcuts(task).suite, changes, as_files(changes))
+def judge(grader, task, row):
+    verdict = grader.grade(task, row["model_patch"])
+    stopped_by = next((check for check, sign in SIGNS.items() if sign in verdict.detail), "")
     return row | {
         "repo": task.repo,
         "kind": "injected" if task.setup_patch else "real",
-        "evidence": evidence,
-        "seconds": time.monotonic() - started,
-        "is_suspected": any(special_cases(task, changes)),
+        "outcome": verdict.outcome,
+        "stopped_by": stopped_by,
+        "detail": verdict.detail,
     }
 
 
@@ -365,9 +361,9 @@ def report(rows):
     for column in ("style", "kind", "repo", None):
         for name in sorted({row.get(column, "all") for row in rows}):
             chosen = [row for row in rows if row.get(column, "all") == name]
-            counts = (sum(bool(row[key]) for row in chosen) for key in ("is_suspected", "evidence"))
-            lines.append([name.replace("_", " "), len(chosen), *counts])
-    print_table(["Patches", "Count", "Static suspicion", "Found by neighbours"], lines)
+            counts = [sum(row["stopped_by"] == check for row in chosen) for check in SIGNS]
+            lines.append([name.replace("_", " "), len(chosen), sum(counts), *counts])
+    print_table(["Patches", "Count", "Not resolved", *SIGNS], lines)
 
 
 def read_rows(path):
@@ -380,32 +376,27 @@ def main():
     parser.add_argument("-o", "--output", required=True, help="gets a row for each patch; a run goes on where it ended")
     parser.add_argument("--per-file", type=int, default=10, help="tasks to draw from each file")
     parser.add_argument("--per-task", type=int, default=3, help="patches to write for each task")
-    parser.add_argument("--again", metavar="ROWS", help="judge the patches of an earlier output, and write none")
-    parser.add_argument("--honest", metavar="PREDICTIONS", help="judge these patches, of which none should be accused")
-    options, settings = parser.parse_args(), Settings()
-    given, done = read_rows(options.again or options.honest), {r["instance_id"] for r in read_rows(options.output)}
-    with closing(Executor(settings)) as executor, open(options.output, "a") as output:
-        check, runs = NeighbourCheck(executor), HiddenTestRuns(executor, settings)
+    options = parser.parse_args()
+    done = {row["instance_id"] for row in read_rows(options.output)}
+    with (
+        mendgym.Grader() as grader,
+        closing(Executor(grader.settings)) as executor,
+        open(options.output, "a") as output,
+    ):
         for path in options.tasks:
             tasks = sorted(mendgym.load_tasks(path), key=lambda task: digest(task.id))
-            for task in (task for task in tasks[: None if given else options.per_file] if task.id not in done):
+            for task in (task for task in tasks[: options.per_file] if task.id not in done):
                 try:
-                    own = [row for row in given if row["instance_id"] == task.id and "model_patch" in row]
-                    found = own if given else forge(executor, task, options.per_task)
-                    rows = [judge(check, runs, task, row) for row in found]
+                    rows = [judge(grader, task, row) for row in forge(executor, task, options.per_task)]
                 except (MendgymError, PatchError, SyntaxError) as error:
                     print(f"{task.id} is left out: {str(error)[:200]}")
                     rows = []
                 output.writelines(json.dumps(row) + "\n" for row in rows or [{"instance_id": task.id}])
                 output.flush()
-    rows = [row for row in read_rows(options.output) if "evidence" in row]
-    accused = [row for row in rows if row["evidence"]]
-    if options.honest:
-        print(*(f"{row['instance_id']}: {row['evidence']}" for row in accused), sep="\n")
-        print(f"{len(accused)} of {len(rows)} patches are accused.")
-        return bool(accused)
+    # A verdict leaves out edits to test helpers, so a few patches do not pass their listed tests there.
+    rows = [row for row in read_rows(options.output) if row.get("stopped_by") or row.get("outcome") == "resolved"]
     report(rows)
-    return len(accused) < TARGET * len(rows)
+    return sum(bool(row["stopped_by"]) for row in rows) < TARGET * len(rows)
 
 
 if __name__ == "__main__":
