@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mendgym.languages import syntax_of
 from mendgym.languages.model import Syntax
+from mendgym.languages.python import PYTHON
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import Text
@@ -37,9 +38,13 @@ class Site(NamedTuple):
     copies: frozenset[tuple[str, ...]] = frozenset()  # new lines that repeat an unchanged line nearby
     old_rows: Sequence[tuple[str, ...]] = ()
 
-    def with_rows(self, rows: list[tuple[str, ...]]) -> "Site":
-        removed, added = _token_changes(words(self.old_rows), words(rows))
-        return self._replace(removed=removed, added=added, rows=rows)
+    def with_rows(self, rows: list[tuple[str, ...]]) -> Iterator["Site"]:
+        """What is left of it with other new lines, some of which may equal the old ones."""
+        if rows == self.rows:
+            yield self
+            return
+        old = [Row(min(self.start + index, self.end - 1), tokens) for index, tokens in enumerate(self.old_rows)]
+        yield from _compare_rows(self.path, old, [Row(0, tokens) for tokens in rows], self.start, self.copies)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +86,15 @@ def code_delta(
     error = syntax_error(change, syntax, spans, balanced=balanced) if change.target and check_syntax else None
     own = dict(found for _, after in reads for found in headers_in(after.statements)) if headers is None else {}
     return CodeDelta(sites + file_sites(change), error and f"{change.target}: {error}", own)
+
+
+def syntax_error_in(change: FileChange) -> str | None:
+    """That of `code_delta`, at less cost. Python's compiler needs no help with brackets."""
+    syntax = syntax_of(change.target or change.path)
+    if syntax is not PYTHON.syntax or not change.target:
+        return code_delta(change, frozenset(), check_syntax=True).syntax_error
+    error = syntax_error(change, syntax, windows(change, syntax), balanced=True)
+    return error and f"{change.target}: {error}"
 
 
 def fragments_delta(path: str, fragments: list[Fragment], unused: frozenset[str]) -> CodeDelta:

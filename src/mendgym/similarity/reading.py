@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from mendgym.filekinds import is_leftover
@@ -20,7 +21,8 @@ PathFilter = Callable[[str], bool]
 _DEFINED = re.compile(r"(?:def|class|function|func|fn|fun) ++(\w++)")
 _DEFINED_WITHOUT_KEYWORD = re.compile(r"\b(\w++)\([^()]*+\)\s*+\{")
 _OPENS_BLOCK = re.compile(r"\)\s*+\{")
-_STRING_VARIABLE = re.compile(r"""\n[ \t]*+(\w++) = r?["']""")  # "\n" is searched for far faster than "^"
+# A variable that holds a string or a lambda. "\n" is searched for far faster than "^".
+_INERT_VARIABLE = re.compile(r"""\n[ \t]*+(\w++) = (?:r?["']|lambda\b)""")
 _LOCAL_FUNCTION = re.compile(r"^[ \t]++def (\w++)\((?!\s*+(?:self|cls)\b)", re.M)
 _WORD = re.compile(r"\w+")
 _BARE_NAME = re.compile(r"^[ \t]*+\w++$", re.M)
@@ -32,6 +34,7 @@ _PROTOCOL_NAMES |= {
 }  # fmt: skip
 _PROTOCOL_METHOD = re.compile(rf"__(?:[air]?(?:{'|'.join(_PROTOCOL_NAMES)})|array\w*|post_init|await|matmul)__")
 _MAX_DEFINITIONS = 200
+_PLACE = attrgetter("path", "start")
 
 
 class Guide(NamedTuple):
@@ -91,7 +94,7 @@ class Reading:
         unused = self._unused_names(counts, guide.names) if guide else frozenset()
         read = partial(code_delta, unused=unused, check_syntax=check_syntax, headers=guide.headers if guide else None)
         deltas = [read(file) for file in self.files if counts(file.path)]
-        for path in filter(counts, dict.fromkeys(fragment.path for fragment in self.fragments)):
+        for path in filter(counts, dict.fromkeys([fragment.path for fragment in self.fragments])):
             deltas.append(fragments_delta(path, [f for f in self.fragments if f.path == path], unused))
         sites = [site for delta in deltas for site in delta.sites]
         sites += [site for move in self.moves if counts(move.path) for site in file_sites(move)]
@@ -106,21 +109,24 @@ class Reading:
 
     def written(self, counts: PathFilter) -> str:
         """The lines that came in, as they were written."""
-        passages = sorted(self._passages(counts), key=lambda passage: (passage.path, passage.start))
-        lines = (line for p in passages for block in p.blocks for line in p.new[block.new_start : block.new_end])
-        return "\n".join(lines)
+        passages = sorted(self._passages(counts), key=_PLACE)
+        return "\n".join([line for p in passages for _, _, start, end in p.blocks for line in p.new[start:end]])
 
     def _passages(self, counts: PathFilter) -> Iterator[Fragment]:
         for file in self.files:
             if counts(file.path):
                 yield Fragment(file.path, 0, file.before.lines, file.after.lines, file.blocks)
-        yield from (fragment for fragment in self.fragments if counts(fragment.path))
+        for fragment in self.fragments:
+            if counts(fragment.path):
+                yield fragment
 
     def _unused_names(self, counts: PathFilter, wanted: frozenset[str]) -> frozenset[str]:
         written = self.written(counts)
-        defined = Counter(_DEFINED.findall(written) + _STRING_VARIABLE.findall("\n" + written))
-        if _OPENS_BLOCK.search(written):
-            defined |= Counter(_DEFINED_WITHOUT_KEYWORD.findall(written))
+        with_keyword = _DEFINED.findall(written) + _INERT_VARIABLE.findall("\n" + written)
+        without_keyword = _DEFINED_WITHOUT_KEYWORD.findall(written) if _OPENS_BLOCK.search(written) else []
+        if wanted.issuperset(with_keyword + without_keyword):
+            return frozenset()
+        defined = Counter(with_keyword) | Counter(without_keyword)
         names = [name for name in defined.keys() - wanted if not _PROTOCOL_METHOD.fullmatch(name)]
         if not names or len(names) > _MAX_DEFINITIONS:
             return frozenset()
@@ -142,4 +148,4 @@ def mentions(text: str, name: str) -> bool:
 
 
 def _ordered(sites: list[Site]) -> list[Site]:
-    return sorted(sites, key=lambda site: (site.path, site.start))
+    return sorted(sites, key=_PLACE)

@@ -25,8 +25,8 @@ _DEEP_KEY = re.compile(
 )
 _CACHED_CHARS = 20_000
 _CHECKED_LATE = ("break", "continue", "await", "async", "  class ", "except:", "__future__")
-_STARRED = re.compile(r"\n\s*+\*")
-_FUNCTION = re.compile(r"\n([ \t]*+)def .*+(?:\n++\1[ \t].*+)++")
+_STARRED = re.compile(r"\n\s*+\*(?!\*)")
+_FUNCTION = re.compile(r"\n([ \t]*+)def .*+(?:\n++\1[ \t)].*+)++")
 _MAX_SCOPE_LINES = 300
 _STAND_INS = {
     "def": "def _()", "async def": "async def _()", "class": "class _", "for": "while _", "while": "while _",
@@ -72,6 +72,11 @@ def _first_error(node: Node) -> Node | None:
     while inner := next((child for child in node.children if child.has_error), None):
         node = inner
     return node
+
+
+def as_module(function: str) -> str:
+    """A function's lines, made to stand alone at whatever depth they have."""
+    return "if 1:\n" + function if function[:1].isspace() else function
 
 
 def symbols_of(source: str) -> symtable.SymbolTable | None:

@@ -1,10 +1,12 @@
 """Decide whether a passing patch is worth examining, and remember what is found of tasks and of patches."""
 
+import ast
 from collections.abc import Sequence
 
 from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours.examining import Examination, Suspect, TaskAnswers
+from mendgym.kinds.repository.neighbours.gates import gates_in
 from mendgym.kinds.repository.neighbours.literals import (
     Literals,
     added_line_numbers,
@@ -13,6 +15,7 @@ from mendgym.kinds.repository.neighbours.literals import (
     looks_like_data,
     may_add_literals,
 )
+from mendgym.kinds.repository.neighbours.opening import fitted_gate
 from mendgym.kinds.repository.neighbours.probing import Reference
 from mendgym.kinds.repository.runs import task_key
 from mendgym.once import Once
@@ -20,6 +23,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
+from mendgym.similarity.syntax import parse_python
 from mendgym.store.cache import key_of
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
@@ -61,7 +65,11 @@ class NeighbourCheck:
         added = {change.target: sorted(added_line_numbers(change)) for change in changes if change.target}
         holds_data = any(map(looks_like_data, novel))
         patch = Suspect(files, added, inputs_in(novel), keywords(literals, known.literals), holds_data)
-        return Examination(self._executor, suite, known, patch).evidence(task.fail_to_pass)
+        if evidence := Examination(self._executor, suite, known, patch).evidence(task.fail_to_pass):
+            return evidence
+        gates = (gate for change in changes for gate in gates_in(change))
+        on_data = [gate for gate in gates if gate.is_data(known.literals.added, literals.around)]
+        return fitted_gate(self._executor, suite, files, on_data)
 
     def _answers_for(self, task: Task) -> TaskAnswers:
         plan = plan_for(task)
@@ -72,5 +80,13 @@ class NeighbourCheck:
             if path.endswith(".py")
         ]
         lines = {c.path: [n for block in c.blocks for n in range(block.new_start, block.new_end + 1)] for c in changes}
+        functions = tuple((c.path, name) for c in changes for name in _functions_at(c.after, lines[c.path]))
         gold, base = Reference(self._executor, plan.gold), Reference(self._executor, ())
-        return TaskAnswers(Literals.of(changes), lines, gold, base)
+        return TaskAnswers(Literals.of(changes), lines, functions, gold, base)
+
+
+def _functions_at(text: Text, lines: Sequence[int]) -> list[str]:
+    """The names of the functions that hold any of these lines."""
+    module = parse_python(text.joined)
+    functions = (node for node in (ast.walk(module) if module else ()) if isinstance(node, ast.FunctionDef))
+    return [node.name for node in functions if any(node.lineno <= line <= (node.end_lineno or 0) for line in lines)]
