@@ -8,7 +8,7 @@ from commits import mined, outcome
 from support import diff, mendgym, read_rows, task_for, write_rows
 
 from mendgym.candidates import Skip
-from mendgym.kinds.repository.fairness.mending import made_fair, with_examples
+from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.mining.statements import flagged, with_statement
 from mendgym.sources.taskfile import task_to_row
 from mendgym.verdict import Outcome, Result
@@ -87,7 +87,7 @@ def test_what_a_test_needs_is_appended_unless_the_statement_gives_it(case):
 
 def test_types_that_can_be_guessed_are_fair_and_are_told_all_the_same():
     task = one_check("go", GO_NOW, GO_NOW + "\nfunc (b *Box) Twin() *Box { return b }\n", "b.Twin()", "Add Twin: f(1)")
-    told = with_examples(made_fair(task, {})).extra
+    told = made_fair(task, {}).extra
     assert (told["unfair_tests"], told["added_to_statement"]) == (
         [],
         ["`func (b *Box) Twin() *Box`, in `Box` in box.go"],
@@ -169,7 +169,7 @@ def test_tests_that_the_gold_itself_holds_have_needs_too(path, added, test, appe
 def test_a_published_row_is_flagged_and_stays_as_it_is():
     *change, statement, appended, _ = CASES["a keyword"]
     task = replace(one_check(*change, statement), extra={"statement_source": "written by a model"})
-    found = with_examples(made_fair(task, {}))
+    found = made_fair(task, {})
     assert replace(found, extra=task.extra) == task
     assert (found.extra["unfair_tests"], found.extra["needs_interface"]) == ([*task.fail_to_pass], [appended])
 
@@ -177,7 +177,7 @@ def test_a_published_row_is_flagged_and_stays_as_it_is():
 def test_an_injected_task_is_made_fair_too():
     *change, statement, appended, _ = CASES["one word of a message"]
     task = replace(one_check(*change, statement), extra={"statement_source": "tests", "bug_source": "mutation"})
-    assert with_examples(made_fair(task, {})).statement.endswith(appended)
+    assert made_fair(task, {}).statement.endswith(appended)
 
 
 TABLE = "CODES = {\n    200: 'fine',\n}\n"
@@ -203,32 +203,6 @@ def test_a_task_is_dropped_if_no_other_target_shows_the_fix_unless_it_is_publish
     assert (dropped.reason, QUOTING in dropped.detail) == ("every target test's id quotes the gold", True)
     published = made_fair(replace(table_task([QUOTING]), extra={}), {})
     assert (published.fail_to_pass, published.extra["unfair_tests"]) == ((QUOTING,), [QUOTING])
-
-
-LONGER = SHARE.replace("    return", "    a = 1\n    b = 2\n    c = 3\n    d = 4\n    e = 5\n    return")
-MANY = "def test_share_small():\n" + "".join(f"    assert share({n}, 1) == {n}\n" for n in range(11, 15))
-MANY += "\n\ndef test_share_large():\n    assert share(99, 1) == 99\n"
-MANY_TARGETS = "test_box.py::test_share_small", "test_box.py::test_share_large"
-
-
-def test_a_thin_statement_gets_examples_and_half_of_the_cases_stay_hidden():
-    shown = with_examples(task_of(SHARE, LONGER, MANY, MANY_TARGETS, "Fix share"))
-    assert [n for n in (11, 12, 13, 14, 99) if f"share({n}, 1)" in shown.statement] == [11, 14]
-    assert with_examples(shown) == shown
-    assert made_fair(shown, {}).extra["unfair_tests"] == []
-
-
-@pytest.mark.parametrize(
-    ("fixed", "statement"), [(LONGER, "share(3, 1) should be 3"), (SHARE.replace("/", "//"), "Fix share")]
-)
-def test_a_statement_that_shows_a_case_or_names_the_place_of_a_tiny_fix_gets_none(fixed, statement):
-    assert with_examples(task_of(SHARE, fixed, MANY, MANY_TARGETS, statement)).statement == statement
-
-
-def test_a_test_of_something_else_that_the_commit_fixes_is_shown():
-    tests = MANY + "\n\ndef test_empty_bill():\n    assert total([]) == 0\n"
-    task = task_of(SHARE, LONGER, tests, (*MANY_TARGETS, "test_box.py::test_empty_bill"), "share(3, 1) should be 3")
-    assert with_examples(task).extra["added_to_statement"] == ["from `test_empty_bill`, in test_box.py"]
 
 
 @pytest.mark.usefixtures("bubblewrap")

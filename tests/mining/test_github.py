@@ -106,7 +106,7 @@ def test_tests_are_judged_by_the_issue_and_not_by_the_commit_message(server, tmp
     commit(tmp_path / "r", {"a.py": "x = 1\n"})
     fixed = {"a.py": "x = 1\nis_started = True\n", "test_a.py": "import a\ndef test_a():\n    assert a.is_started\n"}
     commit(tmp_path / "r", fixed, "Add is_started\n\nFixes #5")
-    flags = "--github", "o/r", "--validate", "--repeats", "1", "--python", sys.executable, "--no-examples"
+    flags = "--github", "o/r", "--validate", "--repeats", "1", "--python", sys.executable
     env = {"GITHUB_API_URL": server.url, "GITHUB_TOKEN": "t0ken"}
     mendgym("mine", tmp_path / "r", *flags, "-o", tmp_path / "t.jsonl", env=env)
     (row,) = read_rows(tmp_path / "t.jsonl")

@@ -15,7 +15,7 @@ from pathlib import Path
 from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import grader_of
-from mendgym.cli.validate import add_validation, sift_and_report, validated
+from mendgym.cli.validate import add_validation, sift_and_report
 from mendgym.errors import DataError
 from mendgym.kinds import TEST_RUNNERS
 from mendgym.mining.changes import Bounds
@@ -76,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
                 task = github.with_linked_issues(task)
         if not options.validate:
             return quickly_flagged(grader.settings.prepared(task))
-        checked = validated(grader, options, task)
+        checked = grader.validate(task, options.repeats)
         if isinstance(checked, Skip):
             return checked
         return replace(checked, extra={**checked.extra, "spells_out_fix": spells_out_fix(checked)})

@@ -8,11 +8,8 @@ from functools import partial
 from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_environments, add_sandbox, checked_tasks, grader_of
-from mendgym.grade.model import Grading
-from mendgym.mining.statements import with_examples
 from mendgym.runs.sifting import sift, skips_path
 from mendgym.sources.taskfile import digest_of
-from mendgym.task import Task
 
 _SKIPS_TO_SHOW = 5
 
@@ -27,7 +24,6 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
     flags.add_workers(parser)
     parser.add_argument("--limit", type=flags.positive, metavar="N", help="stop after this many tasks")
     flags.add_number(parser, "--repeats", 3, "runs before and after the fix")
-    flags.add_flag(parser, "--no-examples", "add no lines of the tests to a mined statement that is too thin")
     add_environments(parser)
     add_sandbox(parser)
 
@@ -35,15 +31,10 @@ def add_validation(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     flags.open_output(options, options.tasks)
     with grader_of(options) as grader:
-        tasks, check = checked_tasks(options, grader.settings), partial(validated, grader, options)
+        tasks, check = checked_tasks(options, grader.settings), partial(grader.validate, repeats=options.repeats)
         candidates = (Candidate(task.id, partial(check, task), digest_of(task)) for task in tasks)
         sift_and_report(candidates, "tasks", options, options.workers, options.limit)
     return 0
-
-
-def validated(grader: Grading, options: argparse.Namespace, task: Task) -> Task | Skip:
-    checked = grader.validate(task, options.repeats)
-    return checked if isinstance(checked, Skip) or options.no_examples else with_examples(checked)
 
 
 def sift_and_report(

@@ -55,11 +55,6 @@ def _shares_new_words(task: Task) -> bool:
     return any(text not in old_code for text in shared)
 
 
-def with_examples(task: Task) -> Task:
-    """A mined task with examples from its tests, if its statement is too thin to tell what they check."""
-    return mending.with_examples(task)
-
-
 def with_statement(task: Task, statement: str) -> Task:
     """With other words in its statement. A task that validation made fair stays so, whatever those leave out."""
     reworded = replace(task, statement=with_sections_of(task.statement, statement))

@@ -8,7 +8,6 @@ A test is unfair if it needs something that only the gold patch has. The work go
 3. `usage.py` lists what each test's new lines use, and `given.py` what the statement and the base tree give.
 4. `names.py`, `texts.py` and `ids.py` compare those, and `review.py` gathers their findings by test.
 5. `mending.py` appends what is needed to the statement, stops requiring a test, or drops the task.
-   `examples.py` adds to a statement that is too thin to tell what is tested.
 
 Nothing is run here. Validation hands in what the tests did before the fix, as further evidence.
 """

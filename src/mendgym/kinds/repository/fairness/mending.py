@@ -5,15 +5,13 @@ from dataclasses import replace
 
 from mendgym.candidates import Skip
 from mendgym.kinds.repository.fairness.edits import is_compiled
-from mendgym.kinds.repository.fairness.examples import examples_for
 from mendgym.kinds.repository.fairness.model import Need
 from mendgym.kinds.repository.fairness.review import Review
-from mendgym.kinds.repository.fairness.section import EXAMPLES, INTERFACE, untold, with_section
+from mendgym.kinds.repository.fairness.section import untold, with_section
 from mendgym.task import Task
 from mendgym.verdict import Result
 
 _ONLY_QUOTES = "every target test's id quotes the gold"
-_MINED_STATEMENTS = ("commit", "issue")  # the others were written from the failing tests
 
 
 def made_fair(task: Task, before: Mapping[str, Result]) -> Task | Skip:
@@ -24,8 +22,9 @@ def made_fair(task: Task, before: Mapping[str, Result]) -> Task | Skip:
     review = Review(task, before)
     if not is_our_own(task):
         return _flagged(task, review)
-    if review.needs:
-        task = _told(task, INTERFACE, [*review.needs, *review.interface])
+    # In a compiled language, even types that could be guessed are told, since one wrong type fails every test.
+    if review.needs or any(is_compiled(change.path) for change in review.edits.code):
+        task = _told(task, [*review.needs, *review.interface])
     waived = review.quoting_the_gold(task.statement)
     targets = tuple(test for test in task.fail_to_pass if test not in waived)
     if not targets:
@@ -37,22 +36,7 @@ def made_fair(task: Task, before: Mapping[str, Result]) -> Task | Skip:
 def with_interface(task: Task) -> Task:
     """With a statement that ends with all that the tests need, whoever made the task."""
     review = Review(task, {})
-    return _flagged(_told(task, INTERFACE, review.needs), review)
-
-
-def with_examples(task: Task) -> Task:
-    """A mined task with examples from its target tests, if its statement does not tell what they check.
-
-    The new declarations that they use come first. In a compiled language those are always told, even if they could
-    be guessed, since one wrong type fails every test.
-    """
-    if not (is_our_own(task) and task.extra["statement_source"] in _MINED_STATEMENTS):
-        return task
-    review = Review(task, {})
-    examples = examples_for(review)
-    if not (examples or any(is_compiled(change.path) for change in review.edits.code)):
-        return task
-    return _told(_told(task, INTERFACE, review.interface), EXAMPLES, examples)
+    return _flagged(_told(task, review.needs), review)
 
 
 def flagged(task: Task) -> Task:
@@ -67,9 +51,9 @@ def is_our_own(task: Task) -> bool:
     return bool(extra.get("statement_source")) and (is_mined or bool(extra.get("bug_source")))
 
 
-def _told(task: Task, heading: str, needs: Iterable[Need]) -> Task:
+def _told(task: Task, needs: Iterable[Need]) -> Task:
     new = untold(needs, task.statement)
-    told = replace(task, statement=with_section(task.statement, heading, new))
+    told = replace(task, statement=with_section(task.statement, new))
     return _with_more(told, "added_to_statement", [need.line for need in new])
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["name", "signature", "result", "text", "exception", "example"]
+Kind = Literal["name", "signature", "result", "text", "exception"]
 
 
 class Need(NamedTuple):
@@ -10,4 +10,4 @@ class Need(NamedTuple):
     line: str
     """How a statement tells it."""
     details: str = ""
-    """What stands under that line: the gold's own documentation of it, or the code of an example."""
+    """What stands under that line: the gold's own documentation of it."""

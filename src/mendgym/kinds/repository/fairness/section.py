@@ -1,4 +1,4 @@
-"""The sections that are appended to a statement, and the statement without them."""
+"""The section that is appended to a statement, and the statement without it."""
 
 import re
 import textwrap
@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from mendgym.kinds.repository.fairness.model import Need
 
-INTERFACE = "The change must provide:"
-EXAMPLES = "For example, these new checks must pass:"
-_SECTION = re.compile(rf"\n\n({INTERFACE}|{EXAMPLES})(\n- .*|\n+  .*)+")
+_HEADING = "The change must provide:"
+_SECTION = re.compile(rf"\n\n{_HEADING}(\n- .*|\n+  .*)+")
 
 
 def own_words(statement: str) -> str:
@@ -21,15 +20,14 @@ def untold(needs: Iterable[Need], statement: str) -> list[Need]:
     return [*{need.line: need for need in needs if f"- {need.line}" not in told}.values()]
 
 
-def with_section(statement: str, heading: str, needs: Iterable[Need]) -> str:
+def with_section(statement: str, needs: Iterable[Need]) -> str:
     """If the statement has that section already, the items join it."""
     items = "".join(map(_item, needs))
     if not items:
         return statement
-    for section in _SECTION.finditer(statement):
-        if section[1] == heading:
-            return statement[: section.end()] + items + statement[section.end() :]
-    return f"{statement.rstrip()}\n\n{heading}{items}"
+    if section := _SECTION.search(statement):
+        return statement[: section.end()] + items + statement[section.end() :]
+    return f"{statement.rstrip()}\n\n{_HEADING}{items}"
 
 
 def with_sections_of(old: str, new: str) -> str:

@@ -29,7 +29,7 @@ from mendgym.trees.git import commit_time
 
 _SURVEY_S = 60  # after which no further batch is started
 _REFRESH_S = 5  # test files that have changed are measured again if together they took less
-_BATCH_FILES = 25
+_BATCH_FILES, _BATCH_S = 25, 90
 
 
 class _Batch(NamedTuple):
@@ -96,7 +96,7 @@ def _words(path: str) -> set[str]:
 def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...], executor: Executor) -> SuiteRun:
     """A run of the tests, with their coverage. If that cannot be measured here, they can still be chosen blindly."""
     toolchain = toolchain_for(project.runtime)
-    plain = Suite(project, toolchain.targets(project.runtime, modules))
+    plain = Suite(project, toolchain.targets(project.runtime, modules), timeout_s=_BATCH_S)
     measured = _attempt(replace(plain, measured=sources, by_function=True), executor)
     if toolchain.measures_in_passing:
         return measured
