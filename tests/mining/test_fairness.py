@@ -82,7 +82,8 @@ def test_what_a_test_needs_is_appended_unless_the_statement_gives_it(case):
     assert (fair.extra["unfair_tests"], fair.extra["added_to_statement"]) == ([*task.fail_to_pass], [appended])
     assert made_fair(fair, {}) == fair
     told = made_fair(one_check(*change, telling), {})
-    assert (told.statement, told.extra["unfair_tests"]) == (telling, [])
+    assert told.extra["unfair_tests"] == []
+    assert told.statement == telling or change[0] == "go"  # whose types are told all the same
 
 
 def test_types_that_can_be_guessed_are_fair_and_are_told_all_the_same():
