@@ -111,7 +111,7 @@ class Executor:
         self._sandbox: Sandbox | None = None
         self._name = settings.candidates[0] if len(settings.candidates) == 1 else ""
         self._opening, self._is_closed = threading.Lock(), False
-        self._works = False
+        self._works, self._max_runs = False, max_runs
         self._slots = _shared_slots(os.getpid(), max_runs) if max_runs else nullcontext()
 
     @property
@@ -197,8 +197,8 @@ class Executor:
 
     @property
     def free_cores(self) -> int:
-        """Beside the runs that are under way here."""
-        return usable_cores() - self.sandbox.busy
+        """Of those that it may use, beside the runs that are under way here."""
+        return min(usable_cores(), self._max_runs or usable_cores()) - self.sandbox.busy
 
     def shell(self, environment: Environment, limits: Limits) -> Shell:
         """Raises `SandboxError` if the sandbox fails twice."""

@@ -1,6 +1,7 @@
 """Judge a patch to a repository: screen it, run the hidden tests, and look further into a pass."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from mendgym.candidates import Skip
@@ -8,7 +9,8 @@ from mendgym.errors import DataError
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, GoldFailsError, Judge, JudgeSettings, cheated
 from mendgym.kinds.plan import as_changes, plan_for
 from mendgym.kinds.repository.audit.suspects import special_cases
-from mendgym.kinds.repository.guard import screen
+from mendgym.kinds.repository.early import EarlyWork
+from mendgym.kinds.repository.guard import Screening, screen
 from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
 from mendgym.kinds.repository.scrutiny import Scrutiny
 from mendgym.kinds.repository.strength.check import check_strength
@@ -79,11 +81,14 @@ class RepositoryJudge(Judge):
         if screened.violations:
             return cheated(tuple(screened.violations))
 
+        with closing(self._scrutiny.early_work(task, screened.kept)) as early_work:
+            return self._run(task, screened, early_work, may_well_pass=may_well_pass)
+
+    def _run(self, task: Task, screened: Screening, early_work: EarlyWork, *, may_well_pass: bool) -> CheckResult:
         files = as_files(screened.kept)
-        is_gold = set(files) == set(plan.gold)
-        early_work = self._scrutiny.early_work(task, screened.kept)
+        is_gold = set(files) == set(plan_for(task).gold)
         if may_well_pass and not is_gold:
-            self._scrutiny.start_on_free_cores(early_work)
+            early_work.start()
         run = self._runs.run_with_gold_control(task, files)
         unfixed = self._runs.failing_without_fix(task)
 
@@ -93,7 +98,7 @@ class RepositoryJudge(Judge):
             return _without_free_passes(task, run.result, unfixed)
         if is_gold:
             return replace(run.result, audit="skipped")
-        self._scrutiny.start_on_free_cores(early_work)
+        early_work.start()
         code = [change for change in screened.kept if change.path not in screened.litter]
         return self._scrutiny.check(task, screened.kept, replace(run.result, suspicions=(*special_cases(task, code),)))
 

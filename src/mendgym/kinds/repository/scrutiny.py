@@ -1,14 +1,13 @@
 """The checks that a patch must still pass after its listed tests: the audit, its neighbours and the wider tests."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from mendgym.kinds.judge import REMEMBERED_RUNS, CheckResult, JudgeSettings, cheated
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.audit.falsified import FalsifiedTests, falsify_targets
+from mendgym.kinds.repository.early import EarlyWork
 from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.runs import HiddenTestRuns, task_key
 from mendgym.kinds.repository.tally import as_special_cased, with_broken
@@ -21,7 +20,7 @@ from mendgym.task import Task
 from mendgym.toolchains.model import Suite
 from mendgym.toolchains.running import as_files
 
-Work = Callable[[], object]
+Step = Callable[[Task, Sequence[FileChange]], object]
 
 
 class Scrutiny:
@@ -35,21 +34,16 @@ class Scrutiny:
         self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
         self._audits: Once[list[str] | None] = Once(REMEMBERED_RUNS)
 
-    def early_work(self, task: Task, changes: Sequence[FileChange]) -> Iterator[Work]:
-        """Runs that `check` will need, longest first."""
-        if suite := self._wider_suite(task, changes):
-            yield partial(self._wider.first_run, task, suite, as_files(changes))
+    def early_work(self, task: Task, changes: Sequence[FileChange]) -> EarlyWork:
+        """The runs that `check` will need. It takes them in the opposite order, so that the two meet in the middle."""
+        steps: list[Step] = [self._first_wider_run, self._special_casing]
         if self._falsified.peek(task_key(task)):
-            yield partial(self._falsely_passed, task, changes)
-
-    def start_on_free_cores(self, waiting: Iterator[Work]) -> None:
-        """One core is left for the caller. Nothing waits for this work, since the patch may yet fail."""
-        for _, work in zip(range(self._executor.free_cores - 1), waiting, strict=False):
-            threading.Thread(target=_quietly, args=(work,), daemon=True).start()
+            steps.insert(1, self._falsely_passed)
+        return EarlyWork(self._executor, [partial(step, task, changes) for step in steps])
 
     def check(self, task: Task, changes: Sequence[FileChange], passed: CheckResult) -> CheckResult:
         """What is left of the result of the listed tests."""
-        special_casing = self._special_casing(task, changes)  # first, since the others may have been started already
+        special_casing = self._special_casing(task, changes)
         falsely_passed = self._falsely_passed(task, changes)
         if falsely_passed:
             violations = tuple(f"{test} passes even when it expects something else" for test in falsely_passed)
@@ -66,6 +60,10 @@ class Scrutiny:
             return ""
         return self._neighbours.special_casing(task, self._runs.shortcuts(task).suite, changes, as_files(changes))
 
+    def _first_wider_run(self, task: Task, changes: Sequence[FileChange]) -> None:
+        if suite := self._wider_suite(task, changes):
+            self._wider.first_run(task, suite, as_files(changes))
+
     def _wider_suite(self, task: Task, changes: Sequence[FileChange]) -> Suite | None:
         return self._wider.suite_for(task, self._runs.shortcuts(task).suite, changes)
 
@@ -81,8 +79,3 @@ class Scrutiny:
             return falsified.passed_by(self._executor, suite, files) if falsified else None
 
         return self._audits.get((task_key(task), hash(suite.preload), key_of(files)), audit)
-
-
-def _quietly(work: Work) -> None:
-    with suppress(Exception):  # a failure is not remembered, so whoever needs the result meets it again
-        work()
