@@ -5,6 +5,7 @@ import zlib
 from base64 import b64encode
 
 import pytest
+from support import DATA
 
 from mendgym import DataError, Task
 from mendgym.kinds.plan import as_changes
@@ -129,3 +130,10 @@ def packed(value):
 def test_a_damaged_index_is_the_tasks_fault(text, cause):
     with pytest.raises(DataError, match=f"task t: its wider_tests cannot be read .*{cause}.*mendgym validate"):
         index_of(Task(id="t", gold="", wider_tests=text))
+
+
+def test_version_1_of_the_index_still_opens():
+    stored = packed(json.loads((DATA / "formats/wider-1.json").read_text()))
+    test = "tests/test_label.py::test_label"
+    expected = Index({test: 0.003}, {"shop.py": [test], "shop.py::label": [test]}, 0.4)
+    assert index_of(Task(id="t", gold="", wider_tests=stored)) == expected
