@@ -36,7 +36,14 @@ def test_they_cannot_be_changed():
 def test_a_grader_passes_on_each_of_its_arguments(tmp_path):
     (tmp_path / "s.toml").write_text("[all]\ntimeout_s = 9\n")
     chosen = {"sandbox": "podman", "python": "p", "image": "i", "mounts": ("/a",), "limits": Limits(disk_mb=1)}
-    chosen |= {"rules": "swe-bench", "shaping": Shaping(power=2), "strict": True, "all_tests": True, "images": True}
+    chosen |= {
+        "rules": "swe-bench",
+        "shaping": Shaping(power=2),
+        "strict": True,
+        "all_tests": True,
+        "wider_budget": 2.0,
+        "images": True,
+    }
     together = [chosen, {"build": True}, {"run": False, "baseline": "swe-rl"}]
     for arguments in together:
         assert Grader(**arguments).settings == Settings(**arguments)
