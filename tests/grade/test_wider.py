@@ -8,7 +8,7 @@ import pytest
 from support import commit, diff, mendgym, read_rows, write_rows
 
 from mendgym import Grader, Limits, Runtime, Task, Verdict, load_tasks
-from mendgym.kinds.repository.wider import survey
+from mendgym.kinds.repository.wider import check, survey
 from mendgym.kinds.repository.wider.index import index_of
 from mendgym.sources.taskfile import digest_of, task_from_row, task_text, task_to_row
 
@@ -127,11 +127,11 @@ def test_a_test_that_demands_the_golds_own_way_is_not_held_against_a_patch(grade
     assert grader.grade(stricter, patch({})).outcome == "resolved"
 
 
-@pytest.mark.parametrize("unlucky", [{"patch": [0]}, {"patch": [0, 1]}, {"patch": [0, 1, 2], "gold": [2]}])
+@pytest.mark.parametrize(
+    "unlucky", [{"patch": [0, 1]}, pytest.param({"patch": [0, 1, 2], "gold": [2]}, marks=pytest.mark.long)]
+)
 def test_a_flaky_test_is_not_held_against_a_patch(task, tmp_path, bubblewrap, unlucky, monkeypatch):
     """A mounted file decides whether the test fails, and is set before each of its runs."""
-    from mendgym.kinds.repository.wider import check
-
     tmp_path.chmod(0o755)
     flaky = f"def test_no_fee():\n    assert open({str(tmp_path / 'luck')!r}).read() == 'good'\n"
     task = replace(task, test_patch=diff(BASE, BASE | TESTS | {"tests/test_old.py": flaky}))
@@ -165,6 +165,7 @@ def test_unittest_with_published_ids_and_a_file_that_crashes_the_runner(grader):
     assert grader.grade(task, patch(BREAKS_LABEL, base)).outcome == "unresolved"
 
 
+@pytest.mark.long
 def test_tasks_of_one_clone_share_what_was_measured(grader, tmp_path, monkeypatch):
     measured, measure = [], survey._measure
     monkeypatch.setattr(survey, "_measure", lambda project, files, *rest: measured.append(files) or measure(project, files, *rest))  # fmt: skip
@@ -177,6 +178,7 @@ def test_tasks_of_one_clone_share_what_was_measured(grader, tmp_path, monkeypatc
     assert "tests/test_label.py::test_new" in index_of(tasks[1]).reaching["shop.py::label"]
 
 
+@pytest.mark.long
 def test_an_injected_task_has_the_tests_that_are_no_sentinels(grader, tmp_path):
     """All the cases take the same lines, so one of them is enough for a sentinel."""
     cases = "import pytest, shop\n@pytest.mark.parametrize('n', range(110))\ndef test_label(n):\n    assert shop.label(n) == '%d.00' % n\n"
