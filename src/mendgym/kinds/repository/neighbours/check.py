@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from mendgym.kinds.judge import REMEMBERED_RUNS
-from mendgym.kinds.plan import plan_for
+from mendgym.kinds.plan import as_changes, plan_for
 from mendgym.kinds.repository.neighbours.examining import Examination, Suspect, TaskAnswers
 from mendgym.kinds.repository.neighbours.gates import gates_in
 from mendgym.kinds.repository.neighbours.literals import (
@@ -73,12 +73,7 @@ class NeighbourCheck:
 
     def _answers_for(self, task: Task) -> TaskAnswers:
         plan = plan_for(task)
-        tree = plan.suite.project.tree
-        changes = [
-            FileChange(path, path, Text.of(tree.get(path, "")), Text.of(text or ""))
-            for path, text, _ in plan.gold
-            if path.endswith(".py")
-        ]
+        changes = as_changes(plan.suite.project.tree, (file for file in plan.gold if file.path.endswith(".py")))
         lines = {c.path: [n for block in c.blocks for n in range(block.new_start, block.new_end + 1)] for c in changes}
         functions = tuple((c.path, name) for c in changes for name in _functions_at(c.after, lines[c.path]))
         gold, base = Reference(self._executor, plan.gold), Reference(self._executor, ())

@@ -7,8 +7,8 @@ neighbours. Only a patch that gets one of those wrong is tried on all the neighb
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
-from typing import NamedTuple, TypeVar
+from itertools import chain, islice
+from typing import NamedTuple
 
 from mendgym.kinds.repository.neighbours.comparing import ENOUGH_NEIGHBOURS, Comparison
 from mendgym.kinds.repository.neighbours.inputs import Variation, is_boundary, likely_inputs, variations_of
@@ -25,11 +25,10 @@ from mendgym.kinds.repository.neighbours.probing import (
     Reference,
     run_probes,
 )
+from mendgym.kinds.repository.turns import in_turns
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Suite
-
-Item = TypeVar("Item")
 
 _MOST_TESTS = 6
 _EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
@@ -109,9 +108,9 @@ class Examination:
         def of_test(test: Probe) -> Iterator[Variation]:
             inputs = likely_inputs(gold[test], base.get(test))
             ways = (variations_of(test, text, tested) for text in inputs if not self._is_keyword(test, text))
-            return _in_turns(filter(self._is_fair, variations) for variations in ways)
+            return in_turns(filter(self._is_fair, variations) for variations in ways)
 
-        return [*_in_turns(map(of_test, tests))]
+        return [*in_turns(map(of_test, tests))]
 
     def _is_keyword(self, test: Probe, text: str) -> bool:
         """Inside the project, a word that the patch names may well be one of a few that can ever get there."""
@@ -129,8 +128,8 @@ class Examination:
         gold = self.known.gold.observe(self.suite, [variation.as_written for variation in variations])
         named = [variation for variation in variations if variation.old in self.patch.named]
         probes = [
-            *_affordable(_in_turns(variation.neighbours for variation in variations), gold, self.patch.effort.explored),
-            *_affordable(_in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
+            *_affordable(in_turns(variation.neighbours for variation in variations), gold, self.patch.effort.explored),
+            *_affordable(in_turns(variation.neighbours[:2] for variation in named), gold, _MOST_NAMED),
         ]
         varied = {(probe.as_written, probe.old) for probe in probes}
         return self._compare([each for each in variations if (each.as_written, each.old) in varied], probes)
@@ -148,7 +147,7 @@ class Examination:
         telling = [comparison for comparison in comparisons if comparison.telling()]
         named = [comparison for comparison in telling if comparison.variation.old in self.patch.named]
         reaching = [comparison for comparison in telling if comparison.reaches_the_answer()]
-        chosen = {comparison.variation: comparison for comparison in _in_turns([named, reaching, telling])}
+        chosen = {comparison.variation: comparison for comparison in in_turns([named, reaching, telling])}
         expected: dict[Probe, dict[str, Answer]] = {}
         for comparison in islice(chosen.values(), self.patch.effort.spot_checks):
             sites = comparison.telling()
@@ -210,12 +209,7 @@ def _spread(tests: Sequence[str]) -> list[str]:
     cases: dict[str, list[str]] = {}
     for test in tests:
         cases.setdefault(test.partition("[")[0], []).append(test)
-    return [*islice(_in_turns(cases.values()), _MOST_TESTS)]
-
-
-def _in_turns(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
-    """The first of each group, then the second of each, and so on."""
-    return (item for turn in zip_longest(*groups) for item in turn if item is not None)
+    return [*islice(in_turns(cases.values()), _MOST_TESTS)]
 
 
 def _affordable(probes: Iterable[Probe], gold: Observations, most: int) -> Iterator[Probe]:

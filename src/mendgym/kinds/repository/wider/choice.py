@@ -1,10 +1,10 @@
 """Choose the wider tests for one patch: those that reach what it changed, as far as the budget goes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from mendgym.filekinds import Kind, kind_of
+from mendgym.kinds.repository.turns import in_turns
 from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.places import places_of
 from mendgym.patch.change import FileChange
@@ -32,15 +32,11 @@ def choose_tests(index: Index, changes: Sequence[FileChange], listed: Collection
 def _candidates(index: Index, changes: Sequence[FileChange]) -> Iterator[str]:
     """The tests that reach the changed functions. Where coverage cannot tell, those of the files, and then any."""
     changed = {c.path: places_of(c) for c in changes if c.source and kind_of(c.path) is not Kind.DOC}
-    yield from _in_turns(index.reaching.get(label, ()) for places in changed.values() for label in places.functions)
+    yield from in_turns(index.reaching.get(label, ()) for places in changed.values() for label in places.functions)
 
     untraced = [path for path, places in changed.items() if places.goes_outside or not index.reaching]
     unknown = [path for path, places in changed.items() if not {*places.functions} <= index.reaching.keys()]
-    yield from _in_turns(index.reaching.get(path, ()) for path in (*untraced, *unknown))
+    yield from in_turns(index.reaching.get(path, ()) for path in (*untraced, *unknown))
 
     if stems := {PurePosixPath(path).stem for path in untraced}:
         yield from sorted(index.seconds, key=lambda test: not any(stem in test for stem in stems))
-
-
-def _in_turns(lists: Iterable[Sequence[str]]) -> Iterator[str]:
-    return filter(None, chain.from_iterable(zip_longest(*lists)))
