@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from mendgym.factory.bugs import Bug, Draft
 from mendgym.factory.codebase import Codebase
 from mendgym.languages.functions import Function
-from mendgym.languages.mutations import in_turns, mutations_in
+from mendgym.languages.mutations import mutations_in
+from mendgym.turns import in_turns
 
 
 def mutation_drafts(codebase: Codebase) -> Iterator[Draft]:

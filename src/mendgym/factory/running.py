@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from mendgym.factory.codebase import Codebase
-from mendgym.languages.functions import Function, leading_nodes
+from mendgym.languages.functions import Function
 from mendgym.languages.splices import Splice, spliced
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
@@ -122,8 +122,7 @@ class TrialRunner:
         growth = sum(len(splice.lines) - (splice.end - splice.start) for splice in splices)
         lines = Text.split(spliced(self._codebase.tree, splices)[function.path]).lines
         source = "\n".join(lines[function.start : function.end + growth]) + "\n"
-        first_row = [*leading_nodes(function.node), function.node][0].start_point.row
-        return NewFunction(function.path, function.name, function.owner, first_row + 1, function.end, source)
+        return NewFunction(function.path, function.name, function.owner, function.first_row + 1, function.end, source)
 
 
 def _not_passed(run: SuiteRun) -> list[str]:

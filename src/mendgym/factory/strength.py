@@ -16,10 +16,10 @@ from mendgym.factory.trials import Case
 from mendgym.kinds.repository.strength.changes import changed_files
 from mendgym.kinds.repository.strength.check import DAMAGED_COPIES, Response, response_of, strength_columns, stub_skip
 from mendgym.kinds.repository.strength.stubs import Stub, stubs_of
-from mendgym.languages.mutations import in_turns
 from mendgym.languages.splices import Splice, spliced, splices_between
 from mendgym.patch.text import Text
 from mendgym.task import Task
+from mendgym.turns import in_turns
 
 _COPIES_WITHOUT_SWAPPING = 1  # each then takes as long as the bug's own trial
 _ENOUGH = 3  # failures, since the first may come from a test that only needs another to run before it

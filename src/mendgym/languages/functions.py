@@ -13,7 +13,7 @@ from mendgym.languages.assertions import text_of
 from mendgym.languages.shapes import Shapes
 
 _NAME_FIELDS = ("name", "left", "key", "property")  # of what a nameless function is assigned to
-_LEADS_IN = ("decorator", "attribute_item")
+LEADS_IN = ("decorator", "attribute_item")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Function:
     @property
     def start(self) -> int:
         return self.node.start_point.row
+
+    @property
+    def first_row(self) -> int:
+        """Like `start`, but with its decorators or attributes."""
+        return [*leading_nodes(self.node), self.node][0].start_point.row
 
     @property
     def end(self) -> int:
@@ -87,7 +92,7 @@ def functions_in(path: str, text: str) -> list[Function]:
 def leading_nodes(node: Node) -> list[Node]:
     """The decorators or attributes that stand before a definition."""
     found: list[Node] = []
-    while (before := (found[0] if found else node).prev_named_sibling) and before.type in _LEADS_IN:
+    while (before := (found[0] if found else node).prev_named_sibling) and before.type in LEADS_IN:
         found.insert(0, before)
     return found
 

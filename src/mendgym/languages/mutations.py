@@ -7,9 +7,9 @@ import random
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain, pairwise, zip_longest
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from tree_sitter import Node
 
@@ -18,8 +18,7 @@ from mendgym.languages.assertions import text_of
 from mendgym.languages.functions import Function, is_docstring, line_bits, nodes_in, parts_of, shapes_of, statements_in
 from mendgym.languages.splices import Splice
 from mendgym.patch.text import Text, depth_of
-
-Item = TypeVar("Item")
+from mendgym.turns import in_turns
 
 _PAIRS = {
     "condition": (("==", "!="), ("===", "!=="), ("is", "is not"), ("in", "not in"), ("and", "or"), ("&&", "||")),
@@ -62,11 +61,6 @@ def mutations_in(function: Function, text: str, lines: int, rng: random.Random) 
         if on_line[mutation.splice.start] <= _PER_LINE:
             chosen.append(mutation)
     return chosen
-
-
-def in_turns(sequences: Iterable[Iterable[Item]]) -> Iterator[Item]:
-    """The first of each, then the second of each, and so on."""
-    return (item for item in chain.from_iterable(zip_longest(*sequences)) if item is not None)
 
 
 class _Mutator:

@@ -48,6 +48,16 @@ class FileChange:
     def added_lines(self) -> list[str]:
         return [line for block in self.blocks for line in self.after.lines[block.new_start : block.new_end]]
 
+    @property
+    def added_rows(self) -> set[int]:
+        """The positions of the added lines in `after`, counted from 0."""
+        return {row for block in self.blocks for row in range(block.new_start, block.new_end)}
+
+    @property
+    def removed_rows(self) -> set[int]:
+        """The positions of the removed lines in `before`, counted from 0."""
+        return {row for block in self.blocks for row in range(block.old_start, block.old_end)}
+
     def render(self) -> str:
         source, target = self.path, self.target or self.path
         out = [f"diff --git {quote('a/' + source)} {quote('b/' + target)}"]

@@ -16,11 +16,11 @@ from mendgym.factory.rewriting import model_drafts
 from mendgym.factory.undoing import undo_drafts
 from mendgym.formats.digests import injection_digest
 from mendgym.grade.model import Grading
-from mendgym.languages.mutations import in_turns
 from mendgym.policy.model import Policy, Sampling
 from mendgym.runs.ledger import Ledger
 from mendgym.runs.parallel import ordered_map
 from mendgym.task import Task
+from mendgym.turns import in_turns
 
 
 class Writer(NamedTuple):

@@ -16,7 +16,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block, changed_blocks
 from mendgym.patch.text import depth_of
 from mendgym.similarity.lexer import lex
-from mendgym.similarity.scopes import places_of
+from mendgym.similarity.scopes import is_used
 
 _BRANCH = re.compile(r"\s*+(?:\} *+)?(?:else )?(?:if|elif|while|for|except|catch)\b(.*)")
 _DEFINITION = re.compile(r"\s*+(?:async |pub |export )*+(?:def|class|function|func|fn) ")
@@ -104,7 +104,7 @@ def _is_unrelated(lines: list[str], at: int, gold: GoldFile) -> bool:
         return False
     nearby = "\n".join(gold.lines[max(0, at - _NEARBY_LINES) : at + _NEARBY_LINES])
     names = set(_NAME.findall(condition)) - _IN_EVERY_PROGRAM
-    if not any(_mentions(nearby, name) for name in names if _mentions(condition, name)):
+    if not any(is_used(name, nearby) for name in names if is_used(name, condition)):
         return True
     known = "\n".join([*gold.lines, *(line for line in lines[max(0, at - _NEARBY_LINES) : at] if _targets_set(line))])
     return any(name not in known for name in names)
@@ -131,7 +131,7 @@ def _undone(lines: list[str], own: list[int], shared: set[int]) -> str | None:
 
 def _last_setter(lines: list[str], at: int, target: str, *, unless_used: str) -> int | None:
     """The line above, in the same block, that sets the target. None if a line between them uses the given name."""
-    last = next((above for above in _block_above(lines, at) if _mentions(lines[above], unless_used)), None)
+    last = next((above for above in _block_above(lines, at) if is_used(unless_used, lines[above])), None)
     if last is None or depth_of(lines[last]) != depth_of(lines[at]):
         return None
     return last if target in _targets_set(lines[last]) else None
@@ -150,7 +150,7 @@ def _targets_overwritten(line: str) -> list[str]:
     assignment = _ASSIGNMENT.match(line)
     if not assignment or assignment[2] or assignment[3].rstrip().endswith(_GOES_ON):
         return []
-    return [target for target in _split_targets(assignment[1]) if not _mentions(assignment[3], target)]
+    return [target for target in _split_targets(assignment[1]) if not is_used(target, assignment[3])]
 
 
 def _targets_set(line: str) -> list[str]:
@@ -188,7 +188,7 @@ def _moved(lines: list[str], golds_lines: list[str], first: Block, second: Block
 
 def _dependency(setters: Iterable[str], users: Iterable[str]) -> str | None:
     text = "\n".join(users)
-    return next((target for line in setters for target in _targets_set(line) if _mentions(text, target)), None)
+    return next((target for line in setters for target in _targets_set(line) if is_used(target, text)), None)
 
 
 def _block_above(lines: list[str], at: int) -> Iterator[int]:
@@ -200,8 +200,3 @@ def _code_above(lines: list[str], at: int) -> Iterator[int]:
     for above in range(at - 1, max(-1, at - _REACH_LINES), -1):
         if lines[above].lstrip()[:1] not in _NOT_CODE:
             yield above
-
-
-def _mentions(text: str, target: str) -> bool:
-    """Whether it stands there whole, and not as another object's attribute."""
-    return next(places_of(target, text), None) is not None

@@ -12,7 +12,7 @@ from mendgym.patch.text import depth_of
 from mendgym.similarity.conditions import Tokens
 from mendgym.similarity.delta import Site
 from mendgym.similarity.lexer import STRING
-from mendgym.similarity.scopes import bound_in, places_of, scope_around
+from mendgym.similarity.scopes import bound_in, is_used, places_of, scope_around
 from mendgym.similarity.syntax import as_module, symbols_of
 
 # `site` adds some to `builtins`, a test runner or a shell may add others, and old or other Pythons have more.
@@ -35,7 +35,7 @@ def newly_undefined(change: FileChange, sites: Sequence[Site]) -> set[str]:
     if not doubtful or not (doubtful := doubtful - _settled_in_functions(doubtful, change)):
         return set()
     undefined = _undefined(change.after.joined, doubtful)
-    return undefined - _undefined(change.before.joined, {n for n in undefined if _is_used(n, change.before.joined)})
+    return undefined - _undefined(change.before.joined, {n for n in undefined if is_used(n, change.before.joined)})
 
 
 def _doubtful(change: FileChange, sites: Sequence[Site]) -> set[str]:
@@ -53,7 +53,7 @@ def _doubtful(change: FileChange, sites: Sequence[Site]) -> set[str]:
     names -= _known_locally(names - lost, change)
     names -= {name for name in names - lost if _is_defined(name, change.before.joined, anywhere=False)}
     text = change.after.joined if names else ""
-    return {name for name in names if _is_used(name, text) and not _is_defined(name, text, anywhere=name in lost)}
+    return {name for name in names if is_used(name, text) and not _is_defined(name, text, anywhere=name in lost)}
 
 
 def _reads(row: Tokens, name: str) -> bool:
@@ -85,7 +85,7 @@ def _known_locally(names: set[str], change: FileChange) -> set[str]:
         if named := [name for name in known if name in written]:
             scope = scope_around(old, i, j, len(lines[0]) - len(lines[0].lstrip()))
             around = "\n".join(old[scope.start : scope.stop])
-            known.difference_update(name for name in named if not _is_used(name, around))
+            known.difference_update(name for name in named if not is_used(name, around))
     return known
 
 
@@ -96,16 +96,12 @@ def _settled_in_functions(names: set[str], change: FileChange) -> set[str]:
     old, new, settled = change.before.lines, change.after.lines, set(names)
     for i, j, k, m in change.blocks:
         changed = [*new[k:m], *old[i:j]]
-        if named := {name for name in settled if _is_used(name, "\n".join(changed))}:
+        if named := {name for name in settled if is_used(name, "\n".join(changed))}:
             depth = min(depth_of(line) for line in changed if line.strip())
             function = "\n".join([new[at] for at in scope_around(new, k, m, depth)])
             table = symbols_of(as_module(function)) if function else None
             settled -= _global_names(table, named)[0] if table else named
     return settled
-
-
-def _is_used(name: str, text: str) -> bool:
-    return next(places_of(name, text), None) is not None
 
 
 def _is_defined(name: str, text: str, *, anywhere: bool) -> bool:
@@ -128,7 +124,7 @@ def _undefined(source: str, names: set[str]) -> set[str]:
         return set()
 
     def emptied(definition: re.Match[str]) -> str:
-        is_needed = any(_is_used(name, definition[0]) for name in names)
+        is_needed = any(is_used(name, definition[0]) for name in names)
         return definition[0] if is_needed else f"\n{definition[1]}def _(): pass\n"
 
     if not (module := symbols_of(_METHOD.sub(emptied, _OUTER.sub(emptied, source))) or symbols_of(source)):

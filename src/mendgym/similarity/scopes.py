@@ -52,3 +52,8 @@ def places_of(name: str, text: str) -> Iterator[int]:
         if _STARTS_BARE.match(text, at) and not _WORD_CHARACTER.match(text, at + len(name)):
             yield at
         at = text.find(name, at + len(name))
+
+
+def is_used(name: str, text: str) -> bool:
+    """Whether it has any of those places."""
+    return next(places_of(name, text), None) is not None

@@ -7,7 +7,7 @@ from itertools import islice
 
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
-from mendgym.similarity.scopes import places_of, scope_around
+from mendgym.similarity.scopes import is_used, places_of, scope_around
 from mendgym.similarity.syntax import as_module, parse_python
 
 _ASSIGNED = re.compile(r"\n[ \t]++(?:(?:from \S++ )?import |del |(?=[\w, ]++[-+*/|&]?= ))(\w++(?:, \w++)*+)")
@@ -61,7 +61,7 @@ def _is_doubtful(function: str, names: set[str]) -> bool:
         return True
     signature, body = header[1], function[header.end() :]
     for name in names:
-        if next(places_of(name, signature), None) is None:
+        if not is_used(name, signature):
             first = next(_variables(name, body), None)
             if first and not _sets(name, *first):
                 return True

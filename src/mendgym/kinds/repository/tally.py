@@ -36,7 +36,7 @@ def tally(task: Task, run: SuiteRun, rules: str) -> CheckResult:
     if run.stopped:
         detail = f"0 of {len(to_fix)} fixed, so the other tests were not run."
     if first := next(iter((*unfixed, *broken)), None):
-        detail += f" {_described(first)}"
+        detail += f" {summary_of(first)}"
     return CheckResult(
         outcome=Outcome.TIMED_OUT if run.timed_out else Outcome.UNRESOLVED,
         detail=f"{fault} {detail}".lstrip(),
@@ -51,7 +51,7 @@ def with_broken(passed: CheckResult, tried: int, broken: Sequence[Result]) -> Ch
     """Add what the wider tests showed of a patch that has passed its listed ones."""
     if not broken:
         return replace(passed, detail=f"{passed.detail} It breaks none of {tried} wider tests.")
-    result = _overturned(passed, f"it breaks {len(broken)} of {tried} wider tests. {_described(broken[0])}")
+    result = _overturned(passed, f"it breaks {len(broken)} of {tried} wider tests. {summary_of(broken[0])}")
     return replace(result, kept=1 - len(broken) / tried, results=(*passed.results, *broken))
 
 
@@ -67,7 +67,7 @@ def _overturned(passed: CheckResult, reason: str) -> CheckResult:
     )
 
 
-def _described(result: Result) -> str:
+def summary_of(result: Result) -> str:
     return f"{result.id}: {result.status}. {clip(last_error(result.message))}".rstrip()
 
 

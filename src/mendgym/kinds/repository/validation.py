@@ -11,8 +11,7 @@ from mendgym.kinds.plan import lfs_advice, plan_for
 from mendgym.kinds.repository.bystanders import bystanders_among
 from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.kinds.repository.runs import run_hidden_tests
-from mendgym.kinds.repository.tally import last_error
-from mendgym.patch.model import clip
+from mendgym.kinds.repository.tally import summary_of
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Runtime, Task
@@ -207,5 +206,5 @@ def names_the_time(when: float, test_id: str) -> bool:
 
 
 def described(results: list[Result]) -> str:
-    lines = [f"{r.id}: {r.status}. {clip(last_error(r.message))}".strip() for r in results[:_SHOWN_FAILURES]]
+    lines = [summary_of(result).lstrip() for result in results[:_SHOWN_FAILURES]]
     return "\n".join(lines + ([f"And {len(results) - len(lines)} more."] if len(results) > len(lines) else []))

@@ -12,7 +12,7 @@ from mendgym.encoding import decode
 from mendgym.kinds.repository.fairness.edits import nodes_on, parsed, touches
 from mendgym.languages import language_of
 from mendgym.languages.assertions import text_of
-from mendgym.languages.functions import leading_nodes, parts_of
+from mendgym.languages.functions import LEADS_IN, leading_nodes, parts_of
 from mendgym.patch.text import Text
 
 # The grammars name their nodes alike, so these serve all of them.
@@ -23,7 +23,6 @@ _DEFINES = re.compile(
 _DEFINES_NOTHING = re.compile(r"string|binary|boolean|ternary|member_expression|^attribute")  # and may nest deeply
 _NAME_FIELDS = ("name", "left", "key", "property")
 _HOLDS_MEMBERS = re.compile(r".*(class|interface|struct|enum|impl|trait)_(definition|declaration|item)|type_spec")
-_LEADS_IN = re.compile(r"decorator|attribute_item")
 _WRAPS = re.compile(r"export_statement|decorated_definition|expression_statement|(lexical|type|var|const)_declaration")
 _TELLING_DECORATOR = re.compile(r"@(\w*property|\w+\.setter|(static|class)method|[\w.]*contextmanager)$")
 _COMMENT_MARKS = re.compile(r"(?m)^\s*(/\*\*?|\*/|\*(?= |$)|//[/!]?|#:?) ?|\s*\*/$")
@@ -106,7 +105,7 @@ class Definition:
         while (above := node.prev_named_sibling) and node.start_point.row - above.end_point.row <= 1:
             if "comment" in above.type:
                 comments.insert(0, text_of(above).rstrip())
-            elif not _LEADS_IN.fullmatch(above.type):
+            elif above.type not in LEADS_IN:
                 break
             node = above
         return _COMMENT_MARKS.sub("", "\n".join(comments)).strip()

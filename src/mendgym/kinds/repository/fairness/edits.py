@@ -69,14 +69,6 @@ def _split(change: FileChange) -> tuple[FileChange | None, FileChange | None]:
     return replace(change, after=Text.split(code)), replace(change, after=Text.split(tests))
 
 
-def added_rows(change: FileChange) -> set[int]:
-    return {row for block in change.blocks for row in range(block.new_start, block.new_end)}
-
-
-def removed_rows(change: FileChange) -> set[int]:
-    return {row for block in change.blocks for row in range(block.old_start, block.old_end)}
-
-
 @lru_cache(maxsize=32)
 def parsed(path: str, text: Text) -> Node | None:
     """None for a language that has no grammar here."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mendgym.filekinds import is_code
 from mendgym.kinds.repository.fairness.definitions import Definition, definitions_on
-from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
+from mendgym.kinds.repository.fairness.edits import Edits, is_compiled
 from mendgym.kinds.repository.fairness.given import Given, tokens_of
 from mendgym.kinds.repository.fairness.model import Kind, Need
 from mendgym.kinds.repository.fairness.results import shape_of
@@ -44,7 +44,7 @@ class _Change(NamedTuple):
 class Names:
     def __init__(self, edits: Edits, given: Given) -> None:
         self._code, self._given = edits.code, given
-        touched = [one for c in edits.code for one in definitions_on(added_rows(c), c.target or c.path, c.after)]
+        touched = [one for c in edits.code for one in definitions_on(c.added_rows, c.target or c.path, c.after)]
         self._old = [one for change in edits.code for one in _old_definitions(change, {new.name for new in touched})]
         self._changes = [_Change(one, self._earlier(one)) for one in touched]
         self.declared = {one.name for one in touched} | {given.name for one in touched for given in one.parameters}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from mendgym.kinds.repository.fairness.edits import Edits, added_rows, removed_rows
+from mendgym.kinds.repository.fairness.edits import Edits
 from mendgym.kinds.repository.fairness.given import Given, spaced, tokens_of
 from mendgym.kinds.repository.fairness.literals import Literal, exceptions_raised, literals_on
 from mendgym.kinds.repository.fairness.model import Need
@@ -107,8 +107,8 @@ class Texts:
 
 
 def _texts_added(change: FileChange) -> Iterator[_Text]:
-    removed = [*literals_on(removed_rows(change), change.path, change.before)]
-    for literal in literals_on(added_rows(change), change.path, change.after):
+    removed = [*literals_on(change.removed_rows, change.path, change.before)]
+    for literal in literals_on(change.added_rows, change.path, change.after):
         yield _Text(literal, [*map(tokens_of, literal.pieces)], [*rewordings(literal, removed)])
 
 

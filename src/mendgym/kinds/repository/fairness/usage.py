@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from mendgym.filekinds import is_code
-from mendgym.kinds.repository.fairness.edits import Edits, added_rows, is_compiled
+from mendgym.kinds.repository.fairness.edits import Edits, is_compiled
 from mendgym.kinds.repository.isolating import IsolatedTests
 from mendgym.kinds.repository.outline import import_lines
 from mendgym.languages import language_of, syntax_of
@@ -117,7 +117,7 @@ class NewTests:
         self._imports = [*self._new_imports()]
         self._lines: list[Line] = []
         for change in self._changes:
-            rows = added_rows(change)
+            rows = change.added_rows
             self._lines += [line for row, line in enumerate(_lexed(change.path, change.after.lines)) if row in rows]
         self._doctests = [line for change in edits.code for line in _new_doctests(change)]
         self._texts = {(line.path, line.text) for line in self.whole.lines}

@@ -25,10 +25,10 @@ from mendgym.kinds.repository.neighbours.probing import (
     Reference,
     run_probes,
 )
-from mendgym.kinds.repository.turns import in_turns
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Suite
+from mendgym.turns import in_turns
 
 _MOST_TESTS = 6
 _EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests

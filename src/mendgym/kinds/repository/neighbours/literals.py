@@ -43,7 +43,7 @@ class Literals:
     def of(cls, changes: Sequence[FileChange]) -> "Literals":
         found = cls()
         for change in changes:
-            old_lines = {line + 1 for block in change.blocks for line in range(block.old_start, block.old_end)}
+            old_lines = {row + 1 for row in change.removed_rows}
             new_lines = added_line_numbers(change)
             for value, lines, is_name in _found_in(change.after.joined):
                 if not new_lines.isdisjoint(lines):
@@ -65,7 +65,7 @@ def may_add_literals(change: FileChange) -> bool:
 
 
 def added_line_numbers(change: FileChange) -> set[int]:
-    return {line + 1 for block in change.blocks for line in range(block.new_start, block.new_end)}
+    return {row + 1 for row in change.added_rows}
 
 
 def inputs_in(literals: Iterable[Literal]) -> set[str]:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from mendgym.kinds.repository.strength.changes import ChangedFile
 from mendgym.languages.functions import line_bits
-from mendgym.languages.mutations import in_turns, mutations_in
+from mendgym.languages.mutations import mutations_in
 from mendgym.languages.splices import Splice, spliced
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.text import Text
+from mendgym.turns import in_turns
 
 
 def damage_to(files: Sequence[ChangedFile], seed: str) -> Iterator[Splice]:

@@ -14,14 +14,13 @@ from mendgym.encoding import decode, encode
 from mendgym.kinds.repository.strength.changes import ChangedFile
 from mendgym.languages import language_of
 from mendgym.languages.assertions import Edit, text_of
-from mendgym.languages.functions import leading_nodes, nodes_in, parse, parts_of, shapes_of
+from mendgym.languages.functions import LEADS_IN, leading_nodes, nodes_in, parse, parts_of, shapes_of
 
 _WRAPPERS = (
     *("decorated_definition", "export_statement", "expression_statement"),
     *("lexical_declaration", "variable_declaration", "var_declaration"),
 )
 _ASSIGNMENTS = ("assignment", "assignment_expression")
-_LEADS_IN = ("decorator", "attribute_item")
 _NAME_FIELDS = ("name", "left", "key", "property")
 
 
@@ -145,7 +144,7 @@ class _Merger:
 
 
 def _members(holder: Node) -> list[Node]:
-    return [part for part in parts_of(holder) if part.type not in _LEADS_IN]
+    return [part for part in parts_of(holder) if part.type not in LEADS_IN]
 
 
 def _opening_of(holder: Node) -> Node | None:

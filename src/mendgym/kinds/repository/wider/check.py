@@ -69,7 +69,7 @@ class WiderTests:
         if failing:
             failing &= self._sound_tests(task, suite)
         for _ in range(_REPEATS - 1):
-            if failing and not run.timed_out:  # a sandbox repeats a run that it had to end
+            if failing and not run.timed_out:  # a hang would cost the whole limit again
                 run = self._run(suite, files)
                 failing -= passing_in(run)
         if failing and (run.is_doubtful or run.lacked):

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from mendgym.filekinds import Kind, kind_of
-from mendgym.kinds.repository.turns import in_turns
 from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.places import places_of
 from mendgym.patch.change import FileChange
+from mendgym.turns import in_turns
 
 # The index's seconds are about twice what the tests take in a verdict, since they include the cost of measuring.
 _TIMES_THE_LISTED, _LEAST_S = 1.5, 1.0

@@ -43,9 +43,11 @@ def with_wider_tests(task: Task, executor: Executor) -> Task:
     ranking = survey(project, files, plan.suite.trusted, executor)
     gone = _missing_files(ranking, project, targets)
     usable = {test for test in ranking.seconds if test not in left_out and file_of(test) not in gone}
+    if not usable:
+        return task
     index = index_for(ranking, usable, _nearness_to(task))
     listed_s = min(run.wall_s, run.cpu_s)  # a busy machine must not raise the budget
-    return replace(task, wider_tests=replace(index, listed_s=listed_s).to_text()) if usable else task
+    return replace(task, wider_tests=replace(index, listed_s=listed_s).to_text())
 
 
 def index_for(

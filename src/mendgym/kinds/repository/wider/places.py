@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mendgym.languages import language_of, syntax_of
 from mendgym.languages.assertions import text_of
-from mendgym.languages.functions import Function, functions_in, leading_nodes
+from mendgym.languages.functions import Function, functions_in
 from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
 from mendgym.patch.text import depth_of
@@ -40,24 +40,20 @@ def places_of(change: FileChange) -> Places:
     )
 
 
-def _first_row(function: Function) -> int:
-    return [*leading_nodes(function.node), function.node][0].start_point.row
-
-
 def _is_changed(function: Function, block: Block, change: FileChange) -> bool:
     """New lines just after a function are its own if they are indented, and just before if they decorate it."""
-    if block.old_start < function.end and _first_row(function) < block.old_end:
+    if block.old_start < function.end and function.first_row < block.old_end:
         return True
     added = [line for line in change.after.lines[block.new_start : block.new_end] if line.strip()]
     if added and block.old_start == function.end:
         return depth_of(added[0]) > depth_of(change.before.lines[function.start])
-    return bool(added) and block.old_end == _first_row(function) and added[-1].lstrip().startswith(("@", "#["))
+    return bool(added) and block.old_end == function.first_row and added[-1].lstrip().startswith(("@", "#["))
 
 
 def _lines_outside(holders: Sequence[Function], block: Block, change: FileChange) -> list[str]:
     """The block's old and new lines that belong to none of the functions which it changes."""
     rows = range(block.old_start, block.old_end)
-    old = [change.before.lines[row] for row in rows if not any(_first_row(f) <= row < f.end for f in holders)]
+    old = [change.before.lines[row] for row in rows if not any(f.first_row <= row < f.end for f in holders)]
     new = change.after.lines[block.new_start : block.new_end]
     if not holders:
         return old + new
