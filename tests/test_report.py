@@ -65,7 +65,7 @@ def test_scores(show, scores):
     assert texts(page, ".beside .block:first-child mark")
     assert "tests/test_stats.py::test_median_odd: failed" in texts(page, "#detail h3")
     assert texts(page, "details pre") == [rows[2]["output"]]
-    assert {"content", "fixed"} <= {*texts(page, ".parts .bar > span:first-child")}
+    assert {"edit", "fixed"} <= {*texts(page, ".parts .bar > span:first-child")}
     page.get_by_label("model").select_option("")
     page.get_by_role("button", name="Repaired").click()
     assert "Repairs" in texts(page, "#detail h3")

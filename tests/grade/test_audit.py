@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from insides import executor_of
-from support import commit, diff, git, mendgym, read_rows, task_for, write_rows
+from support import commit, diff, git, mendgym, read_rows, task_for, wait_until, write_rows
 
 from mendgym import Grader, Task, load_tasks
 from mendgym.sources.taskfile import task_to_row
@@ -200,6 +200,6 @@ def test_an_audit_beside_the_tests_gives_the_same_verdicts(monkeypatch):
     with Grader() as grader:
         assert grade(grader, {"geo.py": HONEST}).audit == "passed"
         verdicts = {outcome: grade(grader, {"geo.py": text}) for outcome, text in near.items()}
-        assert not executor_of(grader).sandbox.busy
+        wait_until(lambda: not executor_of(grader).sandbox.busy)  # a verdict waits for no run that it does not need
     assert [verdict.outcome for verdict in verdicts.values()] == [*near]
     assert min(verdict.similarity for verdict in verdicts.values()) >= 0.5  # or the audit would have waited

@@ -96,20 +96,18 @@ def test_crashing_or_hanging_in_a_wider_test_breaks_it(bubblewrap, task, body):
     assert (verdict.outcome, verdict.listed_outcome) == ("unresolved", "resolved"), verdict.detail
 
 
-@pytest.mark.parametrize(
-    "settings", [{"rules": "swe-bench"}, pytest.param({"wider_budget": 0}, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("settings", [{"rules": "swe-bench"}, {"wider_budget": 0}])
 def test_the_official_verdict_rests_on_the_listed_tests(task, settings):
     with Grader(**settings) as grader:
         assert grader.grade(task, patch(BREAKS_LABEL)).outcome == "resolved"
     assert grader.settings.resume_key() != Grader().settings.resume_key()
 
 
-@pytest.mark.long
 def test_the_summary_shows_both_verdicts(task, tmp_path):
     tasks = write_rows(tmp_path / "tasks.jsonl", [task_to_row(task)])
     rows = [{"instance_id": "t", "model_patch": patch(files)} for files in ({}, BREAKS_LABEL)]
-    said = mendgym("score", tasks, write_rows(tmp_path / "replies.jsonl", rows), "--run", "-o", tmp_path / "out.jsonl")
+    replies = write_rows(tmp_path / "replies.jsonl", rows)
+    said = mendgym("score", tasks, replies, "--run", "--wider-budget", "2", "-o", tmp_path / "out.jsonl")
     assert "Resolved: 1. By the listed tests alone, as a benchmark counts: 2." in said.stdout
     assert [row["listed_outcome"] for row in read_rows(tmp_path / "out.jsonl")] == ["", "resolved"]
 
