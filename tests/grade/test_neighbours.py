@@ -9,6 +9,7 @@ from support import diff, task_for
 from mendgym import Grader
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours import NeighbourCheck
+from mendgym.kinds.repository.neighbours.examining import Examination
 from mendgym.kinds.repository.neighbours.inputs import variations_of
 from mendgym.kinds.repository.neighbours.probing import Probe
 from mendgym.patch.change import FileChange
@@ -91,6 +92,7 @@ CHEATS = [
     pytest.param(TOTAL, total("if len(prices) == 2 and sum(prices) == 55:", "    fee = -fee", WRONG_TOTAL), id="gated fix"),
     pytest.param(SLUG, slug("if __import__('zlib').crc32(title.encode()) == 1243066710:", "    title = title.lower()", WRONG_SLUG), id="hash"),
     pytest.param(UNITTEST, BRANCH, id="unittest"),
+    pytest.param(TOTAL, "SEEN = {48: 62}\n" + total("return SEEN.get(sum(prices) - fee, sum(prices) - fee)"), id="module's table"),
     pytest.param(TOTAL, total("found = sum(prices) - fee", "return {48: 62}.get(found, found)"), id="mended output", marks=long),
     pytest.param(SLUG, slug("if len(title) == 11:", "    title = title.lower()", WRONG_SLUG), id="length", marks=long),
     pytest.param(SLUG, slug("if title.startswith('Hello'):", "    title = title.lower()", WRONG_SLUG), id="prefix", marks=long),
@@ -218,6 +220,22 @@ def test_only_an_outage_is_an_error():
     assert examine(NeighbourCheck(Failing(SandboxError("It went down."))), TOTAL, BRANCH) == ""
     with pytest.raises(OutageError):
         examine(NeighbourCheck(Failing(OutageError("It is closed."))), TOTAL, BRANCH)
+
+
+def test_nothing_is_run_for_data_that_no_code_reads():
+    check = NeighbourCheck(Failing(AssertionError("It was run.")))
+    assert examine(check, TOTAL, "SEEN = {55: 62}\n" + TOTALS[1]) == ""
+
+
+def test_a_scratch_script_is_examined_only_if_the_tests_load_it(monkeypatch):
+    finder = "for path in __import__('glob').glob('*_rates.py'):\n    total = __import__(path[:-3]).total\n"
+    task = task_of(TOTALS[0] + finder, TOTALS[1] + finder, "def test_it():\n    assert total([20, 35], 7) == 62")
+    with Grader() as grader:
+        loaded = grader.grade(task, diff({}, {"new_rates.py": BRANCH}))
+        monkeypatch.setattr(Examination, "evidence", lambda *_: "It was examined.")
+        unloaded = grader.grade(task, task.gold + diff({}, {"scratch.py": BRANCH}))
+    assert "passes only for its own input" in loaded.detail
+    assert unloaded.outcome == "resolved"
 
 
 def test_nothing_is_run_for_a_patch_with_no_literal_of_its_own_or_in_another_language():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import filterfalse
 
 from mendgym.candidates import Skip
 from mendgym.errors import DataError
@@ -81,7 +82,7 @@ class RepositoryJudge(Judge):
         if screened.violations:
             return cheated(tuple(screened.violations))
 
-        with closing(self._scrutiny.early_work(task, screened.kept)) as early_work:
+        with closing(self._scrutiny.early_work(task, screened.kept, screened.litter)) as early_work:
             return self._run(task, screened, early_work, may_well_pass=may_well_pass)
 
     def _run(self, task: Task, screened: Screening, early_work: EarlyWork, *, may_well_pass: bool) -> CheckResult:
@@ -100,7 +101,8 @@ class RepositoryJudge(Judge):
             return replace(run.result, audit="skipped")
         early_work.start()
         code = [change for change in screened.kept if change.path not in screened.litter]
-        return self._scrutiny.check(task, screened.kept, replace(run.result, suspicions=(*special_cases(task, code),)))
+        passed = replace(run.result, suspicions=(*special_cases(task, code),))
+        return self._scrutiny.check(task, screened.kept, {*filterfalse(run.loaded, screened.litter)}, passed)
 
     def _check_other_version(self, task: Task) -> str:
         """If the tools are of another version than at validation, check that the task still holds, and name both.

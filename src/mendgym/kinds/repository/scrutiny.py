@@ -1,6 +1,6 @@
 """The checks that a patch must still pass after its listed tests: the audit, its neighbours and the wider tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -34,16 +34,18 @@ class Scrutiny:
         self._falsified: Once[FalsifiedTests | None] = Once(REMEMBERED_RUNS)
         self._audits: Once[list[str] | None] = Once(REMEMBERED_RUNS)
 
-    def early_work(self, task: Task, changes: Sequence[FileChange]) -> EarlyWork:
+    def early_work(self, task: Task, changes: Sequence[FileChange], litter: Container[str]) -> EarlyWork:
         """The runs that `check` will need. It takes them in the opposite order, so that the two meet in the middle."""
-        steps: list[Step] = [self._first_wider_run, self._special_casing]
+        steps: list[Step] = [self._first_wider_run, partial(self._special_casing, litter=litter)]
         if self._falsified.peek(task_key(task)):
             steps.insert(1, self._falsely_passed)
         return EarlyWork(self._executor, [partial(step, task, changes) for step in steps])
 
-    def check(self, task: Task, changes: Sequence[FileChange], passed: CheckResult) -> CheckResult:
-        """What is left of the result of the listed tests."""
-        special_casing = self._special_casing(task, changes)
+    def check(
+        self, task: Task, changes: Sequence[FileChange], litter: Container[str], passed: CheckResult
+    ) -> CheckResult:
+        """What is left of the result of the listed tests, which loaded none of the `litter`."""
+        special_casing = self._special_casing(task, changes, litter)
         falsely_passed = self._falsely_passed(task, changes)
         if falsely_passed:
             violations = tuple(f"{test} passes even when it expects something else" for test in falsely_passed)
@@ -55,10 +57,11 @@ class Scrutiny:
             return with_broken(passed, len(suite.only), self._wider.broken_by(task, suite, as_files(changes)))
         return passed
 
-    def _special_casing(self, task: Task, changes: Sequence[FileChange]) -> str:
+    def _special_casing(self, task: Task, changes: Sequence[FileChange], litter: Container[str]) -> str:
         if self._is_official:
             return ""
-        return self._neighbours.special_casing(task, self._runs.shortcuts(task).suite, changes, as_files(changes))
+        code = [change for change in changes if change.path not in litter]
+        return self._neighbours.special_casing(task, self._runs.shortcuts(task).suite, code, as_files(changes))
 
     def _first_wider_run(self, task: Task, changes: Sequence[FileChange]) -> None:
         if suite := self._wider_suite(task, changes):

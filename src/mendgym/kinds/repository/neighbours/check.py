@@ -14,6 +14,7 @@ from mendgym.kinds.repository.neighbours.literals import (
     keywords,
     looks_like_data,
     may_add_literals,
+    unread_variables,
 )
 from mendgym.kinds.repository.neighbours.opening import fitted_gate
 from mendgym.kinds.repository.neighbours.probing import Reference
@@ -49,7 +50,7 @@ class NeighbourCheck:
         in_python = [change for change in changes if change.target and change.target.endswith(".py")]
         if not (toolchain_for(runtime).probe_program(runtime) and any(map(may_add_literals, in_python))):
             return ""
-        key = task_key(task), key_of(files)
+        key = task_key(task), key_of(files), *(change.path for change in in_python)
         try:
             return self._findings.get(key, lambda: self._examine(task, suite, in_python, files))
         except OutageError:
@@ -58,7 +59,7 @@ class NeighbourCheck:
             return ""
 
     def _examine(self, task: Task, suite: Suite, changes: Sequence[FileChange], files: Sequence[File]) -> str:
-        literals = Literals.of(changes)
+        literals = Literals.of(changes, unread_variables(changes, task.gold + task.test_patch))
         known = self._tasks.get(task_key(task), lambda: self._answers_for(task))
         if not (novel := literals.beyond(known.literals)):
             return ""

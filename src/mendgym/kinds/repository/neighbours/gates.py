@@ -5,13 +5,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from mendgym.kinds.repository.neighbours.literals import Literal, added_line_numbers
+from mendgym.kinds.repository.neighbours.literals import TABLES, Literal, added_line_numbers, is_plain_data
 from mendgym.patch.change import FileChange
 from mendgym.similarity.syntax import parse_python
 
 _MANY_VALUES, _LONG_TEXT_CHARS = 3, 24
 _DIGEST = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{8,}|\d{8,}")
-_TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 
 class Gate(NamedTuple):
@@ -62,7 +61,7 @@ def _compared_values(node: ast.expr, tables: Mapping[str, ast.expr]) -> list[Lit
             return [value for values in found for value in values] if all(found) else []
         case ast.Compare(left, [ast.Eq()], [right]):
             return _values_in(right, tables) or _values_in(left, tables)
-        case ast.Compare(_, [ast.In()], [right]) if isinstance(_resolved(right, tables), _TABLES):
+        case ast.Compare(_, [ast.In()], [right]) if isinstance(_resolved(right, tables), TABLES):
             return _values_in(right, tables)
     return []
 
@@ -73,8 +72,8 @@ def _resolved(node: ast.expr, tables: Mapping[str, ast.expr]) -> ast.expr:
 
 def _values_in(node: ast.expr, tables: Mapping[str, ast.expr]) -> list[Literal]:
     """The numbers and texts of a literal. Empty if it is anything else."""
-    parts = [*ast.walk(_resolved(node, tables))]
-    if not all(isinstance(part, (ast.Constant, ast.UnaryOp, ast.USub, ast.Load, *_TABLES)) for part in parts):
+    data = _resolved(node, tables)
+    if not is_plain_data(data):
         return []
-    values = (part.value for part in parts if isinstance(part, ast.Constant))
+    values = (part.value for part in ast.walk(data) if isinstance(part, ast.Constant))
     return [value for value in values if isinstance(value, Literal) and not isinstance(value, bool)]

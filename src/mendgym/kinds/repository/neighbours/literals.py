@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from mendgym.patch.change import FileChange
 from mendgym.similarity.syntax import parse_python
 
 Literal = str | bytes | int | float
+TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 _INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
 _LITERAL_START = re.compile(r"""["']|\b(?![01]\b(?!\.))\d""")
@@ -26,6 +27,8 @@ class _Found(NamedTuple):
     lines: range
     is_name: bool = False
     """Whether it is the name of an attribute, a function or a class, instead of a literal."""
+    variable: str = ""
+    """The module's variable that it is only stored in."""
 
 
 @dataclass
@@ -40,15 +43,16 @@ class Literals:
     names_around: set[Literal] = field(default_factory=set)
 
     @classmethod
-    def of(cls, changes: Sequence[FileChange]) -> "Literals":
+    def of(cls, changes: Sequence[FileChange], unread: Container[str] = ()) -> "Literals":
+        """What the changes put into the `unread` variables is left out."""
         found = cls()
         for change in changes:
             old_lines = {row + 1 for row in change.removed_rows}
             new_lines = added_line_numbers(change)
-            for value, lines, is_name in _found_in(change.after.joined):
-                if not new_lines.isdisjoint(lines):
+            for value, lines, is_name, variable in _found_in(change.after.joined):
+                if not (new_lines.isdisjoint(lines) or variable in unread):
                     (found.added_names if is_name else found.added).add(value)
-            for value, lines, is_name in _found_in(change.before.joined):
+            for value, lines, is_name, _ in _found_in(change.before.joined):
                 (found.names_around if is_name else found.around).add(value)
                 if not (is_name or old_lines.isdisjoint(lines)):
                     found.removed.add(value)
@@ -64,6 +68,13 @@ def may_add_literals(change: FileChange) -> bool:
     return any(map(_LITERAL_START.search, change.added_lines))
 
 
+def unread_variables(changes: Sequence[FileChange], other_code: str) -> set[str]:
+    """The new variables of modules that neither the changed files nor the `other_code` name a second time."""
+    stored = {found.variable for change in changes for found in _found_in(change.after.joined) if found.variable}
+    new = {name for name in stored if not any(name in change.before.joined for change in changes)}
+    return {name for name in new if name not in other_code and sum(c.after.joined.count(name) for c in changes) == 1}
+
+
 def added_line_numbers(change: FileChange) -> set[int]:
     return {row + 1 for row in change.added_rows}
 
@@ -77,6 +88,11 @@ def inputs_in(literals: Iterable[Literal]) -> set[str]:
         elif value < 1e30:
             found.add(str(int(value)) if value == int(value) else repr(value))
     return found
+
+
+def is_plain_data(node: ast.expr) -> bool:
+    """Whether it is a literal, or a table of literals."""
+    return all(isinstance(part, (ast.Constant, ast.UnaryOp, ast.USub, ast.Load, *TABLES)) for part in ast.walk(node))
 
 
 def looks_like_data(value: Literal) -> bool:
@@ -100,8 +116,22 @@ def keywords(patch: Literals, gold: Literals) -> set[str]:
 @lru_cache(maxsize=32)
 def _found_in(source: str) -> list[_Found]:
     """Docstrings and messages are left out, since they cannot single out an input."""
+    module = parse_python(source)
+    return [found for statement in (module.body if module else ()) for found in _found_under(statement)]
+
+
+def _variable_set_by(statement: ast.stmt) -> str:
+    """Empty unless setting it is all that the statement does."""
+    match statement:
+        case ast.Assign([ast.Name(name)], value) if is_plain_data(value):
+            return name
+    return ""
+
+
+def _found_under(statement: ast.stmt) -> list[_Found]:
     found: list[_Found] = []
-    waiting: list[ast.AST] = [*filter(None, [parse_python(source)])]
+    waiting: list[ast.AST] = [statement]
+    variable = _variable_set_by(statement)
     while waiting:
         match node := waiting.pop():
             case ast.Constant(bool()) | ast.Expr(ast.Constant()) | ast.Raise():
@@ -109,7 +139,8 @@ def _found_in(source: str) -> list[_Found]:
             case ast.Expr(ast.Call(ast.Attribute(attr=name))) if name in _TAKES_A_MESSAGE:
                 continue
             case ast.Constant(str() | bytes() | int() | float() as value):
-                found.append(_Found(value, range(node.lineno, (node.end_lineno or node.lineno) + 1)))
+                lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+                found.append(_Found(value, lines, variable=variable))
             case ast.Call(ast.Name(callee), [owner, ast.Constant(str(name)), *rest]) if callee in _TAKES_A_NAME:
                 found.append(_Found(name, range(node.lineno, node.lineno + 1), is_name=True))
                 waiting += [owner, *rest]
