@@ -44,6 +44,7 @@ GO_LESS = "package box\n\nfunc (b *Box) Less(o *Box) bool { return b.n < o.n }\n
 # and a statement that leaves nothing out.
 CASES = {
     "a function's name": ("py", SHARE, SHARE + "def halve(amount):\n    return amount / 2\n", "assert box.halve(4) == 2", "Split in two", "`def halve(amount)`, in box.py", "Add halve"),
+    "a class named like an old word": ("py", SHARE, SHARE + "class Amount:\n    pass\n", "assert box.Amount()", "Give the amount a class", "`class Amount`, in box.py", "Add Amount"),
     "the order of arguments": ("py", SHARE, SHARE + "def tip(rate, bill):\n    return bill * rate\n", "assert box.tip(1, 4) == 4", "Add tip", "`def tip(rate, bill)`, in box.py", "Add tip(rate, bill)"),
     "a keyword": ("py", SHARE, SHARE.replace("people)", "people, round_up=False)"), "box.share(1, 2, round_up=True)", "Allow rounding", "`def share(amount, people, round_up=False)`, in box.py", "Add --round-up"),
     "an attribute": ("py", "class Box:\n    def __init__(self):\n        pass\n", "class Box:\n    def __init__(self):\n        self.opened = 1 + 1\n", "assert box.Box().opened", "Count", "`opened`, in `Box` in box.py", "Count in `opened`"),
@@ -138,6 +139,18 @@ def test_only_the_tests_that_need_it_are_listed_unless_it_keeps_them_all_from_lo
     for head, unfair in (("import box\n", targets[:1]), ("from box import halve\n", targets)):
         task = task_of(*CASES["a function's name"][1:3], head + tests, targets)
         assert made_fair(task, {}).extra["unfair_tests"] == unfair
+
+
+def test_an_option_that_the_old_code_ignores_is_told_if_a_kept_test_passes_it():
+    old = "def show(text, **options):\n    return text\n"
+    new = "def show(text, keep_case=False, **options):\n    return text if keep_case else text.lower()\n"
+    tests = "def test_new():\n    assert show('A') == 'a'\n\n\ndef test_old():\n    assert show('A', keep_case=True) == 'A'\n"
+    task = task_of(old, new, tests, ["test_box.py::test_new"], "Lower the case, unless an option says not to")
+    task = replace(task, pass_to_pass=("test_box.py::test_old",))
+    fair = made_fair(task, {})
+    assert fair.extra["unfair_tests"] == ["test_box.py::test_old"]
+    assert "keep_case=False" in fair.statement
+    assert not made_fair(replace(task, statement="Lower the case, unless keep_case is set"), {}).extra["unfair_tests"]
 
 
 def test_documentation_is_told_up_to_where_it_repeats_the_code():

@@ -66,6 +66,15 @@ class Names:
             yield from self._import_needs(change, usage)
             yield from self._option_needs(change, usage)
 
+    def untold_options(self, usage: Usage) -> set[str]:
+        """The keywords that the gold's new code has too, and neither the statement nor the base tree."""
+        words = {word for change in self._code for line in change.added_lines for word in _WORD.findall(line)}
+        return {
+            name
+            for name in usage.keywords & words
+            if not (self._given.states_name(name) or self._given.is_in_base(name))
+        }
+
     def used(self, usage: Usage) -> Iterator[Need]:
         """Every new definition that the tests use, needed or not, unless the statement has its whole declaration."""
         for new, old in self._changes:
@@ -84,11 +93,19 @@ class Names:
     def _lacks_name(self, new: Definition, usage: Usage, missing: Collection[str]) -> bool:
         """A name that the base has for something else counts only if the test shows that it wants the new one."""
         name = new.called_as
-        if not (name in missing or _is_named(new, usage)) or self._given.states_name(name):
+        if not (name in missing or _is_named(new, usage)) or self._is_stated(new):
             return False
         is_imported = any(name in line.tokens for line in usage.lines if is_import(line))
         is_wanted = name in missing or (is_imported and not new.owner)
         return (is_wanted and name == new.name) or not self._given.is_in_base(name)
+
+    def _is_stated(self, new: Definition) -> bool:
+        """A statement about a `version`, in a project that has that word already, does not ask for a type `Version`."""
+        name, given = new.called_as, self._given
+        is_a_plain_word = (
+            name.istitle() and not (new.function or new.owner) and given.was_in_changed_files([name.lower()])
+        )
+        return name in tokens_of(given.statement) if is_a_plain_word else given.states_name(name)
 
     def _lacks_signature(self, new: Definition, old: Definition | None, usage: Usage, missing: Collection[str]) -> bool:
         calls = [*usage.calls(new.called_as)]

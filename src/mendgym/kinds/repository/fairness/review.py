@@ -37,14 +37,14 @@ class Review:
 
     @cached_property
     def needs_by_test(self) -> dict[str, list[Need]]:
-        """Of the target tests that need something which the statement's own words do not give."""
+        """Of the tests that need something which the statement's own words do not give."""
         to_load, blocked = [*self.names.needs(self.tests.to_load)], set(self._blocked_targets())
         needs_of = cache(self._needs)  # the cases of one test share their code
         found = {}
         for test, usage in self.usages.items():
             missing = names_missed_in(self.before[test].message if test in self.before else "")
             found[test] = [*needs_of(usage, missing), *(to_load if test in blocked else ())]
-        return {test: needs for test, needs in found.items() if needs}
+        return {test: needs for test, needs in (found | self._needs_of_kept_tests()).items() if needs}
 
     @property
     def needs(self) -> list[Need]:
@@ -71,6 +71,13 @@ class Review:
 
     def _needs(self, usage: Usage, missing: frozenset[str]) -> list[Need]:
         return [*self.names.needs(usage, missing), *self._texts.needs(usage, self.names.declared)]
+
+    def _needs_of_kept_tests(self) -> dict[str, list[Need]]:
+        """A test passes without the fix if the old code ignores its new option. Under another name, a fix fails it."""
+        options = self.names.untold_options(self.tests.whole)
+        lines = {test: self.tests.lines_of(test) for test in self.task.pass_to_pass if options}
+        usages = {test: Usage(tuple(found)) for test, found in lines.items()}
+        return {test: [*self.names.needs(usage)] for test, usage in usages.items() if options & usage.keywords}
 
     def _blocked_targets(self) -> list[str]:
         """Those that cannot start until the test files load. If only other tests wait for that, all of them."""

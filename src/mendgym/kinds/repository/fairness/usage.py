@@ -133,19 +133,25 @@ class NewTests:
 
     def by_test(self, tests: Sequence[str]) -> dict[str, Usage]:
         """A test whose definition cannot be found gets the lines that none of the others has. All get the new data."""
-        files = tuple(File(change.target or change.path, change.after.joined) for change in self._changes)
-        isolated = IsolatedTests(Suite(Project.of(self._task), tests=files))
-        found: dict[str, list[Line]] = {}
-        for test in dict.fromkeys(map(_without_case, tests)):
-            found[test] = [line for path, texts in isolated.changed_code_of(test) for line in self._new_in(path, texts)]
+        found = {test: self.lines_of(test) for test in dict.fromkeys(map(_without_case, tests))}
         claimed = {line for lines in found.values() for line in lines}
         data = [line for line in self._lines if not is_code(line.path)]
         unclaimed = [line for line in self._lines if line not in claimed and is_code(line.path)]
         usages = {}
         for test, lines in found.items():
             lines = lines or [line for line in self._doctests if test.startswith(f"{line.path}::")]
-            usages[test] = Usage((*(lines if lines or isolated.defines(test) else unclaimed), *data))
+            usages[test] = Usage((*(lines if lines or self._isolated.defines(test) else unclaimed), *data))
         return {test: usages[_without_case(test)] for test in tests}
+
+    def lines_of(self, test: str) -> list[Line]:
+        """The new lines of the test, and of the helpers that it uses."""
+        parts = self._isolated.changed_code_of(_without_case(test))
+        return [line for path, texts in parts for line in self._new_in(path, texts)]
+
+    @cached_property
+    def _isolated(self) -> IsolatedTests:
+        files = tuple(File(change.target or change.path, change.after.joined) for change in self._changes)
+        return IsolatedTests(Suite(Project.of(self._task), tests=files))
 
     def _new_in(self, path: str, texts: Sequence[str]) -> Iterator[Line]:
         """A line such as `}` is both old and new, so it goes by the line above it."""
