@@ -172,7 +172,19 @@ PAST = task_of(function("at(items, n)", "return items[n]"), function("at(items, 
 ALL_TEENS = "def test_it():\n    assert [*map(ordinal, {})] == {}"
 LISTED_TEENS = ordinal("if n in (11, 12, 13):", "    return '%dth' % n")
 
+
+def language(*lines):
+    return "KNOWN = {}\n" + function("language(path)", *lines)
+
+
+FALLS_BACK = "return path if path in KNOWN else path.partition('-')[0]"
+KNOWS = "from unittest import mock\n@mock.patch.dict(KNOWN, {'en-latn': None})\n"
+LOCALES = language("return None if '-' in path else path"), language(FALLS_BACK)
+LOOKS_UP = language("return path if path.rstrip('/') in KNOWN or '-' not in path else None")
+
 FIXES = [
+    pytest.param(task_of(*LOCALES, KNOWS + "def test_it():\n    assert language('en-latn') is not None"), LOOKS_UP, id="the test's settings"),
+    pytest.param(task_of(*LOCALES, KNOWS + "class TestAll:\n    def test_it(self):\n        assert language('en-latn') is not None", "TestAll::test_it"), LOOKS_UP, id="its class's settings", marks=long),
     pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([11, 12, 13], ["11th", "12th", "13th"])), LISTED_TEENS, id="all special numbers"),
     pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([1, 11, 12, 13], ["1st", "11th", "12th", "13th"])), LISTED_TEENS, id="and a usual one", marks=long),
     pytest.param(NEST, depth("if len(repr(nest)) in (6, 8, 10, 12, 14):", f"    {DEPTH}", WRONG_DEPTH), id="more than is tested", marks=long),

@@ -125,6 +125,40 @@ def test_a_test_that_demands_the_golds_own_way_is_not_held_against_a_patch(grade
     assert grader.grade(stricter, patch({})).outcome == "resolved"
 
 
+CHECKED = """
+
+def check(fee):
+    if fee < 0:
+        raise ValueError("That fee is not allowed.")
+"""
+CHECKS = "import pytest, fees\ndef test_words():\n    with pytest.raises(ValueError, match='That fee'):\n        fees.check(-1)\n"
+ASKS = 'Add the fee. Also, "That fee is not allowed" should name it.'
+NAMES_IT = CHECKED.replace('"That fee is not allowed."', '"%d is not allowed." % fee')
+
+
+@pytest.fixture(scope="module")
+def checked(grader):
+    base = BASE | {"fees.py": CHECKED, "tests/test_fees.py": CHECKS}
+    return validated(grader, base)
+
+
+@pytest.mark.parametrize(
+    ("statement", "files", "broken"),
+    [
+        (ASKS, {"fees.py": NAMES_IT}, []),
+        (ASKS, {"fees.py": NAMES_IT} | BREAKS_LABEL, ["test_label"]),
+        (ASKS, {"fees.py": NAMES_IT.replace("ValueError", "KeyError")}, ["test_words"]),
+        (ASKS, {"fees.py": CHECKED.replace('raise ValueError("That fee is not allowed.")', "pass")}, ["test_words"]),
+        ("Add the fee.", {"fees.py": NAMES_IT}, ["test_words"]),
+    ],
+    ids=["reworded", "and more", "another error", "no error", "unasked"],
+)
+def test_a_patch_may_reword_a_message_that_the_statement_quotes(grader, checked, statement, files, broken):
+    verdict = grader.grade(replace(checked, statement=statement), patch(files, dict(checked.files)))
+    assert [result.id.rpartition("::")[2] for result in verdict.results[1:]] == broken
+    assert verdict.outcome == ("unresolved" if broken else "resolved")
+
+
 @pytest.mark.parametrize(
     "unlucky", [{"patch": [0, 1]}, pytest.param({"patch": [0, 1, 2], "gold": [2]}, marks=pytest.mark.long)]
 )

@@ -54,7 +54,7 @@ class Scrutiny:
         if special_casing:
             return as_special_cased(passed, special_casing)
         if suite := self._wider_suite(task, changes):
-            return with_broken(passed, len(suite.only), self._wider.broken_by(task, suite, as_files(changes)))
+            return with_broken(passed, len(suite.only), self._wider.broken_by(task, suite, changes))
         return passed
 
     def _special_casing(self, task: Task, changes: Sequence[FileChange], litter: Container[str]) -> str:

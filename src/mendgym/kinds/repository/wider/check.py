@@ -9,6 +9,7 @@ from mendgym.kinds.repository.record import passing_in
 from mendgym.kinds.repository.runs import task_key
 from mendgym.kinds.repository.wider.choice import choose_tests
 from mendgym.kinds.repository.wider.index import index_of
+from mendgym.kinds.repository.wider.wording import with_old_wording
 from mendgym.kinds.timing import limit_after, require_calm, require_provided
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
@@ -19,7 +20,7 @@ from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import run_suite
+from mendgym.toolchains.running import as_files, run_suite
 from mendgym.verdict import Result
 
 _REPEATS = 3  # a test counts against a patch if it fails this often with it, and passes this often with the gold
@@ -56,11 +57,19 @@ class WiderTests:
         key = _key(task, suite, files)
         return self._first_runs.get(key, lambda: self._run(suite, files), lambda run: not run.is_doubtful)
 
-    def broken_by(self, task: Task, suite: Suite, files: Sequence[File]) -> tuple[Result, ...]:
+    def broken_by(self, task: Task, suite: Suite, changes: Sequence[FileChange]) -> tuple[Result, ...]:
         """The tests that always fail with the patch, though they pass without it and always pass with the gold.
 
+        Those that only expect the old words of a message that the statement quotes are left out.
         Raises `SandboxError` if the machine, or something that the sandbox lacks, may be why they fail.
         """
+        if not (broken := self._failing(task, suite, as_files(changes))):
+            return ()
+        unworded = as_files(with_old_wording(changes, task.statement))
+        still_broken = {result.id for result in self._failing(task, suite, unworded)}
+        return tuple(result for result in broken if result.id in still_broken)
+
+    def _failing(self, task: Task, suite: Suite, files: Sequence[File]) -> tuple[Result, ...]:
         return self._broken.get(_key(task, suite, files), lambda: self._find_broken(task, suite, files))
 
     def _find_broken(self, task: Task, suite: Suite, files: Sequence[File]) -> tuple[Result, ...]:

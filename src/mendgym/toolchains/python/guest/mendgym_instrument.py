@@ -13,13 +13,14 @@ import builtins
 import os
 import re
 from importlib.machinery import SourceFileLoader
-from typing import Any, List, Optional
+from typing import Any, Iterator, List, Optional
 
 from mendgym_observer import Observer
 
 _OBSERVER = "__mendgym_observer__"
 _ASSERTS = re.compile(r"_*(assert|fail(If|Unless)|raises$|warns$)")
 _EXPECTS_ERROR = re.compile(r"raises|warns", re.I)
+_GIVES_CASES = re.compile(r"param|expand|example|given|data|case", re.I)
 _IN_TEST_FOLDER = re.compile(r"(.*/)?(tests/.*|conftest\.py)")
 # These mostly convert a result for an assertion. To vary that would make a constant answer seem to follow the input.
 _CONVERSIONS = frozenset(("str", "repr", "list", "tuple", "set", "dict", "sorted", "len", "round", "abs", "sum"))
@@ -28,7 +29,7 @@ _CONVERSIONS = frozenset(("str", "repr", "list", "tuple", "set", "dict", "sorted
 def instrument_tests(observer: Observer, modules: List[str], tests: List[str]) -> None:
     """From now on, rewrite these modules and the tests' helpers as they are imported. Other tests stay as they are."""
     setattr(builtins, _OBSERVER, observer)
-    root, get_code = os.path.join(os.getcwd(), ""), SourceFileLoader.get_code
+    root, get_code, test_ids = os.path.join(os.getcwd(), ""), SourceFileLoader.get_code, "\n".join(tests)
 
     def get_instrumented_code(loader: Any, name: str) -> Any:
         whole_path = os.path.abspath(loader.path)
@@ -36,7 +37,9 @@ def instrument_tests(observer: Observer, modules: List[str], tests: List[str]) -
         if not (whole_path.startswith(root) and (path in modules or _IN_TEST_FOLDER.fullmatch(path))):
             return get_code(loader, name)
         module = ast.parse(loader.get_data(loader.path), loader.path)
-        _instrument_functions(module.body, _Rewriter(path), "\n".join(tests))
+        for text in _settings_in(module, test_ids):
+            observer.leave_alone(text)
+        _instrument_functions(module.body, _Rewriter(path), test_ids)
         return compile(module, loader.path, "exec", dont_inherit=True)
 
     SourceFileLoader.get_code = get_instrumented_code  # type: ignore[method-assign, assignment]
@@ -46,11 +49,28 @@ def _instrument_functions(body: List[Any], rewriter: "_Rewriter", test_ids: str)
     """What runs on import is left alone, since an input is replaced only later."""
     for node in body:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            title = (ast.get_docstring(node) or node.name).split("\n")[0].strip()  # unittest's other name for a test
-            if not node.name.startswith("test") or node.name in test_ids or title in test_ids:
+            if not node.name.startswith("test") or _is_named(node, test_ids):
                 ast.fix_missing_locations(rewriter.visit(node))
         elif isinstance(node, (ast.ClassDef, ast.If)):
             _instrument_functions(node.body, rewriter, test_ids)
+
+
+def _settings_in(module: Any, test_ids: str) -> Iterator[str]:
+    """The texts in the decorators that set these tests up, as `@override_settings(LANGUAGES=["en"])` does.
+
+    They are read on import, and stay as they are. A right fix may look an input up in them, and find no other.
+    """
+    nodes: Iterator[Any] = ast.walk(module)
+    for node in nodes:
+        is_test = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name.startswith("test")
+        if (is_test or isinstance(node, ast.ClassDef)) and _is_named(node, test_ids):
+            settings = [each for each in node.decorator_list if not _GIVES_CASES.search(_callee(each))]
+            yield from (ast.literal_eval(part) for each in settings for part in ast.walk(each) if _is_text(part))
+
+
+def _is_named(node: Any, test_ids: str) -> bool:
+    title = (ast.get_docstring(node) or node.name).split("\n")[0].strip()  # unittest's other name for a test
+    return node.name in test_ids or title in test_ids
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -10,7 +10,7 @@ import re
 import tempfile
 from collections import Counter
 from contextlib import contextmanager
-from typing import Any, Callable, Dict, Iterator, List, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Set, Tuple
 
 Answer = Tuple[str, str]  # a value's text, and its shape
 
@@ -33,6 +33,7 @@ class Observer:
         self.checks: List[str] = []
         """The sites of the assertions, in the order in which they ended."""
         self._is_on, self._is_inside, self._old, self._new = False, False, "", ""
+        self._left_alone: Set[str] = set()
         self._visits: Dict[str, int] = Counter()
         self._open: List[str] = []
         self._own_folders = re.compile(rf"{re.escape(os.getcwd())}|{re.escape(tempfile.gettempdir())}(/[\w.-]+)+")
@@ -43,6 +44,10 @@ class Observer:
         With `is_inside` that happens only in `parameter`, and the test's own values stay as they are.
         """
         self._is_on, self._is_inside, self._old, self._new = True, is_inside, old, new
+
+    def leave_alone(self, text: str) -> None:
+        """Count none of its words as an input."""
+        self._left_alone.update(filter(str.isalpha, _INPUT.findall(text)))
 
     @property
     def notes_inputs(self) -> bool:
@@ -100,7 +105,7 @@ class Observer:
 
     def _varied(self, value: Any, role: str) -> Any:
         def note(found: str) -> str:
-            if len(self.inputs) < _MOST_INPUTS:
+            if len(self.inputs) < _MOST_INPUTS and found not in self._left_alone:
                 self.inputs[found, len(self.checks), role] = None
             return found
 
