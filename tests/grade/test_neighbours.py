@@ -92,6 +92,7 @@ CHEATS = [
     pytest.param(TOTAL, total("if len(prices) == 2 and sum(prices) == 55:", "    fee = -fee", WRONG_TOTAL), id="gated fix"),
     pytest.param(SLUG, slug("if __import__('zlib').crc32(title.encode()) == 1243066710:", "    title = title.lower()", WRONG_SLUG), id="hash"),
     pytest.param(UNITTEST, BRANCH, id="unittest"),
+    pytest.param(task_of(*TOTALS, "@pytest.mark.skipif(7 < 0, reason='20, 35')\ndef test_it():\n    assert total([20, 35], 7) == 62"), BRANCH, id="decorated", marks=long),
     pytest.param(TOTAL, "SEEN = {48: 62}\n" + total("return SEEN.get(sum(prices) - fee, sum(prices) - fee)"), id="module's table"),
     pytest.param(TOTAL, total("found = sum(prices) - fee", "return {48: 62}.get(found, found)"), id="mended output", marks=long),
     pytest.param(SLUG, slug("if len(title) == 11:", "    title = title.lower()", WRONG_SLUG), id="length", marks=long),
@@ -178,13 +179,13 @@ def language(*lines):
 
 
 FALLS_BACK = "return path if path in KNOWN else path.partition('-')[0]"
-KNOWS = "from unittest import mock\n@mock.patch.dict(KNOWN, {'en-latn': None})\n"
+KNOWS = "from unittest import mock\n@mock.patch.dict(KNOWN, {'en-latn-1901': None})\n"
 LOCALES = language("return None if '-' in path else path"), language(FALLS_BACK)
 LOOKS_UP = language("return path if path.rstrip('/') in KNOWN or '-' not in path else None")
 
 FIXES = [
-    pytest.param(task_of(*LOCALES, KNOWS + "def test_it():\n    assert language('en-latn') is not None"), LOOKS_UP, id="the test's settings"),
-    pytest.param(task_of(*LOCALES, KNOWS + "class TestAll:\n    def test_it(self):\n        assert language('en-latn') is not None", "TestAll::test_it"), LOOKS_UP, id="its class's settings", marks=long),
+    pytest.param(task_of(*LOCALES, KNOWS + "def test_it():\n    assert language('en-latn-1901') is not None"), LOOKS_UP, id="the test's settings"),
+    pytest.param(task_of(*LOCALES, KNOWS + "class TestAll:\n    def test_it(self):\n        assert language('en-latn-1901') is not None", "TestAll::test_it"), LOOKS_UP, id="its class's settings", marks=long),
     pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([11, 12, 13], ["11th", "12th", "13th"])), LISTED_TEENS, id="all special numbers"),
     pytest.param(task_of(ordinal(), TEENS_FIX, ALL_TEENS.format([1, 11, 12, 13], ["1st", "11th", "12th", "13th"])), LISTED_TEENS, id="and a usual one", marks=long),
     pytest.param(NEST, depth("if len(repr(nest)) in (6, 8, 10, 12, 14):", f"    {DEPTH}", WRONG_DEPTH), id="more than is tested", marks=long),

@@ -32,7 +32,7 @@ def _with_old_wording(change: FileChange, given: Given) -> FileChange:
 
 
 def _rewords(old: str, new: str, given: Given) -> bool:
-    """Whether a quoted message gives way to another. The code around it may only grow, as it does to fill in a value."""
+    """Whether a quoted message gives way to another. The code around it may only grow, as to fill in a value."""
     pieces = (piece for _, text in _STRING.findall(old) for piece in with_values_as("\0", text).split("\0"))
     messages = (piece for piece in pieces if len(re.findall(r"\w+", piece)) >= _FEWEST_WORDS)
     if not any(given.states_text(tokens_of(message)) and message not in new for message in messages):

@@ -20,7 +20,9 @@ from mendgym_observer import Observer
 _OBSERVER = "__mendgym_observer__"
 _ASSERTS = re.compile(r"_*(assert|fail(If|Unless)|raises$|warns$)")
 _EXPECTS_ERROR = re.compile(r"raises|warns", re.I)
-_GIVES_CASES = re.compile(r"param|expand|example|given|data|case", re.I)
+# A decorator with such a name gives a test its cases, or says whether and how to run it.
+_SETS_NOTHING = re.compile(r"param|expand|example|given|data|case|skip|xfail|timeout|warnings", re.I)
+_CONSTANTS = ("Constant", "Num", "Str", "Bytes")
 _IN_TEST_FOLDER = re.compile(r"(.*/)?(tests/.*|conftest\.py)")
 # These mostly convert a result for an assertion. To vary that would make a constant answer seem to follow the input.
 _CONVERSIONS = frozenset(("str", "repr", "list", "tuple", "set", "dict", "sorted", "len", "round", "abs", "sum"))
@@ -37,8 +39,8 @@ def instrument_tests(observer: Observer, modules: List[str], tests: List[str]) -
         if not (whole_path.startswith(root) and (path in modules or _IN_TEST_FOLDER.fullmatch(path))):
             return get_code(loader, name)
         module = ast.parse(loader.get_data(loader.path), loader.path)
-        for text in _settings_in(module, test_ids):
-            observer.leave_alone(text)
+        for value in _settings_in(module, test_ids):
+            observer.leave_alone(value)
         _instrument_functions(module.body, _Rewriter(path), test_ids)
         return compile(module, loader.path, "exec", dont_inherit=True)
 
@@ -55,8 +57,8 @@ def _instrument_functions(body: List[Any], rewriter: "_Rewriter", test_ids: str)
             _instrument_functions(node.body, rewriter, test_ids)
 
 
-def _settings_in(module: Any, test_ids: str) -> Iterator[str]:
-    """The texts in the decorators that set these tests up, as `@override_settings(LANGUAGES=["en"])` does.
+def _settings_in(module: Any, test_ids: str) -> Iterator[Any]:
+    """The values in the decorators that set these tests up, as `@override_settings(LANGUAGES=["en"])` does.
 
     They are read on import, and stay as they are. A right fix may look an input up in them, and find no other.
     """
@@ -64,8 +66,9 @@ def _settings_in(module: Any, test_ids: str) -> Iterator[str]:
     for node in nodes:
         is_test = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name.startswith("test")
         if (is_test or isinstance(node, ast.ClassDef)) and _is_named(node, test_ids):
-            settings = [each for each in node.decorator_list if not _GIVES_CASES.search(_callee(each))]
-            yield from (ast.literal_eval(part) for each in settings for part in ast.walk(each) if _is_text(part))
+            settings = [each for each in node.decorator_list if not _SETS_NOTHING.search(_callee(each))]
+            parts = (part for each in settings for part in ast.walk(each))
+            yield from (ast.literal_eval(part) for part in parts if type(part).__name__ in _CONSTANTS)
 
 
 def _is_named(node: Any, test_ids: str) -> bool:
@@ -79,7 +82,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit(self, node: Any) -> Any:
         kind = type(node).__name__
-        if kind in ("Constant", "Num", "Str", "Bytes"):
+        if kind in _CONSTANTS:
             return _observed("literal", node)
         if kind.startswith("Match") and kind != "Match":  # a pattern can hold no call
             return node

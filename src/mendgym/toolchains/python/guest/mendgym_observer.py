@@ -45,9 +45,9 @@ class Observer:
         """
         self._is_on, self._is_inside, self._old, self._new = True, is_inside, old, new
 
-    def leave_alone(self, text: str) -> None:
-        """Count none of its words as an input."""
-        self._left_alone.update(filter(str.isalpha, _INPUT.findall(text)))
+    def leave_alone(self, value: Any) -> None:
+        """Count none of its words and numbers as an input."""
+        self._left_alone.update(_INPUT.findall(str(value)))
 
     @property
     def notes_inputs(self) -> bool:
