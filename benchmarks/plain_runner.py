@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean, median
+from uuid import uuid4
 
 import mendgym
 from mendgym.kinds.plan import plan_for
@@ -40,8 +41,8 @@ def plain_seconds(grader, task):
 def verdict_seconds(grader, task, patch, outcome):
     """After one verdict that warms the task. Each reply adds a file of its own, so that no run is reused."""
     found = []
-    for number in range(1 + REPEATS):
-        mark = f"--- /dev/null\n+++ b/mark.txt\n@@ -0,0 +1 @@\n+{number}\n"
+    for _ in range(1 + REPEATS):
+        mark = f"--- /dev/null\n+++ b/mark.txt\n@@ -0,0 +1 @@\n+{uuid4()}\n"
         start = time.perf_counter()
         verdict = grader.grade(task, patch.removesuffix("\n") + "\n" + mark)
         found.append(time.perf_counter() - start)

@@ -66,6 +66,14 @@ def test_validation_records_which_tests_reach_which_function(task):
     assert digest_of(task) != digest_of(replace(task, wider_tests=""))
 
 
+@pytest.mark.long
+def test_validation_finds_a_file_that_is_slow_to_load(grader):
+    """It spends a fixed amount of CPU time, which a busy machine does not shorten."""
+    busy = "import time\nstart = time.process_time()\nwhile time.process_time() < start + 2:\n    pass\n"
+    task = validated(grader, BASE | {"tests/test_busy.py": busy + BASE["tests/test_old.py"]})
+    assert [*index_of(task).slow_files] == ["tests/test_busy.py"]
+
+
 def test_a_right_fix_may_break_a_test_that_the_gold_breaks_too(grader, task):
     verdict = grader.grade(task, patch({"shop.py": SHOP.replace("sum(prices) - fee", "sum(prices, fee)")}))
     assert (verdict.outcome, verdict.reward, verdict.listed_outcome) == ("resolved", 1, "")

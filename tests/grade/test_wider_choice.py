@@ -3,6 +3,7 @@
 import json
 import zlib
 from base64 import b64encode
+from dataclasses import replace
 
 import pytest
 from support import DATA
@@ -110,8 +111,16 @@ def test_a_task_whose_listed_tests_are_slow_gets_more():
     assert len(choose_tests(slow, changes("* RATE", "+ RATE"), (), 1)) == 3
 
 
+def test_a_slow_file_is_run_only_if_the_budget_allows_or_no_other_reaches_the_change():
+    index = replace(INDEX, slow_files={"t.py": 2.0})
+    assert choose_tests(index, changes("return", "yield"), (), 1) == ["u.py::size"]
+    assert "t.py::tax1" in choose_tests(index, changes("return", "yield"), (), 9)
+    assert choose_tests(index, changes("* RATE", "+ RATE"), (), 1) == ["t.py::tax1", "t.py::tax2"]
+
+
 def test_an_index_survives_its_row():
-    assert index_of(Task(id="t", gold="", wider_tests=INDEX.to_text())) == INDEX
+    index = replace(INDEX, slow_files={"t.py": 2.0})
+    assert index_of(Task(id="t", gold="", wider_tests=index.to_text())) == index
 
 
 def packed(value):

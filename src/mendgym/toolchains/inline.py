@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from mendgym.filekinds import is_code, is_source
 from mendgym.languages import language_of, syntax_of
@@ -74,16 +75,21 @@ def _without_test_data(suite: Suite, changes: Sequence[File]) -> list[File]:
     """Leave out the changes to files that only the tests read, which hold their input and what they expect."""
     fair, tree = {*suite.trusted}, suite.project.tree
     hidden = {file.path for file in suite.tests}
-    readers = readers_of(suite, {})
 
     def is_test_data(path: str) -> bool:
         if path in hidden:
-            return not (is_code(path) and is_source(path)) or readers.is_test_data(path)
+            return not (is_code(path) and is_source(path)) or _is_test_data(suite.project, suite.tests, path)
         if not (fair or looks_like_test_data(path)):  # with no real fix to go by, the project itself may be data
             return False
-        return path in tree and readers.is_test_data(path)
+        return path in tree and _is_test_data(suite.project, suite.tests, path)
 
     return [file for file in changes if file.path in fair or not is_test_data(file.path)]
+
+
+@lru_cache(maxsize=128)
+def _is_test_data(project: Project, tests: tuple[File, ...], path: str) -> bool:
+    """Each run of each patch asks, and the answer can take a second of searching the tree."""
+    return readers_of(Suite(project, tests=tests), {}).is_test_data(path)
 
 
 def merged_with_tests(suite: Suite, changes: Sequence[File]) -> list[File]:

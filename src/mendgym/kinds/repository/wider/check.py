@@ -7,17 +7,16 @@ from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.record import passing_in
 from mendgym.kinds.repository.runs import task_key
-from mendgym.kinds.repository.wider.choice import choose_tests
+from mendgym.kinds.repository.wider.choice import choose_tests, suite_of
 from mendgym.kinds.repository.wider.index import index_of
 from mendgym.kinds.repository.wider.wording import with_old_wording
-from mendgym.kinds.timing import limit_after, require_calm, require_provided
+from mendgym.kinds.timing import require_calm, require_provided
 from mendgym.once import Once
 from mendgym.patch.change import FileChange
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
 from mendgym.store.cache import key_of
 from mendgym.task import Task
-from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, run_suite
@@ -38,19 +37,11 @@ class WiderTests:
 
     def suite_for(self, task: Task, listed: Suite, changes: Sequence[FileChange]) -> Suite | None:
         """The wider tests of these changes, to be run as the `listed` tests are. None if there are none."""
-        index, runtime = index_of(task), listed.project.runtime
+        index = index_of(task)
         if not (index.seconds and self._budget):
             return None
-        if not (tests := choose_tests(index, changes, {*listed.listed}, self._budget)):
-            return None
-        return replace(
-            listed,
-            targets=toolchain_for(runtime).targets(runtime, (), tests),
-            only=tuple(tests),
-            listed=(),
-            first=(),
-            timeout_s=limit_after(index.listed_s + sum(index.seconds[test] for test in tests)),
-        )
+        tests = choose_tests(index, changes, {*listed.listed}, self._budget)
+        return suite_of(tests, index, listed) if tests else None
 
     def first_run(self, task: Task, suite: Suite, files: Sequence[File]) -> SuiteRun:
         """It may be made before it is known that the patch passes its listed tests."""

@@ -1,28 +1,62 @@
 """Choose the wider tests for one patch: those that reach what it changed, as far as the budget goes."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from mendgym.filekinds import Kind, kind_of
 from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.places import places_of
+from mendgym.kinds.timing import limit_after
 from mendgym.patch.change import FileChange
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.model import Suite
 from mendgym.turns import in_turns
 
 # The index's seconds are about twice what the tests take in a verdict, since they include the cost of measuring.
+_MEASURING = 2
 _TIMES_THE_LISTED, _LEAST_S = 1.5, 1.0
 _LOADING_A_FILE_S = 0.15
 
 
 def choose_tests(index: Index, changes: Sequence[FileChange], listed: Collection[str], budget: float) -> list[str]:
-    """With a `budget` of 1, running them takes about as long as running the listed tests did."""
-    left_s = budget * max(_LEAST_S, _TIMES_THE_LISTED * index.listed_s)
+    """With a `budget` of 1, running them takes about as long as running the listed tests did.
+
+    If only files that are too slow for that reach the change, one of them is run all the same.
+    """
+    tests = dict.fromkeys(_candidates(index, changes))
+    candidates = [test for test in tests if test not in listed and file_of(test) not in listed]
+    if chosen := _affordable(candidates, index, budget):
+        return chosen
+    in_first_file = [test for test in candidates if file_of(test) == file_of(candidates[0])]
+    return _affordable(in_first_file, replace(index, slow_files={}), budget)
+
+
+def allowed_s(index: Index, budget: float) -> float:
+    return budget * max(_LEAST_S, _TIMES_THE_LISTED * index.listed_s)
+
+
+def suite_of(tests: Sequence[str], index: Index, listed: Suite) -> Suite:
+    """These tests, to be run as the `listed` ones are."""
+    runtime = listed.project.runtime
+    return replace(
+        listed,
+        targets=toolchain_for(runtime).targets(runtime, (), tests),
+        only=tuple(tests),
+        listed=(),
+        first=(),
+        timeout_s=limit_after(index.listed_s + sum(index.seconds[test] for test in tests)),
+    )
+
+
+def _affordable(candidates: Sequence[str], index: Index, budget: float) -> list[str]:
+    left_s = allowed_s(index, budget)
     chosen: list[str] = []
     loaded: set[str] = set()
-    for test in dict.fromkeys(_candidates(index, changes)):
+    for test in candidates:
         file = file_of(test)
-        cost_s = index.seconds[test] + (0 if file in loaded else _LOADING_A_FILE_S)
-        if cost_s <= left_s and test not in listed and file not in listed:
+        loading_s = 0 if file in loaded else _LOADING_A_FILE_S + _MEASURING * index.slow_files.get(file, 0)
+        if (cost_s := index.seconds[test] + loading_s) <= left_s:
             chosen.append(test)
             loaded.add(file)
             left_s -= cost_s

@@ -4,7 +4,7 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from mendgym.errors import DataError
@@ -22,12 +22,15 @@ class Index:
     """The tests that reach a place, best first. A place is a source file's path, or a function's label."""
     listed_s: float = 0.0
     """How long a run of the task's listed tests took, if that is known."""
+    slow_files: Mapping[str, float] = field(default_factory=dict)
+    """The seconds that a file of tests takes to set up, where that is known to be long."""
 
     def to_text(self) -> str:
         """Compressed JSON in base64. It is a fifth of the size, and no table library will reshape it."""
         numbers = {test: number for number, test in enumerate(sorted(self.seconds))}
         fields = {
             "listed_s": round(self.listed_s, 2),
+            "slow_files": {file: round(took_s, 2) for file, took_s in sorted(self.slow_files.items())},
             "tests": [*numbers],
             "milliseconds": [round(1_000 * self.seconds[test]) for test in numbers],
             "reaching": {place: [numbers[test] for test in tests] for place, tests in sorted(self.reaching.items())},
@@ -47,6 +50,7 @@ def index_of(task: Task) -> Index:
             seconds={test: took / 1_000 for test, took in zip(tests, fields["milliseconds"], strict=True)},
             reaching={place: [tests[number] for number in numbers] for place, numbers in fields["reaching"].items()},
             listed_s=float(fields["listed_s"]),
+            slow_files={file: float(took_s) for file, took_s in fields.get("slow_files", {}).items()},
         )
     except (zlib.error, ValueError, LookupError, TypeError, AttributeError) as error:
         advice = "`mendgym validate` writes it again."

@@ -12,6 +12,7 @@ from mendgym.kinds.repository.record import passing_in
 from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.sources import own_files
 from mendgym.kinds.repository.wider.index import Index, file_of
+from mendgym.kinds.repository.wider.loading import with_slow_files
 from mendgym.kinds.repository.wider.places import places_of
 from mendgym.kinds.repository.wider.ranking import Ranking
 from mendgym.kinds.repository.wider.survey import survey
@@ -47,7 +48,7 @@ def with_wider_tests(task: Task, executor: Executor) -> Task:
         return task
     index = index_for(ranking, usable, _nearness_to(task))
     listed_s = min(run.wall_s, run.cpu_s)  # a busy machine must not raise the budget
-    return replace(task, wider_tests=replace(index, listed_s=listed_s).to_text())
+    return replace(task, wider_tests=with_slow_files(replace(index, listed_s=listed_s), task, executor).to_text())
 
 
 def index_for(

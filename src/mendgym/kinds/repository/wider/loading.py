@@ -1,0 +1,46 @@
+"""Find the test files that take long to set up. A survey runs many files at once, and so cannot tell.
+
+One of Django's files makes over a hundred tables first, which takes longer than all the listed tests of most tasks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from mendgym.kinds.plan import as_changes, plan_for
+from mendgym.kinds.repository.wider.choice import allowed_s, choose_tests, suite_of
+from mendgym.kinds.repository.wider.index import Index, file_of
+from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import OutageError, SandboxError
+from mendgym.task import Task
+from mendgym.toolchains.running import run_suite
+
+_ROUNDS = 3  # each lets other files take the place of those that were found slow
+_NOTICEABLE_S = 0.25
+
+
+def with_slow_files(index: Index, task: Task, executor: Executor) -> Index:
+    """Run the gold's own wider tests, as most passing patches get them. If they take too long, time each file."""
+    plan = plan_for(task)
+    changes = as_changes(task.tree, plan.gold)
+
+    def seconds(tests: Sequence[str]) -> float:
+        try:
+            run = run_suite(executor, suite_of(tests, index, plan.suite), plan.gold)
+        except OutageError:
+            raise
+        except SandboxError:  # a test that brings the sandbox down with the gold counts against no patch
+            return 0.0
+        return min(run.wall_s, run.cpu_s)
+
+    timed: dict[str, float] = {}
+    for _ in range(_ROUNDS):
+        chosen = choose_tests(index, changes, {*plan.suite.listed}, 1)
+        files = {file: [*tests] for file, tests in groupby(sorted(chosen, key=file_of), file_of) if file not in timed}
+        if not files or seconds(chosen) <= allowed_s(index, 1):
+            break
+        timed |= {file: seconds(tests) - sum(index.seconds[test] for test in tests) for file, tests in files.items()}
+        start_s = max(0.0, min(index.listed_s, *timed.values()))  # which the runner takes once for all files
+        slow = {file: took_s - start_s for file, took_s in timed.items() if took_s - start_s > _NOTICEABLE_S}
+        index = replace(index, slow_files=slow)
+    return index
