@@ -11,7 +11,7 @@ from mendgym.kinds.plan import plan_for
 from mendgym.kinds.repository.neighbours import NeighbourCheck
 from mendgym.kinds.repository.neighbours.examining import Examination
 from mendgym.kinds.repository.neighbours.inputs import variations_of
-from mendgym.kinds.repository.neighbours.probing import Probe
+from mendgym.kinds.repository.neighbours.probing import Probe, run_probes
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor, SandboxSettings
@@ -238,6 +238,15 @@ def test_only_an_outage_is_an_error():
 def test_nothing_is_run_for_data_that_no_code_reads():
     check = NeighbourCheck(Failing(AssertionError("It was run.")))
     assert examine(check, TOTAL, "SEEN = {55: 62}\n" + TOTALS[1]) == ""
+    assert examine(check, TOTAL, "t = 7\n" + TOTALS[1]) == ""
+
+
+def test_a_sleep_is_no_input_and_counts_towards_a_probes_cost(executor):
+    task = task_of(*TOTALS, "import time\ndef test_it():\n    time.sleep(0.25)\n    assert total([20], 7) == 27")
+    plan, probe = plan_for(task), Probe(task.fail_to_pass[0])
+    seen = run_probes(executor, plan.suite, plan.gold, [probe])[probe]
+    assert {text for text in seen.inputs if text[0].isdigit()} == {"20", "7", "27"}
+    assert seen.seconds >= 0.25
 
 
 def test_a_scratch_script_is_examined_only_if_the_tests_load_it(monkeypatch):

@@ -31,7 +31,7 @@ from mendgym.toolchains.model import Suite
 from mendgym.turns import in_turns
 
 _MOST_TESTS = 6
-_EXPLORING_S = 3.0  # of CPU time, which leaves fewer neighbours for slow tests
+_EXPLORING_S = 3.0  # of CPU time and sleep, which leaves fewer neighbours for slow tests
 _MOST_NAMED = 8  # further variations, of the inputs that a patch holds
 _MOST_SUSPECTS = 3
 _SHORT = 2  # letters

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -14,6 +15,7 @@ Literal = str | bytes | int | float
 TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 _INPUT = re.compile(r"[A-Za-z]+|[0-9]+")
+_NAME = re.compile(r"\w+")
 _LITERAL_START = re.compile(r"""["']|\b(?![01]\b(?!\.))\d""")
 _EVERYDAY: frozenset[Literal] = frozenset((0, 1, "", b""))
 _LARGEST_COUNT = 3  # of those that code often compares a length with
@@ -71,8 +73,11 @@ def may_add_literals(change: FileChange) -> bool:
 def unread_variables(changes: Sequence[FileChange], other_code: str) -> set[str]:
     """The new variables of modules that neither the changed files nor the `other_code` name a second time."""
     stored = {found.variable for change in changes for found in _found_in(change.after.joined) if found.variable}
-    new = {name for name in stored if not any(name in change.before.joined for change in changes)}
-    return {name for name in new if name not in other_code and sum(c.after.joined.count(name) for c in changes) == 1}
+    if not stored:
+        return set()
+    elsewhere = {*_NAME.findall(other_code), *(name for c in changes for name in _NAME.findall(c.before.joined))}
+    mentions = Counter(name for change in changes for name in _NAME.findall(change.after.joined))
+    return {name for name in stored - elsewhere if mentions[name] == 1}
 
 
 def added_line_numbers(change: FileChange) -> set[int]:

@@ -112,6 +112,8 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: Any) -> Any:
+        if _callee(node) == "sleep":  # a longer wait would only take longer
+            return node
         self.generic_visit(node)
         if not (isinstance(node.func, ast.Name) and node.func.id in _CONVERSIONS):
             node.args = [_given(argument) for argument in node.args]

@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 import unittest
+from functools import partial
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional
 
 import mendgym_report
@@ -35,7 +36,14 @@ class Prober:
     def __init__(self, job: Dict[str, Any], report: mendgym_report.Report) -> None:
         self._job, self._report, self._observer = job, report, Observer()
         self._wanted = [probe[0] for probe in job["probes"]]
+        self._slept_s = 0.0
+        time.sleep = partial(self._sleep, time.sleep)
         instrument_tests(self._observer, job["modules"], self._wanted)
+
+    def _sleep(self, sleep: Callable[[float], None], seconds: float) -> None:
+        """It counts towards what a probe costs, as CPU time does."""
+        sleep(seconds)
+        self._slept_s += seconds
 
     def run_and_exit(self, tests: Dict[str, Test]) -> None:
         """Run each probe whose test was found. The runner's own ending would only take time."""
@@ -71,7 +79,7 @@ class Prober:
         return seen
 
     def _observe(self, test: Test, old: str, new: str, is_inside: bool) -> Dict[str, Any]:
-        observer, started, names = self._observer, _cpu_time(), OwnNames(test.function)
+        observer, started, names = self._observer, _cpu_time() + self._slept_s, OwnNames(test.function)
         if not is_inside:
             names.replace(old, new)
         observer.start(old, new, is_inside)
@@ -87,7 +95,7 @@ class Prober:
             "inputs": list(observer.inputs),
             "ending": raised(errors[0]) if errors else "ends well",
             "ran_watched": watch.has_run,
-            "seconds": _cpu_time() - started,
+            "seconds": _cpu_time() + self._slept_s - started,
         }
 
 
