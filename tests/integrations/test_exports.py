@@ -52,7 +52,8 @@ def in_container(script, *options, **mounts):
     binds = [word for path in sorted(system) for word in ("--ro-bind", path, path)] + [
         word for name, path in mounts.items() for word in ("--bind", path, f"/{name}")
     ]
-    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}
+    # Tests reuse a folder, and Python would take old bytecode for a file of the same size and second.
+    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1"}
     bubblewrap = [shutil.which("bwrap"), "--unshare-all", "--dev", "/dev", "--tmpfs", "/tmp", *binds, *options]
     command = [*bubblewrap, "bash", "-c", script]
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env).stdout
