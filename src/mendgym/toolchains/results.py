@@ -54,6 +54,11 @@ class SuiteRun:
     again: "SuiteRun | None" = field(default=None, repr=False)
     """A second round in the same run, as `Suite.then` asks for."""
 
+    @property
+    def calm_s(self) -> float:
+        """How long it took, by a measure that a busy machine does not stretch."""
+        return min(self.wall_s, self.cpu_s)
+
     @classmethod
     def read(cls, run: RunResult, secret: str) -> "SuiteRun":
         results: dict[str, Result] = {}

@@ -69,11 +69,7 @@ class Names:
     def untold_options(self, usage: Usage) -> set[str]:
         """The keywords that the gold's new code has too, and neither the statement nor the base tree."""
         words = {word for change in self._code for line in change.added_lines for word in _WORD.findall(line)}
-        return {
-            name
-            for name in usage.keywords & words
-            if not (self._given.states_name(name) or self._given.is_in_base(name))
-        }
+        return {name for name in usage.keywords & words if self._is_untold(name)}
 
     def used(self, usage: Usage) -> Iterator[Need]:
         """Every new definition that the tests use, needed or not, unless the statement has its whole declaration."""
@@ -98,6 +94,9 @@ class Names:
         is_imported = any(name in line.tokens for line in usage.lines if is_import(line))
         is_wanted = name in missing or (is_imported and not new.owner)
         return (is_wanted and name == new.name) or not self._given.is_in_base(name)
+
+    def _is_untold(self, name: str) -> bool:
+        return not (self._given.states_name(name) or self._given.is_in_base(name))
 
     def _is_stated(self, new: Definition) -> bool:
         """A statement about a `version`, in a project that has that word already, does not ask for a type `Version`."""
@@ -187,7 +186,7 @@ class Names:
         unpacked = (name for names in _UNPACKED_OPTIONS.findall(code) for name in re.findall(r"(?:^|,)\s*(\w+)", names))
         for name in dict.fromkeys([*_OPTION.findall(code), *unpacked]):
             is_passed = name in usage.keywords and name not in self.declared
-            if is_passed and not self._given.states_name(name) and not self._given.is_in_base(name):
+            if is_passed and self._is_untold(name):
                 yield Need("name", f"the option `{name}`, in {change.path}")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mendgym.kinds.judge import REMEMBERED_RUNS
 from mendgym.kinds.plan import plan_for
@@ -46,7 +47,8 @@ class WiderTests:
     def first_run(self, task: Task, suite: Suite, files: Sequence[File]) -> SuiteRun:
         """It may be made before it is known that the patch passes its listed tests."""
         key = _key(task, suite, files)
-        return self._first_runs.get(key, lambda: self._run(suite, files), lambda run: not run.is_doubtful)
+        run_it = partial(attempt, self._executor, suite, files)
+        return self._first_runs.get(key, run_it, lambda run: not run.is_doubtful)
 
     def broken_by(self, task: Task, suite: Suite, changes: Sequence[FileChange]) -> tuple[Result, ...]:
         """The tests that always fail with the patch, though they pass without it and always pass with the gold.
@@ -70,7 +72,7 @@ class WiderTests:
             failing &= self._sound_tests(task, suite)
         for _ in range(_REPEATS - 1):
             if failing and not run.timed_out:  # a hang would cost the whole limit again
-                run = self._run(suite, files)
+                run = attempt(self._executor, suite, files)
                 failing -= passing_in(run)
         if failing and (run.is_doubtful or run.lacked):
             control = run_suite(self._executor, suite, plan_for(task).gold)
@@ -96,14 +98,15 @@ class WiderTests:
         except BuildError as error:  # as it may be without the fix
             return SuiteRun.of_one("", str(error))
 
-    def _run(self, suite: Suite, files: Sequence[File]) -> SuiteRun:
-        """If the sandbox comes down, all the tests have failed. The gold's runs then show who is to blame."""
-        try:
-            return run_suite(self._executor, suite, files)
-        except OutageError:
-            raise
-        except SandboxError as error:
-            return replace(SuiteRun.of_one("", str(error)), fault=str(error), is_doubtful=True)
+
+def attempt(executor: Executor, suite: Suite, files: Sequence[File]) -> SuiteRun:
+    """If the sandbox comes down, all the tests have failed. Only an outage is raised."""
+    try:
+        return run_suite(executor, suite, files)
+    except OutageError:
+        raise
+    except SandboxError as error:
+        return replace(SuiteRun.of_one("", str(error)), fault=str(error), is_doubtful=True)
 
 
 def _key(task: Task, suite: Suite, files: Sequence[File]) -> Hashable:

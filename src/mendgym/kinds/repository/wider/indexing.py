@@ -46,9 +46,8 @@ def with_wider_tests(task: Task, executor: Executor) -> Task:
     usable = {test for test in ranking.seconds if test not in left_out and file_of(test) not in gone}
     if not usable:
         return task
-    index = index_for(ranking, usable, _nearness_to(task))
-    listed_s = min(run.wall_s, run.cpu_s)  # a busy machine must not raise the budget
-    return replace(task, wider_tests=with_slow_files(replace(index, listed_s=listed_s), task, executor).to_text())
+    index = replace(index_for(ranking, usable, _nearness_to(task)), listed_s=run.calm_s)
+    return replace(task, wider_tests=with_slow_files(index, task, executor).to_text())
 
 
 def index_for(

@@ -8,12 +8,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from mendgym.kinds.plan import as_changes, plan_for
+from mendgym.kinds.repository.wider.check import attempt
 from mendgym.kinds.repository.wider.choice import allowed_s, choose_tests, suite_of
 from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import OutageError, SandboxError
 from mendgym.task import Task
-from mendgym.toolchains.running import run_suite
 
 _ROUNDS = 3  # each lets other files take the place of those that were found slow
 _NOTICEABLE_S = 0.25
@@ -25,13 +24,7 @@ def with_slow_files(index: Index, task: Task, executor: Executor) -> Index:
     changes = as_changes(task.tree, plan.gold)
 
     def seconds(tests: Sequence[str]) -> float:
-        try:
-            run = run_suite(executor, suite_of(tests, index, plan.suite), plan.gold)
-        except OutageError:
-            raise
-        except SandboxError:  # a test that brings the sandbox down with the gold counts against no patch
-            return 0.0
-        return min(run.wall_s, run.cpu_s)
+        return attempt(executor, suite_of(tests, index, plan.suite), plan.gold).calm_s
 
     timed: dict[str, float] = {}
     for _ in range(_ROUNDS):

@@ -16,14 +16,13 @@ from typing import NamedTuple
 from mendgym.encoding import decode
 from mendgym.kinds.repository.record import Group, groups_of, passing_in
 from mendgym.kinds.repository.sources import OwnFiles
+from mendgym.kinds.repository.wider.check import attempt
 from mendgym.kinds.repository.wider.ranking import Ranking, Route, routes_of
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import OutageError, SandboxError
 from mendgym.store.cache import entry, key_of, locked
 from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.model import Project, Suite
 from mendgym.toolchains.results import SuiteRun
-from mendgym.toolchains.running import run_suite
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import commit_time
 
@@ -106,12 +105,7 @@ def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...],
 def _attempt(suite: Suite, executor: Executor) -> SuiteRun:
     if not suite.targets:
         return SuiteRun.of_one("", "These files hold no tests.")
-    try:
-        return run_suite(executor, suite, ())
-    except OutageError:
-        raise
-    except SandboxError as error:  # the tool for coverage cannot be fetched, or some test brings the sandbox down
-        return SuiteRun.of_one("", str(error))
+    return attempt(executor, suite, ())  # the tool for coverage may be missing, or a test may bring the sandbox down
 
 
 def _dealt_with(project: Project, modules: Sequence[str], run: SuiteRun) -> Sequence[str]:
@@ -131,7 +125,7 @@ def _halves(modules: list[str]) -> list[list[str]]:
 
 def _batch_of(run: SuiteRun, versions: Mapping[str, str], project: Project) -> _Batch:
     groups = groups_of(run, passing_in(replace(run, fault="")), run.coverage)
-    took_s = min(run.wall_s, run.cpu_s)  # so that a busy machine makes no test look slow
+    took_s = run.calm_s
     is_timed = toolchain_for(project.runtime).measures_in_passing
     seconds = _seconds_of(groups, sum(group.seconds for group in groups) if is_timed else took_s)
     texts = {path: _text_of(project, path) for path in {path for reach in run.coverage for path in reach.lines}}

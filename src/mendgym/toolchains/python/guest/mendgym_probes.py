@@ -41,9 +41,12 @@ class Prober:
         instrument_tests(self._observer, job["modules"], self._wanted)
 
     def _sleep(self, sleep: Callable[[float], None], seconds: float) -> None:
-        """It counts towards what a probe costs, as CPU time does."""
         sleep(seconds)
         self._slept_s += seconds
+
+    def _spent_s(self) -> float:
+        """Sleep counts towards what a probe costs, as CPU time does."""
+        return _cpu_time() + self._slept_s
 
     def run_and_exit(self, tests: Dict[str, Test]) -> None:
         """Run each probe whose test was found. The runner's own ending would only take time."""
@@ -79,7 +82,7 @@ class Prober:
         return seen
 
     def _observe(self, test: Test, old: str, new: str, is_inside: bool) -> Dict[str, Any]:
-        observer, started, names = self._observer, _cpu_time() + self._slept_s, OwnNames(test.function)
+        observer, started, names = self._observer, self._spent_s(), OwnNames(test.function)
         if not is_inside:
             names.replace(old, new)
         observer.start(old, new, is_inside)
@@ -95,7 +98,7 @@ class Prober:
             "inputs": list(observer.inputs),
             "ending": raised(errors[0]) if errors else "ends well",
             "ran_watched": watch.has_run,
-            "seconds": _cpu_time() + self._slept_s - started,
+            "seconds": self._spent_s() - started,
         }
 
 
