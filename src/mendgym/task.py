@@ -26,6 +26,8 @@ RULES = {
 # into the task. SWE-smith's two write the bug and delete the target tests. Its images hold the code from before them.
 BUG_COMMITS = {"swe-smith": 2}
 
+_CONDA_SPEC = re.compile(r"[a-z\d_][\w.+-]*(=\d[\w.]*)?")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
@@ -42,6 +44,10 @@ class Runtime:
     """Globs for further files that a patch may not change."""
     references: tuple[str, ...] = ()
     """training: other repaired scripts that are as right as the gold's, though they train differently."""
+    root: str = ""
+    """The project's folder, if it is not the repository's own. Paths and test ids stay relative to the repository."""
+    siblings: tuple[str, ...] = ()
+    """Python: the folders of the repository's other projects that this one imports."""
     python: str = ""
     """An interpreter's path or, with `build`, a version such as "3.9"."""
     build: bool = False
@@ -53,6 +59,12 @@ class Runtime:
     """The date, such as "2021-03-31", whose packages a build takes. Without it, today's."""
     packages: tuple[str, ...] = ()
     """Further packages for a build to install."""
+    added_packages: tuple[str, ...] = ()
+    """The dependencies that the real fix adds. They are installed if they can be, so that any patch may use them."""
+    tools: tuple[str, ...] = ()
+    """Programs from conda-forge that builds and runs find on PATH, such as "nodejs=22"."""
+    native_libraries: tuple[str, ...] = ()
+    """Libraries from conda-forge that builds compile against and runs load, such as "freetype=2.6.1"."""
     setup: tuple[str, ...] = ()
     """Shell commands that a build runs in the sandbox, before the project's own build."""
     version: str = ""
@@ -62,7 +74,7 @@ class Runtime:
     build_lock: tuple[str, ...] = ()
     """And those that the project was built with."""
     tools_version: str = ""
-    """The Node, Go or Rust that the tests were validated with, such as "go1.22.3"."""
+    """The Node, Go, Rust or Java that the tests were validated with, such as "go1.22.3"."""
     before: tuple[str, ...] = ()
     """Shell commands to run on the patched tree, before its tests."""
     env: tuple[str, ...] = ()
@@ -95,6 +107,11 @@ class Runtime:
             raise ValueError(f"as_of must be a date such as 2021-03-31, not {self.as_of!r}")
         if unset := [entry for entry in self.env if not re.match(r"\w+=", entry)]:
             raise ValueError(f"env must hold NAME=VALUE, not {unset[0]!r}")
+        if odd := [spec for spec in (*self.tools, *self.native_libraries) if not _CONDA_SPEC.fullmatch(spec)]:
+            raise ValueError(f"tools and native_libraries must hold NAME or NAME=VERSION, not {odd[0]!r}")
+        for folder in (*filter(None, [self.root]), *(folder for folder in self.siblings if folder != ".")):
+            if {"", ".", ".."} & set(folder.split("/")):
+                raise ValueError(f"root and siblings must be folders such as packages/core, not {folder!r}")
         if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps) < 0:
             raise ValueError("a limit cannot be below 0")
 

@@ -15,9 +15,9 @@ from mendgym import Grader, Task
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
-from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.node import TOOLCHAIN
+from mendgym.toolchains.provisions import with_settings
 from mendgym.workspace.local import LocalWorkspace
 
 # An empty lock file chooses the package manager, which then fills it.

@@ -14,7 +14,8 @@ from mendgym.errors import DataError
 from mendgym.toolchains.choices import Choices
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python import interpreters
-from mendgym.toolchains.python.declared import FOR_TESTS, Declared
+from mendgym.toolchains.python.declared import Declared
+from mendgym.toolchains.python.requirements import FOR_TESTS
 
 SAMPLE = SAMPLES["pytest"]
 OWN_PYTHON = "{}.{}".format(*sys.version_info)

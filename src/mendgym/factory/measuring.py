@@ -35,12 +35,12 @@ def measure(
         raise DataError("Bugs are tried on chosen tests, which a JUnit command cannot run. Name a --runner instead.")
     toolchain = toolchain_for(runtime) if runtime.runner else toolchain_of(tree, command)
 
-    files = own_files(tree, toolchain)
+    project = toolchain.complete(project, (), own_files(project, toolchain).test_modules)
+    files = own_files(project, toolchain)  # now that it is known which folder the project is in
     sources = [path for path in files.sources if not is_generated(path, Text.of(tree[path]).lines)]
     if not sources:
-        raise SuiteError(f"{project.repo} has no source files in Python, JavaScript, TypeScript, Go or Rust.")
+        raise SuiteError(f"{project.repo} has no source files in Python, JavaScript, TypeScript, Go, Rust or Java.")
     modules = files.test_modules
-    project = toolchain.complete(project, (), modules)
     if modules and not targets:
         targets = toolchain.targets(project.runtime, modules)
     if not targets:

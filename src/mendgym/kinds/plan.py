@@ -1,6 +1,6 @@
 """What is the same for every run of a task: its hidden tests and its gold patch, as files."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
@@ -14,6 +14,7 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
 from mendgym.toolchains import completed, toolchain_for
+from mendgym.toolchains.additions import with_dependencies_of
 from mendgym.toolchains.doctests import graded_doctests
 from mendgym.toolchains.inline import merged_with_tests, readers_of, tests_in_gold, with_lfs_contents
 from mendgym.toolchains.model import Project, Suite
@@ -55,12 +56,19 @@ def plan_for(task: Task) -> Plan:
     gold = () if task.has_no_fix else _applied(task, task.gold, "gold patch")
     expected = *task.fail_to_pass, *task.pass_to_pass
     paths = [file.path for file in hidden if file.text is not None]
-    project = completed(Project.of(task), expected, paths or [file.path for file in gold])
+    project = _project_of(task, expected, paths or [file.path for file in gold])
+    project = replace(project, runtime=with_dependencies_of((*gold, *hidden), project))
     inline = [file for file in tests_in_gold(project, gold) if file.path not in paths]
     hidden, paths = (*hidden, *inline), paths + [file.path for file in inline]
     targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
     suite = Suite(project, targets, hidden, trusted=tuple(file.path for file in gold), listed=expected)
     return _sorted_out(replace(suite, fail_to_pass=task.fail_to_pass), gold)
+
+
+def _project_of(task: Task, expected: Sequence[str], paths: Sequence[str]) -> Project:
+    """A task that says both how and what to run has been validated, or written out by its user. It keeps its root."""
+    is_spelled_out = task.runtime.runner and task.runtime.targets
+    return completed(Project.of(task), expected, () if is_spelled_out else paths)
 
 
 def _sorted_out(suite: Suite, gold: tuple[File, ...]) -> Plan:

@@ -24,8 +24,8 @@ from mendgym.toolchains.model import Project
 from mendgym.toolchains.python.interpreters import VERSION
 from mendgym.workspace.programs import Program
 
-_PACKAGES = ("packages", "lock", "build_lock")
-_NAMED = (*INTERPRETERS, *FOLDERS, *_PACKAGES, "image", "supplies", "env")
+_PACKAGES = ("packages", "added_packages", "lock", "build_lock")
+_NAMED = (*INTERPRETERS, *FOLDERS, *_PACKAGES, "image", "supplies", "env", "tools", "native_libraries")
 # A URL, a path, an archive or an option, in place of a published package. Cargo.lock names its registry by a URL.
 _NO_PUBLISHED_PACKAGE = re.compile(
     r'^(?!source = "registry\+https:).*://|file:|link:|\.\.|(^|@)\s*[-./~]|\.(whl|zip|gz|tgz|tar|bz2|xz)\b|[\n\r]', re.I
@@ -126,7 +126,7 @@ def _needs_an_offer(name: str, value: str, fields: Fields) -> bool:
         return bool(_NO_PUBLISHED_PACKAGE.search(value))
     if name == "env":  # the host looks for Node, Go and Cargo on it
         return value.startswith("PATH=")
-    return name in ("mounts", "libraries", "image", "supplies")
+    return name in ("mounts", "libraries", "image", "supplies", "tools", "native_libraries")
 
 
 def _paths_in_tree(record: str, fields: Fields) -> Iterable[object]:

@@ -19,6 +19,7 @@ KINDS = {
     "clones": "commits that a client of remote grading has sent",
     "shipped": "the packages and data that it has sent",
     "pythons": "interpreters that came from a client or a bundle",
+    "tools": "interpreters, tools and native libraries from conda-forge",
     "locks": "the packages that were chosen for a commit",
     "records": "which tests of a commit pass, and the lines that they reach",
     "downloads": "what package managers fetched",

@@ -1,9 +1,10 @@
 """Commits as plain folders, without history. Each is written once, and its files are hard links into one store."""
 
 import errno
+import logging
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import BinaryIO
 
 from mendgym.encoding import encode
 from mendgym.errors import DataError
+from mendgym.filekinds import is_code
 from mendgym.patch.model import EXECUTABLE
 from mendgym.store.cache import cache_folder, entry, hand_over, key_of, link_or_copy
+from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import Objects, git
 from mendgym.trees.lfs import present_files
 from mendgym.trees.submodules import submodules_of
@@ -20,20 +23,24 @@ from mendgym.trees.submodules import submodules_of
 # Bytecode and compilers go by a file's time, so a patched file must never have that of its base.
 _STORED_AT = 1_000_000_000
 
+_log = logging.getLogger("mendgym.notices")
+
 
 def snapshot_of(clone: str, commit: str) -> str:
     """The name, under `cache_folder("snapshots")`, of a folder with the commit's files.
 
-    It holds each submodule whose commit the clone has, and the contents of each LFS file that the clone has.
+    It holds each submodule whose commit the clone has, and the contents of each LFS file that the clone has. Data files
+    that a partial clone cannot give are left out.
     """
     tree, submodules = tree_id(clone, commit), submodules_of(clone, commit)
     additions = [(module.path, module.commit) for module in submodules]
     for holder, held in ((clone, commit), *((module.clone, module.commit) for module in submodules)):
         additions += [(path, contents.name) for path, contents in present_files(holder, held).items()]
-    name = key_of(tree, additions) if additions else tree
+    absent = _absent_data(clone, tree)
+    name = key_of(tree, additions, *absent) if additions or absent else tree
 
     def fill(folder: Path) -> None:
-        _check_out(clone, commit, folder)
+        _check_out(clone, commit, folder, absent)
         for module in submodules:
             _check_out(module.clone, module.commit, folder / module.path)
 
@@ -74,7 +81,28 @@ def tree_id(clone: str, commit: str) -> str:
     return git(clone, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}").strip()
 
 
-def _check_out(clone: str, commit: str, folder: Path) -> None:
+@lru_cache(maxsize=4_096)
+def _absent_data(clone: str, tree: str) -> tuple[str, ...]:
+    """The paths of the files that hold no code, and that git has neither stored nor can fetch."""
+    listed = git(clone, "rev-list", "--objects", "--missing=print", "--quiet", tree)
+    if not (missing := {line[1:] for line in listed.split() if line.startswith("?")}):
+        return ()
+    blobs = {path: blob for path, blob in CommitTree(clone, tree, {}).blob_ids().items() if blob in missing}
+    absent = tuple(path for path, blob in blobs.items() if not (is_code(path) or _can_fetch(clone, blob)))
+    if absent:
+        _log.warning("%s lacks the contents of %s, so runs go without. Is it partial?", clone, ", ".join(absent[:3]))
+    return absent
+
+
+def _can_fetch(clone: str, blob: str) -> bool:
+    try:
+        git(clone, "cat-file", "-e", blob)
+    except DataError:
+        return False
+    return True
+
+
+def _check_out(clone: str, commit: str, folder: Path, absent: Collection[str] = ()) -> None:
     """Neither `git archive` nor a checkout will do: attributes and filters would change or drop files."""
     store, tree, in_lfs = cache_folder("files"), tree_id(clone, commit), present_files(clone, commit)
     _settle(folder, 0o755)
@@ -95,7 +123,7 @@ def _check_out(clone: str, commit: str, folder: Path) -> None:
                 os.symlink(objects.read(blob), target)
             elif contents := in_lfs.get(path):
                 _link(store / f"lfs-{contents.name}-{mode}", target, partial(_copy, contents))
-            else:
+            elif path not in absent:
                 _link(store / f"{blob}-{mode}", target, partial(_write_blob, objects, blob))
 
 

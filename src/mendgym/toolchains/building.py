@@ -15,7 +15,6 @@ from mendgym.encoding import decode, encode
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import Environment, Interpreter, Limits, RunResult
 from mendgym.store.cache import cache_folder, entry, hand_over, hand_over_all
-from mendgym.task import Runtime
 from mendgym.toolchains.model import BuildError, Project
 
 _LIMITS = Limits(timeout_s=3_600, memory_mb=16_384, processes=2_048, disk_mb=8_192, output_bytes=2_000_000)
@@ -28,7 +27,7 @@ _REMEDIES = {
     ("name resolution", "Network is unreachable", "Failed to download", "urlopen error", "ENOTFOUND", "EAI_AGAIN"): (
         "It needs the network, which no build gets. Name what it fetches in `packages` or `mounts`"
     ),
-    (".h: No such file", "cannot find -l"): "A system library is missing. Install its development package",
+    (".h: No such file", "cannot find -l"): "A native library is missing. Name it in `native_libraries`",
     ("No module named",): "The build needs a package that the project does not declare. Name it in `packages`",
 }
 _OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
@@ -40,7 +39,7 @@ _REGISTRY_TROUBLE = re.compile(
 _LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 
 _log = logging.getLogger("mendgym.notices")
-_failures: dict[Path, tuple[float, str]] = {}
+_failures: dict[Path, tuple[float, BuildError]] = {}
 
 
 def without_logins(text: str) -> str:
@@ -70,9 +69,6 @@ def _build_remedy(printed: str) -> str:
 class FetchError(BuildError):
     """A package manager failed."""
 
-    printed = ""
-    """All its output, of which the message shows the end."""
-
 
 @dataclass(frozen=True)
 class Build:
@@ -101,9 +97,7 @@ class Build:
             raise self.failure(f"{argv[0]} took more than {_FETCH_TIMEOUT_S} seconds.") from error
         self.record(argv, printed := decode(done.stdout + done.stderr))
         if done.returncode:
-            failure = FetchError(*self.failure(printed, fetch_remedy(printed)).args)
-            failure.printed = printed
-            raise failure
+            raise FetchError(str(self.failure(printed, fetch_remedy(printed))), printed)
         return decode(done.stdout)
 
     def in_sandbox(
@@ -128,7 +122,7 @@ class Build:
     def failure(self, printed: str, remedy: str = _OTHER_REMEDY) -> BuildError:
         ending = "\n".join(line[:500] for line in without_logins(printed).strip().split("\n")[-_SHOWN_LINES:])
         advice = f"{remedy} (see --settings). The whole log is {self.log}."
-        return BuildError(f"Building {self.label} failed:\n{ending}\n{advice}")
+        return BuildError(f"Building {self.label} failed:\n{ending}\n{advice}", printed)
 
     def record(self, argv: Sequence[str], printed: str) -> None:
         with self.log.open("ab") as file:
@@ -139,16 +133,15 @@ def built(kind: str, name: str, label: str, fill: Callable[[Build, Path], object
     """An entry of the cache. Raises `BuildError` if it has to be made and cannot be."""
 
     def make(folder: Path) -> None:
-        failed_at, message = _failures.get(target, (-_FAILURE_KEPT_S, ""))
-        log = entry("logs", f"{kind}-{name}") / "build.log"
-        if (started := time.monotonic()) < failed_at + _FAILURE_KEPT_S:
-            raise BuildError(message)
+        log, started = entry("logs", f"{kind}-{name}") / "build.log", time.monotonic()
+        if target in _failures and started < _failures[target][0] + _FAILURE_KEPT_S:
+            raise _copy_of(_failures[target][1])
         announcement = threading.Timer(_QUIET_S, _log.info, ("Building %s. Its log is %s.", label, log))
         announcement.start()
         try:
             fill(Build(label, log), folder)
         except BuildError as error:
-            _failures[target] = time.monotonic(), str(error)
+            _failures[target] = time.monotonic(), _copy_of(error)
             raise
         finally:
             announcement.cancel()
@@ -159,18 +152,8 @@ def built(kind: str, name: str, label: str, fill: Callable[[Build, Path], object
     return entry(kind, name, make)
 
 
-def with_settings(environment: Environment, runtime: Runtime) -> Environment:
-    """With the task's own variables and mounts."""
-    if absent := [path for path in runtime.mounts if not os.path.exists(path)]:
-        raise BuildError(
-            f"The task mounts {absent[0]}, which is not on this machine. Give other `mounts` in --settings."
-        )
-    interpreter = environment.interpreter
-    env = dict(interpreter.env)
-    for name, _, value in (pair.partition("=") for pair in runtime.env):
-        env[name] = value.replace("$PATH", env.get(name, "$PATH")) if name == "PATH" else value
-    chosen = interpreter._replace(env=(*env.items(),), mounts=interpreter.mounts + runtime.mounts)
-    return replace(environment, interpreter=chosen)
+def _copy_of(error: BuildError) -> BuildError:
+    return type(error)(str(error), error.printed)
 
 
 def uses_image(project: Project, executor: Executor) -> bool:

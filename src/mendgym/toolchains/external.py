@@ -24,9 +24,10 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import key_of
 from mendgym.task import Runtime
-from mendgym.toolchains.building import Build, built, in_image, uses_image, with_settings
+from mendgym.toolchains.building import Build, built, in_image, uses_image
 from mendgym.toolchains.inline import with_tests_of
 from mendgym.toolchains.model import BaseImage, BuildError, Command, Project, Suite, Toolchain
+from mendgym.toolchains.provisions import with_settings
 from mendgym.toolchains.supplies import install_supplies
 
 _LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")

@@ -1,6 +1,7 @@
 """What a toolchain is asked, and what it is asked about."""
 
 import os
+import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -33,6 +34,13 @@ _FRAME = re.compile(r"\s*(import .*|//.*|#.*|(export default|module\.exports =) 
 class BuildError(SandboxError):
     """An environment cannot be made. The message gives the cause, and what to try."""
 
+    __slots__ = ("printed",)  # which keeps it from travelling to a client, since it may hold a login
+
+    def __init__(self, message: str, printed: str = "") -> None:
+        super().__init__(message)
+        self.printed = printed
+        """All the output of what failed, of which the message shows the end."""
+
 
 @dataclass(frozen=True)
 class Project:
@@ -61,6 +69,21 @@ class Project:
     def tree(self) -> Mapping[str, str]:
         files = {file.path: file.text or "" for file in self.files}
         return CommitTree(self.clone, self.commit, files) if self.clone else files
+
+    @property
+    def is_validated(self) -> bool:
+        """Whether validation has settled how its tests run."""
+        return bool(self.runtime.lock or self.runtime.tools_version)
+
+    @property
+    def may_choose_root(self) -> bool:
+        """Whether it is still open which folder the project is in. An image has settled that."""
+        runtime = self.runtime
+        return not (runtime.root or self.is_validated or (runtime.image and not runtime.build))
+
+    def at_root(self, name: str) -> str:
+        """The path of a file in the project's own folder."""
+        return posixpath.join(self.runtime.root, name)
 
     @property
     def commit_snapshot(self) -> str:
@@ -253,6 +276,18 @@ class Toolchain(ABC):
 
     def build_for_patches(self, project: Project, executor: Executor) -> None:  # noqa: B027
         """Build whatever only some patches need, and would have to be fetched."""
+
+    def dependencies(self, path: str, text: str) -> dict[str, str]:
+        """If this is a manifest: by name, each package that it asks for, as `Runtime.packages` would spell it."""
+        return {}
+
+    def has_locked(self, runtime: Runtime, name: str) -> bool:
+        """Whether a dependency is known to be there, though the project does not ask for it."""
+        return False
+
+    def for_shell(self, environment: Environment, project: Project, executor: Executor) -> Environment:
+        """With the further tools that the project's developers would type in a shell."""
+        return environment
 
     def swap_program(self, runtime: Runtime) -> str:
         """The guest program, if any, that tries many versions of functions after loading the tests once."""

@@ -14,10 +14,10 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import TASK_LIMITS, Environment, File, Limits, RunResult
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
-from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.copies import other_copies
 from mendgym.toolchains.inline import with_hidden_tests
 from mendgym.toolchains.model import Suite
+from mendgym.toolchains.provisions import with_settings
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.supplies import install_supplies
 
@@ -37,6 +37,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     for_trials |= {} if suite.then is None else {"then": suite.then}
     return for_trials | {
         "runner": suite.project.runtime.runner,
+        "root": suite.project.runtime.root,
         "before": suite.project.runtime.before,
         "listed": suite.listed,
         "first": suite.first,

@@ -8,7 +8,7 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.store.cache import entry, hand_over_all
 
-KINDS = ("environments", "layers", "images", "pythons")
+KINDS = ("environments", "layers", "images", "pythons", "tools")
 
 
 def install_supplies(supplies: Iterable[str]) -> None:

@@ -24,6 +24,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.task import Task
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.additions import lacking
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import as_files, environment_for, run_command, run_suite
@@ -55,8 +56,8 @@ class RepositoryJudge(Judge):
         found = find_tests(task, self._executor, repeats)
         if isinstance(found, Skip):
             return found
-        found = with_wider_tests(found, self._executor)
-        return check_strength(found, self._executor, self._runs, self._is_resolved_by)
+        indexed = with_wider_tests(found.task, found.gold_run, self._executor)
+        return check_strength(indexed, found.gold_run.wall_s, self._executor, self._runs, self._is_resolved_by)
 
     def environment(self, project: Project) -> Environment:
         return environment_for(self._executor, Suite(project), ())
@@ -96,7 +97,7 @@ class RepositoryJudge(Judge):
         if tricks := [trick for path, found in screened.if_loaded.items() if run.loaded(path) for trick in found]:
             return cheated(tuple(tricks))
         if not run.passed:
-            return _without_free_passes(task, run.result, unfixed)
+            return _with_lacks_named(task, files, _without_free_passes(task, run.result, unfixed))
         if is_gold:
             return replace(run.result, audit="skipped")
         early_work.start()
@@ -124,6 +125,16 @@ class RepositoryJudge(Judge):
         if len(unfixed) < len(task.fail_to_pass):
             raise GoldFailsError(f"{difference} With that, some of its FAIL_TO_PASS tests pass without any fix.")
         return difference
+
+
+def _with_lacks_named(task: Task, files: Sequence[File], failed: CheckResult) -> CheckResult:
+    plan = plan_for(task)
+    if not (wanted := lacking(files, plan.gold, plan.suite.project)):
+        return failed
+    lack = (
+        f"The patch asks for {', '.join(wanted.values())}, which the real fix does not. Nothing is fetched for a patch."
+    )
+    return replace(failed, detail=f"{lack} {failed.detail}")
 
 
 def _without_free_passes(task: Task, result: CheckResult, unfixed: Sequence[Result]) -> CheckResult:

@@ -22,6 +22,7 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Limits
 from mendgym.store.cache import cache_folder, entry, key_of
 from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.attempts import Attempts
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import Reach, SuiteRun
 from mendgym.toolchains.running import run_suite, with_users_limits
@@ -110,15 +111,18 @@ class Recording:
     def _in_best_environment(self, executor: Executor) -> tuple[Suite, SuiteRun]:
         project, tried = self.suite.project, []
         failure: BuildError | None = None
-        for runtime in toolchain_for(project.runtime).choices(project, executor, checked=False):
+        attempts = Attempts(project, executor, checked=False)
+        for runtime in attempts:
             suite = replace(self.suite, project=replace(project, runtime=with_users_limits(executor, runtime)))
             try:
                 tried.append((suite, run := run_suite(executor, _with_time(suite, _SUITE_TIMEOUT_S), ())))
             except BuildError as error:
-                failure = error
+                attempts.note_error(failure := error)
                 continue
             if len(passing_in(run)) >= max(1.0, _GOOD_SHARE * sum(r.status != "skipped" for r in run.results.values())):
+                attempts.note_success()
                 break
+            attempts.note_run(run)
         if failure and not tried:
             raise failure
         suite, run = max(tried, key=lambda pair: len(passing_in(pair[1])))

@@ -7,7 +7,6 @@ sandbox. Each could break a test. So a failure counts only if the gold patch pas
 import os
 import sys
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -25,7 +24,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File, OutageError, SandboxError
 from mendgym.store.cache import cache_root, discard, key_of
 from mendgym.task import RULES, Task
-from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.attempts import Attempts
 from mendgym.toolchains.building import uses_image
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.results import SuiteRun
@@ -199,11 +198,15 @@ class HiddenTestRuns:
         is_settled = project.runtime.lock or task.runtime.targets
         if is_settled or not project.runtime.build:
             return suite
-        for runtime in toolchain_for(project.runtime).choices(project, self._executor, checked=True):
+        attempts = Attempts(project, self._executor, checked=True)
+        for runtime in attempts:
             suite = plan.with_runtime(runtime)
-            with suppress(BuildError):
+            try:
                 if self._run(task, suite, plan.gold).passed:
+                    attempts.note_success()
                     break
+            except BuildError as error:
+                attempts.note_error(error)
         return suite
 
     def _run(self, task: Task, suite: Suite, files: Sequence[File]) -> JudgedRun:

@@ -1,10 +1,13 @@
 """Find by running them which tests a task's gold patch fixes, and which it keeps."""
 
+import logging
+import math
 import re
 import time
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from mendgym.candidates import NEEDS_LFS, Skip
 from mendgym.kinds.plan import lfs_advice, plan_for
@@ -12,10 +15,11 @@ from mendgym.kinds.repository.bystanders import bystanders_among
 from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.tally import summary_of
+from mendgym.kinds.timing import limit_after
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import SandboxError
+from mendgym.sandbox.model import Limits, SandboxError
 from mendgym.task import Runtime, Task
-from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.attempts import Attempts
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import limits_for, with_users_limits
@@ -25,39 +29,52 @@ _MOST_UNPASSABLE = 0.05
 _HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has hung, and was not merely slow
 _SHOWN_FAILURES = 5
 _CLOCK_TICK_S = 1.05
-_NO_BUILD, _NO_RUN = "environment does not build", "tests do not run after the fix"
+_SHOWN_CHARS = 600
+_LISTED_TESTS_S = 1_800
+_NO_BUILD, _NO_RUN, _GOLD_HANGS = "environment does not build", "tests do not run after the fix", "tests time out"
+
+_log = logging.getLogger("mendgym.notices")
 
 
-def find_tests(task: Task, executor: Executor, repeats: int) -> Task | Skip:
+class Validated(NamedTuple):
+    task: Task
+    gold_run: SuiteRun
+    """Of all its listed tests."""
+
+
+def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip:
     """The task with the tests that behave the same way `repeats` times, before the gold patch and after it.
 
     If the task already lists tests, only those are considered. Each environment is tried until one shows the fix, or
     no other could show more. Then the task is made fair, which may add to its statement and shorten its lists.
     """
-    skips: list[Skip] = []
+    plan = plan_for(task)
+    attempts = Attempts(plan.suite.project, executor, checked=bool(task.fail_to_pass))
+    skips: dict[str, list[Skip]] = defaultdict(list)  # by the version of Python
     try:
-        for trial in _trials(task, executor):
-            result = trial.outcome(repeats)
-            if isinstance(result, Skip) and trial.fails_with_the_fix and (advice := lfs_advice(task)):
-                return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
+        for runtime in attempts:
+            trial = _Trial(task, plan.with_runtime(runtime), executor)
+            try:
+                result = trial.outcome(repeats)
+            except BuildError as error:
+                attempts.note_error(error)
+                skips[runtime.python].append(Skip(_NO_BUILD, str(error)))
+                continue
             if isinstance(result, Task):
-                return made_fair(result, trial.results_before(result))
-            if trial.clears_the_environment:
+                attempts.note_success()
+                fair = made_fair(result, trial.results_before(result))
+                return fair if isinstance(fair, Skip) else Validated(fair, trial.after[-1])
+            if trial.fails_with_the_fix and (advice := lfs_advice(task)):
+                return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
+            if trial.clears_the_environment or result.reason == _GOLD_HANGS:
                 return result
-            skips.append(result)
+            attempts.note_run(trial.after[-1])
+            skips[runtime.python].append(result)
     except BuildError as error:
-        skips.append(Skip(_NO_BUILD, str(error)))
-    # An environment in which nothing ran says least about the task.
-    return next((skip for skip in reversed(skips) if skip.reason not in (_NO_BUILD, _NO_RUN)), skips[0])
-
-
-def _trials(task: Task, executor: Executor) -> Iterator["_Trial"]:
-    plan, tried = plan_for(task), set()
-    project = plan.suite.project
-    for runtime in toolchain_for(project.runtime).choices(project, executor, checked=bool(task.fail_to_pass)):
-        if runtime not in tried:
-            tried.add(runtime)
-            yield _Trial(task, plan.with_runtime(runtime), executor)
+        skips[""].append(Skip(_NO_BUILD, str(error)))
+    # The try that got furthest says most. Among equals, it is the last under the commit's own Python.
+    in_order = (skip for some in skips.values() for skip in reversed(some))
+    return min(in_order, key=lambda skip: (skip.reason == _NO_BUILD, skip.reason == _NO_RUN))
 
 
 @dataclass
@@ -73,16 +90,14 @@ class _Trial:
     _known_bystanders: set[str] | None = None
 
     def outcome(self, repeats: int) -> Task | Skip:
-        try:
-            for _ in range(repeats):
-                result = self._run_after() or self._run_before() or self._classify_tests()
-                if isinstance(result, Skip):
-                    return result
-            if not self._listed and (wait_s := _CLOCK_TICK_S - (self._times[-1] - self._times[0])) > 0:
-                time.sleep(wait_s)  # so that an id which holds the time shows it
-                return self._run_after() or self._classify_tests()
-        except BuildError as error:
-            return Skip(_NO_BUILD, str(error))
+        """The gold runs first, and its time bounds the other runs. Raises `BuildError`."""
+        for _ in range(repeats):
+            result = self._run_after() or self._run_before() or self._classify_tests()
+            if isinstance(result, Skip):
+                return result
+        if not self._listed and (wait_s := _CLOCK_TICK_S - (self._times[-1] - self._times[0])) > 0:
+            time.sleep(wait_s)  # so that an id which holds the time shows it
+            return self._run_after() or self._classify_tests()
         return result
 
     def results_before(self, task: Task) -> dict[str, Result]:
@@ -105,15 +120,22 @@ class _Trial:
         return [*self.task.fail_to_pass, *self.task.pass_to_pass]
 
     def _run_after(self) -> Skip | None:
-        run = run_hidden_tests(self.executor, self.task, self.suite, plan_for(self.task).gold)
+        suite = self.suite
+        if self._listed and not suite.project.runtime.timeout_s:  # they are known to end, but may take long
+            suite = plan_for(self.task).with_runtime(replace(suite.project.runtime, timeout_s=_LISTED_TESTS_S))
+        run = run_hidden_tests(self.executor, self.task, suite, plan_for(self.task).gold)
         self.after.append(run)
         self._times.append(time.time())
         if run.output.rstrip().endswith("No module named 'pytest'") and not self.suite.project.runtime.lock:
             raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")
+        if run.timed_out:
+            passed = sum(result.status == "passed" for result in run.results.values())
+            return Skip(
+                _GOLD_HANGS, f"They were ended after {run.wall_s:.0f} s, when {passed} had passed. {_ending(run)}"
+            )
         if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
-            reason = "tests time out" if run.timed_out else _NO_RUN
-            failing = described([result for result in run.results.values() if result.status in ("failed", "error")])
-            return Skip(reason, " ".join([run.fault, *run.tampering, failing or run.output[-600:]]).strip())
+            failing = described([result for result in run.results.values() if result.status != "passed"])
+            return Skip(_NO_RUN, " ".join([run.fault, *run.tampering, failing or _ending(run)]).strip())
         unpassable = self._unpassable()
         if targets := [result for result in unpassable if result.id in self.task.fail_to_pass]:
             return Skip("a target test cannot pass here", described(targets))
@@ -123,11 +145,17 @@ class _Trial:
         return None
 
     def _run_before(self) -> Skip | None:
-        self.before.append(run := run_hidden_tests(self.executor, self.task, self.suite, ()))
-        limit_s = limits_for(self.executor, self.suite.project.runtime).timeout_s
-        if run.timed_out and self.after[-1].wall_s * _HANG_FACTOR > limit_s:
-            detail = f"They take {self.after[-1].wall_s:.0f} s after it, so they may just be slow. Raise --timeout."
+        """It gets as long as a patch will. If it hangs, once is enough."""
+        if any(run.timed_out for run in self.before):
+            return None
+        gold_s, runtime = self.after[-1].wall_s, self._runtime()
+        suite = replace(plan_for(self.task).with_runtime(runtime), timeout_s=limit_after(gold_s))
+        self.before.append(run := run_hidden_tests(self.executor, self.task, suite, ()))
+        if run.timed_out and gold_s * _HANG_FACTOR > limits_for(self.executor, runtime, suite.timeout_s).timeout_s:
+            detail = f"They take {gold_s:.0f} s after it, so they may just be slow. Raise --timeout."
             return Skip("tests time out before the fix", detail)
+        if run.timed_out:
+            _log.info("%s: its tests hang before the fix, and were ended after %.0f s.", self.task.id, run.wall_s)
         return None
 
     def _unpassable(self) -> list[Result]:
@@ -152,7 +180,7 @@ class _Trial:
         kept += [test for test in fixed if test in bystanders]
         fixed = [test for test in fixed if test not in bystanders]
         if not fixed:
-            return Skip("only flaky tests change" if flaky else "no test goes from failing to passing")
+            return self._without_a_target(kept, flaky)
         extra = {
             **self.task.extra,
             "flaky_tests": [*dict.fromkeys([*(self.task.extra.get("flaky_tests") or ()), *flaky])],
@@ -162,6 +190,25 @@ class _Trial:
         if any(run.timed_out for run in self.before):
             extra["hangs_before_fix"] = True
         return replace(self.task, fail_to_pass=(*fixed,), pass_to_pass=(*kept,), runtime=self._runtime(), extra=extra)
+
+    def _without_a_target(self, kept: list[str], flaky: list[str]) -> Skip:
+        """Why no test shows the fix, with the counts."""
+        results = map(self.after[0].result_of, self._listed or self.after[0].results)
+        others = [result for result in results if result.status != "passed" and result.id not in flaky]
+        failing = [result for result in others if result.status in ("failed", "error")]
+        counts = {
+            "pass": len(kept),
+            "fail": len(failing),
+            "are skipped": len(others) - len(failing),
+            "are flaky": len(flaky),
+        }
+        told = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
+        detail = f"With the fix, {told}. None that passes needs it."
+        if flaky:
+            return Skip("only flaky tests change", f"{detail} The first flaky one is {flaky[0]}.")
+        if failing:
+            return Skip("tests fail with the fix too", f"{detail}\n{described(failing)}")
+        return Skip("tests pass without the fix", f"{detail}\n{described(others)}".strip())
 
     def _bystanders(self, fixed: list[str]) -> set[str]:
         """Those of the tests that were kept from loading by others, and need no fix themselves."""
@@ -196,7 +243,14 @@ class _Trial:
 
     def _runtime(self) -> Runtime:
         runtime = with_users_limits(self.executor, self.suite.project.runtime)
+        gold_s = max(run.wall_s for run in self.after)
+        if not runtime.timeout_s and self._listed and gold_s * _HANG_FACTOR > Limits.timeout_s:
+            runtime = replace(runtime, timeout_s=math.ceil(limit_after(gold_s)))
         return replace(runtime, targets=self.suite.targets, references=self.task.runtime.references)
+
+
+def _ending(run: SuiteRun) -> str:
+    return run.output[-_SHOWN_CHARS:].strip() or "They printed nothing."
 
 
 def names_the_time(when: float, test_id: str) -> bool:

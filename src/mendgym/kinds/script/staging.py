@@ -13,8 +13,8 @@ from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.sandbox.mounts import shown_at
 from mendgym.store.cache import entry, hand_over_all, key_of
 from mendgym.task import Runtime
-from mendgym.toolchains.building import with_settings
 from mendgym.toolchains.model import BuildError, Project
+from mendgym.toolchains.provisions import with_settings
 
 SCRIPT = "train.py"
 BARE = Project(Runtime(runner="training"))

@@ -38,12 +38,13 @@ class Report:
 
         self.send = send
         self.changed = {os.path.abspath(path) for path in changed}
+        self._workspace = os.getcwd() + os.sep
         self._watched: List[Tuple[Any, str, Any, Any]] = []
 
     def result(self, test_id: str, status: str, message: str = "", aliases: Iterable[str] = ()) -> None:
         if len(message) > _MESSAGE_CHARS:
             message = message[: _MESSAGE_CHARS // 4] + "\n...\n" + message[-_MESSAGE_CHARS * 3 // 4 :]
-        self.send(id=test_id, status=status, message=message.replace(os.getcwd() + os.sep, ""), aliases=list(aliases))
+        self.send(id=test_id, status=status, message=message.replace(self._workspace, ""), aliases=list(aliases))
 
     def reach(self, name: str, lines: Mapping[str, Iterable[int]], seconds: float, calls: int = 0) -> None:
         """Send the lines of each file that ran during a test, as the bits of one number."""

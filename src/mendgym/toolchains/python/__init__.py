@@ -10,9 +10,10 @@ from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BaseImage, Project, Toolchain
 from mendgym.toolchains.python import environment, guard, locking, runners, settings
-from mendgym.toolchains.python.compiling import build_tools, sources_of
-from mendgym.toolchains.python.declared import FOR_TESTS, Declared
+from mendgym.toolchains.python.compiling import build_tools, compiler_cache, members_of
+from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.environment import builds
+from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, name_of, required_in
 
 
 class Python(Toolchain):
@@ -48,8 +49,16 @@ class Python(Toolchain):
         return iter([project.runtime])
 
     def build_for_patches(self, project: Project, executor: Executor) -> None:
-        if builds(project, executor.settings) and sources_of(project.clone, project.commit).compiles:
+        if builds(project, executor.settings) and any(member.compiles for member in members_of(project)):
             build_tools(project.runtime, executor)
+            compiler_cache()
+
+    def dependencies(self, path: str, text: str) -> dict[str, str]:
+        """By name alone, since the commit's date chooses the version."""
+        return {name: name for name in map(name_of, from_registry(required_in(path, text)))}
+
+    def has_locked(self, runtime: Runtime, name: str) -> bool:
+        return name in map(name_of, runtime.lock)
 
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
         version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"

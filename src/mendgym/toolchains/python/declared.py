@@ -1,6 +1,5 @@
 """What a project says that it needs, wherever it says so. Nothing of the project is run to find out."""
 
-import ast
 import configparser
 import re
 import tomllib
@@ -10,40 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 
 from mendgym.encoding import read_saved_text
-from mendgym.similarity.syntax import parse_python
 from mendgym.toolchains.model import BuildError
+from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, in_setup_py, name_of
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-FOR_TESTS = re.compile(r"(unit)?test(s|ing)?")
-FOR_DEVELOPERS = re.compile(r"dev(el(op(ment)?)?)?")
 _LISTS = ("*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in", "ci/*requirements*.txt")
 _TEST_LISTS = ("test*/requirements*.txt", "test*/requirements/*.txt")
 _CONDA_LISTS = ("environment*.yml", "ci/*.yml", "ci/requirements/*.yml")
 
 
-def name_of(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
-
-
-def from_registry(lines: Iterable[str]) -> list[str]:
-    """The lines that name a published package. A path or a URL cannot be taken as of a date."""
-    found = []
-    for line in lines:
-        with suppress(InvalidRequirement):
-            requirement = Requirement(re.sub(r"(^|\s)(#|--).*|\\$", "", line).strip())
-            if not requirement.url and not requirement.name.endswith((".whl", ".zip", ".gz")):
-                found.append(str(requirement))
-    return found
-
-
 class Declared:
-    def __init__(self, tree: Path) -> None:
-        self._tree = tree
+    def __init__(self, repository: Path, folder: str = "") -> None:
+        self._repository, self._tree = repository, repository / folder
         self.build_text = "\n".join(self._read(name) for name in BUILD_FILES)
         self._setup_cfg, self._tox = (configparser.RawConfigParser(strict=False) for _ in range(2))
         try:
@@ -78,13 +58,20 @@ class Declared:
     def for_build(self) -> list[str]:
         found = [*self.build_system.get("requires", ())]
         found += self._setup_cfg.get("options", "setup_requires", fallback="").split("\n")
-        found += self._in_setup_py("setup_requires")
+        found += in_setup_py(self._read("setup.py"), "setup_requires")
         if "meson" in self.build_system.get("build-backend", ""):
             found += ["ninja", "patchelf"]
         if "requires" not in self.build_system:  # then setup.py imports whatever it likes
             found += [name for name in ("cython", "numpy", "scipy") if name in self._read("setup.py").lower()]
             found += ["cython"] if any(self._tree.rglob("*.pyx")) else []
-        return from_registry(found)
+        return from_registry([*found, *self._absent_submodules])
+
+    @property
+    def _absent_submodules(self) -> list[str]:
+        """Those that setup.py imports and that are not checked out. Such a helper is usually published too."""
+        paths = re.findall(r"(?m)^\s*path\s*=\s*(\w+)\s*$", self._read(".gitmodules"))
+        imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", self._read("setup.py"))
+        return [path for path in paths if path in imported and not any(self._tree.glob(f"{path}/*"))]
 
     def for_tests(self, kind: re.Pattern[str]) -> list[str]:
         """From the groups and requirement files with a name of this kind, and for tests also from tox."""
@@ -100,7 +87,7 @@ class Declared:
         for path in self.lists(kind):
             found += self._listed(path, ())
         if kind is FOR_TESTS:
-            found += self._in_setup_py("tests_require")
+            found += in_setup_py(self._read("setup.py"), "tests_require")
             found += self._setup_cfg.get("options", "tests_require", fallback="").split("\n")
             for line in self._tox.get("testenv", "deps", fallback="").split("\n"):
                 included = re.fullmatch(r"-r ?(?:\{toxinidir\}/)?([\w./-]+)", line.strip())
@@ -143,19 +130,9 @@ class Declared:
             included = re.match(r"(?:-r|--requirement)[ =]?(\S+)", line)
             yield from self._listed(path.parent / included[1], (*within, path.resolve())) if included else [line]
 
-    def _in_setup_py(self, keyword: str) -> list[str]:
-        """The strings that are given for an argument of `setup`, or for a variable of that name."""
-        found: list[str] = []
-        for node in ast.walk(parse_python(self._read("setup.py")) or ast.Pass()):
-            match node:
-                case ast.keyword(name, value) | ast.Assign([ast.Name(name)], value) if str(name).lower() == keyword:
-                    items = value.elts if isinstance(value, ast.List | ast.Tuple) else [value]
-                    found += [str(item.value) for item in items if isinstance(item, ast.Constant)]
-        return found
-
     def _glob(self, patterns: Iterable[str]) -> list[Path]:
         return sorted({path for pattern in patterns for path in self._tree.glob(pattern)})
 
     def _read(self, name: str | Path) -> str:
         path = (self._tree / name).resolve()
-        return read_saved_text(path) if path.is_file() and path.is_relative_to(self._tree.resolve()) else ""
+        return read_saved_text(path) if path.is_file() and path.is_relative_to(self._repository.resolve()) else ""

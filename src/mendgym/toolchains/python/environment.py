@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,8 +17,9 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import cache_folder, key_of
-from mendgym.toolchains.building import Build, built, in_image, uses_image, with_settings
+from mendgym.toolchains.building import Build, built, in_image, uses_image
 from mendgym.toolchains.model import Project, Suite
+from mendgym.toolchains.provisions import Provisions, with_settings
 from mendgym.toolchains.python.compiling import build_project
 from mendgym.toolchains.python.interpreters import interpreter_of
 from mendgym.toolchains.python.locking import own_lock
@@ -60,8 +62,9 @@ def environment(suite: Suite, changes: Sequence[File], executor: Executor) -> En
     if builds(project, settings):
         runtime = runtime if runtime.lock else own_lock(project, executor)
         made = build_project(replace(project, runtime=runtime), executor, changes)
-        python = environment_of(interpreter_of(runtime.python), runtime.lock, runtime.as_of, executor)
-        paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.about["roots"]])], "PATH": [".mendgym/bin"]}
+        base, provisions = interpreter_of(runtime.python), Provisions.of(runtime)
+        python = environment_of(base, runtime.lock, runtime.as_of, executor, provisions)
+        paths = {"PYTHONPATH": [*dict.fromkeys([*roots, *made.roots])], "PATH": [".mendgym/bin"]}
         found = replace(found, layers=made.layers, search_paths=paths)
     libraries = (_coverage_tool(python, executor),) if suite.measured and not suite.by_function else ()
     interpreter = Interpreter(python, preload, libraries=libraries)
@@ -84,7 +87,7 @@ def _compiled_tests(suite: Suite, base: Environment, executor: Executor) -> Path
     project = suite.project
 
     def fill(build: Build, folder: Path) -> None:
-        job = {"command": project.runtime.command, "targets": suite.warmed}
+        job = {"root": project.runtime.root, "command": project.runtime.command, "targets": suite.warmed}
         tree = with_settings(replace(base, files=project.files), project.runtime)
         build.in_sandbox(executor, tree, ["python", "mendgym_precompile.py"], folder, json.dumps(job))
 
@@ -140,19 +143,25 @@ def _installed_copies(python: str, modules: Iterable[str]) -> list[str]:
 
 def import_layout(suite: Suite, snapshot: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The folders to import from, and the top-level modules in them."""
-    paths = {file.path for file in suite.project.files}.union(suite.trusted, _shallow_modules(snapshot))
-    roots, modules = [], set()
-    for root in (*_SOURCE_ROOTS, "."):
-        prefix = "" if root == "." else f"{root}/"
-        found = {m[1] for path in paths if (m := re.fullmatch(rf"{prefix}(\w+)(?:/__init__)?\.py", path))}
-        if root == "." or ("__init__" not in found and (found or any(path.startswith(prefix) for path in paths))):
-            roots.append(root)
-            modules |= found
+    runtime, roots, modules = suite.project.runtime, [], set()
+    known = {file.path for file in suite.project.files}.union(suite.trusted)
+    for member in (runtime.root or ".", *runtime.siblings):
+        paths = known.union(_shallow_modules(snapshot, member))
+        for inner in (*_SOURCE_ROOTS, "."):
+            root = posixpath.normpath(f"{member}/{inner}")
+            prefix = "" if root == "." else f"{root}/"
+            found = {
+                m[1] for path in paths if (m := re.fullmatch(rf"{re.escape(prefix)}(\w+)(?:/__init__)?\.py", path))
+            }
+            if inner == "." or ("__init__" not in found and (found or any(path.startswith(prefix) for path in paths))):
+                roots.append(root)
+                modules |= found
     return tuple(roots), tuple(sorted(modules - {"setup", "conftest", "__init__", "__main__"}))
 
 
 @lru_cache(maxsize=64)
-def _shallow_modules(snapshot: str) -> list[str]:
+def _shallow_modules(snapshot: str, member: str) -> list[str]:
     tree = cache_folder("snapshots") / snapshot
     patterns = ("*.py", "*/__init__.py", *(f"{root}/{rest}" for root in _SOURCE_ROOTS for rest in ("*.py", "*/*.py")))
-    return [path.relative_to(tree).as_posix() for pattern in patterns if snapshot for path in tree.glob(pattern)]
+    paths = (path for pattern in patterns if snapshot for path in (tree / member).glob(pattern))
+    return [path.relative_to(tree).as_posix() for path in paths]

@@ -1,4 +1,4 @@
-"""Choose the Python that a commit was written for, and find it on this machine."""
+"""Choose the Python that a commit was written for, and find it on this machine or fetch it."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from mendgym.sandbox.model import SandboxError
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import cache_folder, entry
+from mendgym.toolchains import conda
 from mendgym.toolchains.model import BuildError
 
 VERSION = re.compile(r"3\.\d+(\.\d+)?")
@@ -31,7 +32,7 @@ def well_supported_from(version: str) -> date:
 
 
 def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> str:
-    """The newest that was well supported by then. If that is not installed, the nearest that the project allows."""
+    """The newest that was well supported by then. If that cannot be had, the nearest installed one that fits."""
     allowed = [
         minor for minor in range(_OLDEST, 40) if supported.contains(f"3.{minor}.99") or f"3.{minor}" in supported
     ]
@@ -39,28 +40,27 @@ def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> s
         raise BuildError(f"The project needs Python {supported}, and tests can run only under 3.{_OLDEST} or newer.")
     of_its_time = [m for m in allowed if well_supported_from(f"3.{m}") <= when and m <= (newest_listed or m)]
     best = max(of_its_time, default=allowed[0])
+    if _can_be_had(f"3.{best}"):
+        return f"3.{best}"
     near = sorted((m for m in allowed if abs(m - best) <= 2), key=lambda minor: (abs(minor - best), minor))
     return next((f"3.{minor}" for minor in near if installed(f"3.{minor}")), f"3.{best}")
 
 
-def next_version(version: str, supported: SpecifierSet, when: date) -> str:
-    """The one after `version`, if it was out by then and is installed."""
-    newer = f"3.{int(version.split('.')[1]) + 1}"
-    was_out = well_supported_from(newer) - _UNTIL_WHEELS <= when
-    return newer if was_out and supported.contains(f"{newer}.99") and installed(newer) else ""
+def later_versions(version: str, supported: SpecifierSet) -> Iterator[str]:
+    """The next two that the project allows and that can be had."""
+    minor = int(version.split(".")[1])
+    for newer in (f"3.{minor + 1}", f"3.{minor + 2}"):
+        if supported.contains(f"{newer}.99") and well_supported_from(newer) <= date.today() and _can_be_had(newer):
+            yield newer
 
 
 def interpreter_of(version: str) -> str:
-    """Raises `BuildError`, with how to get it, if it is not installed."""
-    if found := installed(version):
-        return found
-    minor = int(version.split(".")[1])
-    ways = [f"uv python install {version}"] if minor >= 8 else []
-    ways += [f"pyenv install {version}", f"conda create -n py3{minor} python={version}"]
-    raise BuildError(
-        f"Python {version} was not found in uv's, pyenv's or conda's folders, or on PATH. Run `{'` or `'.join(ways)}`, "
-        "or choose another `python` in --settings."
-    )
+    """An installed one, or else conda-forge's. Raises `BuildError`, which says what is missing, if there is neither."""
+    return installed(version) or find_python(str(conda.fetched(f"python={version}") / "bin/python")).command
+
+
+def _can_be_had(version: str) -> bool:
+    return bool(installed(version)) or conda.is_available(f"python={version}")
 
 
 def installed(version: str) -> str:
@@ -92,9 +92,9 @@ def _folders() -> Iterator[Path]:
     holders = [home("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"), home("PYENV_ROOT", ".pyenv") / "versions"]
     condas = [home("MAMBA_ROOT_PREFIX", "micromamba"), home("CONDA_EXE", "miniconda3/bin/conda").parent.parent]
     condas += [Path.home() / name for name in _CONDA_HOMES]
-    for holder in (*holders, *(conda / "envs" for conda in condas)):
+    for holder in (*holders, *(base / "envs" for base in condas)):
         yield from sorted(holder.glob("*/bin"), reverse=True)
     with suppress(OSError):
         yield from (Path(line, "bin") for line in (Path.home() / ".conda/environments.txt").read_text().splitlines())
-    yield from (conda / "bin" for conda in condas)
+    yield from (base / "bin" for base in condas)
     yield from map(Path, (*os.get_exec_path(), f"{sys.base_prefix}/bin"))

@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
@@ -20,16 +21,19 @@ from mendgym.store.cache import cache_folder, key_of, staging
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built
 from mendgym.toolchains.model import Project
-from mendgym.toolchains.python.compiling import build_project, sources_of, version_of
-from mendgym.toolchains.python.declared import FOR_DEVELOPERS, FOR_TESTS, Declared, from_registry, name_of
+from mendgym.toolchains.provisions import Provisions
+from mendgym.toolchains.python.compiling import build_project, members_of, own_sources, version_of
+from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.interpreters import (
     VERSION,
     choose_version,
     interpreter_of,
-    next_version,
+    later_versions,
     well_supported_from,
 )
+from mendgym.toolchains.python.members import siblings_of
 from mendgym.toolchains.python.packages import Installer
+from mendgym.toolchains.python.requirements import FOR_DEVELOPERS, FOR_TESTS, from_registry, name_of
 
 _SHARED_WITHIN_DAYS = 180
 _EXTRA = re.compile(r'extra == "([^"]+)"')
@@ -43,7 +47,7 @@ for name in sys.argv[1:]:
 
 
 def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-    """A nearby commit's packages, then the commit's own, and then the same for the next Python.
+    """A nearby commit's packages, then the commit's own, and then the same for the next two Pythons.
 
     Published lists of tests were often made under a newer Python than that of the commit's day.
     """
@@ -51,19 +55,23 @@ def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[
     if runtime.lock:
         yield runtime
         return
-    projects = [_with_versions(project)]
+    project = _spelled_out(project)
+    yield from _locks(project, executor, checked=checked)
     if checked and runtime.as_of and not VERSION.fullmatch(runtime.python):
-        supported, _ = sources_of(project.clone, project.commit).declared.supported_pythons
-        if newer := next_version(projects[0].runtime.python, supported, date.fromisoformat(runtime.as_of)):
-            projects.append(replace(project, runtime=replace(projects[0].runtime, python=newer)))
-    for one in projects:
-        if runtime.as_of and (near := _nearest_lock(one, same_declarations=not checked)):
-            yield _with_lock(one, near)
-        yield own_lock(one, executor)
+        supported, _ = own_sources(project).declared.supported_pythons
+        for python in later_versions(project.runtime.python, supported):
+            newer = replace(project, runtime=replace(project.runtime, python=python))
+            yield from _locks(newer, executor, checked=checked)
+
+
+def _locks(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
+    if project.runtime.as_of and (near := _nearest_lock(project, same_declarations=not checked)):
+        yield _with_lock(project, near)
+    yield own_lock(project, executor)
 
 
 def own_lock(project: Project, executor: Executor) -> Runtime:
-    project = _with_versions(project)
+    project = _spelled_out(project)
 
     def fill(build: Build, folder: Path) -> None:
         (folder / "lock.json").write_text(json.dumps(_resolve(project, executor, build)))
@@ -74,25 +82,31 @@ def own_lock(project: Project, executor: Executor) -> Runtime:
 
 
 @lru_cache(maxsize=256)
-def _with_versions(project: Project) -> Project:
+def _spelled_out(project: Project) -> Project:
+    """With its Python, its own version and its siblings."""
     runtime, python = project.runtime, "{}.{}".format(*sys.version_info)
     if VERSION.fullmatch(runtime.python):
         python = runtime.python
     elif runtime.as_of:
-        declared = sources_of(project.clone, project.commit).declared
+        declared = own_sources(project).declared
         python = choose_version(*declared.supported_pythons, date.fromisoformat(runtime.as_of))
-    return replace(project, runtime=replace(runtime, python=python, version=runtime.version or version_of(project)))
+    siblings = runtime.siblings or siblings_of(project.tree, runtime.root)
+    project = replace(project, runtime=replace(runtime, python=python, siblings=siblings))
+    return replace(project, runtime=replace(project.runtime, version=runtime.version or version_of(project)))
 
 
 def _family(project: Project) -> str:
     """What commits must agree in to share packages."""
     runtime = project.runtime
-    return key_of(project.repo or project.clone, runtime.python, runtime.packages, runtime.setup, runtime.env)
+    places = project.repo or project.clone, runtime.root, runtime.siblings
+    packages = runtime.packages, runtime.added_packages
+    return key_of(places, runtime.python, packages, runtime.native_libraries, runtime.setup, runtime.env)
 
 
 def _declarations(project: Project) -> str:
-    declared = sources_of(project.clone, project.commit).declared
-    unversioned = re.sub(r"(?m)^\s*version\s*=.*", "", declared.build_text)
+    declared = own_sources(project).declared
+    texts = (member.declared.build_text for member in members_of(project))
+    unversioned = re.sub(r"(?m)^\s*version\s*=.*", "", "\n".join(texts))
     return key_of(unversioned, declared.for_tests(FOR_TESTS), declared.for_tests(FOR_DEVELOPERS))
 
 
@@ -109,22 +123,25 @@ def _with_lock(project: Project, folder: Path) -> Runtime:
 
 
 def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequence[str], Sequence[str]]:
-    runtime, declared = project.runtime, sources_of(project.clone, project.commit).declared
+    runtime, declared = project.runtime, own_sources(project).declared
     python, when = interpreter_of(runtime.python), date.today()
     if runtime.as_of:
         when = max(date.fromisoformat(runtime.as_of), min(when, well_supported_from(runtime.python)))
+    provisions = Provisions.of(runtime)
     with staging() as scratch:
-        tools = Installer(build, executor, scratch / "tools", python, when)
-        tools.require(["setuptools>=40.8", "wheel", *runtime.packages])
-        tools.offer(declared.for_build)
-        about = build_project(replace(project, runtime=replace(runtime, build_lock=tools.lock())), executor).about
-        extras = _by_extra(about["requires"], about["name"])
-        installer = Installer(build, executor, scratch / "tests", python, when, about["name"])
+        tools = Installer(build, executor, scratch / "tools", python, when, provisions=provisions)
+        tools.require(["setuptools>=40.8", "wheel"])
+        tools.offer(runtime.packages)
+        tools.offer([wanted for member in members_of(project) for wanted in member.declared.for_build])
+        made = build_project(replace(project, runtime=replace(runtime, build_lock=tools.lock())), executor)
+        extras = _by_extra(made.requires, made.names)
+        installer = Installer(build, executor, scratch / "tests", python, when, made.names, provisions)
         installer.require([*runtime.packages, "pytest>=4", "setuptools"])
         chosen = {*map(name_of, runtime.packages)}  # the user's versions outrank the project's
         installer.require([wanted for wanted in extras.get("", ()) if name_of(wanted) not in chosen])
         installer.offer(_for_tests(declared, extras))
-        optional = _optional(project, declared, extras, installer.lock(), about["name"])
+        installer.offer(runtime.added_packages)
+        optional = _optional(project, declared, extras, [*installer.lock(), *made.names])
         # Building one can take many minutes, and a name from a conda file may be a stranger's on the registry.
         installer.offer(list(optional), wheels_only=True)
         installed = {*map(name_of, installer.lock())}
@@ -134,17 +151,21 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         return installer.lock(), tools.lock()
 
 
-def _by_extra(requires: Sequence[str], project: str) -> dict[str, list[str]]:
-    """Each extra's requirements, and under "" those of the project itself."""
-    found: dict[str, list[str]] = {}
-    for text in from_registry(requires):
-        extra = _EXTRA.search(text)
-        plain = _EXTRA.sub('python_version > "0"', text)
-        found.setdefault(extra[1] if extra else "", []).append(plain)
-    for wanted in found.values():  # one extra may name others
-        for text in [text for text in wanted if project and name_of(text) == name_of(project)]:
-            wanted += [other for extra in Requirement(text).extras for other in found.get(extra, ())]
-    return found
+def _by_extra(requires: Mapping[str, Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:
+    """The requirements of each extra of the first of these projects, and under "" those that all of them have."""
+    found: dict[str, dict[str, list[str]]] = {name: defaultdict(list) for name in names}
+    for name in names:
+        for text in from_registry(requires[name]):
+            extra = _EXTRA.search(text)
+            found[name][extra[1] if extra else ""].append(_EXTRA.sub('python_version > "0"', text))
+    own = dict(found[names[0]]) if names else {}
+    own[""] = [wanted for name in names for wanted in found[name].get("", ())]
+    for wanted in own.values():
+        for text in wanted:  # which grows meanwhile, since an extra may name those of the project or of a sibling
+            theirs = found.get(name_of(text), {})
+            named = (other for extra in Requirement(text).extras for other in theirs.get(extra, ()))
+            wanted += [other for other in named if other not in wanted]
+    return own
 
 
 def _for_tests(declared: Declared, extras: dict[str, list[str]]) -> list[str]:
@@ -159,15 +180,19 @@ def _for_tests(declared: Declared, extras: dict[str, list[str]]) -> list[str]:
 
 
 def _optional(
-    project: Project, declared: Declared, extras: dict[str, list[str]], lock: Sequence[str], own_name: str
+    project: Project, declared: Declared, extras: dict[str, list[str]], present: Sequence[str]
 ) -> dict[str, str]:
     """The packages that are declared anywhere and that tests import, each with its module."""
     tree = project.commit_folder
-    tests = (path for path in tree.rglob("*.py") if kind_of(path.relative_to(tree).as_posix()) is Kind.TEST)
+    tests = (
+        path
+        for path in (tree / project.runtime.root).rglob("*.py")
+        if kind_of(path.relative_to(tree).as_posix()) is Kind.TEST
+    )
     used = {module for path in tests if path.is_file() for module in _USED.findall(decode(path.read_bytes()))}
     modules = {str(canonicalize_name(module)): module for module in sorted(used - sys.stdlib_module_names)}
     names = {*declared.mentioned, *(name_of(wanted) for listed in extras.values() for wanted in listed)}
-    names -= {*map(name_of, lock), own_name and name_of(own_name)}
+    names -= {*map(name_of, present)}
     found = {name: modules.get(name) or modules.get(re.sub(r"^py(thon-)?", "", name)) for name in sorted(names)}
     return {name: module for name, module in found.items() if module}
 

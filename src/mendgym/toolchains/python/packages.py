@@ -12,11 +12,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import key_of, staging
 from mendgym.toolchains.building import Build, built, without_logins
 from mendgym.toolchains.model import BuildError
-from mendgym.toolchains.python.declared import from_registry, name_of
+from mendgym.toolchains.provisions import NO_PROVISIONS, Provisions
+from mendgym.toolchains.python.requirements import from_registry, name_of
 from mendgym.toolchains.python.uv import NeedsWheelError, mend_commands, run_uv, run_uv_pip
 from mendgym.toolchains.python.wheels import build_wheel, digest_of
 
@@ -28,15 +30,18 @@ _MOST_LIFTS = 4
 _RECIPE = 2  # in each environment's key, so that none is used whose interpreter was not checked
 
 
-def environment_of(python: str, lock: Sequence[str], as_of: str, executor: Executor) -> str:
+def environment_of(
+    python: str, lock: Sequence[str], as_of: str, executor: Executor, provisions: Provisions = NO_PROVISIONS
+) -> str:
     """The interpreter of an environment that has exactly these packages. `as_of` dates the tools that build them."""
 
     def install(build: Build, folder: Path) -> None:
-        installer = Installer(build, executor, folder, python, date.fromisoformat(as_of) if as_of else date.today())
+        when = date.fromisoformat(as_of) if as_of else date.today()
+        installer = Installer(build, executor, folder, python, when, provisions=provisions)
         installer.install(lock, "--no-deps", *(f"--exclude-newer-package={name_of(pin)}=false" for pin in lock))
         installer.interpreter()
 
-    name = key_of(_RECIPE, find_python(python).tag, *lock)
+    name = key_of(_RECIPE, find_python(python).tag, *lock, *provisions.libraries)
     program = built("environments", name, f"an environment of {len(lock)} packages", install) / "bin/python"
     if not program.exists():
         _link(program, find_python(python).base)
@@ -62,8 +67,10 @@ class Installer:
     folder: Path
     python: str
     when: date
-    project: str = ""
-    """Its name. A published copy of it is never installed."""
+    own_names: tuple[str, ...] = ()
+    """Those of the project and its siblings. No published copy of one is ever installed."""
+    provisions: Provisions = NO_PROVISIONS
+    """For the packages that have to be compiled."""
     needed_by: tuple[str, ...] = ()
     """The packages whose builds wait for these ones."""
     kept: list[str] = field(default_factory=list)
@@ -164,20 +171,22 @@ class Installer:
         def fill(build: Build, folder: Path) -> None:
             with staging() as scratch:
 
-                def python_with(tools: Sequence[str]) -> str:
+                def interpreter_with(tools: Sequence[str]) -> Interpreter:
                     place, needed_by = Path(tempfile.mkdtemp(dir=scratch)) / "tools", (*self.needed_by, requirement)
-                    installer = Installer(build, self.executor, place, self.python, self.when, "", needed_by)
+                    installer = Installer(
+                        build, self.executor, place, self.python, self.when, (), self.provisions, needed_by
+                    )
                     installer._install_tools(tools)
-                    return installer.interpreter()
+                    return self.provisions.given_to(Interpreter(installer.interpreter()))
 
-                build_wheel(build, self.executor, name, source, python_with, folder)
+                build_wheel(build, self.executor, name, source, interpreter_with, folder)
 
         # With `needed_by` in the key, two builds that need each other cannot wait for each other.
-        key = key_of(self.python, requirement, digest_of(source), self.needed_by)
+        key = key_of(self.python, requirement, digest_of(source), self.needed_by, self.provisions)
         return next(built("downloads", f"wheel-{key}", f"a wheel of {without_logins(requirement)}", fill).iterdir())
 
     def _overrides(self) -> list[str]:
-        never = [f"{self.project}; python_version < '0'"] if self.project else []
+        never = [f"{name}; python_version < '0'" for name in self.own_names]
         wheels = {name_of(wanted): wheel for wanted, wheel in self._wheels.items()}
         return never + [f"{name} @ {wheel.as_uri()}" for name, wheel in wheels.items() if name in self._urls]
 

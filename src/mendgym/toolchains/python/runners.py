@@ -8,6 +8,8 @@ from pathlib import Path
 
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Command, Project, Suite
+from mendgym.toolchains.python.members import root_of, siblings_of
+from mendgym.toolchains.roots import is_inside
 from mendgym.verdict import Result
 
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
@@ -34,10 +36,13 @@ def complete(project: Project, expected: Sequence[str] = (), test_paths: Sequenc
         runtime = replace(runtime, runner="pytest" if uses_pytest else "unittest")
     if runtime.runner == "unittest" and is_django and not runtime.command:
         runtime = replace(runtime, command=_DJANGO)
+    if runtime.runner == "pytest" and project.may_choose_root and (root := root_of(tree, test_paths)):
+        runtime = replace(runtime, root=root, siblings=runtime.siblings or siblings_of(tree, root))
     return replace(project, runtime=runtime)
 
 
 def targets(runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
+    paths = [path for path in paths if is_inside(path, runtime.root)]
     modules, found = [path for path in paths if TEST_MODULE.fullmatch(path)], []
     if runtime.runner == "pytest":
         found = [test.partition("::")[0] for test in expected if "::" in test] or modules

@@ -16,32 +16,37 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.store.cache import hand_over_all, key_of, staging
 from mendgym.toolchains.building import Build
-from mendgym.toolchains.python.declared import name_of
+from mendgym.toolchains.python.requirements import name_of
 
 _DEFAULT_TOOLS = ("setuptools>=40.8",)
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 
 
 def build_wheel(
-    build: Build, executor: Executor, name: str, source: Path, python_with: Callable[[Sequence[str]], str], folder: Path
+    build: Build,
+    executor: Executor,
+    name: str,
+    source: Path,
+    interpreter_with: Callable[[Sequence[str]], Interpreter],
+    folder: Path,
 ) -> None:
-    """Put the wheel of the package `name` in `folder`. `python_with` gives an interpreter that has some packages."""
+    """Put the wheel of the package `name` in `folder`. `interpreter_with` gives an interpreter with some packages."""
     system = _build_system(build, source)
     job = {"backend": system.get("build-backend", _DEFAULT_BACKEND), "backend_path": system.get("backend-path", [])}
     with staging() as scratch:
 
-        def call_backend(python: str, *, builds: bool) -> str:
-            environment = Environment(interpreter=Interpreter(python), env={"PIP_NO_INDEX": "1", "LC_ALL": "C.UTF-8"})
+        def call_backend(interpreter: Interpreter, *, builds: bool) -> str:
+            environment = Environment(interpreter=interpreter, env={"PIP_NO_INDEX": "1", "LC_ALL": "C.UTF-8"})
             stdin = json.dumps(job | {"builds": builds})
             return build.in_sandbox(executor, environment, ["python", "mendgym_wheel.py"], scratch, stdin).report
 
         shutil.copytree(source, scratch / "source", symlinks=True)
         hand_over_all(scratch)
         tools = _checked(build, system.get("requires", _DEFAULT_TOOLS))
-        python = python_with(tools)
-        if more_tools := _checked(build, call_backend(python, builds=False).splitlines()):
-            python = python_with([*tools, *more_tools])
-        call_backend(python, builds=True)
+        interpreter = interpreter_with(tools)
+        if more_tools := _checked(build, call_backend(interpreter, builds=False).splitlines()):
+            interpreter = interpreter_with([*tools, *more_tools])
+        call_backend(interpreter, builds=True)
         wheel = _wheel_of(build, name, scratch)
         shutil.copyfile(wheel, folder / wheel.name)
 

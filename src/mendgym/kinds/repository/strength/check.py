@@ -27,6 +27,7 @@ DAMAGED_COPIES = 3
 _GOLD_FAILS = "the gold patch does not pass every time"
 _SPARE_COPIES = 2  # for those that do not compile
 _HANG_FACTOR, _LEAST_S = 4, 5.0  # a run has hung after this many times the gold's time, and a least time
+_SLOW_S = 15  # beside such tests, the shortcuts save less than it costs to check them
 _SHOWN_CHARS = 3_000
 
 
@@ -39,19 +40,24 @@ class Response(Enum):
 
 
 def check_strength(
-    task: Task, executor: Executor, runs: HiddenTestRuns, resolves: Callable[[Task, Sequence[File]], bool]
+    task: Task,
+    gold_s: float,
+    executor: Executor,
+    runs: HiddenTestRuns,
+    resolves: Callable[[Task, Sequence[File]], bool],
 ) -> Task | Skip:
     """The validated task with the `strength_columns`, or a `Skip` if a stub of its gold patch resolves it.
 
-    `resolves` gives the full verdict on a stub's files, and is asked only if the listed tests pass.
+    `gold_s` is how long its tests take. `resolves` gives the full verdict on a stub's files, and is asked only if the
+    listed tests pass.
     """
     try:
-        return _checked(task, _Trials(task, executor, runs), resolves)
+        return _checked(task, _Trials(task, gold_s, executor, runs), resolves)
     except GoldFailsError as error:  # it has passed before, so the tests that fail now are flaky
         flaky = [result.id for result in error.results if result.status in ("failed", "error")]
         if not flaky or {*task.fail_to_pass} <= {*flaky}:
             return Skip(_GOLD_FAILS, str(error))
-    return check_strength(_without(task, flaky), executor, runs, resolves)
+    return check_strength(_without(task, flaky), gold_s, executor, runs, resolves)
 
 
 def _without(task: Task, flaky: Sequence[str]) -> Task:
@@ -120,8 +126,8 @@ def response_of(run: SuiteRun, tests: Iterable[str], test_files: Collection[str]
 class _Trials:
     """Runs patches as a verdict does, which stops if no target test passes. Only the time limit is shorter."""
 
-    def __init__(self, task: Task, executor: Executor, runs: HiddenTestRuns) -> None:
-        self._task, self._executor, self._runs = task, executor, runs
+    def __init__(self, task: Task, gold_s: float, executor: Executor, runs: HiddenTestRuns) -> None:
+        self._task, self._gold_s, self._executor, self._runs = task, gold_s, executor, runs
         self._gold = plan_for(task).gold
 
     def as_files(self, texts: Mapping[str, str]) -> tuple[File, ...]:
@@ -132,8 +138,12 @@ class _Trials:
 
     def run(self, files: Sequence[File]) -> Response:
         task = self._task
-        gold = self._runs.run_with_gold_control(task, self._gold)  # it is run only once
-        suite = replace(self._runs.shortcuts(task).suite, timeout_s=max(_LEAST_S, _HANG_FACTOR * gold.wall_s))
+        if self._gold_s < _SLOW_S:  # the gold shows which shortcuts are safe, and is run only once for that
+            gold_s = self._runs.run_with_gold_control(task, self._gold).wall_s
+            suite = self._runs.shortcuts(task).suite
+        else:
+            gold_s, suite = self._gold_s, replace(plan_for(task).suite, first=task.fail_to_pass)
+        suite = replace(suite, timeout_s=max(_LEAST_S, _HANG_FACTOR * gold_s))
         try:
             run = run_hidden_tests(self._executor, task, suite, files)
         except OutageError:

@@ -9,7 +9,6 @@ from itertools import islice
 
 from mendgym.kinds.plan import as_changes, plan_for
 from mendgym.kinds.repository.record import passing_in
-from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.sources import own_files
 from mendgym.kinds.repository.wider.index import Index, file_of
 from mendgym.kinds.repository.wider.loading import with_slow_files
@@ -27,15 +26,17 @@ _MOST_TESTS, _MOST_LINKS = 2_000, 10_000
 _FIXED, _BESIDE_THE_FIX, _IN_ITS_FOLDER, _FAR_FILE, _FAR_FUNCTION = 80.0, 12.0, 3.0, 1.0, 0.3
 
 
-def with_wider_tests(task: Task, executor: Executor) -> Task:
-    """A validated task with its index. It gets none if its runner cannot run chosen tests, or if it lists them all."""
+def with_wider_tests(task: Task, run: SuiteRun, executor: Executor) -> Task:
+    """A validated task with its index. It gets none if its runner cannot run chosen tests, or if it lists them all.
+
+    `run` is one of its listed tests with the gold patch.
+    """
     plan, task = plan_for(task), replace(task, wider_tests="")
     project = plan.suite.project
     toolchain = toolchain_for(project.runtime)
     if not toolchain.picks_tests or (project.commit and not project.clone):
         return task
-    files = own_files(project.tree, toolchain)
-    run = run_hidden_tests(executor, task, plan.suite, plan.gold)
+    files = own_files(project, toolchain)
     left_out = _listed_in(run, task) | {*(task.extra.get("flaky_tests") or ())}
     targets = toolchain.targets(project.runtime, files.test_modules)
     if {*targets} <= {*plan.suite.targets} and passing_in(run) <= left_out:

@@ -15,13 +15,14 @@ import zipfile
 from typing import Any, Dict, List, Set
 
 from mendgym_launch import take_report_pipe, take_stdin
+from mendgym_native import reusing_objects, use_given_libraries
 
 _SCRIPT = "#!/usr/bin/env python\nimport sys\nimport {module}\nsys.exit({module}.{function}())\n"
 _COMPILED = re.compile(r"\.(so(\.\d+)*|dylib)$")
 # What follows from the project's version and its native code, in which the commits that share a build agree.
 _SHAREABLE = re.compile(r"(?i)\.dist-info/|(^|[/_.-])version[^/]*$|\.(so(\.\d+)*|dylib|a|c|cpp|h|hpp|pyx|pxd|pxi)$")
 _DESCRIPTION = re.compile(r"(?m)^Description:.*\n([ \t].*\n)*")
-_LEFTOVER = re.compile(r"^(build|dist|\.eggs)/|\.egg-info/|__pycache__/")
+_LEFTOVER = re.compile(r"^(build|dist|\.eggs)/|\.egg-info/|__pycache__/|(^|/)\.mendgym/")
 
 
 def files_under(folder: str) -> Set[str]:
@@ -39,13 +40,22 @@ def call_backend(job: Dict[str, Any]) -> str:
     module, _, attribute = job["backend"].partition(":")
     backend = importlib.import_module(module)
     backend, folder = getattr(backend, attribute) if attribute else backend, tempfile.mkdtemp()
-    if job["wheel"] or not hasattr(backend, "prepare_metadata_for_build_wheel"):
-        wheels = tempfile.mkdtemp()
-        with zipfile.ZipFile(os.path.join(wheels, backend.build_wheel(wheels))) as wheel:
-            wheel.extractall(folder)
-    else:
+    sys.modules["__main__"].__file__ = os.path.abspath("setup.py")  # by which old packages tell that they are built
+    if not job["wheel"] and hasattr(backend, "prepare_metadata_for_build_wheel"):
         backend.prepare_metadata_for_build_wheel(folder)
-    return folder
+        return folder
+    wheels = tempfile.mkdtemp()
+    try:
+        name = backend.build_wheel(wheels, use_given_libraries(job["libraries"]))
+        with zipfile.ZipFile(os.path.join(wheels, name)) as wheel:
+            wheel.extractall(folder)
+    except (Exception, SystemExit):
+        if not (glob.glob("build/bdist.*/wheel") and glob.glob("build/lib*")):
+            raise
+        # setuptools has built everything, and failed at a step of installing it, which tests can do without.
+        folder = glob.glob("build/lib*")[0]
+        subprocess.check_call([sys.executable, "setup.py", "-q", "dist_info", "--egg-base", folder])
+    return os.path.abspath(folder)
 
 
 def root_of(top: str, tracked: Set[str]) -> str:
@@ -82,7 +92,8 @@ def keep_commands(info: str) -> None:
             keep(script.name, ".mendgym/bin/" + name)
 
 
-def keep_installed(installed: str, tracked: Set[str], about: Dict[str, Any]) -> List[str]:
+def keep_installed(installed: str, folder: str, tracked: Set[str], about: Dict[str, Any]) -> List[str]:
+    """`tracked` are the project's files, by their paths in its `folder`."""
     (info,) = glob.glob(installed + "/*.dist-info")
     with open(os.path.join(info, "METADATA"), encoding="utf-8") as file:
         headers = _DESCRIPTION.sub("", file.read().partition("\n\n")[0] + "\n")
@@ -101,29 +112,32 @@ def keep_installed(installed: str, tracked: Set[str], about: Dict[str, Any]) -> 
     for path in paths:
         place = roots[path.split("/")[0]].replace("?", "") + path
         if place not in tracked and not is_compiled_python(place, tracked):
-            keep(os.path.join(installed, path), place)
+            keep(os.path.join(installed, path), os.path.join(folder, place))
             new.append(place)
     keep_commands(info)
     about.update(name=metadata["Name"], requires=metadata.get_all("Requires-Dist", []))
-    about.update(roots=sorted({root.rstrip("/") or "." for root in roots.values() if root != "?"}))
+    about.update(roots=sorted({os.path.normpath(os.path.join(folder, root)) for root in roots.values() if root != "?"}))
     return new
 
 
 def main() -> None:
     job, report = json.loads(take_stdin()), take_report_pipe()
     about: Dict[str, Any] = {"name": "", "requires": [], "roots": []}
-    workspace, tracked = os.getcwd(), files_under(".")
-    for part in ("native", "generated"):
+    folder, home = job["folder"], os.path.abspath(job["folder"])
+    tracked = files_under(home)
+    for part in ("native", "generated", "objects"):
         os.mkdir(os.path.join(os.environ["MENDGYM_OUTPUT"], part))
-    for command in job["setup"]:
-        subprocess.check_call(["sh", "-c", command])
-    new = sorted(path for path in files_under(".") - tracked if not _LEFTOVER.search(path))
-    installed = call_backend(job) if job["is_package"] else ""
-    os.chdir(workspace)
+    with reusing_objects(is_kept=job["keeps_objects"]):
+        os.chdir(home)
+        for command in job["setup"]:
+            subprocess.check_call(["sh", "-c", command])
+        new = sorted(path for path in files_under(".") - tracked if not _LEFTOVER.search(path))
+        installed = call_backend(job) if job["is_package"] else ""
+    os.chdir(home)
     new += [path for path in files_under(".") - tracked if path.endswith(".py") and not _LEFTOVER.search(path)]
     for path in filter(os.path.isfile, new):
-        keep(path, path)
-    new += keep_installed(installed, tracked, about) if installed else []
+        keep(path, os.path.join(folder, path))
+    new += keep_installed(installed, folder, tracked, about) if installed else []
     # Other generated files may come from any file of this commit, so no other commit can use them.
     is_own = not all(_SHAREABLE.search(path) for path in new)
     os.write(report, json.dumps(dict(about, shareable=not (is_own or job["setup"]))).encode())

@@ -4,10 +4,9 @@ import json
 import re
 import sys
 
-import pytest
 from mendgym_external import keeping
 from mendgym_launch import take_stdin
-from mendgym_pytest import WithoutCoverage, arguments_for
+from mendgym_pytest import run_pytest
 from mendgym_trials import REWRITTEN, use_rewritten_modules
 
 if __name__ == "__main__":
@@ -15,4 +14,4 @@ if __name__ == "__main__":
     sys.dont_write_bytecode = False
     use_rewritten_modules()
     with keeping(re.escape(REWRITTEN)):
-        pytest.main([*arguments_for(job), "--collect-only", "-qq"], plugins=[WithoutCoverage()])
+        run_pytest(job, [], "--collect-only", "-qq")

@@ -116,7 +116,7 @@ def _read_json(pipe: int, deadline: float) -> Any:
 
 def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
     import pytest
-    from mendgym_pytest import WithoutCoverage, aliases, arguments_for
+    from mendgym_pytest import aliases, run_pytest
     from mendgym_trials import InOrder
 
     errors: List[type] = []
@@ -129,7 +129,7 @@ def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
 
         return Test(getattr(item, "function", None), aliases(item.nodeid), run)
 
-    class Probing(WithoutCoverage, InOrder):  # type: ignore[misc, unused-ignore]
+    class Probing(InOrder):  # type: ignore[misc, unused-ignore]
         @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
         def pytest_runtest_makereport(self, call: Any) -> Iterator[None]:
             yield
@@ -140,7 +140,7 @@ def probe_with_pytest(job: Dict[str, Any], prober: Prober) -> None:
         def pytest_runtestloop(self, session: Any) -> None:
             prober.run_and_exit({item.nodeid: runnable(item) for item in session.items})
 
-    pytest.main(["--assert=plain", *arguments_for(job)], plugins=[Probing()])
+    run_pytest(job, [Probing()], "--assert=plain")
 
 
 def probe_with_unittest(job: Dict[str, Any], prober: Prober) -> None:

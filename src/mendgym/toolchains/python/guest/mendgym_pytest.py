@@ -47,7 +47,26 @@ class WithoutCoverage:
         yield
 
 
-class Reporter(WithoutCoverage):
+class InRoot:
+    """Loads and runs the tests in their project's folder. Whatever else runs has paths from the repository's."""
+
+    def __init__(self, root: str) -> None:
+        self._root, self._workspace = os.path.abspath(root), os.getcwd()
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_make_collect_report(self, collector: Any) -> Iterator[None]:
+        os.chdir(self._root if isinstance(collector, pytest.Module) else self._workspace)
+        yield
+        os.chdir(self._workspace)
+
+    @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_protocol(self) -> Iterator[None]:
+        os.chdir(self._root)
+        yield
+        os.chdir(self._workspace)
+
+
+class Reporter:
     def __init__(self, report: mendgym_report.Report, job: Dict[str, Any]) -> None:
         self._report = report
         self._suspects = report.changed - {os.path.abspath(path) for path in job["trusted"]}
@@ -94,7 +113,12 @@ class Reporter(WithoutCoverage):
             self._report.check()
 
 
-def arguments_for(job: Dict[str, Any]) -> List[str]:
+def run_pytest(job: Dict[str, Any], plugins: List[object], *options: str) -> int:
+    always = [WithoutCoverage(), *([InRoot(job["root"])] if job.get("root") else [])]
+    return int(pytest.main([*options, *_arguments_for(job)], plugins=[*always, *plugins]))
+
+
+def _arguments_for(job: Dict[str, Any]) -> List[str]:
     arguments = ["-q", "--tb=short", "--color=no", "--continue-on-collection-errors", "--rootdir", os.getcwd()]
     if re.match(r"[12]\.|3\.[0-4]\b", pytest.__version__):  # these have no --rootdir
         del arguments[-2:]
@@ -114,7 +138,7 @@ def main() -> int:
         plugins.append(Measuring(recorder))
     if "only" in job:
         plugins.append(Only(job))
-    status = int(pytest.main(arguments_for(job), plugins=plugins))
+    status = run_pytest(job, plugins)
     if recorder:
         recorder.send(report)
     report.check()

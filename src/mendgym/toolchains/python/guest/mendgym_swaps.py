@@ -16,7 +16,7 @@ from typing import Any, Dict, Iterator, List, Optional, Tuple
 import mendgym_report
 import pytest
 from mendgym_process import fork, kill
-from mendgym_pytest import WithoutCoverage, arguments_for, status_of
+from mendgym_pytest import run_pytest, status_of
 from mendgym_trials import Only
 
 _WALL_FACTOR = 5  # a swap's limit is on its CPU time, which a busy machine does not stretch
@@ -27,7 +27,7 @@ class CannotSwapError(Exception):
     """Giving the live functions new code would not be the same as importing the changed file."""
 
 
-class Swapper(WithoutCoverage):
+class Swapper:
     def __init__(self, report: mendgym_report.Report, swaps: List[Any]) -> None:
         self._report, self._swaps = report, swaps
         self._functions: Dict[str, List[FunctionType]] = defaultdict(list)
@@ -122,7 +122,7 @@ def _code_in(code: CodeType) -> Iterator[CodeType]:
 
 def main() -> int:
     job, report = mendgym_report.start()
-    return int(pytest.main(arguments_for(job), plugins=[Only(job), Swapper(report, job["swaps"])]))
+    return run_pytest(job, [Only(job), Swapper(report, job["swaps"])])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,93 @@
+"""The environments in which to try a project's tests, with whatever earlier tries showed the machine to lack."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mendgym.sandbox.executor import Executor
+from mendgym.store.cache import entry, key_of, staging
+from mendgym.task import Runtime
+from mendgym.toolchains import conda, toolchain_for
+from mendgym.toolchains.building import uses_image
+from mendgym.toolchains.lacking import with_what_lacked
+from mendgym.toolchains.model import BuildError, Project
+from mendgym.toolchains.results import SuiteRun
+
+_MOST_ROUNDS = 5
+
+
+class Attempts:
+    """Iterate for the runtimes, cheapest first. Tell it how each one failed, and the next has what that one lacked.
+
+    `checked` says that listed tests will show whether an environment is good enough. Iterating raises `BuildError` if
+    the choices cannot be worked out.
+    """
+
+    def __init__(self, project: Project, executor: Executor, *, checked: bool) -> None:
+        self._executor, self._checked = executor, checked
+        self._may_add = bool(project.runtime.build and not (project.runtime.lock or uses_image(project, executor)))
+        self._given = project.runtime
+        self._project = self._with_earlier_needs(project) if self._may_add else project
+
+    def __iter__(self) -> Iterator[Runtime]:
+        tried: set[Runtime] = set()
+        for rounds_left in reversed(range(_MOST_ROUNDS)):
+            project = self._project
+            self._may_add = self._may_add and rounds_left > 0
+            try:
+                for runtime in toolchain_for(project.runtime).choices(project, self._executor, checked=self._checked):
+                    if runtime not in tried:
+                        tried.add(runtime)
+                        yield runtime
+                    if self._project is not project:
+                        break
+            except BuildError as error:
+                self.note_error(error)
+                if self._project is project:
+                    raise
+            if self._project is project:
+                return
+
+    def note_error(self, error: BuildError) -> None:
+        self._add_what_lacked(error.printed, skips_tests=False)
+
+    def note_run(self, run: SuiteRun) -> None:
+        """For a run that should have passed."""
+        others = [result for result in run.results.values() if result.status != "passed"]
+        printed = "\n".join([run.output, *dict.fromkeys(result.message for result in others)])
+        self._add_what_lacked(printed, skips_tests=any(result.status == "skipped" for result in others))
+
+    def note_success(self) -> None:
+        """The project's other commits of that year will start with what this one needed."""
+        runtime, given = self._project.runtime, self._given
+        tools = [spec for spec in runtime.tools if spec not in given.tools]
+        libraries = [spec for spec in runtime.native_libraries if spec not in given.native_libraries]
+        if tools or libraries:
+            with staging() as scratch:
+                (scratch / "needs").write_text(json.dumps([tools, libraries]))
+                (scratch / "needs").replace(_needs_file(self._project))
+
+    def _add_what_lacked(self, printed: str, *, skips_tests: bool) -> None:
+        if self._may_add:
+            runtime = with_what_lacked(self._project, printed, skips_tests=skips_tests)
+            if runtime != self._project.runtime:
+                self._project = replace(self._project, runtime=runtime)
+
+    @staticmethod
+    def _with_earlier_needs(project: Project) -> Project:
+        """The task's own outrank them."""
+        if not (path := _needs_file(project)).exists():
+            return project
+        tools, libraries = map(tuple, json.loads(path.read_bytes()))
+        for spec in project.runtime.tools:
+            tools = conda.with_spec(tools, spec)
+        for spec in project.runtime.native_libraries:
+            libraries = conda.with_spec(libraries, spec)
+        return replace(project, runtime=replace(project.runtime, tools=tools, native_libraries=libraries))
+
+
+def _needs_file(project: Project) -> Path:
+    runtime = project.runtime
+    name = key_of(project.repo or project.clone, runtime.root, runtime.runner, runtime.as_of[:4])
+    return entry("locks", f"needs-{name}") / "needs.json"
