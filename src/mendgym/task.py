@@ -75,6 +75,8 @@ class Runtime:
     """And those that the project was built with."""
     tools_version: str = ""
     """The Node, Go, Rust or Java that the tests were validated with, such as "go1.22.3"."""
+    max_examples: int = 0
+    """pytest: each Hypothesis test tries no more examples than this, and always the same ones."""
     before: tuple[str, ...] = ()
     """Shell commands to run on the patched tree, before its tests."""
     env: tuple[str, ...] = ()
@@ -112,7 +114,7 @@ class Runtime:
         for folder in (*filter(None, [self.root]), *(folder for folder in self.siblings if folder != ".")):
             if {"", ".", ".."} & set(folder.split("/")):
                 raise ValueError(f"root and siblings must be folders such as packages/core, not {folder!r}")
-        if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps) < 0:
+        if min(self.timeout_s, self.memory_mb, self.disk_mb, self.processes, self.steps, self.max_examples) < 0:
             raise ValueError("a limit cannot be below 0")
 
     @property

@@ -50,6 +50,8 @@ class Split(NamedTuple):
     fix: list[FileChange]
     test_patch: str
     base_files: dict[str, str]
+    requirement_lists: list[FileChange]
+    """Their changes are in neither patch."""
 
 
 class Splitter:
@@ -102,7 +104,8 @@ class Splitter:
         fix += filter(None, map(self._change, docs))
         base = {change.source: change.before.joined for change in fix if change.source}
         test_patch = "".join(change.render() for change in (*filter(None, map(self._change, tests)), *inline))
-        return Split(fix, test_patch + self._binary_diff(commit, binary), base)
+        lists = (self._change(entry) for entry in written if entry.path in left_out and "requirements" in entry.path)
+        return Split(fix, test_patch + self._binary_diff(commit, binary), base, [*filter(None, lists)])
 
     def _kind(self, commit: Commit, entry: Entry) -> Kind:
         if kind_of(entry.path) is not Kind.TEST or not may_be_source(entry.path):

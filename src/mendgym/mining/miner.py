@@ -15,6 +15,9 @@ from mendgym.mining.changes import Bounds, Split, Splitter, leaks_fix
 from mendgym.mining.history import Commit, read_history
 from mendgym.mining.seen import Seen
 from mendgym.task import Runtime, Task
+from mendgym.toolchains.additions import added_by
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.running import as_files
 from mendgym.trees.git import Objects, git
 
 
@@ -68,7 +71,7 @@ class Miner:
             base_commit=commit.parents[0],
             clone=self.clone,
             test_patch=split.test_patch,
-            runtime=replace(self.runtime, as_of=commit.date[:10]) if self.runtime.build else self.runtime,
+            runtime=self._runtime(commit, split),
             extra={
                 "commit": commit.id,
                 "pull_number": messages.pull_request(commit),
@@ -77,6 +80,13 @@ class Miner:
                 "leaks_fix": leaks_fix(statement, gold),
             },
         )
+
+    def _runtime(self, commit: Commit, split: Split) -> Runtime:
+        if not self.runtime.build:
+            return self.runtime
+        base = Project(self.runtime, clone=self.clone, commit=commit.parents[0])
+        added = added_by(as_files(split.requirement_lists), base)
+        return replace(self.runtime, as_of=commit.date[:10], added_packages=tuple(added.values()))
 
 
 def _statement(commit: Commit, objects: Objects) -> str:

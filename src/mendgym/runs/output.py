@@ -74,6 +74,24 @@ class Output:
         os.ftruncate(descriptor, 0)
         return aside
 
+    def sort(self, key: Callable[[dict[str, Any]], int]) -> None:
+        """Put the rows in order, as a last step. The file is replaced whole, and only if they are not in order."""
+        if self._descriptor is None or not self.path.is_file():
+            return
+        places, start = [], 0
+        for _, row, end in written_rows(self.path):
+            places.append((key(row) if row else -1, start, end))
+            start = end
+        if places == sorted(places):
+            return
+        with whole(self.path, "overwrite") as new, new.open("wb") as copy, self.path.open("rb") as rows:
+            for _, start, end in sorted(places):
+                rows.seek(start)
+                copy.write(rows.read(end - start))
+            copy.flush()
+            os.fsync(copy.fileno())
+            shutil.copymode(self.path, new)
+
     def write(self, row: Mapping[str, Any]) -> None:
         data = memoryview(_line(row))
         try:

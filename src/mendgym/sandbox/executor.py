@@ -161,7 +161,8 @@ class Executor:
         run = Run(**vars(environment), argv=argv, stdin=stdin, limits=limits or self.settings.limits)
         with self._slots:
             try:
-                if not (result := self._while_stored(run)).is_doubtful:
+                result = self._while_stored(run)
+                if not result.is_doubtful or (result.timed_out and environment.may_hang):
                     return result
             except SandboxError:
                 self.sandbox.retire_idle()

@@ -107,6 +107,8 @@ class Environment:
     """Count the memory that is writable, since Node, Go and the JVM reserve far more address space than they use."""
     activate: str = ""
     """For a workspace: a guest module whose `activate()` sets the variables that the project's tools need."""
+    may_hang: bool = False
+    """If it runs out of time without using the CPU, the caller will judge that, so it is not made again."""
     is_hurried: bool = False
     """The back end may save time by giving the run other paths than the usual ones, and refusals in place of gaps."""
 

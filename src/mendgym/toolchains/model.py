@@ -170,6 +170,8 @@ class Suite:
     """Whether the sandbox may take a shortcut of its own. See `Environment.is_hurried`."""
     timeout_s: float = 0.0
     """A shorter time limit than the default, for where neither the user nor the task sets one."""
+    may_hang: bool = False
+    """See `Environment.may_hang`."""
     old_python: str = ""
     """For a script: an interpreter under which it works unpatched, and so shows how it should train."""
     may_drop_packages: bool = False

@@ -38,6 +38,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
     return for_trials | {
         "runner": suite.project.runtime.runner,
         "root": suite.project.runtime.root,
+        "max_examples": suite.project.runtime.max_examples,
         "before": suite.project.runtime.before,
         "listed": suite.listed,
         "first": suite.first,
@@ -53,7 +54,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
 def run_suite(executor: Executor, suite: Suite, changes: Sequence[File]) -> SuiteRun:
     runtime, secret = suite.project.runtime, secrets.token_hex(16)
     toolchain, job = toolchain_for(runtime), json.dumps(job_for(suite, changes) | {"secret": secret})
-    environment = environment_for(executor, suite, changes)
+    environment = replace(environment_for(executor, suite, changes), may_hang=suite.may_hang)
     argv = ["python", toolchain.program(runtime)]
     if environment.activate and runtime.takes_report_path:  # a JUnit command that needs its language's variables
         argv = ["python", _ACTIVATED, environment.activate]

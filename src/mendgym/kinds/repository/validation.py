@@ -27,6 +27,7 @@ from mendgym.verdict import Result
 
 _MOST_UNPASSABLE = 0.05
 _HANG_FACTOR = 4  # a run that is cut off at this many times the gold's time has hung, and was not merely slow
+_LEAST_HANG_S = 5
 _SHOWN_FAILURES = 5
 _CLOCK_TICK_S = 1.05
 _SHOWN_CHARS = 600
@@ -87,6 +88,7 @@ class _Trial:
     before: list[SuiteRun] = field(default_factory=list)
     after: list[SuiteRun] = field(default_factory=list)
     _times: list[float] = field(default_factory=list)  # when each of those ended
+    _fixed: tuple[str, ...] = ()  # by the runs so far
     _known_bystanders: set[str] | None = None
 
     def outcome(self, repeats: int) -> Task | Skip:
@@ -145,17 +147,21 @@ class _Trial:
         return None
 
     def _run_before(self) -> Skip | None:
-        """It gets as long as a patch will. If it hangs, once is enough."""
-        if any(run.timed_out for run in self.before):
-            return None
+        """It gets as long as a patch will. Later runs end after the tests that the first showed to need the fix."""
         gold_s, runtime = self.after[-1].wall_s, self._runtime()
-        suite = replace(plan_for(self.task).with_runtime(runtime), timeout_s=limit_after(gold_s))
-        self.before.append(run := run_hidden_tests(self.executor, self.task, suite, ()))
-        if run.timed_out and gold_s * _HANG_FACTOR > limits_for(self.executor, runtime, suite.timeout_s).timeout_s:
+        suite = replace(plan_for(self.task).with_runtime(runtime), timeout_s=limit_after(gold_s), may_hang=True)
+        if self.before and self.before[0].timed_out:
+            return None
+        self.before.append(run := run_hidden_tests(self.executor, self.task, replace(suite, first=self._fixed), ()))
+        if not run.timed_out or len(self.before) > 1:
+            return None
+        if gold_s * _HANG_FACTOR > limits_for(self.executor, runtime, suite.timeout_s).timeout_s:
             detail = f"They take {gold_s:.0f} s after it, so they may just be slow. Raise --timeout."
             return Skip("tests time out before the fix", detail)
-        if run.timed_out:
-            _log.info("%s: its tests hang before the fix, and were ended after %.0f s.", self.task.id, run.wall_s)
+        _log.info("%s: its tests hang before the fix, and were ended after %.0f s.", self.task.id, run.wall_s)
+        briefly = replace(suite, timeout_s=max(_LEAST_HANG_S, _HANG_FACTOR * gold_s))
+        if not (again := run_hidden_tests(self.executor, self.task, briefly, ())).timed_out:  # the machine had stalled
+            self.before[0] = again
         return None
 
     def _unpassable(self) -> list[Result]:
@@ -169,13 +175,15 @@ class _Trial:
         kept: list[str] = []
         flaky = []
         for test in self._listed or self.after[0].results:
-            was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (self.before, self.after))
+            before = self.before if test in self._fixed else [run for run in self.before if not run.stopped]
+            was, now = ({run.result_of(test).status == "passed" for run in runs} for runs in (before, self.after))
             has_changing_id = not self._listed and any(names_the_time(when, test) for when in self._times)
             if len(was) > 1 or len(now) > 1 or has_changing_id:
                 flaky.append(test)
             elif now == {True}:
                 is_fixed = was == {False} and (test in self.task.fail_to_pass or self._was_seen_to_fail(test))
                 (fixed if is_fixed else kept).append(test)
+        self._fixed = self._fixed or tuple(fixed)
         bystanders = self._bystanders(fixed)
         kept += [test for test in fixed if test in bystanders]
         fixed = [test for test in fixed if test not in bystanders]

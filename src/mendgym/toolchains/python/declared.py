@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from mendgym.encoding import read_saved_text
 from mendgym.toolchains.model import BuildError
-from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, in_setup_py, name_of
+from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, in_setup_py, name_of, required_in
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in", "ci/*requirements*.txt")
@@ -113,6 +113,11 @@ class Declared:
         for path in self._glob(_CONDA_LISTS):
             lines += re.findall(r"(?m)^\s*- ([A-Za-z][\w.-]*)\s*(?:[<>=#].*)?$", self._read(path))
         return sorted({*map(name_of, from_registry(lines))})
+
+    def names(self, package: str) -> bool:
+        """Whether it is among the requirements of any build file or list."""
+        lines = [line for name in BUILD_FILES for line in required_in(name, self._read(name))]
+        return name_of(package) in {*self.mentioned, *map(name_of, from_registry(lines))}
 
     def _group(self, name: str, within: tuple[str, ...]) -> Iterator[str]:
         for item in self.pyproject["dependency-groups"].get(name, ()) if name not in within else ():

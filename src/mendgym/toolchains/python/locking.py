@@ -20,9 +20,9 @@ from mendgym.sandbox.model import Environment, File, Interpreter
 from mendgym.store.cache import cache_folder, key_of, staging
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built
-from mendgym.toolchains.model import Project
+from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.provisions import Provisions
-from mendgym.toolchains.python.compiling import build_project, members_of, own_sources, version_of
+from mendgym.toolchains.python.compiling import BuiltProject, build_project, members_of, own_sources, version_of
 from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.interpreters import (
     VERSION,
@@ -36,7 +36,10 @@ from mendgym.toolchains.python.packages import Installer
 from mendgym.toolchains.python.requirements import FOR_DEVELOPERS, FOR_TESTS, from_registry, name_of
 
 _SHARED_WITHIN_DAYS = 180
+_FEW_EXAMPLES = 10  # with Hypothesis's 100, its tests take most of a verdict's time
 _EXTRA = re.compile(r'extra == "([^"]+)"')
+_ASKED_FOR = re.compile(r"(?:distribution for Requirement.parse\('|No matching distribution found for )([^'\n]+)")
+_NOT_IMPORTED = re.compile(r"No module named '([A-Za-z](?:\w*[A-Za-z\d])?)'")
 _USED = re.compile(r"""(?:^[ \t]*(?:import|from) |import\w*\(\s*["'])(\w+)""", re.M)
 _PRINT_BROKEN = """
 import os, subprocess, sys
@@ -56,7 +59,9 @@ def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[
         yield runtime
         return
     project = _spelled_out(project)
-    yield from _locks(project, executor, checked=checked)
+    for locked in _locks(project, executor, checked=checked):
+        draws_examples = not checked and "hypothesis" in map(name_of, locked.lock)
+        yield replace(locked, max_examples=locked.max_examples or _FEW_EXAMPLES) if draws_examples else locked
     if checked and runtime.as_of and not VERSION.fullmatch(runtime.python):
         supported, _ = own_sources(project).declared.supported_pythons
         for python in later_versions(project.runtime.python, supported):
@@ -133,7 +138,7 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         tools.require(["setuptools>=40.8", "wheel"])
         tools.offer(runtime.packages)
         tools.offer([wanted for member in members_of(project) for wanted in member.declared.for_build])
-        made = build_project(replace(project, runtime=replace(runtime, build_lock=tools.lock())), executor)
+        made = _built_with(tools, project)
         extras = _by_extra(made.requires, made.names)
         installer = Installer(build, executor, scratch / "tests", python, when, made.names, provisions)
         installer.require([*runtime.packages, "pytest>=4", "setuptools"])
@@ -149,6 +154,20 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         if broken := _unimportable(executor, installer.interpreter(), [*modules]):
             installer.remove([modules[module] for module in broken])
         return installer.lock(), tools.lock()
+
+
+def _built_with(tools: Installer, project: Project) -> BuiltProject:
+    """A setup.py may ask for more as it runs, or import a package that is only declared for something else."""
+    declared = own_sources(project).declared
+    while True:
+        lock = tools.lock()
+        try:
+            return build_project(replace(project, runtime=replace(project.runtime, build_lock=lock)), tools.executor)
+        except BuildError as error:
+            imported = [name for name in _NOT_IMPORTED.findall(error.printed) if declared.names(name)]
+            tools.offer(from_registry([*_ASKED_FOR.findall(error.printed), *imported]))
+            if tools.lock() == lock:
+                raise
 
 
 def _by_extra(requires: Mapping[str, Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:

@@ -143,7 +143,7 @@ class _Trials:
             suite = self._runs.shortcuts(task).suite
         else:
             gold_s, suite = self._gold_s, replace(plan_for(task).suite, first=task.fail_to_pass)
-        suite = replace(suite, timeout_s=max(_LEAST_S, _HANG_FACTOR * gold_s))
+        suite = replace(suite, timeout_s=max(_LEAST_S, _HANG_FACTOR * gold_s), may_hang=True)
         try:
             run = run_hidden_tests(self._executor, task, suite, files)
         except OutageError:

@@ -1,7 +1,7 @@
 """Measure which of a project's tests reach which functions, in a bounded time for each task.
 
 A large suite takes far longer than validating a task does. So the tasks of one clone and year share what is known, and
-each adds to it for about a minute, starting with the test files that are nearest to its fix.
+each adds to it for about half a minute at most, starting with the test files that are nearest to its fix.
 """
 
 import json
@@ -26,9 +26,9 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import commit_time
 
-_SURVEY_S = 60  # after which no further batch is started
+_SURVEY_S = 15  # after which no further batch is started
 _REFRESH_S = 5  # test files that have changed are measured again if together they took less
-_BATCH_FILES, _BATCH_S = 25, 90
+_BATCH_FILES, _BATCH_S = 25, 30
 
 
 class _Batch(NamedTuple):
@@ -46,7 +46,7 @@ def survey(project: Project, files: OwnFiles, near: Sequence[str], executor: Exe
     folder, versions = _folder_for(project), _versions(project.tree, files.test_modules)
     with locked(folder / "lock"):
         waiting = _nearest_first(_to_measure(versions, [*map(_read, _stored(folder))]), near)
-        chunks = [sorted(waiting[at : at + _BATCH_FILES]) for at in range(0, len(waiting), _BATCH_FILES)]
+        chunks = [waiting[at : at + _BATCH_FILES] for at in range(0, len(waiting), _BATCH_FILES)]
         deadline = time.monotonic() + _SURVEY_S
         while chunks and time.monotonic() < deadline:
             modules = chunks.pop(0)
@@ -95,7 +95,7 @@ def _words(path: str) -> set[str]:
 def _measure(project: Project, modules: Sequence[str], sources: tuple[str, ...], executor: Executor) -> SuiteRun:
     """A run of the tests, with their coverage. If that cannot be measured here, they can still be chosen blindly."""
     toolchain = toolchain_for(project.runtime)
-    plain = Suite(project, toolchain.targets(project.runtime, modules), timeout_s=_BATCH_S)
+    plain = Suite(project, toolchain.targets(project.runtime, modules), timeout_s=_BATCH_S, may_hang=True)
     measured = _attempt(replace(plain, measured=sources, by_function=True), executor)
     if toolchain.measures_in_passing:
         return measured

@@ -66,6 +66,21 @@ class InRoot:
         os.chdir(self._workspace)
 
 
+class FewExamples:
+    """Has each of Hypothesis's tests try few examples, the same in every run, however busy the machine is."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        test = getattr(item, "obj", None)
+        settings = getattr(test, "_hypothesis_internal_use_settings", None)
+        if settings:
+            fewer = min(settings.max_examples, self._most)
+            steady = type(settings)(settings, max_examples=fewer, derandomize=True, database=None, deadline=None)
+            vars(test)["_hypothesis_internal_use_settings"] = steady
+
+
 class Reporter:
     def __init__(self, report: mendgym_report.Report, job: Dict[str, Any]) -> None:
         self._report = report
@@ -114,7 +129,11 @@ class Reporter:
 
 
 def run_pytest(job: Dict[str, Any], plugins: List[object], *options: str) -> int:
-    always = [WithoutCoverage(), *([InRoot(job["root"])] if job.get("root") else [])]
+    always: List[object] = [WithoutCoverage()]
+    if job.get("root"):
+        always.append(InRoot(job["root"]))
+    if job.get("max_examples"):
+        always.append(FewExamples(job["max_examples"]))
     return int(pytest.main([*options, *_arguments_for(job)], plugins=[*always, *plugins]))
 
 
