@@ -52,9 +52,10 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip
     plan = plan_for(task)
     attempts = Attempts(plan.suite.project, executor, checked=bool(task.fail_to_pass))
     skips: dict[str, list[Skip]] = defaultdict(list)  # by the version of Python
+    doubts: tuple[str, ...] = ()
     try:
         for runtime in attempts:
-            trial = _Trial(task, plan.with_runtime(runtime), executor)
+            trial = _Trial(task, plan.with_runtime(runtime), executor, doubts)
             try:
                 result = trial.outcome(repeats)
             except BuildError as error:
@@ -69,8 +70,10 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip
                 return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
             if trial.clears_the_environment or result.reason == _GOLD_HANGS:
                 return result
-            attempts.note_run(trial.after[-1])
-            skips[runtime.python].append(result)
+            if not trial.after[-1].stopped:  # or it has shown nothing new
+                attempts.note_run(trial.after[-1])
+                skips[runtime.python].append(result)
+                doubts = trial.not_passing
     except BuildError as error:
         skips[""].append(Skip(_NO_BUILD, str(error)))
     # The try that got furthest says most. Among equals, it is the last under the commit's own Python.
@@ -85,6 +88,8 @@ class _Trial:
     task: Task
     suite: Suite
     executor: Executor
+    doubts: tuple[str, ...]
+    """The tests that did not pass with the fix in the last environment. If none does here, this one is no better."""
     before: list[SuiteRun] = field(default_factory=list)
     after: list[SuiteRun] = field(default_factory=list)
     _times: list[float] = field(default_factory=list)  # when each of those ended
@@ -118,6 +123,14 @@ class _Trial:
         return bool(statuses - {"passed"}) or any(run.fault for run in self.after)
 
     @property
+    def not_passing(self) -> tuple[str, ...]:
+        """With the fix. Empty if they cannot be why the task was skipped."""
+        run = self.after[-1]
+        if run.fault or run.tampering or (self._listed and self.before):
+            return ()
+        return tuple(test for test in self._listed or run.results if run.result_of(test).status != "passed")
+
+    @property
     def _listed(self) -> list[str]:
         return [*self.task.fail_to_pass, *self.task.pass_to_pass]
 
@@ -125,8 +138,11 @@ class _Trial:
         suite = self.suite
         if self._listed and not suite.project.runtime.timeout_s:  # they are known to end, but may take long
             suite = plan_for(self.task).with_runtime(replace(suite.project.runtime, timeout_s=_LISTED_TESTS_S))
+        suite = replace(suite, first=() if self.after else self.doubts)
         run = run_hidden_tests(self.executor, self.task, suite, plan_for(self.task).gold)
         self.after.append(run)
+        if run.stopped:
+            return Skip(_NO_RUN)
         self._times.append(time.time())
         if run.output.rstrip().endswith("No module named 'pytest'") and not self.suite.project.runtime.lock:
             raise SandboxError("The interpreter for the tests has no pytest. Install it there, or pass --runner.")

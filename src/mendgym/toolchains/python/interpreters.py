@@ -46,11 +46,12 @@ def choose_version(supported: SpecifierSet, newest_listed: int, when: date) -> s
     return next((f"3.{minor}" for minor in near if installed(f"3.{minor}")), f"3.{best}")
 
 
-def later_versions(version: str, supported: SpecifierSet) -> Iterator[str]:
-    """The next two that the project allows and that can be had."""
+def later_versions(version: str, supported: SpecifierSet, last_minor: float) -> Iterator[str]:
+    """Of the next two, those that the project allows and that can be had."""
     minor = int(version.split(".")[1])
-    for newer in (f"3.{minor + 1}", f"3.{minor + 2}"):
-        if supported.contains(f"{newer}.99") and well_supported_from(newer) <= date.today() and _can_be_had(newer):
+    for newer in (f"3.{later}" for later in (minor + 1, minor + 2) if later <= last_minor):
+        is_out = well_supported_from(newer) - _UNTIL_WHEELS <= date.today()
+        if is_out and supported.contains(f"{newer}.99") and _can_be_had(newer):
             yield newer
 
 

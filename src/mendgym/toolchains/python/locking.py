@@ -1,6 +1,7 @@
 """Decide everything about a commit's environment, and write it into the task's runtime."""
 
 import json
+import math
 import re
 import sys
 from collections import defaultdict
@@ -50,23 +51,27 @@ for name in sys.argv[1:]:
 
 
 def choices(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-    """A nearby commit's packages, then the commit's own, and then the same for the next two Pythons.
-
-    Published lists of tests were often made under a newer Python than that of the commit's day.
-    """
-    runtime = project.runtime
-    if runtime.lock:
-        yield runtime
+    """A nearby commit's packages, then the commit's own, and then the same under newer Pythons."""
+    if project.runtime.lock:
+        yield project.runtime
         return
-    project = _spelled_out(project)
-    for locked in _locks(project, executor, checked=checked):
-        draws_examples = not checked and "hypothesis" in map(name_of, locked.lock)
-        yield replace(locked, max_examples=locked.max_examples or _FEW_EXAMPLES) if draws_examples else locked
-    if checked and runtime.as_of and not VERSION.fullmatch(runtime.python):
-        supported, _ = own_sources(project).declared.supported_pythons
-        for python in later_versions(project.runtime.python, supported):
-            newer = replace(project, runtime=replace(project.runtime, python=python))
-            yield from _locks(newer, executor, checked=checked)
+    for one in _under_each_python(project, checked=checked):
+        for locked in _locks(one, executor, checked=checked):
+            draws_examples = not checked and "hypothesis" in map(name_of, locked.lock)
+            yield replace(locked, max_examples=locked.max_examples or _FEW_EXAMPLES) if draws_examples else locked
+
+
+def _under_each_python(project: Project, *, checked: bool) -> Iterator[Project]:
+    """Published lists of tests were often made under a newer Python than that of the commit's day.
+
+    And a fix may be for the newest one that the project lists.
+    """
+    yield (first := _spelled_out(project))
+    if VERSION.fullmatch(project.runtime.python) or not project.runtime.as_of:
+        return
+    supported, newest_listed = own_sources(first).declared.supported_pythons
+    for python in later_versions(first.runtime.python, supported, math.inf if checked else newest_listed):
+        yield replace(first, runtime=replace(first.runtime, python=python))
 
 
 def _locks(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
@@ -213,6 +218,12 @@ def _optional(
     names = {*declared.mentioned, *(name_of(wanted) for listed in extras.values() for wanted in listed)}
     names -= {*map(name_of, present)}
     found = {name: modules.get(name) or modules.get(re.sub(r"^py(thon-)?", "", name)) for name in sorted(names)}
+    # An extra is often called after the module that its one package gives.
+    found |= {
+        name_of(listed[0]): modules[extra]
+        for extra, listed in extras.items()
+        if extra in modules and len(listed) == 1 and name_of(listed[0]) in names
+    }
     return {name: module for name, module in found.items() if module}
 
 

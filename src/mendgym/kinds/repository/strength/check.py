@@ -27,7 +27,7 @@ DAMAGED_COPIES = 3
 _GOLD_FAILS = "the gold patch does not pass every time"
 _SPARE_COPIES = 2  # for those that do not compile
 _HANG_FACTOR, _LEAST_S = 4, 5.0  # a run has hung after this many times the gold's time, and a least time
-_SLOW_S = 15  # beside such tests, the shortcuts save less than it costs to check them
+_SLOW_S = 3  # beside such tests, the shortcuts save less than it costs to check them
 _SHOWN_CHARS = 3_000
 
 

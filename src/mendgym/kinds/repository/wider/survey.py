@@ -1,13 +1,15 @@
 """Measure which of a project's tests reach which functions, in a bounded time for each task.
 
 A large suite takes far longer than validating a task does. So the tasks of one clone and year share what is known, and
-each adds to it for about half a minute at most, starting with the test files that are nearest to its fix.
+each adds to it for some seconds, starting with the test files that are nearest to its fix.
 """
 
+import fcntl
 import json
 import re
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -26,9 +28,9 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.trees.commit import CommitTree
 from mendgym.trees.git import commit_time
 
-_SURVEY_S = 15  # after which no further batch is started
+_SURVEY_S = 8  # after which no further batch is started
 _REFRESH_S = 5  # test files that have changed are measured again if together they took less
-_BATCH_FILES, _BATCH_S = 25, 30
+_BATCH_FILES, _BATCH_S = 20, 15
 
 
 class _Batch(NamedTuple):
@@ -43,28 +45,35 @@ class _Batch(NamedTuple):
 
 def survey(project: Project, files: OwnFiles, near: Sequence[str], executor: Executor) -> Ranking:
     """All that is known of the project's tests, after measuring some more. `near` are the paths of the fix."""
-    folder, versions = _folder_for(project), _versions(project.tree, files.test_modules)
-    with locked(folder / "lock"):
-        waiting = _nearest_first(_to_measure(versions, [*map(_read, _stored(folder))]), near)
-        chunks = [waiting[at : at + _BATCH_FILES] for at in range(0, len(waiting), _BATCH_FILES)]
-        deadline = time.monotonic() + _SURVEY_S
-        while chunks and time.monotonic() < deadline:
-            modules = chunks.pop(0)
-            run = _measure(project, modules, files.sources, executor)
-            done = _dealt_with(project, modules, run)
-            if done:
-                _store(folder, _batch_of(run, {path: versions[path] for path in done}, project))
-            chunks[:0] = _halves([path for path in modules if path not in done])
-        return _ranking_of(_stored(folder))
+    folder = folder_for(project)
+    # If another task is measuring, only one that would know nothing waits for it.
+    with suppress(BlockingIOError), locked(folder / "lock", fcntl.LOCK_NB if _stored(folder) else 0):
+        _measure_more(folder, project, files, near, executor)
+    return _ranking_of(_stored(folder))
 
 
-def _folder_for(project: Project) -> Path:
+def _measure_more(folder: Path, project: Project, files: OwnFiles, near: Sequence[str], executor: Executor) -> None:
+    versions = _versions(project.tree, files.test_modules)
+    waiting = _nearest_first(_to_measure(versions, [*map(_read, _stored(folder))]), near)
+    chunks = [waiting[at : at + _BATCH_FILES] for at in range(0, len(waiting), _BATCH_FILES)]
+    deadline = time.monotonic() + _SURVEY_S
+    while chunks and time.monotonic() < deadline:
+        modules = chunks.pop(0)
+        run = _measure(project, modules, files.sources, executor)
+        done = _dealt_with(project, modules, run)
+        if done:
+            _store(folder, _batch_of(run, {path: versions[path] for path in done}, project))
+        chunks[:0] = _halves([path for path in modules if path not in done])
+
+
+def folder_for(project: Project) -> Path:
+    """Where the tasks of one clone and year keep what they have measured."""
     runtime = project.runtime
     if project.clone:
         source: object = project.clone, commit_time(project.clone, project.commit)[:4]
     else:
         source = project.files
-    return entry("records", key_of("survey", source, runtime.runner, runtime.command))
+    return entry("records", key_of("survey", source, runtime.root, runtime.runner, runtime.command))
 
 
 def _versions(tree: Mapping[str, str], paths: Sequence[str]) -> dict[str, str]:

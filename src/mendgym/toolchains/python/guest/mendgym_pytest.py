@@ -76,8 +76,9 @@ class FewExamples:
         test = getattr(item, "obj", None)
         settings = getattr(test, "_hypothesis_internal_use_settings", None)
         if settings:
-            fewer = min(settings.max_examples, self._most)
-            steady = type(settings)(settings, max_examples=fewer, derandomize=True, database=None, deadline=None)
+            phases = [phase for phase in settings.phases if phase.name not in ("shrink", "explain")]
+            fewer = {"max_examples": min(settings.max_examples, self._most), "phases": phases}
+            steady = type(settings)(settings, derandomize=True, database=None, deadline=None, **fewer)
             vars(test)["_hypothesis_internal_use_settings"] = steady
 
 
