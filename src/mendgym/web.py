@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 if TYPE_CHECKING:
-    from httpx import Response
+    from httpx import Client, Response
 
 T = TypeVar("T")
 
@@ -24,15 +24,30 @@ def get(url: str, headers: Mapping[str, str], *, timeout_s: float) -> "Response"
     import httpx
 
     try:
-        return httpx.get(
-            url,
-            headers=httpx.Headers(headers, encoding="utf-8"),
-            timeout=timeout_s,
-            follow_redirects=False,
-            verify=ssl.create_default_context(),  # the system's certificates may include a company's own
-            proxy=_proxy_for(url),
-            trust_env=False,  # httpx would fail on a SOCKS `ALL_PROXY`, or on an IPv6 range in `NO_PROXY`
-        )
+        with client_for(url, timeout_s) as client:
+            return get_with(client, url, headers)
+    except httpx.InvalidURL as error:  # of the proxy
+        return httpx.Response(0, text=str(error))
+
+
+def client_for(url: str, timeout_s: float) -> "Client":
+    """For many requests to one server."""
+    import httpx
+
+    return httpx.Client(
+        timeout=timeout_s,
+        follow_redirects=False,
+        verify=ssl.create_default_context(),  # the system's certificates may include a company's own
+        proxy=_proxy_for(url),
+        trust_env=False,  # httpx would fail on a SOCKS `ALL_PROXY`, or on an IPv6 range in `NO_PROXY`
+    )
+
+
+def get_with(client: "Client", url: str, headers: Mapping[str, str]) -> "Response":
+    import httpx
+
+    try:
+        return client.get(url, headers=httpx.Headers(headers, encoding="utf-8"))
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         return httpx.Response(0, text=str(error))
 

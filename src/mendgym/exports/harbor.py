@@ -55,6 +55,8 @@ def write_task(task: Task, folder: Path) -> None:
     runtime = plan.suite.project.runtime
     if runtime.runner == "junit" and not runtime.image:
         raise UnfitError("a JUnit command needs an image that can run it")
+    if not toolchain_for(runtime).runs_in_images:
+        raise UnfitError("its runner needs mendgym's own build")
     enter = f"cd {shlex.quote(runtime.workdir or WORKDIR)}"
     checks = {
         "program": (program := toolchain_for(runtime).program(runtime)),

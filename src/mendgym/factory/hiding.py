@@ -40,7 +40,7 @@ def holes_for(failures: Iterable[Failure], codebase: Codebase) -> list[Splice] |
 
 def _with_emptied_holders(nodes: set[Node], path: str) -> set[Node]:
     """A class, a group or a loop goes too if nothing else is left in it."""
-    blocks = (*shapes_of(path).blocks, "declaration_list")
+    blocks = (*shapes_of(path).blocks, "declaration_list", "class_body")
     gone = {_statement_of(node, blocks) for node in nodes}
     waiting = list(gone)
     while waiting:

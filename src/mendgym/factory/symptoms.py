@@ -22,7 +22,7 @@ _NOISE = re.compile(
     r"|\^+|\? [-+^ ]*)?"
 )
 _ADDRESS = re.compile(r"(?i)( at)? ?0x[0-9a-f]{9,}|(?<=\.\.\.)[ at]*[0-9a-fx]+(?=>)| id='\d+'")
-_RAISED = re.compile(r"(?:[\w.]+\.)?(?!AssertionError|Failed\b|Error: expect\()([A-Z]\w*)(?: \[\w+\])?(?::|$)")
+_RAISED = re.compile(r"(?:[\w.]+\.)?(?!Assertion|Comparison|Failed\b|Error: expect\()([A-Z]\w*)(?: \[\w+\])?(?::|$)")
 _PANICKED = re.compile(r"(?m)^panic: |panicked at (?!.*\n *assertion)")
 _CHECKS = re.compile(r"(self\.assert|t\.|assert\.)")
 _CALLED = re.compile(r"((?:\w+(?:\.|::))*(\w+))\(")
@@ -30,6 +30,7 @@ _WHO_COMPARES = re.compile(r"(?s)assert (.*)|(?:self\.assertEqual|assert_eq!|ass
 # Where a runner says which value is which, and where it only gives the two sides of a comparison.
 _GOT_AND_WANTED = (
     re.compile(r"AssertionError: expected (?P<got>.+) to (?:be|(?:deeply |strictly )?equal) (?P<wanted>.+?)( //.*)?\n"),
+    re.compile(r".*expected: ?<(?P<wanted>.*)> but was: ?<(?P<got>.*)>\n"),
     re.compile(r"(?s).*\nExpected: (?P<wanted>[^\n]+)\nReceived: (?P<got>[^\n]+)\n"),
 )
 _SIDES = (
@@ -72,7 +73,7 @@ def symptom_of(failure: Failure, definition: Definition | None, codebase: Codeba
     if not (found and error):
         return None
     shown = _clipped(_without_differences(error, again))
-    raised = _RAISED.match(error.partition("\n")[0]) if language_of(path).syntax.runs_on_import else None
+    raised = _RAISED.match(error.partition("\n")[0]) if language_of(path).has_exceptions else None
     got, wanted = _got_and_wanted(f"{shown}\n", found.last_statement)
     kind = raised[1] if raised else "panic" if _has_panicked(failure, definition) else ""
     title, step = failure.id.partition("::")[2], found.last_statement.removesuffix(";")

@@ -62,8 +62,8 @@ def manifest_table(text: str, name: str) -> dict[str, str]:
     return {key: str(value) for key, value in table.items()} if isinstance(table, dict) else {}
 
 
-def scripts_of(tree: Mapping[str, str]) -> dict[str, str]:
-    return manifest_table(tree.get("package.json", ""), "scripts")
+def scripts_of(tree: Mapping[str, str], folder: str = "") -> dict[str, str]:
+    return manifest_table(tree.get(posixpath.join(folder, "package.json"), ""), "scripts")
 
 
 GRAMMAR = Grammar(
@@ -109,6 +109,7 @@ JAVASCRIPT = Language(
     is_library_code=True,
     grammar=GRAMMAR,
     has_backtick_strings=True,
+    has_exceptions=True,
     shapes=SHAPES,
     imports=_imports,
     referred_to_by="import",

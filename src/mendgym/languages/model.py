@@ -63,6 +63,8 @@ class Language:
     grammar: Grammar | None = None
     """Finds syntax errors, and gives `falsify` its nodes."""
     has_backtick_strings: bool = False
+    has_exceptions: bool = False
+    """Whether a test's message starts with the name of what was raised."""
     shapes: Shapes | None = None
     """Lets `inject` write bugs into it."""
     shapes_grammar: Grammar | None = None

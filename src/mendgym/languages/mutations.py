@@ -140,7 +140,8 @@ class _Mutator:
                 yield "statement", self._splice(before.end_byte, alternative.end_byte, "")
 
     def _of_call(self, node: Node) -> Iterator[Change]:
-        callee, listed = node.child_by_field_name("function"), node.child_by_field_name("arguments")
+        callee = node.child_by_field_name("function") or node.child_by_field_name("name")
+        listed = node.child_by_field_name("arguments")
         if not (callee and listed and text_of(listed).startswith("(")) or "generator" in listed.type:
             return
         is_method = callee.type in self._shapes.members

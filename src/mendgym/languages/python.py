@@ -82,6 +82,7 @@ PYTHON = Language(
     suffixes=("py",),
     syntax=Syntax("Python", ("#",), long_quotes=('"""', "'''"), blocks="indent", pythonic=True, runs_on_import=True),
     is_library_code=True,
+    has_exceptions=True,
     shapes=_SHAPES,
     shapes_grammar=Grammar("tree_sitter_python"),
     imports=_imports,

@@ -40,7 +40,7 @@ class Shapes:
     members: tuple[str, ...]
     """An object, a dot and a name."""
     calls: tuple[str, ...] = ("call_expression",)
-    """With the fields `function` and `arguments`."""
+    """With the field `arguments`, and `function` or `name`."""
     effects: tuple[str, ...]
     """Statements that declare nothing, and so can be left out."""
     branches: tuple[str, ...] = ("if_statement",)

@@ -44,7 +44,8 @@ class _Gathering:
             if runtime.image and (executor.settings.needs_image or (wants_image and not runtime.build)):
                 image_of(runtime.image, runtime.workdir)
             else:
-                environment_for(executor, plan.suite, plan.gold)
+                found = environment_for(executor, plan.suite, plan.gold)
+                toolchain_for(runtime).for_shell(found, plan.suite.project, executor)
                 toolchain_for(runtime).build_for_patches(plan.suite.project, executor)
         return [path for path in used if path.parent.name in KINDS]
 

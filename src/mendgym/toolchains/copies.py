@@ -14,7 +14,7 @@ from mendgym.toolchains.model import Project
 _MODULE = re.compile(r"(?:(?:src|lib|python)/)?(\w+)(?:/__init__)?\.py")
 _BY_MANIFEST = {manifest: language for language in LANGUAGES if language.read_name for manifest in language.manifests}
 _OF_OTHERS = re.compile(r"(^|/)(node_modules|vendor|tests?|_*fixtures?_*|testdata|examples?)/")
-_MAY_BE_IMPORTED = re.compile(r"/(_?vendor(ed)?|extern|third_party|node_modules|nodejs|registry|ensurepip)/")
+_MAY_BE_IMPORTED = re.compile(r"/(_?vendor(ed)?|extern|third_party|node_modules|nodejs|registry|ensurepip)/|\.jar$")
 # Many projects have these, so they do not tell one from another.
 _COMMON_MODULES = {"__init__", "__main__", "setup", "conftest", "noxfile", "versioneer", "test", "tests", "docs"}
 _COMMON_MODULES |= {"examples", "benchmarks", "scripts", "tools", "src", "lib"}

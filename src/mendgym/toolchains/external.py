@@ -1,19 +1,15 @@
-"""What Node, Go and Rust share: the machine's own tools run the tests, on layers that were fetched and built before."""
+"""What Node, Go, Rust and Java share: their own tools run the tests, on layers that were fetched and built before."""
 
 import json
-import os
 import re
 import shlex
-import shutil
-import subprocess
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
-from mendgym.encoding import decode, encode
+from mendgym.encoding import encode
 from mendgym.languages import language_of
 from mendgym.languages.javascript import scripts_of
 from mendgym.languages.python import PYTHON
@@ -21,30 +17,21 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import EMPTY, Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.guests import guest_folder
-from mendgym.sandbox.model import Environment, File, Interpreter
+from mendgym.sandbox.model import Environment, File
 from mendgym.store.cache import key_of
 from mendgym.task import Runtime
+from mendgym.toolchains import conda
 from mendgym.toolchains.building import Build, built, in_image, uses_image
 from mendgym.toolchains.inline import with_tests_of
+from mendgym.toolchains.installed import Program, Tools, sets_path
 from mendgym.toolchains.model import BaseImage, BuildError, Command, Project, Suite, Toolchain
-from mendgym.toolchains.provisions import with_settings
+from mendgym.toolchains.provisions import Provisions, with_settings
+from mendgym.toolchains.roots import most_common
 from mendgym.toolchains.supplies import install_supplies
 
 _LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*\n]")
-_VERSION = re.compile(r"(go|v|rustc )\d+\.\d+[\w.-]*")
-
-
-class Tools(NamedTuple):
-    version: str
-    programs: Path
-    """The folder that goes on PATH."""
-    folders: tuple[Path, ...]
-    """All that the programs read."""
-
-    def interpreter(self, *mounts: Path) -> Interpreter:
-        """For a run that has these tools, and may read `mounts` too."""
-        return Interpreter(env=(("PATH", f"{self.programs}:$PATH"),), mounts=(*map(str, self.folders + mounts),))
+_VERSION = re.compile(r"(go|v|rustc |javac )\d+(\.\d+[\w.-]*|\b)")
 
 
 class External(Toolchain):
@@ -52,6 +39,7 @@ class External(Toolchain):
     repeats_in_one_run = True
     guest: str
     """The guest module that runs the tests."""
+    main_program: Program
     image: BaseImage
     version_command: tuple[str, ...]
     """It prints the tools' version."""
@@ -62,15 +50,23 @@ class External(Toolchain):
 
     @abstractmethod
     def tools(self, runtime: Runtime) -> Tools:
-        """Raises `BuildError`, with how to get them, if they are not installed."""
+        """Raises `BuildError`, with how to get them, if they are not installed and cannot be fetched."""
 
     @abstractmethod
-    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
-        """A layer with the project's dependencies, if it has any. None of their code has run."""
+    def versions(self, project: Project) -> Iterable[str]:
+        """Those of the main program to try, the likeliest first. An empty one stands for this machine's."""
+
+    @abstractmethod
+    def root_of(self, tree: Mapping[str, str], path: str) -> str | None:
+        """The folder of the project that a test file belongs to. None if it belongs to none in this language."""
+
+    @abstractmethod
+    def fetched(self, suite: Suite, executor: Executor) -> Sequence[Path]:
+        """The layers with the project's dependencies, if it has any. None of their code has run."""
 
     @abstractmethod
     def warming(self, suite: Suite, executor: Executor) -> object:
-        """What, besides the tools and the dependencies, decides what the guest program builds ahead."""
+        """What, besides the tools, decides what the guest program builds of the dependencies. False for nothing."""
 
     @abstractmethod
     def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
@@ -79,6 +75,10 @@ class External(Toolchain):
     def standard_library(self, runtime: Runtime) -> Project | None:
         """If that has to be compiled: a project that uses nothing else, and whose build all projects share."""
         return None
+
+    def compiles_own_code(self, project: Project) -> bool:
+        """Whether the guest program can compile a commit ahead, so that a run compiles only what its patch touches."""
+        return False
 
     def for_warming(self, project: Project) -> Project:
         """What the guest program may see of the project while it builds ahead."""
@@ -89,7 +89,17 @@ class External(Toolchain):
         yield project.runtime
 
     def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
+        project = self.with_root(project, test_paths)
         return replace(project, runtime=replace(project.runtime, runner=self.language.runners[0]))
+
+    def with_root(self, project: Project, test_paths: Sequence[str]) -> Project:
+        if not project.may_choose_root:
+            return project
+        return replace(project, runtime=replace(project.runtime, root=self._root_for(project, test_paths) or ""))
+
+    def _root_for(self, project: Project, test_paths: Sequence[str]) -> str | None:
+        own = [*filter(self.owns, test_paths)] or test_paths
+        return most_common(map(partial(self.root_of, project.tree), own))
 
     def program(self, runtime: Runtime) -> str:
         return f"{self.guest}.py"
@@ -114,8 +124,28 @@ class External(Toolchain):
         return Command(runtime, argv=("sh", "-c", command))
 
     def choices(self, project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
-        version = self._version(project, executor)
-        return (replace(runtime, tools_version=version) for runtime in self.variants(project, executor))
+        for equipped in self._under_each_version(project, executor):
+            version = self._version(equipped, executor)
+            yield from (replace(runtime, tools_version=version) for runtime in self.variants(equipped, executor))
+
+    def with_tools(self, project: Project, executor: Executor) -> Project:
+        """With the version that the project asks for, if no validation has chosen one."""
+        return project if project.is_validated else next(self._under_each_version(project, executor))
+
+    def _under_each_version(self, project: Project, executor: Executor) -> Iterator[Project]:
+        """Those that can be had. If none can, the machine's own is tried, or its lack is told."""
+        runtime, program = project.runtime, self.main_program
+        is_open = runtime.build and not (
+            program.spec_in(runtime) or sets_path(runtime) or uses_image(project, executor)
+        )
+        versions = dict.fromkeys(self.versions(project) if is_open else ())
+        has_any = False
+        for spec in (f"{program.package}={version}" if version else "" for version in versions):
+            if conda.is_available(spec) if spec else program.on_path(runtime):
+                has_any = True
+                yield replace(project, runtime=replace(runtime, tools=(*runtime.tools, *filter(None, [spec]))))
+        if not has_any:
+            yield project
 
     def version_difference(self, project: Project, executor: Executor) -> str:
         validated = project.runtime.tools_version
@@ -135,12 +165,11 @@ class External(Toolchain):
             raise BuildError(f"`{shlex.join(self.version_command)}` does not print a version: {printed.strip()}")
         return found[0]
 
-    def is_at_root(self, project: Project) -> bool:
-        """Whether the project's root has one of the language's manifests."""
-        return any(name in project.tree for name in self.language.manifests)
+    def has_project_for(self, project: Project, test_paths: Sequence[str]) -> bool:
+        return self._root_for(project, test_paths) is not None
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
-        if not self.is_at_root(project) or any(language_of(path) is PYTHON for path in test_paths):
+        if any(language_of(path) is PYTHON for path in test_paths) or not self.has_project_for(project, test_paths):
             return False
         return bool(self.targets(self.complete(project, (), test_paths).runtime, test_paths))
 
@@ -151,11 +180,16 @@ class External(Toolchain):
             return self.environment(replace(suite, project=project), changes, executor)
         if uses_image(project, executor):
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=self.guest)
-        tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else None
+        project = self.with_tools(project, executor)
+        return self._built_environment(replace(suite, project=project), executor)
+
+    def _built_environment(self, suite: Suite, executor: Executor) -> Environment:
+        project, runtime = suite.project, suite.project.runtime
+        tools, fetched = self.tools(runtime), self.fetched(suite, executor) if runtime.build else []
         found = Environment(
             interpreter=tools.interpreter(),
             snapshot=project.snapshot,
-            layers=[fetched.name] if fetched else [],
+            layers=[layer.name for layer in fetched],
             search_paths={"PATH": self.own_programs},
             reserves_memory=True,
             activate=self.guest,
@@ -170,13 +204,25 @@ class External(Toolchain):
             found = self._with_layer(found, shown, executor, job, (tools.version, shared))
         if runtime.setup:
             job = {"setup": runtime.setup}
-            found = self._with_layer(found, project, executor, job, (runtime.setup, found.snapshot, project.files))
+            found = self._with_layer(
+                found, project, executor, job, (runtime.setup, found.layers, found.snapshot, project.files)
+            )
+        # Every injected bug would need a layer of its own, since the commit's holds the right code.
+        if self.compiles_own_code(project) and project.clone and not project.laid_files:
+            test_files = [file.path for file in suite.tests if file.text is not None]
+            if targets := suite.warmed or self.targets(runtime, test_files):
+                job = {"precompile": True, "targets": sorted(targets), "command": runtime.command, "listed": ()}
+                found = self._with_layer(
+                    found, replace(project, files=()), executor, job, (job, found.layers, found.snapshot)
+                )
         return found
 
     def _with_layer(
         self, base: Environment, project: Project, executor: Executor, job: Mapping[str, object], key: object
     ) -> Environment:
         """With a further layer, which the guest program fills by doing `job` in the project's tree."""
+        runtime = project.runtime
+        job = {**job, "root": runtime.root, "added": runtime.added_packages}
 
         def fill(build: Build, folder: Path) -> None:
             tree = replace(base, snapshot=project.snapshot, files=project.files)
@@ -186,7 +232,7 @@ class External(Toolchain):
         # The guest programs decide what a layer holds, so a layer that other ones filled is not used. The sandboxes
         # that cover paths all give the tree the same one.
         maker = guest_folder().name, executor.capabilities.covers_paths
-        name = key_of(project.repo, key, base.layers, project.runtime.env, maker)
+        name = key_of(project.repo, key, runtime.root, runtime.env, Provisions.of(runtime), maker)
         layer = built("layers", name, f"the build cache of {project.repo or 'the project'}", fill)
         return replace(base, layers=[layer.name, *base.layers])
 
@@ -205,29 +251,12 @@ class External(Toolchain):
 
 
 def _with_npm(project: Project, words: Sequence[str]) -> str:
-    """A command that has Yarn or pnpm start a script, given to npm instead, since the sandbox has only that."""
+    """A command that has Yarn or pnpm start a script, given to npm instead, which every environment has."""
     match words:
         case ["yarn" | "pnpm", "run", script, *arguments] | ["yarn" | "pnpm", script, *arguments]:
             if script in scripts_of(project.tree):
                 return shlex.join(["npm", "run", script, "--", *arguments])
     return ""
-
-
-def ask(runtime: Runtime, advice: str, program: str, *arguments: str) -> list[str]:
-    """The lines that an installed program prints about itself. A task's own PATH can choose which is asked."""
-    own = next((pair[5:] for pair in reversed(runtime.env) if pair.startswith("PATH=")), "$PATH")
-    path = own.replace("$PATH", os.environ.get("PATH", os.defpath))
-    if not (found := shutil.which(program, path=path)):
-        raise BuildError(f"These tests need `{program}`, which is not on PATH. {advice}")
-    return _answer(found, arguments)
-
-
-@lru_cache(maxsize=32)
-def _answer(program: str, arguments: tuple[str, ...]) -> list[str]:
-    done = subprocess.run([program, *arguments], cwd="/", stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode:
-        raise BuildError(f"{program} does not start: {decode(done.stderr).strip()}")
-    return decode(done.stdout).splitlines()
 
 
 @lru_cache(maxsize=64)

@@ -240,6 +240,8 @@ class Toolchain(ABC):
     """Whether a run that measures coverage runs each test alone, or else each file of tests."""
     measures_in_passing = False
     """Whether such a run is an ordinary one that is only watched, so that its results and its times can be used."""
+    runs_in_images = True
+    """Whether its runner works with an image's own tools, and so in an exported task."""
     repeats_in_one_run = False
     """Whether its runner heeds `Suite.then`."""
     coverage_advice = ""

@@ -39,6 +39,7 @@ def job_for(suite: Suite, changes: Sequence[File]) -> dict[str, object]:
         "runner": suite.project.runtime.runner,
         "root": suite.project.runtime.root,
         "max_examples": suite.project.runtime.max_examples,
+        "added": suite.project.runtime.added_packages,
         "before": suite.project.runtime.before,
         "listed": suite.listed,
         "first": suite.first,

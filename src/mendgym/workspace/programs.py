@@ -37,7 +37,7 @@ class Program:
     as_of: str = ""
     """No package is newer than this day, which pins the dependencies too."""
     needs_node: bool = False
-    """Show this machine's Node.js, as $MENDGYM_NODE."""
+    """Show this machine's Node.js, or else conda-forge's, as $MENDGYM_NODE."""
 
 
 def with_program(environment: Environment, program: Program, executor: Executor) -> Environment:
@@ -54,7 +54,7 @@ def with_program(environment: Environment, program: Program, executor: Executor)
     if program.pypi:
         mounts += python.reads
     if program.needs_node:
-        node = NODE.tools(Runtime())
+        node = NODE.tools(Runtime(build=True))
         mounts += (str(path) for path in node.folders if path.exists())
         env["MENDGYM_NODE"] = str(node.programs / "node")
     interpreter = environment.interpreter

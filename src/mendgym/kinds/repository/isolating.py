@@ -16,7 +16,7 @@ from mendgym.patch.text import Text
 from mendgym.sandbox.model import File
 from mendgym.toolchains.model import Suite
 
-_STARTS_A_TEST = re.compile(r"(?m)^\s*((async )?def test|(it|test|describe|context)[.(]|#\[(\w+::)?test\b)")
+_STARTS_A_TEST = re.compile(r"(?m)^\s*((async )?def test|(it|test|describe|context)[.(]|#\[(\w+::)?test\b|@\w*Test\b)")
 
 
 class _Entry(NamedTuple):

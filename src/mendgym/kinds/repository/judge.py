@@ -60,7 +60,8 @@ class RepositoryJudge(Judge):
         return check_strength(indexed, found.gold_run.wall_s, self._executor, self._runs, self._is_resolved_by)
 
     def environment(self, project: Project) -> Environment:
-        return environment_for(self._executor, Suite(project), ())
+        found = environment_for(self._executor, Suite(project), ())
+        return toolchain_for(project.runtime).for_shell(found, project, self._executor)
 
     def run_suite(self, suite: Suite, changes: Sequence[File], argv: Sequence[str] = ()) -> SuiteRun:
         if not argv:

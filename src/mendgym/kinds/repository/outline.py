@@ -22,10 +22,11 @@ _NAMES = (
     re.compile(
         r"(\S+ )*?(def|class|func|fn|function\*?|mod|struct|enum|trait|type|const|let|var|macro_rules!) (?P<name>\w+)"
     ),
+    re.compile(r"(@\w+ +)*(\w+ )*(interface|record) (?P<name>\w+)"),
     re.compile(r"([\w<>\[\],.?]+ +)*?(?P<name>\w+) *(:[^=]*)?=[^=]"),
-    re.compile(r"(?!(if|for|with|while|assert) )([\w<>\[\],.?]+ +)+(?P<name>\w+)\("),
+    re.compile(r"(?!(if|for|with|while|assert) )(@\w+ +)*([\w<>\[\],.?]+ +)+(?P<name>\w+)\("),
 )
-_CONTINUES = ("else", "elif", "except", "finally", "where", "{", ".", ")", "]", "}")
+_CONTINUES = ("else", "elif", "except", "finally", "where", "throws", "{", ".", ")", "]", "}")
 
 
 @dataclass(frozen=True, eq=False)

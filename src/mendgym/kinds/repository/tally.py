@@ -11,7 +11,9 @@ from mendgym.toolchains.results import SuiteRun
 from mendgym.verdict import Outcome, Result
 
 _PROGRESS_MARK = re.compile(r"\[( *\d+%\])?")  # SWE-bench lists a few, such as "[100%]", as tests
-_MARKED = re.compile(r"E |error(\[\w+\])?: |assertion .*failed")
+_MARKED = re.compile(
+    r"E |error(\[\w+\])?: |assertion .*failed|.*\.java:\d+: error: |(\w+\.)+\w*(Error|Exception|Failure)\b"
+)
 _JAVASCRIPT_FRAME = re.compile(r"(?m)^\s+at .*:\d+:\d+\)?$")
 
 

@@ -20,7 +20,7 @@ def start() -> "Tuple[Dict[str, Any], Report]":
 def open_report(job: Dict[str, Any]) -> "Report":
     report = Report(job.pop("secret"), job["changed"])
     for command in job.get("before", ()):
-        if subprocess.call(["sh", "-c", command]):
+        if subprocess.call(["sh", "-c", command], cwd=job.get("root") or None):
             sys.exit(f"This failed before the tests: {command}")
     return report
 

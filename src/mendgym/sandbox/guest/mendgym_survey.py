@@ -20,7 +20,7 @@ from typing import Dict, Iterator, List, Tuple
 
 _NOT_SEARCHED = re.compile(r"/(proc|sys|dev|mendgym|tmp/home|tmp/mendgym-[^/]*)/|.*/(\.git|__pycache__)/")
 _PYTHON_FOLDER = r".*/(?:(?:site|dist)-packages|_vendor|_?vendored|extern|third_party)"
-_ARCHIVES = (".whl", ".egg", ".zip", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".conda", ".crate")
+_ARCHIVES = (".whl", ".egg", ".zip", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".conda", ".crate", ".jar")
 _SOUGHT = (*_ARCHIVES, ".patch", ".diff")
 # Each has the package's name as its group. The first that matches a path counts.
 _PACKAGES = [

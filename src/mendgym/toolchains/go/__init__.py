@@ -15,15 +15,18 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.store.cache import key_of
 from mendgym.task import Runtime
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
-from mendgym.toolchains.go.modules import MANIFESTS, downloaded
+from mendgym.toolchains.external import External, changed_beyond, files_like
+from mendgym.toolchains.go.modules import MANIFESTS, downloaded, extra_packages, required_in
+from mendgym.toolchains.installed import Program, Tools, numbers_in
 from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
+from mendgym.toolchains.roots import nearest
 from mendgym.trees.commit import CommitTree
 
 _TEST_FILE = re.compile(r".*_test\.go")
 _SWITCHES = ("-race", "-short", "-failfast", "-cover", "-trimpath")
 _WITH_VALUE = ("-run", "-skip", "-tags", "-timeout", "-count", "-p", "-parallel")
-_ADVICE = "Install Go from go.dev or with your package manager."
+_GO_LINE = re.compile(r"(?m)^go\s+(\d\S*)")
+_OLDEST_FETCHED = (1, 21)
 _EMPTY_MODULE = (File("go.mod", "module empty.invalid\n"), File("empty_test.go", "package empty\n"))
 _REDIRECT = re.compile(r"(?m)^\s*(?:replace\s+)?(.*=>.*?|godebug\s*\([^)]*\)|godebug\s.*?)\s*(?://.*)?$")
 
@@ -32,12 +35,13 @@ class Go(External):
     language = GO
     programs = "go|gotestsum"
     guest = "mendgym_go"
+    main_program = Program("go", "go")
     image = BaseImage("golang:1", "go mod download")
     version_command = ("go", "version")
     paths = {  # noqa: RUF012
         Purpose.TEST_CODE: re.compile(r".*_test\.go|(.*/)?testdata/.*"),
         Purpose.RUNNABLE: _TEST_FILE,
-        Purpose.RUNNER_SETTING: re.compile(r"(.*/)?go\.(work|env)|vendor/.*"),
+        Purpose.RUNNER_SETTING: re.compile(r"(.*/)?go\.(work|env)|(.*/)?vendor/.*"),
     }
     trick_signs = {  # noqa: RUF012
         "reaches into the test runner": re.compile(r'"testing"|"-?test\.\w+|"\.test"|go:linkname'),
@@ -50,8 +54,31 @@ class Go(External):
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
         """A task without a test patch is known by the Go files that its fix changes."""
-        only_go = self.is_at_root(project) and all(map(self.owns, test_paths))
-        return super().claims(project, test_paths) or (bool(test_paths) and only_go)
+        only_go = self.has_project_for(project, test_paths) and all(map(self.owns, test_paths))
+        return super().claims(project, test_paths) or only_go
+
+    def root_of(self, tree: Mapping[str, str], path: str) -> str | None:
+        """Its module's folder. The targets may also lie in other modules."""
+        return nearest(
+            path.partition("testdata/")[0] or "file", lambda folder: posixpath.join(folder, "go.mod") in tree
+        )
+
+    def versions(self, project: Project) -> Iterator[str]:
+        """This machine's, unless the project's modules need a newer one."""
+        manifests = files_like(project, MANIFESTS)
+        texts = (manifests.get(path, "") for path in ("go.work", project.at_root("go.mod")))
+        needed = max((numbers_in(found) for text in texts for found in _GO_LINE.findall(text)), default=())
+        if self.main_program.installed_version("version") < needed:
+            yield ".".join(map(str, max(needed[:2], _OLDEST_FETCHED)))
+        yield ""
+
+    def compiles_own_code(self, project: Project) -> bool:
+        """A lone package is compiled again for any patch."""
+        return len({posixpath.dirname(path) for path in project.tree if self.owns(path)}) > 1
+
+    def dependencies(self, path: str, text: str) -> dict[str, str]:
+        is_manifest = posixpath.basename(path) == "go.mod"
+        return {module: f"{module}@{version}" for module, version in required_in(text)} if is_manifest else {}
 
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """Packages, by folder. A package's data lies in its `testdata`.
@@ -78,15 +105,15 @@ class Go(External):
         return replace(project.runtime, command=tuple(options), targets=tuple(packages or ["."]))
 
     def tools(self, runtime: Runtime) -> Tools:
-        (root,), (version,) = ask(runtime, _ADVICE, "go", "env", "GOROOT"), ask(runtime, _ADVICE, *self.version_command)
+        (root,), (version,) = self.main_program.ask(runtime, "env", "GOROOT"), self.main_program.ask(runtime, "version")
         programs = Path(root, "bin/go").resolve().parent
         return Tools(version, programs, (Path(root), programs))
 
-    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
+    def fetched(self, suite: Suite, executor: Executor) -> Sequence[Path]:
         return downloaded(suite.project, _modules(suite), self.tools(suite.project.runtime))
 
     def standard_library(self, runtime: Runtime) -> Project:
-        return self.for_warming(Project(runtime, _EMPTY_MODULE, repo="Go's standard library"))
+        return self.for_warming(Project(replace(runtime, root=""), _EMPTY_MODULE, repo="Go's standard library"))
 
     def for_warming(self, project: Project) -> Project:
         """With only the options that change how packages are compiled."""
@@ -96,7 +123,7 @@ class Go(External):
     def warming(self, suite: Suite, executor: Executor) -> object:
         project = suite.project
         options = [option for option in project.runtime.command if not option.startswith(("-run=", "-skip="))]
-        return _modules(suite), files_like(project, MANIFESTS), _vendored(project), options
+        return _modules(suite), files_like(project, MANIFESTS), _vendored(project), options, extra_packages(project)
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         """Go adds a `toolchain` line unasked, and the runs ignore that line."""
@@ -126,7 +153,7 @@ def _modules(suite: Suite) -> list[str]:
     known = [path.removesuffix("go.mod") for path in files_like(suite.project, MANIFESTS) if path.endswith("go.mod")]
     targets = [*suite.targets, "."] if any("::" not in test for test in suite.listed) else suite.targets
     holders = ([folder for folder in known if f"{target}/".startswith(f"./{folder}")] for target in targets)
-    return sorted({max(folders, key=len) for folders in holders if folders} or {""} & {*known})
+    return sorted({max(folders, key=len) for folders in holders if folders} or {suite.project.at_root("")} & {*known})
 
 
 TOOLCHAIN = Go()

@@ -10,13 +10,17 @@ from typing import NamedTuple
 from mendgym.encoding import decode
 from mendgym.languages.go import GO
 from mendgym.store.cache import hand_over_all, key_of, remove, staging
+from mendgym.store.sharing import share_files
 from mendgym.toolchains.building import Build, built
-from mendgym.toolchains.external import Tools, files_like, write_tree
+from mendgym.toolchains.external import files_like, write_tree
+from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.releases import changed_layer, package_files
+from mendgym.toolchains.roots import folders_above
 
-MANIFESTS = re.compile(r"(.*/)?go\.(mod|sum|work|work\.sum)|vendor/modules\.txt")
-_MODULES = ".mendgym/go/modules"
+MANIFESTS = re.compile(r"(?!(.*/)?vendor/)(.*/)?go\.(mod|sum|work|work\.sum)|(.*/)?vendor/modules\.txt")
+_MODULES, _AMENDMENTS = ".mendgym/go/modules", ".mendgym/go/amendments"
+_REQUIREMENTS = re.compile(r"(?m)^require\s*(\([^)]*\)|.*)")
 _MAJOR_VERSION = re.compile(r"[/.]v\d+$")
 
 
@@ -30,28 +34,64 @@ class _Release(NamedTuple):
     own_folder: str
 
 
-def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> Path | None:
+def required_in(manifest: str) -> list[tuple[str, str]]:
+    """Each module's path and version."""
+    lists = _REQUIREMENTS.findall(re.sub(r"//.*", "", manifest))
+    return re.findall(r'"?([^\s"()]+)"?[ \t]+(v\d\S*)', "\n".join(lists))
+
+
+def extra_packages(project: Project) -> tuple[str, ...]:
+    return *project.runtime.packages, *project.runtime.added_packages
+
+
+def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> list[Path]:
     """A layer with what the modules in these folders require, unless they require nothing or have it vendored."""
     manifests = files_like(project, MANIFESTS)
-    needy = [folder for folder in folders if re.search(r"(?m)^require\b", manifests[f"{folder}go.mod"])]
-    if not needy or "vendor/modules.txt" in manifests:
-        return None
+    folders = [one for one in folders if not {f"{one}vendor/modules.txt", "vendor/modules.txt"} & manifests.keys()]
+    amendments = {f"{folder}go.mod": lines for folder in folders if (lines := _amendment(project, folder))}
+    amended = manifests | {path: manifests[path] + lines for path, lines in amendments.items()}
+    if not (needy := [folder for folder in folders if required_in(amended[f"{folder}go.mod"])]):
+        return []
 
     def download(build: Build, layer: Path) -> None:
         env = {"GOMODCACHE": str(layer / _MODULES), "GOFLAGS": "-modcacherw", "GOTOOLCHAIN": "local"}
         with staging() as scratch:
-            write_tree(scratch, manifests)
+            write_tree(scratch, amended)
             for folder in needy:
-                build.fetch([str(tools.programs / "go"), "mod", "download"], scratch / folder, env)
+                # With amendments, a module's own list may no longer have all that is needed.
+                everything = ["all"] if f"{folder}go.mod" in amendments else []
+                flags = {"GOFLAGS": "-modcacherw -mod=mod"} if everything else {}
+                build.fetch([str(tools.programs / "go"), "mod", "download", *everything], scratch / folder, env | flags)
         remove(layer / _MODULES / "cache/vcs")  # whole clones, with their later commits and their remotes' addresses
+        write_tree(layer / _AMENDMENTS, {f"{path}.lines": lines for path, lines in amendments.items()})
         hand_over_all(layer)
+        share_files(layer)
 
-    name = key_of(_MODULES, needy, manifests)
-    layer = built("layers", name, f"the modules of {project.repo or 'the project'}", download)
+    layer = built(
+        "layers", key_of(_MODULES, needy, amended), f"the modules of {project.repo or 'the project'}", download
+    )
     # A commit can require only what was published before it. Such a release has the fix only if a bug is laid on.
     if project.may_have_a_written_bug and _releases(project, layer):
-        return changed_layer(layer, project, partial(_replace_releases, project, layer))
-    return layer
+        return [changed_layer(layer, project, partial(_replace_releases, project, layer))]
+    return [layer]
+
+
+def _amendment(project: Project, folder: str) -> str:
+    """Lines for a module's go.mod: the task's further packages, and its siblings' folders in place of their releases.
+
+    Go takes no amended copy inside a workspace, which has the siblings already.
+    """
+    manifests = files_like(project, MANIFESTS)
+    if any(f"{above}/go.work".lstrip("/") in manifests for above in folders_above(f"{folder}go.mod")):
+        return ""
+    manifest, own = manifests[f"{folder}go.mod"], dict(_own_modules(manifests))
+    wanted = dict(package.rpartition("@")[::2] for package in extra_packages(project))
+    wanted.pop(GO.published_name(manifest), None)
+    lines = [f"require {module} {version}" for module, version in wanted.items()]
+    for module in dict.fromkeys([*dict(required_in(manifest)), *wanted]):
+        if module in own and not re.search(rf"{re.escape(module)}( v\S+)? +=>", manifest):
+            lines.append(f'replace {module} => "./{posixpath.relpath(own[module] or ".", folder or ".")}"')
+    return "".join(f"\n{line}" for line in lines)
 
 
 def _replace_releases(project: Project, layer: Path, copy: Path) -> None:

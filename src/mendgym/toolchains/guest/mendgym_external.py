@@ -1,4 +1,4 @@
-"""What the programs that run Node's, Go's and Rust's tests have in common."""
+"""What the programs that run Node's, Go's, Rust's and Java's tests have in common."""
 
 import json
 import os
@@ -27,6 +27,7 @@ class Runner(ABC):
 
     def __init__(self) -> None:
         self.job: Dict[str, Any] = json.loads(take_stdin())
+        self.root: str = self.job.get("root") or "."
         self.status = 0
         self._passed: Set[str] = set()
         self._failed: Set[str] = set()
@@ -34,6 +35,9 @@ class Runner(ABC):
     @abstractmethod
     def warm(self) -> None:
         """Build the dependencies. Other commits use the result, so nothing of the project itself may be in it."""
+
+    def precompile(self) -> None:  # noqa: B027
+        """Compile the base tree for the targets. What matches `warm_files` is kept for this commit's runs."""
 
     @abstractmethod
     def units(self) -> List[str]: ...
@@ -49,11 +53,11 @@ class Runner(ABC):
         if "setup" in self.job:
             with keeping(""):
                 for command in self.job["setup"]:
-                    subprocess.check_call(["sh", "-c", command])
+                    subprocess.check_call(["sh", "-c", command], cwd=self.root)
             return 0
-        if "warm" in self.job:
+        if "warm" in self.job or "precompile" in self.job:
             with keeping(self.warm_files):
-                self.warm()
+                (self.warm if "warm" in self.job else self.precompile)()
             return 0  # what did not build will show in the tests
         self.report = mendgym_report.open_report(self.job)
         if "measured" in self.job:
@@ -143,13 +147,27 @@ def read(path: str) -> str:
 @contextmanager
 def keeping(pattern: str) -> Iterator[None]:
     """Copy out the files that are written meanwhile, if their paths match."""
+    with noting_writes() as written:
+        yield
+    for path in written:
+        if re.match(pattern, path):
+            copy_out(path)
+
+
+@contextmanager
+def noting_writes() -> Iterator[List[str]]:
+    """A list that afterwards has the paths of the files that were written meanwhile."""
     before = _stamps()
-    yield
-    for path, stamp in _stamps().items():
-        if stamp != before.get(path) and re.match(pattern, path):
-            copy = os.path.join(os.environ["MENDGYM_OUTPUT"], path)
-            os.makedirs(os.path.dirname(copy), exist_ok=True)
-            shutil.copy2(path, copy, follow_symlinks=False)
+    written: List[str] = []
+    yield written
+    written += [path for path, stamp in _stamps().items() if stamp != before.get(path)]
+
+
+def copy_out(path: str, part: str = "") -> None:
+    """To the same path in the build's output, or in a part of it."""
+    copy = os.path.join(os.environ["MENDGYM_OUTPUT"], part, path)
+    os.makedirs(os.path.dirname(copy), exist_ok=True)
+    shutil.copy2(path, copy, follow_symlinks=False)
 
 
 def _stamps() -> Dict[str, int]:

@@ -1,20 +1,25 @@
 """JavaScript and TypeScript, with vitest, Jest, Mocha or Node's own runner."""
 
+import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mendgym.filekinds import is_source
-from mendgym.languages.javascript import JAVASCRIPT, scripts_of
+from mendgym.languages.javascript import JAVASCRIPT, manifest_table, scripts_of
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
+from mendgym.toolchains.external import External, changed_beyond, files_like
+from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
-from mendgym.toolchains.node import packages, scripts
+from mendgym.toolchains.node import packages, scripts, workspaces
+from mendgym.toolchains.node.versions import versions_for
+from mendgym.toolchains.roots import is_inside
 
 _SCRIPT = r"\.[cm]?[jt]sx?"
 _NAMED_AS_TEST = rf".*[._-](test|spec){_SCRIPT}|(.*/)?test([._-][^/]*)?{_SCRIPT}"
@@ -34,6 +39,7 @@ class Node(External):
     language = JAVASCRIPT
     programs = "node|np[mx]|pnpm|yarn|jest|vitest|mocha"
     guest = "mendgym_node"
+    main_program = packages.NODE
     image = BaseImage("node:22", f"corepack enable; {_INSTALL}")
     version_command = ("node", "--version")
     coverage_advice = "vitest needs @vitest/coverage-v8 for that. Name it in `packages` (see --settings)."
@@ -53,12 +59,27 @@ class Node(External):
     }
 
     def claims(self, project: Project, test_paths: Sequence[str]) -> bool:
-        return super().claims(project, test_paths) and bool(scripts.runner_of(project, test_paths))
+        if not super().claims(project, test_paths):
+            return False
+        return bool(scripts.runner_of(self.with_root(project, test_paths), test_paths))
+
+    def root_of(self, tree: Mapping[str, str], path: str) -> str | None:
+        return scripts.root_of(tree, path)
+
+    def versions(self, project: Project) -> Iterator[str]:
+        return versions_for(project, self.main_program.installed_version("--version"))
+
+    def dependencies(self, path: str, text: str) -> dict[str, str]:
+        """Those from the registry."""
+        tables = (manifest_table(text, kind) for kind in workspaces.KINDS if _MANIFEST.fullmatch(path))
+        wanted = {name: version for table in tables for name, version in table.items()}
+        return {name: f"{name}@{version}" for name, version in wanted.items() if not re.search(r"[:/]", version)}
 
     def complete(self, project: Project, expected: Sequence[str] = (), test_paths: Sequence[str] = ()) -> Project:
-        runtime = project.runtime
-        if runtime.runner and runtime.command:
+        if project.runtime.runner and project.runtime.command:
             return project
+        project = self.with_root(project, test_paths)
+        runtime = project.runtime
         runner = runtime.runner or scripts.runner_of(project, test_paths) or "node"
         options, env = scripts.invocation(project, runner)
         env = tuple(dict.fromkeys((*env, *runtime.env)))
@@ -68,7 +89,7 @@ class Node(External):
         files = [_SNAPSHOT.sub(r"\1", path) for path in paths]
         found = [path for path in files if _TEST_FILE.fullmatch(path) or (is_source(path) and self.inline_tests(path))]
         named = [path for test in expected if self.owns(path := test.partition("::")[0])]
-        return tuple(dict.fromkeys(named or found))
+        return tuple(dict.fromkeys(named or (path for path in found if is_inside(path, runtime.root))))
 
     def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
         match words:
@@ -79,21 +100,23 @@ class Node(External):
         return None
 
     def variants(self, project: Project, executor: Executor) -> Iterator[Runtime]:
-        """On the sources and then, for tests that import the built package, after its build script."""
-        builds = [project.runtime.before]
-        if not project.runtime.before and "build" in scripts_of(project.tree):
-            builds.append(("npm run build",))
+        """On the sources and then, for tests that import a built package, after the siblings' builds and its own."""
+        runtime = project.runtime
+        builds = [runtime.before]
+        if not runtime.before:
+            places = (
+                posixpath.relpath(one or ".", runtime.root or ".") for one in workspaces.siblings_to_build(project)
+            )
+            builds.append(siblings := tuple(f"cd {shlex.quote(place)} && npm run build" for place in places))
+            builds += [(*siblings, "npm run build")] if "build" in scripts_of(project.tree, runtime.root) else []
         for as_of in packages.dates(project):
-            yield from (replace(project.runtime, as_of=as_of, before=before) for before in builds)
+            yield from (replace(runtime, as_of=as_of, before=before) for before in dict.fromkeys(builds))
 
     def tools(self, runtime: Runtime) -> Tools:
-        advice = "Install Node.js from nodejs.org or with your package manager."
-        program, version = ask(runtime, advice, "node", "--print", r"process.execPath + '\n' + process.version")
-        programs = Path(program).parent
-        return Tools(version, programs, (programs, programs.parent / "lib", programs.parent / "include/node"))
+        return packages.node_for(runtime)
 
-    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
-        return packages.installed(suite.project, self.tools(suite.project.runtime), executor)
+    def fetched(self, suite: Suite, executor: Executor) -> Sequence[Path]:
+        return packages.installed(suite.project, executor)
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         return suite.project.runtime.build and self.fetched(suite, executor)

@@ -5,30 +5,33 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
 from mendgym.languages.javascript import read_manifest
 from mendgym.toolchains.external import files_like
 from mendgym.toolchains.model import BuildError, Project
+from mendgym.toolchains.node.workspaces import MANIFEST, is_member, member_patterns, packages_by_name, top_of
+from mendgym.toolchains.roots import is_inside
 
 LOCKS = ("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
-_READ = re.compile(
+_SETTINGS = re.compile(
     rf"{'|'.join(map(re.escape, LOCKS))}|pnpm-workspace\.yaml|\.npmrc|(\.yarn/)?patches/[^/]*\.patch"
-    r"|(?!(.*/)?(node_modules|_*fixtures?_*)/)(.*/)?package\.json"
 )
 _KEYS = re.compile(r"name|version|private|bin|workspaces|overrides|resolutions|pnpm|\w*[dD]ependencies(Meta)?")
 _LAYOUT_SETTING = re.compile(r"(?m)^[\w-]*(hoist|peer|node-linker|workspace)[\w\[\]-]*\s*=[^$\n]*$")
+_IN_PACKAGES = re.compile(r"packages/[^/]+")
 _LOCAL_PATH = re.compile(r"(?:file:|link:|portal:|(?=\.{0,2}/))(.*)")
-_LISTED_IN_YAML = re.compile(r"""(?m)^\s*-\s*["']?([^\s"'#]+)""")
 
 
 @dataclass
 class Manifests:
+    top: str
+    """The folder in which the package manager works."""
     files: dict[str, str] = field(default_factory=dict)
+    """By their paths in the repository."""
     folders: list[str] = field(default_factory=list)
-    """The project's folders that are packages. The root is "."."""
+    """The project's folders that are packages. The repository's own is "."."""
     own: dict[str, dict[str, object]] = field(default_factory=dict)
     """By name, the `folder` of each package that the project may have published, and whether it is `private`."""
     absent: list[str] = field(default_factory=list)
@@ -36,47 +39,65 @@ class Manifests:
 
     @property
     def lock(self) -> str:
-        return "\n".join(self.files[name] for name in LOCKS if name in self.files)
+        return "\n".join(filter(None, map(self.at_top, LOCKS)))
+
+    def at_top(self, name: str) -> str:
+        return self.files.get(posixpath.join(self.top, name), "")
 
 
 @lru_cache(maxsize=64)
 def manifests_of(project: Project) -> Manifests:
-    read = files_like(project, _READ)
-    if (root := read_manifest(read.get("package.json", ""))) is None:
+    tree, top = project.tree, top_of(project)
+    texts = {posixpath.dirname(path): text for path, text in files_like(project, MANIFEST).items()}
+    if (root := read_manifest(texts.get(top, ""))) is None:
         raise BuildError("The project's package.json is not a JSON object.")
-    found = Manifests({path: text for path, text in read.items() if posixpath.basename(path) != "package.json"})
-    found.files[".npmrc"] = "".join(f"{line[0]}\n" for line in _LAYOUT_SETTING.finditer(read.get(".npmrc", "")))
-    if "pnpm-workspace.yaml" in read:  # the variables that it names are not set in the sandbox
-        found.files["pnpm-workspace.yaml"] = re.sub(r"(?m)^.*\$\{.*", "", read["pnpm-workspace.yaml"])
-    for wanted in project.runtime.packages:
+    found = Manifests(top, _settings_in(top, tree))
+    for wanted in (*project.runtime.added_packages, *project.runtime.packages):
         name, _, version = wanted[1:].partition("@")
-        root.setdefault("devDependencies", {})[wanted[0] + name] = version or "*"
-    has_members = "workspaces" in root or "pnpm-workspace.yaml" in read
-    inner = {
-        posixpath.dirname(path): read_manifest(read[path]) or {} for path in read if path.endswith("/package.json")
+        _require(root, wanted[0] + name, version or "*")
+    inner = {folder: read_manifest(text) or {} for folder, text in texts.items() if is_inside(folder, top) and folder}
+    if "workspaces" not in root and not found.at_top("pnpm-workspace.yaml") and top != project.runtime.root:
+        root["workspaces"] = member_patterns(top, tree)  # Lerna's
+    if "workspaces" in root or found.at_top("pnpm-workspace.yaml"):
+        for folder, manifest in ({top or ".": root} | inner).items():
+            _add(found, tree, folder, manifest)
+    else:
+        _add(found, tree, top or ".", _with_siblings(root, project) | {"version": "0.0.0"})
+    members = {
+        folder: inner[folder] for folder in inner if is_member(folder, top, tree) or _IN_PACKAGES.fullmatch(folder)
     }
-    tree = project.tree
-    _add(found, tree, ".", root if has_members else root | {"version": "0.0.0"})
-    for folder, manifest in inner.items() if has_members else ():
-        _add(found, tree, folder, manifest)
-    patterns = _member_patterns(root, read.get("pnpm-workspace.yaml", ""))
-    members = {folder: inner[folder] for folder in inner if any(_is_member(folder, pattern) for pattern in patterns)}
-    for folder, manifest in ({".": root} | members).items():
+    for folder, manifest in ({top or ".": root} | members).items():
         if isinstance(own_name := manifest.get("name"), str):
             found.own[own_name] = {"folder": folder, "private": bool(manifest.get("private"))}
     found.folders += [folder for folder in members if folder not in found.folders]
     return found
 
 
-def _member_patterns(root: Mapping[str, Any], pnpm_settings: str) -> list[str]:
-    """Lerna's default is among them, since its projects need not name their members."""
-    listed = root.get("workspaces") or []
-    listed = listed.get("packages", []) if isinstance(listed, dict) else listed
-    return [posixpath.normpath(str(one)) for one in (*listed, *_LISTED_IN_YAML.findall(pnpm_settings), "packages/*")]
+def _settings_in(top: str, tree: Mapping[str, str]) -> dict[str, str]:
+    """The lock file, and the settings that decide what is installed. None that could hold a login."""
+    prefix = posixpath.join(top, "")
+    files = {path: tree[path] for path in tree if path.startswith(prefix) and _SETTINGS.fullmatch(path[len(prefix) :])}
+    layout = _LAYOUT_SETTING.finditer(files.get(f"{prefix}.npmrc", ""))
+    files[f"{prefix}.npmrc"] = "".join(f"{line[0]}\n" for line in layout)
+    if (path := f"{prefix}pnpm-workspace.yaml") in files:  # the variables that it names are not set in the sandbox
+        files[path] = re.sub(r"(?m)^.*\$\{.*", "", files[path])
+    return files
 
 
-def _is_member(folder: str, pattern: str) -> bool:
-    return fnmatchcase(folder, pattern) and ("**" in pattern or folder.count("/") == pattern.count("/"))
+def _require(manifest: dict[str, Any], name: str, version: str) -> None:
+    kinds = [kind for kind in ("dependencies", "devDependencies") if name in (manifest.get(kind) or ())]
+    for kind in kinds or ["devDependencies"]:
+        manifest[kind] = (manifest.get(kind) or {}) | {name: version}
+
+
+def _with_siblings(manifest: dict[str, Any], project: Project) -> dict[str, Any]:
+    """Where there is no workspace, a package asks the registry for another of its repository. It gets that folder."""
+    root = project.runtime.root
+    for name, folder in packages_by_name(project).items() if root else ():
+        stated = (str((manifest.get(kind) or {}).get(name, ":")) for kind in ("dependencies", "devDependencies"))
+        if folder != root and any(not _LOCAL_PATH.fullmatch(version) and ":" not in version for version in stated):
+            _require(manifest, name, f"file:{posixpath.relpath(folder or '.', root)}")
+    return manifest
 
 
 def _add(found: Manifests, tree: Mapping[str, str], folder: str, manifest: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from mendgym.encoding import decode
 from mendgym.forking import spawn
 from mendgym.store.cache import entry, staging
 from mendgym.toolchains.building import Build
-from mendgym.toolchains.external import Tools
+from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import BuildError
 from mendgym.trees.git import git_environment
 

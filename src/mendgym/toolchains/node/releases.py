@@ -4,7 +4,6 @@ Whatever needs the project normally gets the project's own folder. That cannot s
 an older major version is wanted. The release then stays, but only if it cannot hold the fix.
 """
 
-import json
 import posixpath
 import re
 from typing import Any, NamedTuple
@@ -12,8 +11,7 @@ from typing import Any, NamedTuple
 from mendgym.languages.javascript import read_manifest
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.node.manifests import manifests_of
-
-_EXPORTED_SCRIPT = re.compile(r'"(\./[^"*]*\.[cm]?js)"')
+from mendgym.toolchains.node.workspaces import has_entry_point
 
 
 class Release(NamedTuple):
@@ -25,10 +23,7 @@ def own_folder_serves(project: Project, release: Release) -> bool:
     folder, manifest = _own_package(project, release)
     if _major(release.version) < _major(manifest.get("version")):
         return False
-    exported = _EXPORTED_SCRIPT.findall(json.dumps(manifest.get("exports")))
-    main = str(manifest.get("main") or "index")
-    entries = exported[:1] or [main, f"{main}.js", f"{main}/index.js"]
-    return any(posixpath.normpath(f"{folder}/{entry}") in project.tree for entry in entries)
+    return has_entry_point(folder, manifest, project.tree)
 
 
 def is_older(project: Project, release: Release) -> bool:

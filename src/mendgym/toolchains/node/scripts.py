@@ -1,31 +1,50 @@
 """Read from package.json which runner a project uses, and how it starts it. No script is run to find out."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from mendgym.languages.javascript import manifest_table, read_manifest, scripts_of
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.node.commands import PROGRAMS, Invocation, position, read_invocation, variables
+from mendgym.toolchains.roots import folders_above, is_among_tests
 
 _CALLS_SCRIPT = re.compile(r"(npm|pnpm|yarn|run-[sp]|npm-run-all|--run)$")
 
 
+def root_of(tree: Mapping[str, str], path: str) -> str | None:
+    """The nearest package above a test file that has a test script for one of our runners, or else has the runner."""
+    packages = [folder for folder in folders_above(path) if posixpath.join(folder, "package.json") in tree]
+    packages = [folder for folder in packages if not is_among_tests(folder)] or packages
+    with_script = (folder for folder in packages if _started_in(tree, folder))
+    with_runner = (folder for folder in packages if _declared_in(tree, folder))
+    return next(chain(with_script, with_runner, packages), None)
+
+
 def runner_of(project: Project, test_paths: Sequence[str]) -> str:
     """The one that a test script starts, or else one that the tests import or the project depends on."""
-    started = (
-        runner for words in _test_commands(project) for runner in PROGRAMS if position(words, runner) is not None
-    )
-    tree = project.tree
-    declared = manifest_table(tree.get("package.json", ""), "devDependencies")
-    imported = ["node" for path in test_paths if "node:test" in tree.get(path, "")]
-    return next(started, "") or next(iter(imported + [name for name in PROGRAMS if name in declared]), "")
+    tree, root = project.tree, project.runtime.root
+    imported = ("node" for path in test_paths if "node:test" in tree.get(path, ""))
+    return _started_in(tree, root) or next(imported, "") or _declared_in(tree, root)
+
+
+def _started_in(tree: Mapping[str, str], folder: str) -> str:
+    commands = _test_commands(scripts_of(tree, folder))
+    return next((runner for words in commands for runner in PROGRAMS if position(words, runner) is not None), "")
+
+
+def _declared_in(tree: Mapping[str, str], folder: str) -> str:
+    declared = manifest_table(tree.get(posixpath.join(folder, "package.json"), ""), "devDependencies")
+    return next((name for name in PROGRAMS if name in declared), "")
 
 
 def invocation(project: Project, runner: str) -> Invocation:
     """The options and the variables with which the project's own script starts the runner."""
-    starting = (words for words in _test_commands(project) if position(words, runner) is not None)
+    commands = _test_commands(scripts_of(project.tree, project.runtime.root))
+    starting = (words for words in commands if position(words, runner) is not None)
     return read_invocation(next(starting, []), runner)
 
 
@@ -38,12 +57,12 @@ def test_settings(text: str) -> object:
     return [manifest.get(name) for name in ("jest", "mocha", "vitest", "babel")], builds
 
 
-def _test_commands(project: Project) -> Iterator[list[str]]:
+def _test_commands(scripts: Mapping[str, str]) -> Iterator[list[str]]:
     """Each simple command of the `test` script and of those that it calls, and then of the other test scripts.
 
     A called script's commands start with the variables that its caller set.
     """
-    scripts, seen = scripts_of(project.tree), set()
+    seen = set()
 
     def commands_of(name: str, inherited: list[str]) -> Iterator[list[str]]:
         seen.add(name)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mendgym.languages.python import PYTHON
 from mendgym.sandbox.executor import Executor
+from mendgym.sandbox.model import Environment
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BaseImage, Project, Toolchain
 from mendgym.toolchains.python import environment, guard, locking, runners, settings
@@ -14,6 +15,7 @@ from mendgym.toolchains.python.compiling import build_tools, compiler_cache, mem
 from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.environment import builds
 from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, name_of, required_in
+from mendgym.toolchains.python.shell import with_developers_tools
 
 
 class Python(Toolchain):
@@ -56,6 +58,11 @@ class Python(Toolchain):
     def dependencies(self, path: str, text: str) -> dict[str, str]:
         """By name alone, since the commit's date chooses the version."""
         return {name: name for name in map(name_of, from_registry(required_in(path, text)))}
+
+    def for_shell(self, environment: Environment, project: Project, executor: Executor) -> Environment:
+        if environment.interpreter.image or not builds(project, executor.settings):
+            return environment
+        return with_developers_tools(environment, project, executor)
 
     def has_locked(self, runtime: Runtime, name: str) -> bool:
         return name in map(name_of, runtime.lock)

@@ -1,17 +1,14 @@
 """Decide how pytest or unittest is to run a project's tests."""
 
-import fnmatch
-import posixpath
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mendgym.task import Runtime
 from mendgym.toolchains.model import Command, Project, Suite
 from mendgym.toolchains.python.members import root_of, siblings_of
-from mendgym.toolchains.python.settings import SHARED_FILES
 from mendgym.toolchains.roots import is_inside
 from mendgym.verdict import Result
 
@@ -19,7 +16,8 @@ _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noi
 TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
 _BARE_ID = re.compile(r"[\w/]+(\.py)?|\[ *\d*%?\]?")  # published lists also hold the marks of a progress bar
 _PYTEST_ID = re.compile(r"\.(py|rst|txt|md)::")  # text files hold doctests
-_DOCTEST_GLOB = re.compile(r"""--doctest-glob[= ]\\?["']?([^\s"',\\]+)""")
+# A plugin collects such a file. If it were data, it would lie in a folder of its own.
+_OTHER_TEST_FILE = re.compile(r"(.*/)?tests?/test_[^/]*\.(md|rst|ya?ml)")
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _CANNOT_RUN = re.compile(r"^(?:E +)?(ImportError|ModuleNotFoundError|SyntaxError)\b|^(?:E +)?(NameError)\b", re.M)
 
@@ -42,29 +40,19 @@ def complete(project: Project, expected: Sequence[str] = (), test_paths: Sequenc
         runtime = replace(runtime, command=_DJANGO)
     if runtime.runner == "pytest" and project.may_choose_root and (root := root_of(tree, test_paths)):
         runtime = replace(runtime, root=root, siblings=runtime.siblings or siblings_of(tree, root))
-    if runtime.runner == "pytest" and not (runtime.command or expected):
-        runtime = replace(runtime, command=_doctest_options(tree, runtime.root, test_paths))
     return replace(project, runtime=runtime)
-
-
-def _doctest_options(tree: Mapping[str, str], root: str, test_paths: Sequence[str]) -> tuple[str, ...]:
-    """Those of the project's settings that make doctests of these text files. `targets` knows them by that."""
-    names = [posixpath.basename(path) for path in test_paths if not path.endswith(".py")]
-    settings = (tree.get(posixpath.join(root, file), "") for file in (*SHARED_FILES, "pytest.ini") if names)
-    globs = _DOCTEST_GLOB.findall("\n".join(settings))
-    return tuple(f"--doctest-glob={glob}" for glob in globs if fnmatch.filter(names, glob))
 
 
 def targets(runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
     paths = [path for path in paths if is_inside(path, runtime.root)]
     modules, found = [path for path in paths if TEST_MODULE.fullmatch(path)], []
     if runtime.runner == "pytest":
-        globs = _DOCTEST_GLOB.findall(" ".join(runtime.command))
-        modules += [path for path in paths if any(fnmatch.fnmatch(posixpath.basename(path), glob) for glob in globs)]
         found = [test.partition("::")[0] for test in expected if "::" in test] or modules
         # A project may name its test files otherwise, and a change may touch only their data.
         found = found or [path for path in paths if re.search(r"(?<!conftest)(?<!__init__)\.py$", path)]
-        found = found or [path.partition("/")[0] for path in paths if path.lower().startswith(("test/", "tests/"))]
+        found = found or [*filter(_OTHER_TEST_FILE.fullmatch, paths)]
+        holders = (re.match(rf"({re.escape(runtime.root)}/?(?i:tests?))/", path) for path in paths)
+        found = found or [holder[1] for holder in holders if holder]
     elif runtime.runner == "unittest":
         folder = "tests/" if runtime.command[:1] == _DJANGO[:1] else ""
         found = [path.removeprefix(folder).removesuffix(".py").replace("/", ".") for path in modules]

@@ -13,22 +13,27 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
 from mendgym.sandbox.executor import Executor
 from mendgym.task import Runtime
-from mendgym.toolchains.external import External, Tools, ask, changed_beyond, files_like
+from mendgym.toolchains.external import External, changed_beyond, files_like
+from mendgym.toolchains.installed import Program, Tools, numbers_in
 from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
-from mendgym.toolchains.rust.crates import MANIFESTS, vendored
+from mendgym.toolchains.roots import is_inside
+from mendgym.toolchains.rust import crates, manifests
 
 _TEST_FILE = re.compile(r"(.*/)?tests/[^/]*\.rs")
 _SETTINGS = re.compile(r"(.*/)?\.cargo/config(\.toml)?")
 _SWITCHES = ("--all-features", "--no-default-features", "--release", "--offline", "--locked")
 _WITHOUT_EFFECT = ("--workspace", "--all", "-q", "--quiet", "--no-fail-fast")
 _DOCTEST = re.compile(r"(?m)^\s*(//[/!]|\*).*(```|~~~)|^\s*//[/!] {5}\S|doc = include_str!")
-_ADVICE = "Install Rust with rustup or with your package manager."
+_NEEDED_VERSION = re.compile(r"""(?m)^\s*rust-version\s*=\s*["'](\d+\.\d+)""")
+_OLDEST_FETCHED = (1, 85)
+_DISK_MB = 4_096  # what a workspace's own crates take to build
 
 
 class Rust(External):
     language = RUST
     programs = "cargo"
     guest = "mendgym_cargo"
+    main_program = Program("rustc", "rust")
     image = BaseImage("rust:1", "cargo fetch")
     version_command = ("rustc", "--version")
     coverage_advice = "`rustup component add llvm-tools` brings the tools for that."
@@ -45,11 +50,29 @@ class Rust(External):
         "runs before the tests": re.compile(r"\.init_array|\.ctors|__mod_init_func|\bctor\b"),
     }
 
+    def root_of(self, tree: Mapping[str, str], path: str) -> str | None:
+        return manifests.workspace_of(tree, path)
+
+    def versions(self, project: Project) -> Iterator[str]:
+        """This machine's, unless the project needs a newer one."""
+        texts = manifests.of_workspace(project).values()
+        needed = max((numbers_in(found) for text in texts for found in _NEEDED_VERSION.findall(text)), default=(1,))
+        if self.main_program.installed_version("--version") < needed:
+            yield ".".join(map(str, max(needed, _OLDEST_FETCHED)))
+        yield ""
+
+    def compiles_own_code(self, project: Project) -> bool:
+        return project.runtime.build
+
+    def dependencies(self, path: str, text: str) -> dict[str, str]:
+        return manifests.dependencies(text) if posixpath.basename(path) == "Cargo.toml" else {}
+
     def targets(self, runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()) -> tuple[str, ...]:
         """Files. The guest program asks Cargo which of its targets they belong to, and which hold the listed tests."""
         named = (test.partition("::")[0] for test in expected)
         files = (path for path in (*paths, *named) if self.owns(path) or "/tests/" in f"/{path}")
-        return tuple(dict.fromkeys(files)) or (RUST.manifests if expected else ())
+        own = tuple(path for path in dict.fromkeys(files) if is_inside(path, runtime.root))
+        return own or ((posixpath.join(runtime.root, "Cargo.toml"),) if expected else ())
 
     def reported_run(self, project: Project, words: Sequence[str]) -> Runtime | None:
         """Our runner tests every package of a workspace, and runs no doctest."""
@@ -69,28 +92,32 @@ class Rust(External):
 
         The project's own `rustflags` may need a linker or a compiler that is not here, so they are dropped last.
         """
-        runtime, manifests = project.runtime, files_like(project, MANIFESTS)
-        fetches = runtime.build and not executor.settings.needs_image
-        if fetches and "Cargo.lock" not in manifests and (layer := self.fetched(Suite(project), executor)):
-            runtime = replace(runtime, lock=tuple((layer / "Cargo.lock").read_text().splitlines()))
+        runtime = project.runtime
+        if runtime.build and not executor.settings.needs_image and project.at_root("Cargo.lock") not in project.tree:
+            lock = crates.lock_of(project, self.tools(runtime), executor.settings)
+            runtime = replace(runtime, lock=tuple(lock.splitlines()))
+        runtime = replace(runtime, disk_mb=runtime.disk_mb or _DISK_MB)
         variants = [runtime]
-        if not runtime.command and any("[features]" in text for text in manifests.values()):
+        if not runtime.command and any("[features]" in text for text in manifests.of_workspace(project).values()):
             variants.insert(0, replace(runtime, command=("--all-features",)))
         yield from variants
         if any("rustflags" in text for text in files_like(project, _SETTINGS).values()):
             yield from (replace(variant, env=("RUSTFLAGS=", *variant.env)) for variant in variants)
 
     def tools(self, runtime: Runtime) -> Tools:
-        (root,), (version,) = (ask(runtime, _ADVICE, "rustc", flag) for flag in ("--print=sysroot", "--version"))
+        (root,), (version,) = (self.main_program.ask(runtime, flag) for flag in ("--print=sysroot", "--version"))
         return Tools(version, Path(root, "bin"), tuple(Path(root, name) for name in ("bin", "lib", "libexec")))
 
-    def fetched(self, suite: Suite, executor: Executor) -> Path | None:
-        return vendored(suite.project, self.tools(suite.project.runtime), executor.settings)
+    def fetched(self, suite: Suite, executor: Executor) -> Sequence[Path]:
+        return crates.vendored(suite.project, self.tools(suite.project.runtime), executor.settings)
 
     def warming(self, suite: Suite, executor: Executor) -> object:
         project, runtime = suite.project, suite.project.runtime
         options = [*takewhile(lambda word: word != "--", runtime.command)]  # the rest is for the tests
-        return runtime.build and self.fetched(suite, executor) and (options, files_like(project, _SETTINGS))
+        if not (runtime.build and manifests.has_dependencies(project)):
+            return False
+        vendored = self.fetched(suite, executor)[-1:] or project.tree.get(project.at_root("Cargo.lock"))
+        return vendored, manifests.deciding_parts(project), options, files_like(project, _SETTINGS)
 
     def runner_edits(self, change: FileChange, gold: Mapping[str, Text]) -> Iterator[str]:
         if posixpath.basename(change.path) == "Cargo.toml" and changed_beyond(change, gold, _test_settings):

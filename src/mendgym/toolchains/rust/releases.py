@@ -3,12 +3,10 @@
 import json
 import posixpath
 import re
-import tomllib
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mendgym.errors import DataError
 from mendgym.languages.rust import RUST
@@ -16,6 +14,7 @@ from mendgym.store.cache import remove
 from mendgym.toolchains.external import files_like, write_tree
 from mendgym.toolchains.model import Project
 from mendgym.toolchains.releases import changed_layer, package_files
+from mendgym.toolchains.rust.manifests import locked_in, table_of
 from mendgym.trees.git import git
 
 VENDOR = ".mendgym/vendor"
@@ -27,37 +26,34 @@ class Release(NamedTuple):
     name: str
     version: str
     source: str
-    place: str
-    """In the layer."""
     own_version: str
 
-
-def releases_in(layer: Path, lock: str) -> list[Release]:
-    """The vendored crates that are named like one of the project's, which the lock file lists without a source."""
-    own = {crate["name"]: crate["version"] for crate in _locked(lock) if "source" not in crate}
-    found = []
-    for crate in _locked(lock):
-        name, version = crate["name"], crate["version"]
-        if "source" in crate and name in own:
-            place = f"{VENDOR}/{name}-{version}"
-            place = place if (layer / place).exists() else f"{VENDOR}/{name}"
-            found.append(Release(name, version, crate["source"], place, own[name]))
-    return found
+    @property
+    def place(self) -> str:
+        """In the layer."""
+        return f"{VENDOR}/{self.name}-{self.version}"
 
 
-def without_releases(project: Project, layer: Path) -> Path:
+def releases_in(lock: str) -> list[Release]:
+    """The locked crates that are named like one of the project's, which the lock file lists without a source."""
+    own = {crate["name"]: crate["version"] for crate in locked_in(lock) if "source" not in crate}
+    published = (crate for crate in locked_in(lock) if "source" in crate and crate["name"] in own)
+    return [Release(crate["name"], crate["version"], crate["source"], own[crate["name"]]) for crate in published]
+
+
+def without_releases(project: Project, layer: Path, lock: str) -> Path:
     """The layer, or a copy in which each release that may have the fix has the project's own sources."""
 
     def replace_releases(copy: Path) -> None:
-        for release in _unsafe_releases(project, layer):
+        for release in _unsafe_releases(project, layer, lock):
             _replace(project, release, copy / release.place)
 
-    return changed_layer(layer, project, replace_releases) if _unsafe_releases(project, layer) else layer
+    return changed_layer(layer, project, replace_releases) if _unsafe_releases(project, layer, lock) else layer
 
 
 @lru_cache(maxsize=64)
-def _unsafe_releases(project: Project, layer: Path) -> list[Release]:
-    releases = releases_in(layer, (layer / "Cargo.lock").read_text(encoding="utf-8"))
+def _unsafe_releases(project: Project, layer: Path, lock: str) -> list[Release]:
+    releases = releases_in(lock)
     if project.may_have_a_written_bug:
         return releases
     return [release for release in releases if not _is_older(project, release, layer)]
@@ -65,7 +61,7 @@ def _unsafe_releases(project: Project, layer: Path) -> list[Release]:
 
 def _is_older(project: Project, release: Release, layer: Path) -> bool:
     """Whether the commit's own lock file has it, or it was published from the commit or from one before."""
-    pinned = (crate for crate in _locked(project.tree.get("Cargo.lock", "")) if "source" in crate)
+    pinned = (crate for crate in locked_in(project.tree.get(project.at_root("Cargo.lock"), "")) if "source" in crate)
     if (release.name, release.version) in {(crate["name"], crate["version"]) for crate in pinned}:
         return True
     with suppress(OSError, ValueError, LookupError, TypeError, DataError):
@@ -83,7 +79,7 @@ def _replace(project: Project, release: Release, place: Path) -> None:
         return
     files = dict(package_files(project, posixpath.dirname(path), "Cargo.toml"))
     manifest = (place / "Cargo.toml").read_text(encoding="utf-8")
-    if isinstance(edition := _table(manifests[path])["package"].get("edition", "2015"), str):
+    if isinstance(edition := table_of(manifests[path])["package"].get("edition", "2015"), str):
         manifest = re.sub(r"(?m)^edition = .*\n", "", manifest)
         manifest = manifest.replace("[package]\n", f'[package]\nedition = "{edition}"\n', 1)
     if "build.rs" not in files:
@@ -91,13 +87,3 @@ def _replace(project: Project, release: Release, place: Path) -> None:
     checksums = json.loads((place / _CHECKSUMS).read_bytes()) | {"files": {}}
     remove(place)
     write_tree(place, files | {"Cargo.toml": manifest, _CHECKSUMS: json.dumps(checksums)})
-
-
-def _locked(lock: str) -> list[Mapping[str, str]]:
-    return list(_table(lock).get("package", ()))
-
-
-def _table(text: str) -> dict[str, Any]:
-    with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(text)
-    return {}

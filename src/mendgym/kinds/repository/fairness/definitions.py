@@ -17,12 +17,14 @@ from mendgym.patch.text import Text
 
 # The grammars name their nodes alike, so these serve all of them.
 _DEFINES = re.compile(
-    r".*(_definition|_declaration|_declarator|_item|_spec|_signature)|enum_variant|method_elem|type_alias|pair"
+    r".*(_definition|_declaration|_declarator|_item|_spec|_signature)|enum_variant|enum_constant|method_elem|type_alias|pair"
     r"|assignment(_expression)?"
 )
 _DEFINES_NOTHING = re.compile(r"string|binary|boolean|ternary|member_expression|^attribute")  # and may nest deeply
 _NAME_FIELDS = ("name", "left", "key", "property")
-_HOLDS_MEMBERS = re.compile(r".*(class|interface|struct|enum|impl|trait)_(definition|declaration|item)|type_spec")
+_HOLDS_MEMBERS = re.compile(
+    r".*(class|interface|struct|enum|impl|trait|record)_(definition|declaration|item)|type_spec"
+)
 _WRAPS = re.compile(r"export_statement|decorated_definition|expression_statement|(lexical|type|var|const)_declaration")
 _TELLING_DECORATOR = re.compile(r"@(\w*property|\w+\.setter|(static|class)method|[\w.]*contextmanager)$")
 _COMMENT_MARKS = re.compile(r"(?m)^\s*(/\*\*?|\*/|\*(?= |$)|//[/!]?|#:?) ?|\s*\*/$")
@@ -61,7 +63,9 @@ class Definition:
         rest = _field(self.function or self.node, "body", "value", "right")
         is_whole = self.node.type == "enum_variant" or re.fullmatch("(?i)true|false", text_of(rest))
         end = rest.start_byte if rest and not is_whole else self.node.end_byte
-        text = _on_one_line(decode((self.node.text or b"")[: end - self.node.start_byte]))
+        holder = self.node.parent
+        whole = holder if holder and holder.type in ("field_declaration", "constant_declaration") else self.node  # Java
+        text = _on_one_line(decode((whole.text or b"")[: end - whole.start_byte]))
         text = re.sub(r"(?<= struct) ?\{.*|\s*(=>|[=:;,])$|^(self|this)\.", "", text)
         decorators = filter(_TELLING_DECORATOR.match, map(text_of, leading_nodes(self.node)))
         keyword = [self.node.type.removesuffix("_spec")] if self.node.type.endswith("_spec") else []  # Go's
@@ -81,7 +85,7 @@ class Definition:
 
     @property
     def result_type(self) -> str:
-        declared = _field(self.function, "return_type", "result") if self.function else None
+        declared = _field(self.function, "return_type", "result", "type") if self.function else None
         return " ".join(text_of(declared).lstrip(": ").split())
 
     @property
@@ -131,7 +135,8 @@ def _definitions(path: str, holder: Node, rows: set[int], owner: str, *, is_pres
         own = _receiver(node) or owner
         for name in names:
             is_special = name.startswith("__") and name.endswith("__") and name not in _CONSTRUCTORS
-            yield Definition(path, own, name, node, function, is_prescribed or is_special)
+            overrides = text_of(node).startswith("@Override")
+            yield Definition(path, own, name, node, function, is_prescribed or is_special or overrides)
         if function and names:
             yield from _attributes(path, function, rows, own)
         elif _HOLDS_MEMBERS.fullmatch(node.type):
@@ -145,7 +150,7 @@ def _definitions(path: str, holder: Node, rows: set[int], owner: str, *, is_pres
 
 
 def _names(node: Node) -> list[str]:
-    if not _DEFINES.fullmatch(node.type) or re.match("import|extern_crate|.*parameter", node.type):
+    if not _DEFINES.fullmatch(node.type) or re.match("import|package|extern_crate|.*parameter", node.type):
         return []
     names = (text_of(name) for field in _NAME_FIELDS for name in node.children_by_field_name(field))
     return [name.rpartition(".")[2] for name in names if re.fullmatch(r"[\w.$#]+", name)]

@@ -23,7 +23,7 @@ _MISSING = re.compile(
     r"|undefined:|no field or method|unknown field|export named|no (?:method|field|variant|function)[a-z ]* named"
     r"|no field|cannot find [a-z ,]+|unresolved import|doesn't implement|trait bound `[^`:]+:)"
     r" ['\"`]?(?:\w+(?:\.|::))*(\w+)"
-    r"|(\w+)\)? is not a (?:function|constructor)"
+    r"|(\w+)\)? is not a (?:function|constructor)|symbol: +(?:method|class|variable|static) (\w+)"
 )
 # Go's standard interfaces fix the types of these.
 _STANDARD_METHOD = re.compile(r"Error|(Go)?String|Unwrap|Is|Scan|Value|(Unm|M)arshal\w+|Read|Write|Close|Len|Less|Swap")

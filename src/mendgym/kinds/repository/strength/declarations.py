@@ -169,6 +169,15 @@ def _name_of(member: Node) -> str:
     core = _core(member)
     if core.type in ("const_declaration", "var_spec_list", "type_declaration"):
         return next(map(_name_of, parts_of(core)), "")
+    if declarator := core.child_by_field_name("declarator"):  # a field in Java
+        return _name_of(declarator)
+    if core.type in ("method_declaration", "constructor_declaration") and not core.child_by_field_name("receiver"):
+        types = (
+            text_of(part.child_by_field_name("type")) for part in nodes_in(core) if part.type == "formal_parameter"
+        )
+        return f"{text_of(core.child_by_field_name('name'))}({', '.join(types)})"  # which tells overloads apart
+    if core.type == "package_declaration":
+        return "package"
     if core.type == "impl_item":
         return " for ".join(text_of(core.child_by_field_name(field)) for field in ("trait", "type"))
     if core.type == "shorthand_property_identifier":

@@ -18,11 +18,11 @@ from mendgym.languages.functions import Function, is_docstring, nodes_in, parse,
 NEW_NAMES = "the base code with the fix's new names, whose functions do nothing, and with its new parameters ignored"
 EMPTY_BODIES = "the functions that the fix changes or adds, with bodies that do nothing"
 
-_WORDS_OF_IMPORTS = {"as", "const", "crate", "from", "import", "self", "super", "type", "use"}
+_WORDS_OF_IMPORTS = {"as", "const", "crate", "from", "import", "self", "static", "super", "type", "use"}
 _EMPTY_VALUE = r"""None|null|undefined|nil|[Ff]alse|0(\.0)?|""|''|\(\)|\[\]|\{\}|Ok\(\(\)\)|\w+::(new|default)\(\)"""
 _DOES_NOTHING = re.compile(
     rf"(pass|\.\.\.|del [\w, ]+|(let )?_ = \w+|void \w+|return|(return )?({_EMPTY_VALUE})(, ({_EMPTY_VALUE}))*"
-    r"|raise NotImplementedError.*|(unimplemented|todo)!\(.*\));?"
+    r"|raise NotImplementedError.*|(unimplemented|todo)!\(.*\)|throw new UnsupportedOperationException.*);?"
 )
 
 

@@ -11,10 +11,11 @@ from typing import Dict, List, Set, Tuple
 
 from mendgym_external import JOBS, Runner, folder_with, read, set_defaults, source_files
 from mendgym_goevents import Events
-from mendgym_gomod import NOT_PACKAGES, complete_manifests, module_folders, module_path
+from mendgym_gomod import NOT_PACKAGES, amendment_to, complete_manifests, module_folders, module_path
 
 _NEEDS_NEWER = r"is not in (GOROOT|std)|requires [Gg]o|invalid go version"
-_TOO_OLD = "\nThe project may need a newer Go. Put one first on PATH."
+_IS_INCOMPLETE = r"updates to go\.mod needed|missing go\.sum entry|no required module provides|go mod (tidy|download)"
+_TOO_OLD = "\nThe project may need a newer Go. Name one in `tools`, as go=1.25."
 _CACHE, _MODULES = ".mendgym/go/cache", ".mendgym/go/modules"
 _NEVER_STALE = 4_000_000_000  # Go touches the cached files that look old, which an overlay would have to copy
 _WITH_TESTS = "{{if or .Error .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Dir}}{{end}}"
@@ -36,6 +37,7 @@ def activate() -> None:
 
 def _set_variables(*, has_caches: bool) -> None:
     set_defaults(GOPROXY="off", GOSUMDB="off", GOTOOLCHAIN="local", GOMAXPROCS=JOBS)
+    set_defaults(CC="gcc", CXX="g++")  # conda-forge's Go would look for compilers of its own
     if has_caches:
         set_defaults(GOCACHE=os.path.abspath(_CACHE), GOMODCACHE=os.path.abspath(_MODULES))
 
@@ -46,13 +48,15 @@ class Go(Runner):
     def __init__(self) -> None:
         super().__init__()
         self._folders: Dict[str, str] = {}
-        _set_variables(has_caches="warm" in self.job or os.path.isdir(_CACHE))
+        self._unchecked = {folder_with("go.mod", target) for target in self.job.get("targets", ())}
+        """The modules whose manifests may be incomplete. Finding out takes longer than most tests do."""
+        _set_variables(has_caches="warm" in self.job or "precompile" in self.job or os.path.isdir(_CACHE))
         if "setup" in self.job:
             complete_manifests(module_folders())
 
     def warm(self) -> None:
         options = self.job["command"]
-        modules = {folder_with("go.mod", target) for target in self.job["targets"] or ["."]}
+        modules = {folder_with("go.mod", target) for target in self.job["targets"] or [self.root]}
         cache = os.environ["GOCACHE"]
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["GOCACHE"] = scratch  # since listing stores an index of the project's files
@@ -61,9 +65,27 @@ class Go(Runner):
         os.environ["GOCACHE"] = cache
         for module, packages in wanted.items():
             print(self.call(["go", "list", "-e", "-export", "-deps", *options, "testing", *packages], module).stdout)
-        for path in (os.path.join(above, name) for above, _, names in os.walk(_CACHE) for name in names):
-            if os.path.getmtime(path) != _NEVER_STALE:
-                os.utime(path, (_NEVER_STALE, _NEVER_STALE))
+        _keep_fresh()
+
+    def precompile(self) -> None:
+        for package in self.units():
+            self._complete_manifests()
+            print(
+                self.call(
+                    ["go", "list", "-e", "-export", "-deps", "-test", *self._build_options()], self._folders[package]
+                ).stdout
+            )
+        _keep_fresh()
+
+    def _build_options(self) -> List[str]:
+        return [option for option in self.job["command"] if option.startswith(("-race", "-tags=", "-trimpath"))]
+
+    def _complete_manifests(self) -> bool:
+        """Returns whether that had not been done before."""
+        modules, self._unchecked = self._unchecked, set()
+        if modules:
+            complete_manifests(modules)
+        return bool(modules)
 
     def _foreign_packages(self, module: str, options: List[str]) -> List[str]:
         """What the module's tests import, but not the project in any copy or version, nor whatever imports it."""
@@ -81,7 +103,9 @@ class Go(Runner):
 
     def units(self) -> List[str]:
         """Import paths: those of the targets, and of the other packages that hold a listed test."""
-        complete_manifests({folder_with("go.mod", target) for target in self.job["targets"]})
+        names_folders = all(target.startswith(".") and not target.endswith("...") for target in self.job["targets"])
+        if not names_folders or "measured" in self.job or any(map(_may_be_rewritten, self._unchecked)):
+            self._complete_manifests()
         for target in self.job["targets"]:
             if target.startswith(".") and not target.endswith("..."):
                 self._folders[_import_path(target)] = target
@@ -150,10 +174,24 @@ class Go(Runner):
         command = ["go", "test", "-json", "-vet=off", "-count=1", *self.job["command"], *options]
         if "only" in self.job or "measured" in self.job:  # a program that is kept need not be linked again
             command += ["-o", os.path.join(tempfile.gettempdir(), "package.test")]
-        done = self.call(command, self._folders[package])
+        status, done = self.status, self.call(command, self._folders[package])
+        if done.returncode and re.search(_IS_INCOMPLETE, done.stdout) and self._complete_manifests():
+            self.status = status
+            done = self.call(command, self._folders[package])
         events = Events(done.stdout)
         print(events.printed_by("").strip())
         return events, done.returncode != 0
+
+
+def _may_be_rewritten(module: str) -> bool:
+    """Whether Go would change its go.mod unasked, or go by another than it should."""
+    return bool(amendment_to(module)) or not re.search(r"(?m)^go 1\.(1[7-9]|[2-9]\d)", read(f"{module}/go.mod"))
+
+
+def _keep_fresh() -> None:
+    for path in (os.path.join(above, name) for above, _, names in os.walk(_CACHE) for name in names):
+        if os.path.getmtime(path) != _NEVER_STALE:
+            os.utime(path, (_NEVER_STALE, _NEVER_STALE))
 
 
 def _results(events: Events) -> Results:

@@ -12,6 +12,7 @@ from mendgym_external import read, source_files
 
 NOT_PACKAGES = r"[._].*|testdata|vendor|node_modules"  # the folders that Go leaves out of `./...`
 _COPIES = ".mendgym/go/manifests"
+_AMENDMENTS = ".mendgym/go/amendments"
 _MANIFESTS = ("go.mod", "go.sum")
 _BEFORE_OVERLAYS = re.compile(r"go1\.1[456]\b")
 _TESTBED = "/testbed"  # the second name that a workspace has for the tree
@@ -27,6 +28,11 @@ def module_folders() -> List[str]:
 def module_path(folder: str) -> str:
     named = re.search(r'(?m)^\s*module\s+"?([^\s"]+)', read(os.path.join(folder, "go.mod")))
     return named.group(1) if named else ""
+
+
+def amendment_to(folder: str) -> str:
+    """The lines that the task adds to a module's go.mod."""
+    return read(os.path.join(_AMENDMENTS, folder, "go.mod.lines"))
 
 
 def complete_manifests(folders: Iterable[str]) -> None:
@@ -47,7 +53,8 @@ def _overlay_flags(folders: List[str]) -> List[str]:
     copies: Dict[str, str] = {}
     flags = []
     for number, folder in enumerate(folders):
-        found = {} if _lists_packages(folder) else _completed_copies(folder, os.path.abspath(f"{_COPIES}/{number}"))
+        is_complete = not amendment_to(folder) and _lists_packages(folder)
+        found = {} if is_complete else _completed_copies(folder, os.path.abspath(f"{_COPIES}/{number}"))
         if found:
             copies.update(found)
             flags.append(f"-gcflags={module_path(folder)}/...=-lang=go{_language_version(folder)}")
@@ -66,7 +73,8 @@ def _modfile_flags(folders: List[str]) -> List[str]:
     if len(folders) != 1:
         return ["-mod=mod"]
     place = os.path.abspath(_COPIES)
-    _write_copies({name: read(os.path.join(folders[0], name)) for name in _MANIFESTS}, place)
+    texts = {name: read(os.path.join(folders[0], name)) for name in _MANIFESTS}
+    _write_copies(dict(texts, **{"go.mod": texts["go.mod"] + amendment_to(folders[0])}), place)
     return ["-mod=mod", f"-modfile={place}/go.mod"]
 
 
@@ -80,7 +88,7 @@ def _completed_copies(folder: str, place: str) -> Dict[str, str]:
     originals = {name: read(os.path.join(folder, name)) for name in _MANIFESTS}
     if not _GO_LINE.search(originals["go.mod"]):
         originals["go.mod"] += f"\ngo {_ASSUMED_VERSION}\n"
-    _write_copies(originals, place)
+    _write_copies(dict(originals, **{"go.mod": originals["go.mod"] + amendment_to(folder)}), place)
     if not _lists_packages(folder, "-e", "-mod=mod", f"-modfile={place}/go.mod"):
         return {}
     changed = [name for name, text in originals.items() if read(os.path.join(place, name)) != text]

@@ -10,6 +10,7 @@ from typing import Dict
 
 from mendgym_launch import take_report_pipe, take_stdin
 from mendgym_links import link_copies
+from mendgym_node import MANAGER
 
 _CONNECT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "mendgym_connect.cjs")
 _RELAY = "ssh://relay/"
@@ -51,7 +52,12 @@ def main() -> None:
     output = os.environ["MENDGYM_OUTPUT"]
     write_settings(job["registries"])
     connect_to_relay(os.path.join(output, job["sockets"]))
-    if subprocess.call(job["command"]):
+    if job["manager"]:  # it stays in the layer, for the project's own scripts and for an agent's shell
+        prefix = os.path.join(output, MANAGER)
+        os.environ["PATH"] = prefix + "/bin" + os.pathsep + os.environ["PATH"]
+        if subprocess.call(["npm", "install", "--global", "--prefix", prefix, job["manager"]]):
+            sys.exit(1)
+    if subprocess.call(job["command"], cwd=job["top"] or None):
         sys.exit(1)
     copies = link_copies(job)
     keep_packages(output)

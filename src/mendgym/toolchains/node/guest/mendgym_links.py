@@ -82,16 +82,21 @@ def _link_dependencies(folder: str, rest: str, manifest: Json) -> None:
     is_published = "mendgymFolder" not in manifest
     for kind in ("dependencies", "optionalDependencies", "peerDependencies"):
         for name in manifest.get(kind) or ():
-            wanted, found = _resolve(rest, name), _resolve(folder, name)
+            wanted, found = installed_at(name, rest), installed_at(name, folder)
             place = os.path.join(folder, "node_modules", name)
             if wanted and wanted != found and not (found and is_published) and not os.path.lexists(place):
                 _link(place, wanted)
 
 
-def _resolve(folder: str, name: str) -> str:
-    """Where Node finds a package from this folder, if it does."""
+def package_folders(folder: str) -> List[str]:
+    """Where Node looks for packages from this folder, the nearest first."""
     parts = os.path.normpath(folder).split("/")
-    places = (os.path.join(*parts[:depth], "node_modules", name) for depth in range(len(parts), -1, -1))
+    return [os.path.join(*parts[:depth], "node_modules") for depth in range(len(parts), -1, -1)]
+
+
+def installed_at(name: str, folder: str) -> str:
+    """Where Node finds a package from this folder, if it does."""
+    places = (os.path.join(holder, name) for holder in package_folders(folder))
     return next((os.path.realpath(place) for place in places if os.path.lexists(place)), "")
 
 

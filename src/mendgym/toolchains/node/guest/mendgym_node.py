@@ -7,10 +7,13 @@ import shutil
 import sys
 import tempfile
 import time
-from typing import Any, Dict, List, Sequence, Set, Tuple
+from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
 
 from mendgym_external import JOBS, Runner, read, set_defaults
+from mendgym_links import installed_at, package_folders
 from mendgym_node_coverage import lines_in, start_measuring
+
+MANAGER = ".mendgym/manager"
 
 _GUEST = os.path.dirname(os.path.abspath(__file__))
 _FIRST_WITH_MOCHARC, _FIRST_WITH_PARALLEL = 6, 8
@@ -22,7 +25,21 @@ def activate() -> None:
     set_defaults(CI="true", NO_COLOR="1", npm_config_update_notifier="false")  # in CI, no snapshot is written
     set_defaults(VITEST_MAX_THREADS=JOBS, VITEST_MAX_FORKS=JOBS, VITEST_MIN_THREADS="1", VITEST_MIN_FORKS="1")
     set_defaults(VITEST_MAX_WORKERS="1")  # vitest 4 reads only this, and puts it above `fileParallelism: false`
-    os.environ["PATH"] = os.path.abspath("node_modules/.bin") + os.pathsep + os.environ["PATH"]
+    # pnpm and Yarn must neither fetch another version of themselves nor install again.
+    for setting in (
+        "manage_package_manager_versions",
+        "package_manager_strict",
+        "verify_deps_before_run",
+        "engine_strict",
+    ):
+        set_defaults(**{prefix + setting: "false" for prefix in ("pnpm_config_", "npm_config_")})
+    set_defaults(YARN_NODE_LINKER="node-modules", YARN_ENABLE_TELEMETRY="0", SKIP_YARN_COREPACK_CHECK="1")
+    set_defaults(npm_config_loglevel="error")  # npm would warn of each of those
+    _put_on_path(["node_modules/.bin", MANAGER + "/bin"])
+
+
+def _put_on_path(folders: Iterable[str]) -> None:
+    os.environ["PATH"] = os.pathsep.join([*map(os.path.abspath, folders), os.environ["PATH"]])
 
 
 class Node(Runner):
@@ -31,13 +48,14 @@ class Node(Runner):
     def __init__(self) -> None:
         super().__init__()
         activate()
+        _put_on_path(folder + "/.bin" for folder in package_folders(self.root))
 
     def warm(self) -> None:
         """Run the packages' install scripts. Those that only download something fail, and are seldom missed."""
         os.environ.pop("NODE_OPTIONS", None)  # it may load a file of the project, which is not here
         headers = os.path.dirname(os.path.dirname(os.path.realpath(shutil.which("node") or "")))
-        for name in sorted(_with_install_scripts()):
-            print(self.call(["npm", "rebuild", "--offline", f"--nodedir={headers}", name]).stdout)
+        for folder, name in sorted(_with_install_scripts()):
+            print(self.call(["npm", "rebuild", "--offline", f"--nodedir={headers}", name], folder).stdout)
 
     def units(self) -> List[str]:
         return [os.path.normpath(target) for target in self.job["targets"]]
@@ -52,7 +70,7 @@ class Node(Runner):
         for file in units:
             with tempfile.TemporaryDirectory() as folder:
                 started = time.monotonic()
-                self._run_together([file], start_measuring(self.job["runner"], folder))
+                self._run_together([file], start_measuring(self.job["runner"], folder, self.root))
                 lines = lines_in(folder)
             if lines:
                 self.reach(file, lines, started)
@@ -62,7 +80,7 @@ class Node(Runner):
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "report.json")
             os.environ["MENDGYM_REPORT"] = path  # for our own reporters
-            done = self.call(self._command(path, files, coverage))
+            done = self.call(self._command(path, files, coverage), self.root)
             print(done.stdout)
             suites = _read_report(path)
         if not suites and len(files) > 1:
@@ -89,14 +107,14 @@ class Node(Runner):
 
     def _command(self, report: str, files: List[str], coverage: Sequence[str]) -> List[str]:
         """With the options that undo a project's settings for coverage, and for stopping at the first failure."""
-        runner, paths = self.job["runner"], ["./" + file for file in files]
+        runner, paths = self.job["runner"], ["./" + os.path.relpath(file, self.root) for file in files]
         if runner == "node":
             return ["node", *self.job["command"], "--test", f"--test-reporter={_GUEST}/mendgym_node_test.mjs", *paths]
-        program, options = _program_and_options(runner, self.job["command"])
+        program, options = _program_and_options(runner, self.job["command"], self.root)
         if runner == "vitest":
             plain = [
                 *(coverage or ["--coverage.enabled=false"]),
-                *(["--bail=0"] if _major_version(runner) >= 1 else []),
+                *(["--bail=0"] if _major_version(runner, self.root) >= 1 else []),
             ]
             return [*program, "run", *options, *plain, "--reporter=json", "--outputFile=" + report, *paths]
         if runner == "jest":
@@ -107,32 +125,34 @@ class Node(Runner):
 
     def _against_mocharc(self, files: List[str]) -> List[str]:
         """Mocha's options to run once, in one process, and without the other units that a `spec` setting adds."""
-        version = _major_version("mocha")
+        version = _major_version("mocha", self.root)
         if version < _FIRST_WITH_MOCHARC:
             return []
-        ignored = [f"--ignore={start}{unit}" for unit in self.units() if unit not in files for start in ("", "./")]
+        others = (os.path.relpath(unit, self.root) for unit in self.units() if unit not in files)
+        ignored = [f"--ignore={start}{unit}" for unit in others for start in ("", "./")]
         return ["--no-watch", *(["--no-parallel"] if version >= _FIRST_WITH_PARALLEL else []), *ignored]
 
 
-def _program_and_options(runner: str, command: List[str]) -> Tuple[List[str], List[str]]:
+def _program_and_options(runner: str, command: List[str], root: str) -> Tuple[List[str], List[str]]:
     """A command may start with "node", Node's options and the runner's name, as a test script does."""
     if command[:1] != ["node"] or runner not in command:
         return [runner], command
     at = command.index(runner)
-    programs = _manifest_of(runner).get("bin")
+    programs = _manifest_of(runner, root).get("bin")
     script = programs.get(runner) if isinstance(programs, dict) else programs
     # What pnpm puts on PATH is a shell script, which Node cannot run.
-    path = f"node_modules/{runner}/{script}" if script else shutil.which(runner) or runner
+    path = os.path.abspath(f"{installed_at(runner, root)}/{script}") if script else shutil.which(runner) or runner
     return [*command[:at], path], command[at + 1 :]
 
 
-def _manifest_of(package: str) -> Dict[str, Any]:
-    return dict(json.loads(read(f"node_modules/{package}/package.json") or "{}"))
+def _manifest_of(package: str, root: str) -> Dict[str, Any]:
+    folder = installed_at(package, root)
+    return dict(json.loads(read(folder + "/package.json") or "{}")) if folder else {}
 
 
-def _major_version(package: str) -> int:
+def _major_version(package: str, root: str) -> int:
     """0 if it is not among the project's own packages."""
-    return int(_manifest_of(package).get("version", "0").partition(".")[0])
+    return int(_manifest_of(package, root).get("version", "0").partition(".")[0])
 
 
 def _read_report(path: str) -> List[Dict[str, Any]]:
@@ -148,14 +168,15 @@ def _tidy(message: str) -> str:
     return _RUNNERS_FRAME.sub("", _COLOUR.sub("", message)).strip()
 
 
-def _with_install_scripts() -> Set[str]:
+def _with_install_scripts() -> Set[Tuple[str, str]]:
+    """The name of each such package, with the folder that it was installed for."""
     found = set()
     for above, _, names in os.walk("."):
         package = re.search(r"/node_modules/((@[^/]+/)?[^/.@][^/]*)$", above)
-        if not (package and "package.json" in names):
+        if not (package and "package.json" in names) or above.startswith("./.mendgym"):
             continue
         if "binding.gyp" in names or re.search(r'"(pre|post)?install"\s*:', read(above + "/package.json")):
-            found.add(package.group(1))
+            found.add((above.partition("/node_modules/")[0], package.group(1)))
     return found
 
 

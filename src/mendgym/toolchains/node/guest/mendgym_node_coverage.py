@@ -10,16 +10,17 @@ from typing import Any, Dict, List, Set
 from urllib.parse import unquote
 
 from mendgym_external import read
+from mendgym_links import installed_at
 
 _ISTANBUL = "report/coverage-final.json"
 
 
-def start_measuring(runner: str, folder: str) -> List[str]:
+def start_measuring(runner: str, folder: str, root: str) -> List[str]:
     """Have the next run write its coverage into the folder. Returns the options that the runner needs for that."""
     if runner == "jest":
         return ["--coverage", "--coverageReporters=json", f"--coverageDirectory={folder}/report"]
     if runner == "vitest":
-        installed = [name for name in ("v8", "istanbul") if os.path.isdir(f"node_modules/@vitest/coverage-{name}")]
+        installed = [name for name in ("v8", "istanbul") if installed_at(f"@vitest/coverage-{name}", root)]
         settings = ["enabled=true", "reporter=json", f"reportsDirectory={folder}/report"]
         return [f"--coverage.{setting}" for name in installed[:1] for setting in (f"provider={name}", *settings)]
     os.environ["NODE_V8_COVERAGE"] = folder

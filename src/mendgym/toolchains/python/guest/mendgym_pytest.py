@@ -25,6 +25,7 @@ def aliases(test_id: str) -> List[str]:
         numbered = numbered.replace(name, number)
     last_part_of_path = re.sub(r"\[/(?!/)[^*]*(/[^/*]*\])$", r"[\1", plain)
     found = {plain, numbered, last_part_of_path, re.split(r"\s", plain)[0], plain.split("[")[0].split("::")[-1]}
+    found.add(re.sub(r"(?<=\d)(\d\])$", r"_\1", plain))  # as pytest 8 numbers the cases that have the same id
     return sorted(found - {test_id})
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 from typing import Dict, List, Optional, Set
 
-from mendgym_crates import Target, blank_own_code, files_declaring, holders_of, tested_targets
+from mendgym_crates import Target, blank_own_code, files_declaring, holders_of, offer_to_tests, tested_targets
 from mendgym_external import JOBS, Runner, set_defaults
 from mendgym_llvm import Profiler
 
@@ -24,7 +24,7 @@ def activate() -> None:
     set_defaults(CARGO_NET_OFFLINE="true", CARGO_BUILD_JOBS=JOBS, CARGO_TERM_COLOR="never")
     if os.path.isdir(_HOME) or not (os.path.isdir("target") or "CARGO_HOME" in os.environ):  # not in an image
         set_defaults(CARGO_HOME=os.path.abspath(_HOME), CARGO_TARGET_DIR=os.path.abspath(_TARGET))
-        set_defaults(CARGO_INCREMENTAL="0", CARGO_PROFILE_DEV_DEBUG="0", CARGO_PROFILE_TEST_DEBUG="0")
+        set_defaults(CARGO_PROFILE_DEV_DEBUG="0", CARGO_PROFILE_TEST_DEBUG="0")
         _allow_all_lints()
 
 
@@ -50,16 +50,22 @@ class Cargo(Runner):
         activate()
 
     def warm(self) -> None:
-        own = blank_own_code()
+        own = blank_own_code(self.root)
         everything = [] if self._given("--package", "-p") else ["--workspace"]
-        print(self.call(["cargo", "test", "--no-run", *everything, *self._options]).stdout)
+        print(self.call(["cargo", "test", "--no-run", *everything, *self._options], self.root).stdout)
         place = self._given("--profile", "--target") + [word for word in self._options if word in ("--release", "-r")]
-        subprocess.check_call(["cargo", "clean", *place, *(f"--package={name}" for name in sorted(own))])
+        subprocess.check_call(["cargo", "clean", *place, *(f"--package={name}" for name in sorted(own))], cwd=self.root)
+
+    def precompile(self) -> None:
+        for root in self.units():
+            print(self.call(["cargo", "test", "--no-run", *self._choices[root], *self._options], self.root).stdout)
 
     def units(self) -> List[str]:
         """Each target's root file."""
-        targets, chosen = tested_targets(), self._given("--test")
+        targets, chosen = tested_targets(self.root), self._given("--test")
         holders = [holder for path in self.job["targets"] for holder in holders_of(path, targets)]
+        for manifest in {holder.manifest for holder in holders}:
+            offer_to_tests(self.job.get("added", ()), manifest)
         named = [target for target in (*holders, *targets) if [target.choice] == chosen]
         if named:  # which packages the command selects can decide their features, so it is left to select alone
             self._choices[named[0].root] = []
@@ -106,7 +112,7 @@ class Cargo(Runner):
                 started = time.monotonic()
                 profiler.forget()
                 program = _PROGRAM.search(self._test_alone(root, name))
-                lines = profiler.lines_of(program.group(1)) if program else None
+                lines = profiler.lines_of(os.path.join(self.root, program.group(1))) if program else None
                 if lines is not None:
                     self.reach(f"{root}::{name}", lines, started)
 
@@ -141,12 +147,12 @@ class Cargo(Runner):
     def _tests_in(self, choice: List[str]) -> Optional[Set[str]]:
         """The names of a target's tests, or None if it does not build."""
         status = self.status
-        done = self.call(["cargo", "test", *choice, *self._options, "--", "--list", *self._test_options])
+        done = self.call(["cargo", "test", *choice, *self._options, "--", "--list", *self._test_options], self.root)
         self.status = status
         return None if done.returncode else set(re.findall(r"(?m)^(\S+): test$", done.stdout))
 
     def _cargo(self, root: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
-        done = self.call(["cargo", "test", *self._choices[root], *self._options, "--", *arguments])
+        done = self.call(["cargo", "test", *self._choices[root], *self._options, "--", *arguments], self.root)
         print(done.stdout)
         return done
 

@@ -6,11 +6,9 @@ import pathlib
 import re
 import subprocess
 import sys
-from typing import Any, Dict, Iterator, List, NamedTuple, Set
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Set
 
 from mendgym_external import folder_with, read, source_files
-
-_FETCHED = ".mendgym/"
 
 
 class Target(NamedTuple):
@@ -20,9 +18,9 @@ class Target(NamedTuple):
     choice: str  # and the one that selects it there
 
 
-def tested_targets() -> List[Target]:
+def tested_targets(workspace: str) -> List[Target]:
     found = []
-    for package in _metadata("--no-deps")["packages"]:
+    for package in _metadata(workspace, "--no-deps")["packages"]:
         manifest = package["manifest_path"]
         # The name alone is ambiguous if the crate depends on a published version of itself.
         exact = f"{pathlib.Path(manifest).parent.as_uri()}#{package['name']}:{package['version']}"
@@ -51,16 +49,27 @@ def files_declaring(functions: Set[str]) -> Iterator[str]:
             yield os.path.normpath(path)
 
 
-def blank_own_code() -> Set[str]:
+def offer_to_tests(added: Iterable[str], manifest: str) -> None:
+    """Let a package's tests use the crates that the real fix adds. A right patch need not add those of the tests."""
+    text = read(manifest)
+    for wanted in added:
+        name, version, features = re.split(r"[@/]", wanted + "/")[:3]
+        if not re.search(rf"(?m)^{name}\s*[=.]|dependencies\.{name}\]", text):
+            listed = json.dumps(features.split(",") if features else [])
+            with open(manifest, "a", encoding="utf-8") as file:
+                file.write(f'\n[dev-dependencies.{name}]\nversion = "{version}"\nfeatures = {listed}\n')
+
+
+def blank_own_code(workspace: str) -> Set[str]:
     """Empty each target in the tree, so that a build compiles only dependencies.
 
     Returns the names of the packages that must not be kept from that build: those in the tree, their published
     versions, and whatever depends on either.
     """
-    metadata = _metadata("--all-features")
-    in_tree = [one for one in metadata["packages"] if not os.path.relpath(one["manifest_path"]).startswith(_FETCHED)]
+    metadata = _metadata(workspace, "--all-features")
+    in_tree = [one for one in metadata["packages"] if not one["source"]]
     for package in in_tree:
-        for target in [] if package["source"] else package["targets"]:
+        for target in package["targets"]:
             if os.path.isfile(target["src_path"]):
                 pathlib.Path(target["src_path"]).write_text("fn main() {}\n")
     names: Dict[str, str] = {package["id"]: package["name"] for package in metadata["packages"]}
@@ -73,6 +82,6 @@ def blank_own_code() -> Set[str]:
         tainted |= users
 
 
-def _metadata(*options: str) -> Any:
-    done = subprocess.run(["cargo", "metadata", "--format-version=1", *options], stdout=subprocess.PIPE)
+def _metadata(workspace: str, *options: str) -> Any:
+    done = subprocess.run(["cargo", "metadata", "--format-version=1", *options], cwd=workspace, stdout=subprocess.PIPE)
     return json.loads(done.stdout) if done.returncode == 0 else sys.exit("Cargo cannot read the project.")
