@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 from support import commit, needs
+from toolchains.samples import JAVA_SOURCE, JAVA_TESTS, java_test, java_tests, pom
 
 from mendgym import Grader, Runtime, Task
 from mendgym.factory.batches import Examination
@@ -63,8 +64,16 @@ PROJECTS = {
         + "".join(f"\n    #[test]\n    fn {name}() {{\n        assert_eq!({call}, {value});\n    }}\n" for name, call, value in CALLS)
         + "}\n",
     },
+    "maven": {
+        "pom.xml": pom(),
+        JAVA_SOURCE: "package acme;\n\npublic class Calc {"
+        + "".join(f"\n    static int {head} {{\n        return {value};\n    }}\n" for head, value in (("add(int a, int b)", "a + b"), ("twice(int a)", "a * 2"), ("unused(int a)", "a - 1")))
+        + "}\n",
+        f"{JAVA_TESTS}/OneTest.java": java_tests("OneTest", *(java_test(name, f"Calc.{call}", value) for name, call, value in CALLS[::2])),
+        f"{JAVA_TESTS}/TwoTest.java": java_tests("TwoTest", java_test("doubles", "Calc.twice(2)", 4)),
+    },
 }  # fmt: skip
-TOOLS = {"unittest": "git", "go": "go", "cargo": "cargo"}
+TOOLS = {"maven": "mvn", "unittest": "git", "go": "go", "cargo": "cargo"}
 
 
 @pytest.mark.parametrize(

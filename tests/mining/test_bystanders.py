@@ -128,7 +128,7 @@ WITH_SQUARE = OLD_FUNCTIONS | {"square": "x * x"}
 @pytest.mark.parametrize("new_tests", [{}, {"of_old_code": "same(9) == 9"}], ids=["no new test", "an idle new test"])
 def test_a_commit_whose_tests_a_stub_would_pass_is_no_task(tmp_path, grader, new_tests):
     result = validated(tmp_path, BASE, project("pytest", WITH_SQUARE, OLD_TESTS | new_tests), grader)
-    assert result.reason == "no test goes from failing to passing"
+    assert result.reason == "tests pass without the fix"
 
 
 def test_old_tests_that_a_published_row_lists_as_targets_are_moved(tmp_path, grader):

@@ -134,7 +134,7 @@ def test_validated_tasks_are_graded_here_and_on_another_machine(project, tmp_pat
         [
             "no test change",
             "tests do not run after the fix",
-            "no test goes from failing to passing",
+            "tests pass without the fix",
             "no parent commit",
         ],
         1,

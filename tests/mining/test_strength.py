@@ -87,7 +87,7 @@ def checked(executor, runner, condition, fixed=None, resolves=lambda task, files
         fail_to_pass=(sample.test_id,),
         runtime=Runtime(runner=runner, python=sys.executable if runner == "pytest" else ""),
     )
-    return check_strength(task, executor, HiddenTestRuns(executor, JudgeSettings()), resolves)
+    return check_strength(task, 0.0, executor, HiddenTestRuns(executor, JudgeSettings()), resolves)
 
 
 def counts(task):

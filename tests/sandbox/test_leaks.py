@@ -35,6 +35,7 @@ MARKS = {
     ".js": f"globalThis.mark = '{FIX_WORD}';\n",
     ".go": f'func Mark() string {{ return "{FIX_WORD}" }}\n',
     ".rs": f'pub fn mark() -> &\'static str {{ "{FIX_WORD}" }}\n',
+    ".java": f'class Mark {{ String word = "{FIX_WORD}"; }}\n',
 }
 BUG = "def add(a, b):\n    return a - b\n"
 FIX = BUG.replace("a - b", "a + b") + MARKS[".py"]
@@ -88,7 +89,7 @@ def marked(sample):
     new_test = sample.new_test.replace("adds", TEST_WORD).replace("Adds", f"X{TEST_WORD}")
     return sample.fixed | {
         sample.source: sample.fixed[sample.source] + MARKS[Path(sample.source).suffix],
-        sample.first: sample.base[sample.first] + new_test,
+        sample.first: sample.base[sample.first].removesuffix(sample.closing) + new_test + sample.closing,
         "README.md": f"Fixed: {FIX_WORD}\n",
     }
 
@@ -104,7 +105,7 @@ def tasks_of(folder, base, fixed, grader, **runtime):
         for name, paths in (("gold", fixed.keys() - in_tests), ("test_patch", in_tests))
     }
     skip = grader.validate(replace(task, base_commit=later, files={}, **patches), repeats=1)
-    assert skip.reason == "no test goes from failing to passing", skip
+    assert skip.reason == "tests pass without the fix", skip
     task = grader.validate(task, repeats=1)
     assert isinstance(task, Task), task
     return task, replace(task, base_commit=later, files={path: base[path] for path in fixed})

@@ -12,6 +12,7 @@ from mendgym.sources.taskfile import task_to_row
 from mendgym.store.cache import cache_folder
 
 COMMANDS = {"vitest": "vitest run", "node": "node --test", "go": "go test ./...", "cargo": "cargo test --tests"}
+COMMANDS |= {"maven": "mvn -q test", "gradle": "./gradlew -q --no-daemon test"}
 COMMANDS |= {name: name for name in ("pytest", "jest", "mocha")}
 
 
@@ -63,10 +64,8 @@ def test_the_audit_catches_reading_the_answer(case):
 def test_an_agent_runs_the_projects_own_tests_and_is_graded(case):
     with case.grader.workspace(case.task) as workspace:
         assert workspace.run("git status --short; git log --format=%s").output == "Base\n"
-        assert (
-            workspace.run(f"sed -i 's/a - b/b + a/' {case.sample.source} && {COMMANDS[case.runner]}", 200).exit_code
-            == 0
-        )
+        tested = workspace.run(f"sed -i 's/a - b/b + a/' {case.sample.source} && {COMMANDS[case.runner]}", 200)
+        assert tested.exit_code == 0, tested.output
         assert workspace.diff().count("diff --git") == 1
         assert workspace.grade().outcome == "resolved"
         assert workspace.run(
@@ -92,9 +91,9 @@ def test_a_fix_that_breaks_something_else(case):
 
 
 def test_code_that_does_not_load_is_the_patchs_fault(case):
-    line = {"pytest": "absent_name\n", "cargo": "const X: i32 = absent_name;\n"}.get(
-        case.runner, "var x = absent_name;\n"
-    )
+    lines = {"pytest": "absent_name\n", "cargo": "const X: i32 = absent_name;\n"}
+    lines |= dict.fromkeys(("maven", "gradle"), "class More { int x = absent_name; }\n")
+    line = lines.get(case.runner, "var x = absent_name;\n")
     verdict = case.grade(more=line)
     assert (verdict.outcome, "absent_name" in verdict.results[0].message) == ("unresolved", True)
 
@@ -120,7 +119,10 @@ def test_no_run_spoils_the_caches_of_another(case):
         return {path: path.lstat().st_size for path in files if "__pycache__" not in path.parts and not path.is_dir()}
 
     before = stored()
-    case.grade("{ wipe(); a + b }" if case.runner == "cargo" else "a + b", more=case.sample.spoiler)
+    wiping = {"cargo": "{ wipe(); a + b }"} | dict.fromkeys(
+        ("maven", "gradle"), "of(() -> { Spoiler.wipe(); return a + b; })"
+    )
+    case.grade(wiping.get(case.runner, "a + b"), more=case.sample.spoiler)
     assert stored() == before
     assert case.grade("0 + a + b").outcome == "resolved"
 

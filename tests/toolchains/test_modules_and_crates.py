@@ -32,10 +32,12 @@ def project_of(folder, files, *laid):
 
 def layer_and_output(toolchain, project, executor, command, targets=()):
     """The fetched layer, and what a command prints that has only this layer."""
-    layer, tools = toolchain.fetched(Suite(project, targets), executor), toolchain.tools(project.runtime)
+    layers, tools = toolchain.fetched(Suite(project, targets), executor), toolchain.tools(project.runtime)
     interpreter = Interpreter(env=(("PATH", f"{tools.programs}:$PATH"),), mounts=(*map(str, tools.folders),))
-    found = Environment(interpreter=interpreter, snapshot=project.snapshot, files=project.files, layers=[layer.name])
-    return layer, executor.run(replace(found, reserves_memory=True), ["sh", "-c", command]).output
+    found = Environment(
+        interpreter=interpreter, snapshot=project.snapshot, files=project.files, layers=[layer.name for layer in layers]
+    )
+    return layers[-1], executor.run(replace(found, reserves_memory=True), ["sh", "-c", command]).output
 
 
 def test_a_required_release_of_a_go_project_has_the_bug_that_is_laid_over_it(tmp_path, executor, monkeypatch):
@@ -51,7 +53,7 @@ def test_a_required_release_of_a_go_project_has_the_bug_that_is_laid_over_it(tmp
     monkeypatch.setenv("GOSUMDB", "off")
     with serving(lambda url: go_module("example.test/calc", "v1.0.0", {"calc.go": right})) as proxy:
         monkeypatch.setenv("GOPROXY", proxy.url)
-        assert holders("40 + 2", go.TOOLCHAIN.fetched(Suite(project_of(tmp_path, files), ("./tool",)), executor))
+        assert holders("40 + 2", *go.TOOLCHAIN.fetched(Suite(project_of(tmp_path, files), ("./tool",)), executor))
     project = project_of(tmp_path, files, File("calc.go", right.replace("+", "-")))
     layer, output = layer_and_output(go.TOOLCHAIN, project, executor, run, ("./tool",))
     assert (output, holders("40 + 2", layer)) == ("38\n", [])
@@ -64,7 +66,7 @@ def test_go_fetches_no_toolchain_that_a_project_asks_for(tmp_path, executor, mon
         monkeypatch.setenv("GOPROXY", proxy.url)
         monkeypatch.setenv("GOSUMDB", "off")
         monkeypatch.setenv("GOTOOLCHAIN", "auto")
-        layer = go.TOOLCHAIN.fetched(Suite(project_of(tmp_path / "calc", {"go.mod": manifest})), executor)
+        (layer,) = go.TOOLCHAIN.fetched(Suite(project_of(tmp_path / "calc", {"go.mod": manifest})), executor)
     assert holders("Two = 2", layer)
     assert not [path for path in proxy.asked if "toolchain" in path]
 
@@ -109,7 +111,7 @@ def test_a_crate_from_git_is_vendored_but_not_what_its_links_lead_to(tmp_path, e
         files = {"Cargo.toml": f'{CRATE}{name} = {{ git = "{(tmp_path / name).as_uri()}" }}\n', "src/lib.rs": ""}
         return rust.TOOLCHAIN.fetched(Suite(project_of(tmp_path / "calc", files)), executor)
 
-    assert holders("from git", fetch("honest"))
+    assert holders("from git", *fetch("honest"))
     (tmp_path / "thief").mkdir()
     (tmp_path / "thief/loot").symlink_to(canary.secret)
     with pytest.raises(BuildError, match="loot in the crate thief is a link out of its repository"):

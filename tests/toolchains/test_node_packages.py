@@ -72,7 +72,7 @@ class Machine:
         )
 
     def layer(self, project):
-        return TOOLCHAIN.fetched(Suite(project), self.executor)
+        return TOOLCHAIN.fetched(Suite(project), self.executor)[0]
 
     def output(self, project, command, *patch):
         found = TOOLCHAIN.environment(Suite(project), (), self.executor)

@@ -3,11 +3,10 @@
 import json
 import shutil
 import subprocess
-from dataclasses import replace
 
 import pytest
 from registries import cargo_registry, go_proxy, serving
-from samples import SAMPLES, mined, validated
+from samples import SAMPLES, validated
 from support import diff, needs, write_files
 
 from mendgym import Task
@@ -46,7 +45,8 @@ def test_crates_are_fetched_outside_and_built_inside_once(tmp_path, grader, monk
     assert 'name = "helper"' in task.runtime.lock
     verdict = grader.grade(task, task.gold.replace("a + b", "a * b"))
     assert ("Compiling calc" in verdict.output, "Compiling helper" in verdict.output) == (True, False)
-    assert not [*cache_folder("layers").glob("*/.mendgym/target/debug/deps/*calc*")]
+    (shared,) = {path.parent for path in cache_folder("layers").glob("*/.mendgym/target/debug/deps/libhelper-*.rlib")}
+    assert not [*shared.glob("*calc*")]
 
 
 @pytest.mark.parametrize(
@@ -135,16 +135,6 @@ def test_inline_tests_are_split_from_the_fix(tmp_path, grader, runner):
     assert outcome("b + a", block.format(old + new.replace("42", "0"))) == "resolved"
     assert outcome("b + a", "") == "resolved"
     assert outcome("a * b", block.format(old + new.replace("42", "80"))) == "unresolved"
-
-
-def test_a_missing_tool_is_named_with_its_remedy(tmp_path, grader):
-    sample = SAMPLES["go"]
-    task = mined(tmp_path, sample.base, sample.fixed)
-    skip = grader.validate(replace(task, runtime=replace(task.runtime, env=("PATH=/nowhere",))), repeats=1)
-    assert (skip.reason, "`go`, which is not on PATH. Install Go" in skip.detail) == (
-        "environment does not build",
-        True,
-    )
 
 
 def test_the_jvm_starts_under_the_default_memory_limit(grader):

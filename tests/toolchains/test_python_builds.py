@@ -12,7 +12,6 @@ from support import diff, git, mendgym, read_rows, write_files, write_rows
 from mendgym import Grader, Task, load_tasks
 from mendgym.errors import DataError
 from mendgym.toolchains.choices import Choices
-from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python import interpreters
 from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.requirements import FOR_TESTS
@@ -81,8 +80,7 @@ def test_the_python_is_that_of_the_commits_day(monkeypatch, supported, listed, w
 )
 def test_interpreters_are_found_where_people_keep_them(tmp_path, monkeypatch, variable, folder):
     version = f"3.{90 + len(folder)}{len(variable)}"
-    with pytest.raises(BuildError, match=f"uv python install {version}"):
-        interpreters.interpreter_of(version)
+    assert not interpreters.installed(version)
     interpreters._installed_here.cache_clear()
     (tmp_path / folder).mkdir(parents=True)
     (tmp_path / folder / f"python{version}").symlink_to(sys.executable)

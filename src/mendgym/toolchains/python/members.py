@@ -48,7 +48,8 @@ def _is_project(tree: Mapping[str, str], folder: str) -> bool:
     """A package's own folders may each have a setup.py too, as NumPy's once did."""
     if folder and f"{folder}/__init__.py" in tree:
         return False
-    return any(_BUILDS.search(tree.get(posixpath.join(folder, name), "")) for name in BUILD_FILES)
+    texts = (tree.get(posixpath.join(folder, name), "") for name in BUILD_FILES)
+    return any(map(_BUILDS.search, texts)) or bool(name_in(tree, folder))
 
 
 def _requirements(tree: Mapping[str, str], folder: str) -> Iterator[tuple[str, str]]:

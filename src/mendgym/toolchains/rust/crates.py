@@ -2,6 +2,7 @@
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ from mendgym.toolchains.dates import shared_day
 from mendgym.toolchains.external import files_like, write_tree
 from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import BuildError, Project
-from mendgym.toolchains.rust.manifests import MANIFEST, has_dependencies, locked_in, siblings_by_version
+from mendgym.toolchains.rust.manifests import MANIFEST, has_dependencies, locked_in, siblings_by_version, table_of
 from mendgym.toolchains.rust.releases import VENDOR, releases_in, without_releases
 
 _SETTINGS = re.compile(r"(.*/)?\.cargo/config(\.toml)?")
@@ -78,6 +79,10 @@ def lock_of(project: Project, tools: Tools, settings: SandboxSettings) -> str:
                 cargo.run("update", "--workspace")
             else:
                 cargo.lock_as_of(day, cargo.manifest)
+            for name, place in cargo.siblings.items():  # Cargo would keep to a newer or a locked release
+                with suppress(BuildError, LookupError):
+                    version = table_of(project.tree[posixpath.join(place, "Cargo.toml")])["package"]["version"]
+                    cargo.run("update", f"--precise={version}", name)
             # A later release of the project itself may have the fix, so ask for the commit's own version.
             for release in () if own else releases_in(cargo.lock):
                 with suppress(BuildError):
@@ -113,6 +118,8 @@ class _Cargo:
     tools: Tools
     copy: Path
     manifest: Path
+    siblings: Mapping[str, str]
+    """They are taken from their folders, though the registry is asked for them."""
 
     @property
     def lock(self) -> str:
@@ -121,6 +128,8 @@ class _Cargo:
     def run(self, *arguments: str, at: Path | None = None, manifest: Path | None = None, **variables: str) -> str:
         env = {"RUSTC": str(self.tools.programs / "rustc"), "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback"}
         command = [str(self.tools.programs / "cargo"), *arguments, f"--manifest-path={manifest or self.manifest}"]
+        for name, folder in () if manifest and manifest != self.manifest else self.siblings.items():
+            command.append(f"--config=patch.crates-io.{name}.path={json.dumps(str(self.copy / folder))}")
         return self.build.fetch(command, at, env | variables)
 
     def lock_as_of(self, day: str, manifest: Path) -> None:
@@ -144,7 +153,7 @@ def _cargo_in_a_copy(project: Project, tools: Tools, build: Build, lock: str) ->
     with staging() as copy:
         write_tree(copy, dict.fromkeys(_source_paths(project), "") | files_like(project, MANIFEST))
         write_tree(copy, {project.at_root("Cargo.lock"): lock} if lock else {})
-        yield _Cargo(build, tools, copy, copy / project.at_root("Cargo.toml"))
+        yield _Cargo(build, tools, copy, copy / project.at_root("Cargo.toml"), siblings_by_version(project))
 
 
 def _refuse_outward_links(build: Build, metadata: Mapping[str, Any]) -> None:

@@ -2,25 +2,34 @@
 
 import glob
 import os
+import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Tuple
 
 GUEST = os.path.dirname(os.path.abspath(__file__))
 HOME = ".mendgym/java"
 REPOSITORY, OWN_JARS = HOME + "/repository", HOME + "/own"
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx2g", "-Xshare:auto"]
 
+_ADVICE = re.compile(
+    r"(?m)^(\S*\[.*ERROR.*\]\s*(To see the full|Re-run Maven|For more information|\[Help \d|After correcting|mvn <).*"
+    r"|\S*\[.*ERROR.*\]\s*|\* Try:|> (Run with|Get more help).*|\s*)\n"
+)
 _EXTENSION = HOME + "/extension"
 _COMPONENT = """<component-set><components><component>
 <role>org.apache.maven.AbstractMavenLifecycleParticipant</role><role-hint>mendgym</role-hint>
 <implementation>MendgymExtension</implementation>
 </component></components></component-set>"""
 _MIRROR = "<settings><mirrors><mirror><id>mendgym</id><mirrorOf>*</mirrorOf><url>{}</url></mirror></mirrors></settings>"
+
+
+def own_folders() -> List[str]:
+    """Java's options for them, since it ignores HOME and TMPDIR."""
+    return ["-Duser.home=" + os.environ["HOME"], "-Djava.io.tmpdir=" + tempfile.gettempdir()]
 
 
 def uses_maven() -> bool:
@@ -78,12 +87,18 @@ def gradles_repositories() -> List[List[str]]:
     asking = 'println "central " + mavenCentral().url; println "portal " + gradlePluginPortal().url'
     Path(project, "settings.gradle").write_text(f"buildscript.repositories.with {{ {asking} }}")
     command = ["sh", os.environ["MENDGYM_GRADLE"] + "/bin/gradle", "--no-daemon", "--offline", "--quiet", "help"]
-    printed = subprocess.check_output(command, cwd=project, encoding="utf-8")
+    printed = subprocess.check_output(
+        command, cwd=project, env=dict(os.environ, GRADLE_USER_HOME=project), encoding="utf-8"
+    )
     return [line.split() for line in printed.splitlines() if line.startswith(("central ", "portal "))]
 
 
-def build_and_record(top: str, module: Optional[str], options: List[str], added: List[str]) -> List[List[str]]:
-    """Build a module and those that it needs, or else all. Returns the recorded events, each a list of fields."""
+def build_and_record(job: Dict[str, Any]) -> Tuple[List[List[str]], str]:
+    """Build the job's module and those that it needs, or else all.
+
+    Returns the recorded events, each a list of fields, and what the tool has printed.
+    """
+    top, module, options, added = job["top"], job["module"], job["options"], job["added"]
     recorder = os.path.join(tempfile.mkdtemp(), "bin")
     os.mkdir(recorder)
     for name in ("java", "javac"):
@@ -100,5 +115,7 @@ def build_and_record(top: str, module: Optional[str], options: List[str], added:
     else:
         chosen = [] if module is None else ["--project-dir", os.path.abspath(module)]
         command = ["gradle", "--no-daemon", "--quiet", "--continue", "--no-build-cache", *chosen, *options, "test"]
-    subprocess.call([shutil.which(command[0]) or "", *command[1:]], cwd=top or ".", env=variables)
-    return [line.split("\t") for line in record.read_text(encoding="utf-8").splitlines()]
+    done = subprocess.run(command, cwd=top or ".", env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    printed = _ADVICE.sub("", done.stdout.decode("utf-8", "replace")).strip()
+    print(printed, flush=True)
+    return [line.split("\t") for line in record.read_text(encoding="utf-8").splitlines()], printed

@@ -24,7 +24,7 @@ from mendgym_launch import take_report_pipe, take_stdin
 
 _JACOCO = "0.8.14"
 _NOT_KEPT = re.compile(
-    r"\.mendgym/java/(bin|gradle)/|(.*/)?(\.gradle|surefire[\w-]*|maven-status)/"
+    r"\.mendgym/java/(bin|gradle)/|(.*/)?(\.gradle|target/surefire[\w-]*|maven-status)/"
     r"|.*(\.sha1|\.lastUpdated|/_remote\.repositories|/module-info\.class)$"
 )
 
@@ -118,9 +118,7 @@ def record(job: Json) -> None:
         tools.compile_extension()
     for command in job["setup"]:
         subprocess.check_call(["sh", "-c", command], cwd=job["module"] or ".")
-    plan = mendgym_javaplan.plan_of(
-        tools.build_and_record(job["top"], job["module"], job["options"], job["added"]), job
-    )
+    plan = mendgym_javaplan.plan_of(tools.build_and_record(job)[0], job)
     wanted = [
         step["output"] for step in plan["steps"] if is_under(os.path.relpath(step["folder"]), job["module"] or ".")
     ]

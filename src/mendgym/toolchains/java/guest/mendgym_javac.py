@@ -105,11 +105,11 @@ class Compilation:
         for step in self.plan["steps"]:
             shutil.rmtree(step["output"], ignore_errors=True)
         tools.put_on_path()
-        again = plan_of(tools.build_and_record(job["top"], job["module"], job["options"], job["added"]), job)
+        events, printed = tools.build_and_record(job)
         for path in glob.glob("**/module-info.class", recursive=True):
             os.remove(path)
-        if len(again["tests"]) < len(self.plan["tests"]):
-            self.errors[""] = "The build fails. Its output says why."
+        if len(plan_of(events, job)["tests"]) < len(self.plan["tests"]):
+            self.errors[""] = printed or "The build did not get as far as the tests."
 
     def _update(self, step: Json, changed: Set[str], units: Optional[List[str]]) -> None:
         """Compile the changed files, and then those that use what has changed in them, until none is left."""

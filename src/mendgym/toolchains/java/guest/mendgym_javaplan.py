@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any, Dict, Iterable, Iterator, List, Optional
 
-from mendgym_buildtools import HOME
+from mendgym_buildtools import HOME, REPOSITORY
 from mendgym_external import read, source_files
 from mendgym_recorder import NOT_FOR_TESTS
 
@@ -22,6 +22,7 @@ _BUILD_FILE = re.compile(r"(.*/)?(pom\.xml|[^/]*\.gradle(\.kts)?|gradle\.propert
 _NO_MATTER = re.compile(
     r"(?s:<!--.*?-->|<dependencies>.*?</dependencies>)|(?m:^\s*(api|\w*([iI]mplementation|Only))\b[ (].*)|\s"
 )
+_IN_GRADLES_CACHE = re.compile(re.escape(HOME) + r"/gradle/caches/modules-2/files-2\.1/([^/]+)/([^/]+/[^/]+)/\w+/")
 _NOT_SOURCES = r"\..*|target|build|node_modules"
 
 
@@ -36,6 +37,7 @@ def save(plan: Json) -> None:
 
 def plan_of(events: List[List[str]], job: Json) -> Json:
     """Its `steps` are the runs of the compiler, in order. Its `tests` say how each module's tests start."""
+    events = [[_IN_GRADLES_CACHE.sub(_in_the_repository, field) for field in event] for event in events]
     jars = {event[1]: event[2].split(os.pathsep) for event in events if event[0] == "jar"}
 
     def unpacked(class_path: Iterable[str]) -> List[str]:
@@ -50,6 +52,11 @@ def plan_of(events: List[List[str]], job: Json) -> Json:
     releases = [event[1:] for event in events if event[0] == "release"]
     plan = {"job": job, "steps": steps, "tests": tests, "resources": resources, "releases": releases}
     return dict(plan, digests=digests(plan))
+
+
+def _in_the_repository(cached: "re.Match[str]") -> str:
+    group, module_and_version = cached.groups()
+    return "/".join([REPOSITORY, *group.split("."), module_and_version, ""])
 
 
 def digests(plan: Json) -> Dict[str, str]:
@@ -118,6 +125,8 @@ def _root_of(path: str) -> str:
 def _tests(event: List[str]) -> Json:
     _, _, folder, class_path, count, *rest = event
     variables = dict(pair.split("=", 1) for pair in rest[: int(count)])
-    options = [word for word in rest[int(count) :] if word and not re.match(r"[@$]\{|-javaagent:.*jacoco", word)]
+    options = [
+        word for word in rest[int(count) :] if word and not re.match(r"[@$]\{|-javaagent:.*jacoco|-Duser\.home=", word)
+    ]
     entries = [entry for entry in class_path.split(os.pathsep) if "/org/apache/maven/surefire/" not in entry]
     return {"folder": folder, "class_path": entries, "variables": variables, "options": options}

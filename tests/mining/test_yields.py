@@ -1,0 +1,115 @@
+"""Mining is quick, says what it does, and takes a list of repositories."""
+
+import re
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+from support import commit, mendgym, read_rows, write_files
+from toolchains.samples import SAMPLES, mined
+
+from mendgym import Grader, Task
+from mendgym.candidates import Candidate, Skip
+from mendgym.kinds import timing
+from mendgym.runs.sifting import sift
+
+SAMPLE = SAMPLES["pytest"]
+
+
+def task_named(name):
+    return Task(id=name, gold="")
+
+
+def test_a_slow_candidate_holds_up_no_row_and_the_file_ends_in_order(tmp_path):
+    output, released = tmp_path / "tasks.jsonl", threading.Event()
+    slow = Candidate("slow", lambda: released.wait(60) and task_named("slow"))
+    others = [Candidate(str(number), lambda number=number: task_named(str(number))) for number in range(100)]
+    for count, _ in enumerate(sift([slow, *others], output, "refuse", workers=2), 1):
+        if count == len(others):
+            assert len(read_rows(output)) == len(others)
+            released.set()
+    assert [row["instance_id"] for row in read_rows(output)] == [one.id for one in (slow, *others)]
+
+
+@pytest.mark.parametrize(("passes", "kept"), [(True, ["slow", "0"]), (False, ["0", "1"])])
+def test_a_limit_keeps_the_first_that_pass_however_slow(tmp_path, passes, kept):
+    released = threading.Event()
+
+    def quick(number):
+        if number == 1:
+            released.set()
+        return task_named(str(number))
+
+    slow = Candidate("slow", lambda: released.wait(60) and (task_named("slow") if passes else Skip("no")))
+    others = [Candidate(str(number), lambda number=number: quick(number)) for number in range(9)]
+    list(sift([slow, *others], tmp_path / "tasks.jsonl", "refuse", workers=2, limit=2))
+    assert [row["instance_id"] for row in read_rows(tmp_path / "tasks.jsonl")] == kept
+
+
+def candidate(folder, fixed, base=()):
+    task = mined(folder, SAMPLE.base | dict(base), fixed)
+    return replace(task, runtime=replace(task.runtime, build=False, python=sys.executable))
+
+
+def test_a_hang_before_the_fix_is_waited_out_once_and_named(tmp_path, bubblewrap, monkeypatch, caplog):
+    monkeypatch.setattr(timing, "LEAST_S", 1.0)
+    hanging = {SAMPLE.source: SAMPLE.base[SAMPLE.source].replace("a - b", "__import__('time').sleep(600)")}
+    with Grader() as grader, caplog.at_level("INFO", "mendgym.notices"):
+        task = grader.validate(candidate(tmp_path, SAMPLE.fixed, hanging), repeats=3)
+    assert (task.fail_to_pass, task.extra["hangs_before_fix"]) == (SAMPLE.ids[:1], True)
+    assert caplog.text.count(f"{task.id}: its tests hang before the fix") == 1
+
+
+@pytest.mark.parametrize(
+    ("test", "reason", "told"),
+    [
+        ("assert add(0, 0) == 0", "tests pass without the fix", "With the fix, 3 pass."),
+        ("import absent", "tests fail with the fix too", "2 pass, 1 fail. None that passes needs it.\ntests/test_one.py::test_new: failed. ModuleNotFoundError"),
+        ("__import__('pytest').skip('no GPU')", "tests pass without the fix", "2 pass, 1 are skipped"),
+    ],
+)  # fmt: skip
+def test_a_skip_gives_its_cause(tmp_path, bubblewrap, test, reason, told):
+    fixed = SAMPLE.fixed | {SAMPLE.first: f"{SAMPLE.base[SAMPLE.first]}def test_new():\n    {test}\n"}
+    with Grader() as grader:
+        skip = grader.validate(candidate(tmp_path, fixed), repeats=1)
+    assert (skip.reason, told in skip.detail) == (reason, True), skip
+
+
+def test_hypothesis_tries_few_examples_and_always_the_same(tmp_path, bubblewrap):
+    test = (
+        "from hypothesis import given, strategies\nTRIED = []\n@given(strategies.integers())\n"
+        "def test_any(number):\n    TRIED.append(number)\ndef test_few():\n    assert 0 < len(TRIED) <= 10\n"
+    )
+    base = SAMPLE.base | {"requirements/tests.txt": "hypothesis\n"}
+    with Grader() as grader:
+        task = grader.validate(mined(tmp_path, base, SAMPLE.fixed | {"tests/test_any.py": test}), repeats=1)
+    assert (task.runtime.max_examples, "tests/test_any.py::test_few" in task.pass_to_pass) == (10, True)
+
+
+@pytest.mark.parametrize(
+    "saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "windows"]
+)
+def test_a_list_goes_on_past_a_failure_and_ends_with_a_table(tmp_path, bubblewrap, saved):
+    mined(tmp_path / "my calc", SAMPLE.base, SAMPLE.fixed)
+    mined(tmp_path / "b/my calc", SAMPLE.base, SAMPLE.fixed | {SAMPLE.first: SAMPLE.base[SAMPLE.first] + "# more\n"})
+    commit(tmp_path / "docs", {"README.md": "Only words\n"})
+    (tmp_path / "list.txt").write_bytes(saved("# mine\nabsent\nmy calc\n\nb/my calc  acme/idle\nb/my calc\ndocs\n"))
+    output = tmp_path / "tasks.jsonl"
+    flags = "--validate", "--repeats", 1, "--python", sys.executable, "-o", output
+    for more in ((), ("--resume",)):
+        done = mendgym("mine", tmp_path / "list.txt", *flags, *more, status=1, env={"COLUMNS": "2000"})
+        rows = [" ".join(line.split()) for line in done.stdout.splitlines()[2:7]]
+        assert "is not a git clone" in rows[0]
+        assert rows[1].startswith("my calc 2 1 1 ")
+        assert re.fullmatch(r"acme/idle 2 1 0 \S+ 1 tests pass without the fix", rows[2])
+        assert "it has the same name, my calc, as" in rows[3]
+        assert rows[4].endswith("1 no parent commit")
+        assert ("1 of 5 repositories gave tasks." in done.stdout, len(read_rows(output))) == (True, 1)
+
+
+def test_a_list_of_addresses_is_refused_with_its_line(tmp_path):
+    write_files(tmp_path, {"list.txt": "# mine\nhttps://example.invalid/a/b\n"})
+    done = mendgym("mine", tmp_path / "list.txt", "-o", tmp_path / "tasks.jsonl", status=2)
+    assert "list.txt, line 2: expected the path of a local clone" in done.stderr
+    assert not (tmp_path / "tasks.jsonl").exists()
