@@ -60,7 +60,7 @@ class Runtime:
     packages: tuple[str, ...] = ()
     """Further packages for a build to install."""
     added_packages: tuple[str, ...] = ()
-    """The dependencies that the real fix adds. They are installed if they can be, so that any patch may use them."""
+    """Those that the real fix adds, or that tests have missed. They are installed if they can be, for any patch."""
     tools: tuple[str, ...] = ()
     """Programs from conda-forge that builds and runs find on PATH, such as "nodejs=22"."""
     native_libraries: tuple[str, ...] = ()

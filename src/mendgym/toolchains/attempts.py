@@ -15,6 +15,7 @@ from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.results import SuiteRun
 
 _MOST_ROUNDS = 5
+_ADDED_TO = ("tools", "native_libraries", "added_packages")
 
 
 class Attempts:
@@ -60,34 +61,34 @@ class Attempts:
 
     def note_success(self) -> None:
         """The project's other commits of that year will start with what this one needed."""
-        runtime, given = self._project.runtime, self._given
-        tools = [spec for spec in runtime.tools if spec not in given.tools]
-        libraries = [spec for spec in runtime.native_libraries if spec not in given.native_libraries]
-        if tools or libraries:
+        runtime, given = vars(self._project.runtime), vars(self._given)
+        needs = {name: [one for one in runtime[name] if one not in given[name]] for name in _ADDED_TO}
+        if any(needs.values()):
             with staging() as scratch:
-                (scratch / "needs").write_text(json.dumps([tools, libraries]))
+                (scratch / "needs").write_text(json.dumps(needs))
                 (scratch / "needs").replace(_needs_file(self._project))
 
     def _add_what_lacked(self, printed: str, *, skips_tests: bool) -> None:
-        if self._may_add:
-            runtime = with_what_lacked(self._project, printed, skips_tests=skips_tests)
-            if runtime != self._project.runtime:
-                self._project = replace(self._project, runtime=runtime)
+        if not self._may_add:
+            return
+        runtime = with_what_lacked(self._project, printed, skips_tests=skips_tests)
+        missed = toolchain_for(runtime).packages_missed(self._project, printed)
+        runtime = replace(runtime, added_packages=tuple(dict.fromkeys([*runtime.added_packages, *missed])))
+        if runtime != self._project.runtime:
+            self._project = replace(self._project, runtime=runtime)
 
     @staticmethod
     def _with_earlier_needs(project: Project) -> Project:
-        """The task's own outrank them."""
-        if not (path := _needs_file(project)).exists():
-            return project
-        tools, libraries = map(tuple, json.loads(path.read_bytes()))
-        for spec in project.runtime.tools:
-            tools = conda.with_spec(tools, spec)
-        for spec in project.runtime.native_libraries:
-            libraries = conda.with_spec(libraries, spec)
-        return replace(project, runtime=replace(project.runtime, tools=tools, native_libraries=libraries))
+        """The task's own versions outrank them."""
+        path, changes = _needs_file(project), {}
+        for name, earlier in json.loads(path.read_bytes()).items() if path.exists() else ():
+            changes[name] = tuple(
+                {conda.name_in(one): one for one in (*earlier, *vars(project.runtime)[name])}.values()
+            )
+        return replace(project, runtime=replace(project.runtime, **changes))  # type: ignore[arg-type]
 
 
 def _needs_file(project: Project) -> Path:
     runtime = project.runtime
     name = key_of(project.repo or project.clone, runtime.root, runtime.runner, runtime.as_of[:4])
-    return entry("locks", f"needs-{name}") / "needs.json"
+    return entry("locks", f"needs-{name}") / "added.json"

@@ -64,7 +64,7 @@ def with_what_lacked(project: Project, printed: str, *, skips_tests: bool = Fals
     tools, libraries = runtime.tools, runtime.native_libraries
     for spec in (*_missing_programs(project, printed, skips_tests), *_compilers(runtime, printed)):
         if _is_new(spec, tools) and conda.is_available(spec):
-            tools = conda.with_spec(tools, spec)
+            tools = (*tools, spec)
     for spellings in _missing_libraries(printed):
         if all(_is_new(spec, libraries) for spec in spellings):
             found = (spec for spec in spellings if conda.is_available(*libraries, spec))

@@ -285,6 +285,10 @@ class Toolchain(ABC):
         """If this is a manifest: by name, each package that it asks for, as `Runtime.packages` would spell it."""
         return {}
 
+    def packages_missed(self, project: Project, printed: str) -> list[str]:
+        """Those that the project declares somewhere, and that this output of its tests says are not installed."""
+        return []
+
     def has_locked(self, runtime: Runtime, name: str) -> bool:
         """Whether a dependency is known to be there, though the project does not ask for it."""
         return False

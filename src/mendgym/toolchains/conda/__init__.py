@@ -57,10 +57,5 @@ def name_in(spec: str) -> str:
     return spec.partition("=")[0]
 
 
-def with_spec(specs: Sequence[str], spec: str) -> tuple[str, ...]:
-    """It takes the place of any other version of its package."""
-    return (*(other for other in specs if name_in(other) != name_in(spec)), spec)
-
-
 def _last_words(printed: str) -> str:
     return " ".join(printed.split())[-300:]

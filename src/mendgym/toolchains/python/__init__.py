@@ -11,10 +11,10 @@ from mendgym.sandbox.model import Environment
 from mendgym.task import Runtime
 from mendgym.toolchains.model import BaseImage, Project, Toolchain
 from mendgym.toolchains.python import environment, guard, locking, runners, settings
-from mendgym.toolchains.python.compiling import build_tools, compiler_cache, members_of
+from mendgym.toolchains.python.compiling import build_tools, compiler_cache, members_of, own_sources
 from mendgym.toolchains.python.declared import Declared
 from mendgym.toolchains.python.environment import builds
-from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, name_of, required_in
+from mendgym.toolchains.python.requirements import FOR_TESTS, NOT_IMPORTED, from_registry, name_of, required_in
 from mendgym.toolchains.python.shell import with_developers_tools
 
 
@@ -63,6 +63,10 @@ class Python(Toolchain):
         if environment.interpreter.image or not builds(project, executor.settings):
             return environment
         return with_developers_tools(environment, project, executor)
+
+    def packages_missed(self, project: Project, printed: str) -> list[str]:
+        modules = dict.fromkeys(NOT_IMPORTED.findall(printed)) if project.clone else ()
+        return [name_of(module) for module in modules if own_sources(project).declared.names(module)]
 
     def has_locked(self, runtime: Runtime, name: str) -> bool:
         return name in map(name_of, runtime.lock)

@@ -34,13 +34,12 @@ from mendgym.toolchains.python.interpreters import (
 )
 from mendgym.toolchains.python.members import siblings_of
 from mendgym.toolchains.python.packages import Installer
-from mendgym.toolchains.python.requirements import FOR_DEVELOPERS, FOR_TESTS, from_registry, name_of
+from mendgym.toolchains.python.requirements import FOR_DEVELOPERS, FOR_TESTS, NOT_IMPORTED, from_registry, name_of
 
 _SHARED_WITHIN_DAYS = 180
 _FEW_EXAMPLES = 10  # with Hypothesis's 100, its tests take most of a verdict's time
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 _ASKED_FOR = re.compile(r"(?:distribution for Requirement.parse\('|No matching distribution found for )([^'\n]+)")
-_NOT_IMPORTED = re.compile(r"No module named '([A-Za-z](?:\w*[A-Za-z\d])?)'")
 _USED = re.compile(r"""(?:^[ \t]*(?:import|from) |import\w*\(\s*["'])(\w+)""", re.M)
 _PRINT_BROKEN = """
 import os, subprocess, sys
@@ -150,10 +149,10 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
         chosen = {*map(name_of, runtime.packages)}  # the user's versions outrank the project's
         installer.require([wanted for wanted in extras.get("", ()) if name_of(wanted) not in chosen])
         installer.offer(_for_tests(declared, extras))
-        installer.offer(runtime.added_packages)
         optional = _optional(project, declared, extras, [*installer.lock(), *made.names])
         # Building one can take many minutes, and a name from a conda file may be a stranger's on the registry.
         installer.offer(list(optional), wheels_only=True)
+        installer.offer(runtime.added_packages)
         installed = {*map(name_of, installer.lock())}
         modules = {module: name for name, module in optional.items() if name in installed}
         if broken := _unimportable(executor, installer.interpreter(), [*modules]):
@@ -169,7 +168,7 @@ def _built_with(tools: Installer, project: Project) -> BuiltProject:
         try:
             return build_project(replace(project, runtime=replace(project.runtime, build_lock=lock)), tools.executor)
         except BuildError as error:
-            imported = [name for name in _NOT_IMPORTED.findall(error.printed) if declared.names(name)]
+            imported = [name for name in NOT_IMPORTED.findall(error.printed) if declared.names(name)]
             tools.offer(from_registry([*_ASKED_FOR.findall(error.printed), *imported]))
             if tools.lock() == lock:
                 raise

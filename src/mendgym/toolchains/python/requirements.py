@@ -16,6 +16,7 @@ from mendgym.similarity.syntax import parse_python
 
 FOR_TESTS = re.compile(r"(unit)?test(s|ing)?")
 FOR_DEVELOPERS = re.compile(r"dev(el(op(ment)?)?)?")
+NOT_IMPORTED = re.compile(r"No module named '([A-Za-z](?:\w*[A-Za-z\d])?)'")
 
 _LIST = re.compile(r"(.*/)?([^/]*requirements[^/]*|requirements/[^/]*)\.(txt|in)")
 _NAME = re.compile(r"""(?m)^\s*(?:setup\()?name\s*=\s*["']?([A-Za-z\d][\w.-]*)["']?\s*(,.*|\))?$""")
