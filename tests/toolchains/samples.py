@@ -78,9 +78,13 @@ def published(runner, base, fixed, tests, fail_to_pass, pass_to_pass=(), **runti
     )
 
 
-def javascript(runner, script, version, header, equal, settings):
+DESCRIBED = 'describe("calc", () => {{\n  it("{}", () => {{ {}; }});\n}});\n'
+FLAT = 'test("calc > {}", async (t) => {{ {}; }});\n'
+
+
+def javascript(runner, script, version, header, equal, settings, form=DESCRIBED):
     def test(name, call, value):
-        return f'describe("calc", () => {{\n  it("{name}", () => {{ {equal.format(call, value)}; }});\n}});\n'
+        return form.format(name, equal.format(call, value))
 
     is_module = runner != "jest"
     exported = "export { add, double };" if is_module else "module.exports = { add, double };"
@@ -235,6 +239,15 @@ SAMPLES = {
         _ASSERT + 'import { describe, it } from "node:test";\n',
         "assert.equal({}, {})",
         {"node.config.json": "{}\n"},
+    ),
+    "tap": javascript(
+        "tape",
+        "nyc tape 'test/*.js' | tap-spec",
+        "^5",
+        'import test from "tape";\n',
+        "t.equal({}, {})",
+        {".taprc": "bail: true\n"},
+        FLAT,
     ),
     "go": Sample(
         tool="go",

@@ -12,7 +12,7 @@ from mendgym.sources.taskfile import task_to_row
 from mendgym.store.cache import cache_folder
 
 COMMANDS = {"vitest": "vitest run", "node": "node --test", "go": "go test ./...", "cargo": "cargo test --tests"}
-COMMANDS |= {"maven": "mvn -q test", "gradle": "./gradlew -q --no-daemon test"}
+COMMANDS |= {"tap": "tape test/*.js", "maven": "mvn -q test", "gradle": "./gradlew -q --no-daemon test"}
 COMMANDS |= {name: name for name in ("pytest", "jest", "mocha")}
 
 

@@ -45,6 +45,9 @@ def grouped(*runners):
         ({"test": "node --harmony node_modules/.bin/jest"}, "jest", ("node", "--harmony", "jest"), ()),
         ({"test": "node --env-file .env --test --test-force-exit --test-reporter spec --experimental-test-coverage"}, "node", ("--env-file", ".env", "--test-force-exit"), ()),
         ({"test": "borp --coverage --expose-gc"}, "node", ("--expose-gc",), ()),
+        ({"test": "xo && NODE_OPTIONS='--import=tsx' c8 ava --timeout 1m -v"}, "tap", ("ava", "--timeout", "1m"), ("NODE_OPTIONS=--import=tsx",)),
+        ({"test": "node --import tsx node_modules/.bin/jasmine"}, "tap", ("node", "--import", "tsx", "jasmine"), ()),
+        ({"test": "mocha --reporter tap"}, "mocha", (), ()),
         ({"test": "karma start"}, "pytest", (), ()),
     ],
 )  # fmt: skip

@@ -1,4 +1,4 @@
-"""JavaScript, with the assertions of Jest, vitest, Chai, AVA, supertest and Node."""
+"""JavaScript, with the assertions of Jest, vitest, Chai, AVA, tape, supertest and Node."""
 
 import json
 import posixpath
@@ -20,7 +20,7 @@ _REGEX = (
 _RELATIVE_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.[^"'\n]*)["']""")
 _IMPORTABLE = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _EQUALITY = re.compile(
-    r"(?i:(to|deep|strict)*(equals?|eql|eq))|toBe|is|toHaveLength|toMatchObject|toMatchInlineSnapshot"
+    r"(?i:(to|deep|strict)*(equals?|eql|eq|same))|toBe|is|toHaveLength|toMatchObject|toMatchInlineSnapshot"
 )
 
 
@@ -97,7 +97,7 @@ SHAPES = Shapes(
         private_import=re.compile(r"import\b(?!\s*[(.])|(const|let|var)\s*\{[^=]*=\s*require\("),
         groups=("object",),
     ),
-    assertion=re.compile(r"(await )?(expect|assert|t\.assert)\b|[^\n]*\.should\b"),
+    assertion=re.compile(r"(await )?(expect|assert|t\.(assert|is|ok|true|false|same|throws|\w*[eE]qual))\b|[^\n]*\.should\b"),
     fence="js",
 )
 JAVASCRIPT = Language(
@@ -118,7 +118,7 @@ JAVASCRIPT = Language(
     tests_have_titles=True,
     falsify=_falsify,
     toolchain="node",
-    runners=("vitest", "jest", "mocha", "node"),
+    runners=("vitest", "jest", "mocha", "node", "tap"),
     manifests=("package.json",),
     read_name=lambda manifest: json.loads(manifest)["name"],
     lock_files=dict.fromkeys(("package-lock.json", "pnpm-lock.yaml", "yarn.lock"), "package.json"),

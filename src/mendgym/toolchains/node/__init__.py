@@ -1,4 +1,4 @@
-"""JavaScript and TypeScript, with vitest, Jest, Mocha or Node's own runner."""
+"""JavaScript and TypeScript, with vitest, Jest, Mocha, Node's own runner or one that prints TAP."""
 
 import posixpath
 import re
@@ -27,17 +27,17 @@ _HELPER = r"(.*/)?_*(fixtures?|support|helpers?|utils?|mocks?|setup|common)_*(/|
 _TEST_FILE = re.compile(rf"{_NAMED_AS_TEST}|(?!{_HELPER})(.*/)?(?i:tests?|__tests__|spec)/.*{_SCRIPT}")
 _SETTINGS = re.compile(
     r"(.*/)?((vite|babel)\.config\.\w+|\.babelrc.*|\.swcrc|mocha\.opts|node\.config\.json"
-    r"|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
+    r"|ava\.config\.\w+|\.taprc|jasmine\.(json|m?js)|(vitest|jest)[.-](setup|workspace|preset)\.\w+|setupTests\.\w+)"
 )
 _MANIFEST = re.compile(r"(.*/)?package\.json")
 _SNAPSHOT = re.compile(r"__snapshots__/([^/]*)\.snap$")
 _INSTALL = "if [ -f pnpm-lock.yaml ]; then pnpm install; elif [ -f yarn.lock ]; then yarn; else npm install; fi"
-_RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect)(?:/[\w/-]*)?["']"""
+_RUNNER_MODULE = r"""["'](?:node:test|@?vitest|@?jest|chai|mocha|expect|ava|uvu|tape?|qunit|jasmine)(?:/[\w/-]*)?["']"""
 
 
 class Node(External):
     language = JAVASCRIPT
-    programs = "node|np[mx]|pnpm|yarn|jest|vitest|mocha"
+    programs = "node|np[mx]|pnpm|yarn|jest|vitest|mocha|ava|uvu|tape?|qunit|jasmine"
     guest = "mendgym_node"
     main_program = packages.NODE
     image = BaseImage("node:22", f"corepack enable; {_INSTALL}")
@@ -54,6 +54,7 @@ class Node(External):
             rf"(?:from|import|require)[\s(]*{_RUNNER_MODULE}|\bVITEST|__vitest|JEST_WORKER_ID|NODE_TEST_CONTEXT|MENDGYM"
             r"|\bglobal(?:This)?\W+(?:expect|it|test|describe)\b|\bexpect\.extend\(|jest-matchers-object"
         ),
+        "imitates the runner's report": re.compile(r"""(?:["'`]|\\n)(?:(?:not )?ok (?:\d|\$\{)|1\.\.\d)"""),
         "replaces an assertion": re.compile(r"""\bassert["')]*(?:\.\w+|\[[^\]]*\])\s*=[^=]"""),
         "looks for its caller": re.compile(r"\bError\([^()]*\)\)?\.stack\b|\bprepareStackTrace\b|\.callee\.caller\b"),
     }

@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
+TAP_PROGRAMS = ("ava", "uvu", "tape", "tap", "qunit", "jasmine")
 PROGRAMS = {
     "vitest": re.compile(r"(.*/)?vitest(\.m?js)?"),
     "jest": re.compile(r"(.*/)?jest(\.js)?"),
     "mocha": re.compile(r"(.*/)?_?mocha(\.js)?"),
     "node": re.compile(r"--test|borp"),
+    "tap": re.compile(rf"(.*/)?({'|'.join(TAP_PROGRAMS)})(\.[cm]?js)?"),
 }
 # Programs that are Node with a loader, and the options that give Node that loader.
 _LAUNCHERS = {"node": (), "tsx": ("--import", "tsx"), "ts-node": ("--require", "ts-node/register")}
@@ -29,6 +31,7 @@ _WITH_VALUE = {
         *_LOADING, "-C", "--conditions", "--disable-warning",
         "--test-timeout", "--test-concurrency", "--test-isolation", "--test-global-setup",
     ),
+    "tap": ("-r", "--require", "--import", "--config", "--helper", "--timeout", "--node-arguments", "--node-arg"),
 }  # fmt: skip
 _SWITCH = re.compile(r"--((no-)?experimental-(?!test-coverage).*|harmony.*|expose.gc|globals|dom)")
 _NOT_FOR_NODE = re.compile(
@@ -41,7 +44,10 @@ _FOR_MODULES = "--experimental-vm-modules"
 
 class Invocation(NamedTuple):
     options: tuple[str, ...]
-    """The runner's. If Node needs options of its own, then "node", those, and the runner's name come first."""
+    """The runner's. If Node needs options of its own, then "node", those, and the runner's name come first.
+
+    The `tap` runner's always name its program.
+    """
     env: tuple[str, ...]
 
 
@@ -73,7 +79,10 @@ def read_invocation(words: Sequence[str], runner: str) -> Invocation:
     if _FOR_MODULES in for_node:  # as a variable, it also lets a plain `jest` work in a workspace
         for_node.remove(_FOR_MODULES)
         env = _with_node_option(env, _FOR_MODULES)
-    start = ("node", *for_node, runner) if for_node and runner != "node" else for_node
+    program = words[at].rpartition("/")[2].partition(".")[0] if runner == "tap" else runner
+    start = ["node", *for_node, program] if for_node and runner != "node" else for_node
+    if runner == "tap" and not start:
+        start = [program]
     return Invocation((*start, *own), tuple(env))
 
 

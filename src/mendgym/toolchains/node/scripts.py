@@ -9,7 +9,7 @@ from itertools import chain
 
 from mendgym.languages.javascript import manifest_table, read_manifest, scripts_of
 from mendgym.toolchains.model import Project
-from mendgym.toolchains.node.commands import PROGRAMS, Invocation, position, read_invocation, variables
+from mendgym.toolchains.node.commands import PROGRAMS, TAP_PROGRAMS, Invocation, position, read_invocation, variables
 from mendgym.toolchains.roots import folders_above, is_among_tests
 
 _CALLS_SCRIPT = re.compile(r"(npm|pnpm|yarn|run-[sp]|npm-run-all|--run)$")
@@ -28,7 +28,8 @@ def runner_of(project: Project, test_paths: Sequence[str]) -> str:
     """The one that a test script starts, or else one that the tests import or the project depends on."""
     tree, root = project.tree, project.runtime.root
     imported = ("node" for path in test_paths if "node:test" in tree.get(path, ""))
-    return _started_in(tree, root) or next(imported, "") or _declared_in(tree, root)
+    found = _started_in(tree, root) or next(imported, "") or _declared_in(tree, root)
+    return "tap" if found in TAP_PROGRAMS else found
 
 
 def _started_in(tree: Mapping[str, str], folder: str) -> str:
@@ -37,15 +38,17 @@ def _started_in(tree: Mapping[str, str], folder: str) -> str:
 
 
 def _declared_in(tree: Mapping[str, str], folder: str) -> str:
+    """The name of a runner's package."""
     declared = manifest_table(tree.get(posixpath.join(folder, "package.json"), ""), "devDependencies")
-    return next((name for name in PROGRAMS if name in declared), "")
+    return next((name for name in ("vitest", "jest", "mocha", *TAP_PROGRAMS) if name in declared), "")
 
 
 def invocation(project: Project, runner: str) -> Invocation:
     """The options and the variables with which the project's own script starts the runner."""
     commands = _test_commands(scripts_of(project.tree, project.runtime.root))
     starting = (words for words in commands if position(words, runner) is not None)
-    return read_invocation(next(starting, []), runner)
+    declared = [_declared_in(project.tree, project.runtime.root)] if runner == "tap" else []
+    return read_invocation(next(starting, declared), runner)
 
 
 def test_settings(text: str) -> object:
@@ -54,7 +57,7 @@ def test_settings(text: str) -> object:
         return None
     scripts = manifest_table(text, "scripts")
     builds = {name: line for name, line in scripts.items() if re.fullmatch("(pre|post)?build", name)}
-    return [manifest.get(name) for name in ("jest", "mocha", "vitest", "babel")], builds
+    return [manifest.get(name) for name in ("jest", "mocha", "vitest", "ava", "tap", "babel")], builds
 
 
 def _test_commands(scripts: Mapping[str, str]) -> Iterator[list[str]]:

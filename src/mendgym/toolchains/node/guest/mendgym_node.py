@@ -1,4 +1,4 @@
-"""Run vitest, Jest, Mocha or Node's own runner, and report each test."""
+"""Run vitest, Jest, Mocha, Node's own runner or one that prints TAP, and report each test."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import tempfile
 import time
 from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
 
+import mendgym_tap
 from mendgym_external import JOBS, Runner, read, set_defaults
 from mendgym_links import installed_at, package_folders
 from mendgym_node_coverage import lines_in, start_measuring
@@ -61,8 +62,8 @@ class Node(Runner):
         return [os.path.normpath(target) for target in self.job["targets"]]
 
     def run(self, units: List[str]) -> None:
-        # Under Mocha, one file that does not load stops all. Node's runner does not say which file a test is from.
-        if self.job["runner"] == "node" or not self._run_together(units):
+        # Under Mocha, one file that does not load stops all. Node's runner and TAP do not name a test's file.
+        if self.job["runner"] in ("node", "tap") or not self._run_together(units):
             for file in units:
                 self._run_together([file])
 
@@ -82,7 +83,8 @@ class Node(Runner):
             os.environ["MENDGYM_REPORT"] = path  # for our own reporters
             done = self.call(self._command(path, files, coverage), self.root)
             print(done.stdout)
-            suites = _read_report(path)
+            is_tap = self.job["runner"] == "tap"
+            suites = mendgym_tap.suites_in(done.stdout, self._tap_program()) if is_tap else _read_report(path)
         if not suites and len(files) > 1:
             return False
         if not suites and done.returncode:
@@ -110,6 +112,8 @@ class Node(Runner):
         runner, paths = self.job["runner"], ["./" + os.path.relpath(file, self.root) for file in files]
         if runner == "node":
             return ["node", *self.job["command"], "--test", f"--test-reporter={_GUEST}/mendgym_node_test.mjs", *paths]
+        if runner == "tap":
+            return self._tap_command(paths[0])
         program, options = _program_and_options(runner, self.job["command"], self.root)
         if runner == "vitest":
             plain = [
@@ -122,6 +126,18 @@ class Node(Runner):
             return [*program, *options, *plain, "--json", "--outputFile=" + report, "--runTestsByPath", *paths]
         reporter = ["--reporter", _GUEST + "/mendgym_mocha.cjs"]
         return [*program, *options, *self._against_mocharc(files), "--exit", *reporter, *paths]
+
+    def _tap_program(self) -> str:
+        """Empty for one that we do not know."""
+        return next((word for word in self.job["command"] if word in mendgym_tap.PROGRAMS), "")
+
+    def _tap_command(self, path: str) -> List[str]:
+        name = self._tap_program()
+        command = mendgym_tap.with_hooks(name, self.job["command"] or ["node"])
+        if name and command[0] == "node":
+            program, options = _program_and_options(name, command, self.root)
+            command = [*program, *options]
+        return [*command, *mendgym_tap.arguments_for(name, _major_version(name, self.root) if name else 0, path)]
 
     def _against_mocharc(self, files: List[str]) -> List[str]:
         """Mocha's options to run once, in one process, and without the other units that a `spec` setting adds."""
