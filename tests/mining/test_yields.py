@@ -6,7 +6,7 @@ import threading
 from dataclasses import replace
 
 import pytest
-from support import commit, mendgym, read_rows, write_files
+from support import commit, git, mendgym, read_rows, write_files
 from toolchains.samples import SAMPLES, mined
 
 from mendgym import Grader, Task
@@ -74,6 +74,35 @@ def test_a_skip_gives_its_cause(tmp_path, bubblewrap, test, reason, told):
     with Grader() as grader:
         skip = grader.validate(candidate(tmp_path, fixed), repeats=1)
     assert (skip.reason, told in skip.detail) == (reason, True), skip
+
+
+def test_tests_that_no_known_runner_starts_are_not_left_to_pytest(tmp_path, bubblewrap):
+    sample, manifest = SAMPLES["node"], {"package.json": '{"scripts": {"test": "karma start"}}'}
+    base, fixed = ({path: text.replace("node:test", "karma") for path, text in files.items()} for files in (sample.base, sample.fixed))  # fmt: skip
+    with Grader() as grader:
+        skip = grader.validate(mined(tmp_path, base | manifest, fixed), repeats=1)
+    assert skip.reason == "nothing to run"
+    assert f"no runner that mendgym knows was found for {sample.first}" in skip.detail
+
+
+def test_a_submodule_that_the_tests_miss_is_named(tmp_path, bubblewrap):
+    fixed = SAMPLE.fixed | {SAMPLE.first: SAMPLE.fixed[SAMPLE.first] + "    open('vendor/tables/sums.txt')\n"}
+    task = candidate(tmp_path, fixed)
+    git(tmp_path, "read-tree", task.base_commit)
+    git(tmp_path, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor/tables")
+    git(tmp_path, "commit", "-m", "Add the tables")
+    with Grader() as grader:
+        skip = grader.validate(replace(task, base_commit=git(tmp_path, "rev-parse", "HEAD").strip()), repeats=1)
+    assert skip.detail.startswith("The clone lacks the submodule vendor/tables.")
+
+
+def test_a_partial_clone_goes_without_the_data_that_it_lacks(tmp_path, bubblewrap, caplog):
+    task = candidate(tmp_path, SAMPLE.fixed, {"data/large.bin": f"only in {tmp_path}"})
+    blob = git(tmp_path, "rev-parse", "HEAD:data/large.bin").strip()
+    (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    with Grader() as grader:
+        assert grader.validate(task, repeats=1).fail_to_pass == SAMPLE.ids[:1]
+    assert "lacks the contents of data/large.bin" in caplog.text
 
 
 def test_hypothesis_tries_few_examples_and_always_the_same(tmp_path, bubblewrap):

@@ -6,6 +6,9 @@ from functools import lru_cache
 from itertools import islice
 
 from mendgym.errors import DataError
+from mendgym.filekinds import Kind, is_code, kind_of
+from mendgym.languages import language_of
+from mendgym.languages.python import PYTHON
 from mendgym.patch.apply import apply_patch
 from mendgym.patch.change import FileChange
 from mendgym.patch.model import EXECUTABLE, REGULAR, Patch, PatchError
@@ -22,6 +25,7 @@ from mendgym.toolchains.running import as_files
 from mendgym.trees.binary import binary_changes
 from mendgym.trees.git import git
 from mendgym.trees.lfs import is_pointer, pointers_in, present_files
+from mendgym.trees.submodules import absent_submodules
 
 CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
 _NAMED_FILES = 5
@@ -109,8 +113,22 @@ def require_clone(task: Task) -> None:
 
 def require_targets(task: Task, suite: Suite) -> None:
     """Raises `DataError` if the runner must be told which tests to run, and the task does not say."""
+    if foreign := _tests_without_a_runner(task, suite):
+        raise DataError(
+            f"task {task.id}: no runner that mendgym knows was found for {foreign[0]}. "
+            "Give a command that writes JUnit XML, as --test-command or in --settings."
+        )
     if toolchain_for(suite.project.runtime).picks_tests and not suite.targets:
         raise DataError(f"task {task.id}: neither its test ids nor its test patch name a test module to run.")
+
+
+def _tests_without_a_runner(task: Task, suite: Suite) -> list[str]:
+    """What no toolchain claims is left to pytest, which can do nothing with it in a project that has no Python tests."""
+    if task.runtime.runner or suite.listed or suite.project.runtime.runner != "pytest":
+        return []
+    foreign = [file.path for file in suite.tests if is_code(file.path) and language_of(file.path) is not PYTHON]
+    python = (path for path in (*suite.targets, *task.tree) if language_of(path) is PYTHON)
+    return [] if not foreign or any(kind_of(path) is Kind.TEST for path in python) else foreign
 
 
 def _absent_lfs_files(task: Task) -> Iterator[str]:
@@ -129,6 +147,13 @@ def lfs_advice(task: Task) -> str:
         return ""
     named = ", ".join(absent[:_NAMED_FILES]) + (" and more" if len(absent) > _NAMED_FILES else "")
     return f"The clone lacks the Git LFS contents of {named}. `git lfs fetch --all` brings them."
+
+
+def submodule_advice(task: Task, failure: str) -> str:
+    """Empty unless the failure names a submodule that the clone has not checked out."""
+    absent = absent_submodules(task.clone, task.base_commit) if task.clone else []
+    named = ", ".join(path for path in absent if f"{path}/" in failure)
+    return named and f"The clone lacks the submodule {named}. `git submodule update --init` brings it."
 
 
 def _applied(task: Task, diff: str, name: str) -> tuple[File, ...]:

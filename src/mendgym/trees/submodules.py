@@ -29,6 +29,13 @@ def submodules_of(clone: str, commit: str) -> tuple[Submodule, ...]:
     return tuple(found)
 
 
+def absent_submodules(clone: str, commit: str) -> list[str]:
+    """The paths of the others."""
+    present = {module.path for module in submodules_of(clone, commit)}
+    entries = list_tree(clone, commit, "-r").items()
+    return [path for path, entry in entries if entry.split()[1] == "commit" and path not in present]
+
+
 def _holder(clone: str, path: str, commit: str) -> str:
     stored = Path(git(clone, "rev-parse", "--path-format=absolute", "--git-common-dir").strip(), "modules")
     checked_out = [Path(clone, path)] if Path(clone, path, ".git").exists() else []

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from mendgym.candidates import NEEDS_LFS, Skip
-from mendgym.kinds.plan import lfs_advice, plan_for
+from mendgym.kinds.plan import lfs_advice, plan_for, submodule_advice
 from mendgym.kinds.repository.bystanders import bystanders_among
 from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.kinds.repository.runs import run_hidden_tests
@@ -78,7 +78,8 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip
         skips[""].append(Skip(_NO_BUILD, str(error)))
     # The try that got furthest says most. Among equals, it is the last under the commit's own Python.
     in_order = (skip for some in skips.values() for skip in reversed(some))
-    return min(in_order, key=lambda skip: (skip.reason == _NO_BUILD, skip.reason == _NO_RUN))
+    best = min(in_order, key=lambda skip: (skip.reason == _NO_BUILD, skip.reason == _NO_RUN))
+    return Skip(best.reason, f"{submodule_advice(task, best.detail)}\n{best.detail}".lstrip())
 
 
 @dataclass
