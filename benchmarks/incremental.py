@@ -18,7 +18,11 @@ from mendgym.kinds.plan import plan_for
 from mendgym.toolchains.roots import nearest
 
 REPEATS = 3
-DECLARATIONS = {".go": "var mark{} = 1\n", ".rs": "#[allow(dead_code)]\nfn mark{}() {{}}\n", ".java": "class Mark{} {{}}\n"}
+DECLARATIONS = {
+    ".go": "var mark{} = 1\n",
+    ".rs": "#[allow(dead_code)]\nfn mark{}() {{}}\n",
+    ".java": "class Mark{} {{}}\n",
+}
 
 
 def commands(task):

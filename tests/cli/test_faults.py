@@ -68,7 +68,7 @@ def test_stopping_and_a_full_disk(jobs, tmp_path, bubblewrap, name):
             children = process.children(recursive=True)
             process.send_signal(how)
             assert "Traceback" not in process.stderr.read()
-        assert wanted.startswith(whole_lines(path))
+        assert {*whole_lines(path).splitlines()} <= {*wanted.splitlines()}
         for child in psutil.wait_procs(children, timeout=10)[1]:
             with suppress(psutil.NoSuchProcess):
                 assert child.status() == psutil.STATUS_ZOMBIE

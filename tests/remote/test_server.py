@@ -201,6 +201,7 @@ def test_a_client_cannot_choose_what_the_server_reads_or_starts(grader, server, 
     for name, value in {
         "mounts": str(tmp_path), "supplies": f"{tmp_path}/layers/x", "env": f"PATH={tmp_path}", "packages": str(tmp_path),
         "lock": f"x @ file://{tmp_path}", "build_lock": f"-r{tmp_path}/secret", "beside": f"{tmp_path}/secret",
+        "tools": "nasm", "native_libraries": "zlib", "added_packages": str(tmp_path),
     }.items():  # fmt: skip
         assert "does not offer" in asking(replace(task, runtime=replace(task.runtime, **{name: (value,)}))), name
     for settings in ({"mounts": [str(tmp_path)]}, {"python": str(program)}, {"image": "localhost/any"}):
@@ -261,7 +262,8 @@ def test_every_field_that_could_name_a_path_is_known_to_the_door():
         for field in getattr(wire._class_of(name), "__annotations__", ())
         if any(word in field for word in ("python", "clone", "mount", "librar", "folder", "image", "suppl", "dir"))
     }
-    assert suspects - {*INTERPRETERS, *FOLDERS, "clone", "image", "supplies"} == {"workdir", "missing_clone"}
+    guarded = {*INTERPRETERS, *FOLDERS, "clone", "image", "supplies", "native_libraries"}
+    assert suspects - guarded == {"workdir", "missing_clone"}
 
 
 def test_the_servers_own_tasks_need_nothing_of_the_client_and_a_full_server_makes_it_wait(mounting, tmp_path):

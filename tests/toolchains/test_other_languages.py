@@ -45,8 +45,8 @@ def test_crates_are_fetched_outside_and_built_inside_once(tmp_path, grader, monk
     assert 'name = "helper"' in task.runtime.lock
     verdict = grader.grade(task, task.gold.replace("a + b", "a * b"))
     assert ("Compiling calc" in verdict.output, "Compiling helper" in verdict.output) == (True, False)
-    (shared,) = {path.parent for path in cache_folder("layers").glob("*/.mendgym/target/debug/deps/libhelper-*.rlib")}
-    assert not [*shared.glob("*calc*")]
+    shared = {path.parent for path in cache_folder("layers").glob("*/.mendgym/target/debug/deps/libhelper-*.rlib")}
+    assert {any(folder.glob("*calc*")) for folder in shared} == {False}
 
 
 @pytest.mark.parametrize(

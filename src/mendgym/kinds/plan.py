@@ -123,7 +123,7 @@ def require_targets(task: Task, suite: Suite) -> None:
 
 
 def _tests_without_a_runner(task: Task, suite: Suite) -> list[str]:
-    """What no toolchain claims is left to pytest, which can do nothing with it in a project that has no Python tests."""
+    """What no toolchain claims is left to pytest, which is of no use in a project with no Python tests."""
     if task.runtime.runner or suite.listed or suite.project.runtime.runner != "pytest":
         return []
     foreign = [file.path for file in suite.tests if is_code(file.path) and language_of(file.path) is not PYTHON]

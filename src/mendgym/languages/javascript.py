@@ -97,7 +97,9 @@ SHAPES = Shapes(
         private_import=re.compile(r"import\b(?!\s*[(.])|(const|let|var)\s*\{[^=]*=\s*require\("),
         groups=("object",),
     ),
-    assertion=re.compile(r"(await )?(expect|assert|t\.(assert|is|ok|true|false|same|throws|\w*[eE]qual))\b|[^\n]*\.should\b"),
+    assertion=re.compile(
+        r"(await )?(expect|assert|t\.(assert|is|ok|true|false|same|throws|\w*[eE]qual))\b|[^\n]*\.should\b"
+    ),
     fence="js",
 )
 JAVASCRIPT = Language(

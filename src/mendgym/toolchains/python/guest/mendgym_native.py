@@ -30,7 +30,7 @@ def reusing_objects(*, is_kept: bool) -> Iterator[None]:
         _cache_cython(folder)
     yield
     for above, _, names in os.walk(folder) if is_kept else ():
-        for path in (os.path.join(above, name) for name in names):
+        for path in (os.path.join(above, name) for name in names if name != "stats"):
             if os.path.getmtime(path) >= started:
                 copy = os.path.join(os.environ["MENDGYM_OUTPUT"], "objects", _OBJECTS, os.path.relpath(path, folder))
                 os.makedirs(os.path.dirname(copy), exist_ok=True)
