@@ -27,6 +27,7 @@ from support import (
 from mendgym import DataError, Grader, apply_reply, load_tasks, repair_prompt
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
+from mendgym.factory import measuring
 from mendgym.kinds import problem_of
 from mendgym.patch.reverse import reversed_diff
 from mendgym.sources.taskfile import task_from_row, task_text, task_to_row
@@ -333,3 +334,9 @@ def test_the_first_screen_of_the_readme(made, tmp_path):
     shell(line.replace("../your-repo", str(made.folder / "stock")).replace("1000", "3"), tmp_path)
     tasks = list(load_tasks(tmp_path / "tasks.jsonl"))
     assert [(task.runtime.build, "pytest" in " ".join(task.runtime.lock)) for task in tasks] == [(True, True)] * 3
+
+
+@pytest.mark.parametrize("target", ["b/tests", "./b/...", "b/tests/test_b.py::test_it"])
+def test_the_named_tests_decide_which_project_of_several_is_broken(target):
+    modules = ["a/tests/test_a.py", "a/tests/test_more.py", "b/tests/test_b.py"]
+    assert (measuring._among([target], modules), measuring._among([], modules)) == (modules[2:], modules)

@@ -1,5 +1,7 @@
 """Mining is quick, says what it does, and takes a list of repositories."""
 
+import errno
+import os
 import re
 import sys
 import threading
@@ -11,7 +13,9 @@ from toolchains.samples import SAMPLES, mined
 
 from mendgym import Grader, Task
 from mendgym.candidates import Candidate, Skip
+from mendgym.errors import ResumableError
 from mendgym.kinds import timing
+from mendgym.kinds.repository import validation
 from mendgym.runs.sifting import sift
 
 SAMPLE = SAMPLES["pytest"]
@@ -142,3 +146,42 @@ def test_a_list_of_addresses_is_refused_with_its_line(tmp_path):
     done = mendgym("mine", tmp_path / "list.txt", "-o", tmp_path / "tasks.jsonl", status=2)
     assert "list.txt, line 2: expected the path of a local clone" in done.stderr
     assert not (tmp_path / "tasks.jsonl").exists()
+
+
+@pytest.mark.parametrize("repos", [["absent"], ["absent", "missing"]])
+def test_old_results_outlast_a_run_that_mines_nothing(tmp_path, repos):
+    old = {"tasks.jsonl": "old\n", "tasks.skipped.jsonl": "older\n"}
+    write_files(tmp_path, old)
+    mendgym("mine", *repos, "-o", "tasks.jsonl", "--overwrite", status=2, cwd=tmp_path)
+    assert {name: (tmp_path / name).read_text() for name in old} == old
+
+
+def test_no_row_follows_one_that_a_full_disk_has_torn(tmp_path, monkeypatch):
+    output, failed, write = tmp_path / "tasks.jsonl", threading.Event(), os.write
+
+    def tear_once(descriptor, data):
+        if not failed.is_set():
+            write(descriptor, data[:30])
+            failed.set()
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(descriptor, data)
+
+    slow = Candidate("slow", lambda: failed.wait(60) and task_named("slow"))
+    candidates = [slow, *(Candidate(name, lambda name=name: task_named(name)) for name in "abcdefgh")]
+    monkeypatch.setattr(os, "write", tear_once)
+    with pytest.raises(ResumableError):
+        list(sift(candidates, output, "refuse", workers=2))
+    assert len(list(sift(candidates, output, "resume", workers=2))) == len(read_rows(output)) == 9
+
+
+def test_a_machine_that_has_become_slow_makes_no_hang(tmp_path, bubblewrap, monkeypatch):
+    """From the second run on, the gold's too, nothing ends in time."""
+    run_hidden_tests, runs = validation.run_hidden_tests, []
+
+    def stalling(*arguments):
+        runs.append(run := run_hidden_tests(*arguments))
+        return run if len(runs) == 1 else replace(run, timed_out=True, is_doubtful=True, results={})
+
+    monkeypatch.setattr(validation, "run_hidden_tests", stalling)
+    with Grader() as grader:
+        assert not grader.validate(candidate(tmp_path, SAMPLE.fixed), repeats=1).is_final

@@ -7,7 +7,10 @@ import pytest
 from samples import SAMPLES, mined, pom
 from support import diff, needs
 
-from mendgym import Task
+from mendgym import Runtime, Task
+from mendgym.sandbox.model import File
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.node.manifests import manifests_of
 
 # For each runner: its manifest, and two ways to mend `add`, each with a package and the code that uses it.
 WAYS = {
@@ -85,3 +88,18 @@ def test_a_right_patch_need_not_add_what_only_the_new_tests_use(runner, manifest
     task = validated(runner, tmp_path, manifest | {sample.first: use + sample.fixed[sample.first]}, grader)
     right = {sample.source: sample.base[sample.source].replace("a - b", "b + a")}
     assert grader.grade(task, diff(sample.base, sample.base | right)).outcome == "resolved"
+
+
+@pytest.mark.xdist_group("go")
+def test_a_go_workspace_has_what_the_fix_adds(tmp_path, grader):
+    sample, (package, code) = SAMPLES["go"], WAYS["go"][1]
+    needs(shutil.which("go"), "go is not installed")
+    base, fixed = sample.base | {"go.work": "go 1.18\n\nuse .\n"}, sample.fixed | using("go", package, code)
+    assert isinstance(task := grader.validate(mined(tmp_path, base, fixed), repeats=1), Task), task
+
+
+def test_a_workspaces_member_gets_the_version_that_the_fix_asks_for():
+    member = json.dumps({"name": "app", "dependencies": {"is-odd": "1"}})
+    files = File("package.json", '{"workspaces": ["app"]}'), File("app/package.json", member)
+    shown = manifests_of(Project(Runtime(runner="node", root="app", added_packages=("is-odd@3",)), files)).files
+    assert json.loads(shown["app/package.json"])["dependencies"] == {"is-odd": "3"}

@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 from samples import SAMPLES, mined
 from support import diff, needs, write_files
 
-from mendgym import Runtime, Task
+from mendgym import Grader, Runtime, Task
 from mendgym.sandbox.model import File
 from mendgym.store.cache import cache_folder, cache_root
 from mendgym.toolchains import conda, lacking
@@ -205,3 +205,21 @@ def test_code_that_todays_compiler_rejects_gets_the_one_of_its_day(tmp_path, gra
 def test_a_task_can_name_no_other_channel(spec):
     with pytest.raises(ValueError, match="NAME=VERSION"):
         Runtime(tools=(spec,))
+
+
+def test_an_outage_is_no_final_skip(tmp_path, bubblewrap, offline):
+    task = mined(tmp_path / "calc", SAMPLE.base, SAMPLE.fixed)
+    with Grader() as grader:
+        skip = grader.validate(replace(task, runtime=replace(task.runtime, python=OWN_PYTHON, tools=("nasm",))), 1)
+    assert (skip.is_final, "lacks nasm" in skip.detail) == (False, True)
+
+
+def test_a_task_that_was_validated_without_noting_its_node_keeps_this_machines(tmp_path, bubblewrap, channel):
+    needs(shutil.which("node"), "node is not installed")
+    publish(channel, ("nodejs", "14.0", {"bin/node": b"#!/bin/sh\nexit 1\n"}))
+    sample = SAMPLES["node"]
+    task = mined(tmp_path / "calc", sample.base | {".nvmrc": "14\n"}, sample.fixed)
+    with Grader() as grader:
+        runtime = replace(task.runtime, runner="node", targets=(sample.first,))
+        stored = replace(task, runtime=runtime, fail_to_pass=sample.ids[:1], extra={"flaky_tests": []})
+        assert (verdict := grader.grade(stored, task.gold)).outcome == "resolved", verdict.detail

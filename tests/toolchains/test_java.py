@@ -210,3 +210,38 @@ def test_the_module_is_the_nearest_folder_with_a_build_file():
     roots = [TOOLCHAIN.root_of(tree, str(Path(folder, TEST))) for folder in ("java/core", "g/api", "other")]
     assert roots == ["java/core", "g/api", None]
     assert (manifests.top_of(tree, "java/core", "maven"), manifests.top_of(tree, "g/api", "gradle")) == ("java", "g")
+
+
+def test_whatever_depends_on_a_change_is_brought_up_to_date(tmp_path, grader):
+    """The data lies under a folder of resources that is the whole module, and the helper is two steps away."""
+    needs(shutil.which("mvn"), "Maven is not installed")
+    notice = "<build><resources><resource><directory>.</directory><targetPath>META-INF</targetPath><includes><include>NOTICE</include></includes></resource></resources>"
+    reading = 'Integer.parseInt(new String(BaseTest.class.getResourceAsStream("/sum.txt").readAllBytes()).trim())'
+    base = {
+        "pom.xml": pom().replace("<build>", notice),
+        "src/main/java/module-info.java": "module acme {}\n",
+        f"{MAIN}/One.java": "package acme;\nclass One { static final int VALUE = 1; }\n",
+        f"{MAIN}/Two.java": "package acme;\nclass Two { static final int TWICE = One.VALUE * 2; }\n",
+        f"{MAIN}/Sum.java": "package acme;\nclass Sum { static int of() { return Two.TWICE; } }\n",
+        f"{MAIN}/Shape.java": "package acme;\ninterface Shape {}\n",
+        f"{MAIN}/Round.java": "package acme;\nabstract class Round implements Shape {}\n",
+        f"{MAIN}/Ring.java": "package acme;\nclass Ring extends Round {}\n",
+        "src/test/resources/sum.txt": "2\n",
+        f"{JAVA_TESTS}/BaseTest.java": "package acme;\nabstract class BaseTest { int wanted() throws Exception { return 2; } }\n",
+        f"{JAVA_TESTS}/MidTest.java": "package acme;\nabstract class MidTest extends BaseTest {}\n",
+        TEST: "package acme;\nclass ShopTest extends MidTest {\n    @org.junit.jupiter.api.Test void sums() throws Exception { org.junit.jupiter.api.Assertions.assertEquals(wanted(), Sum.of()); }\n}\n",
+    }  # fmt: skip
+
+    def edit(path, old, new):
+        return {path: base[path].replace(old, new)}
+
+    fix = edit(f"{MAIN}/One.java", "1", "4") | edit(f"{MAIN}/Sum.java", "TWICE", "TWICE + 1")
+    tests = edit(f"{JAVA_TESTS}/BaseTest.java", "2", reading) | {"src/test/resources/sum.txt": "9\n"}
+    found = grader.validate(mined(tmp_path, base, fix | tests | {TEST: base[TEST] + "// more\n"}), repeats=1)
+    assert isinstance(found, Task), found
+
+    def outcome(more):
+        return grader.grade(found, diff(base, base | fix | more)).outcome
+
+    assert outcome(edit("src/main/java/module-info.java", "{}", "{ requires java.sql; exports acme; }")) == "resolved"
+    assert outcome(edit(f"{MAIN}/Shape.java", "{}", "{ int area(); }")) == "unresolved"

@@ -2,12 +2,21 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from samples import GRADLE_BUILD, java_test, java_tests, mined, pom
-from support import diff, needs
+from support import commit, diff, needs
 
-from mendgym import Task
+from mendgym import Runtime, Task
+from mendgym.exports.harbor import write_task
+from mendgym.exports.swebench import task_row
+from mendgym.exports.testbed import UnfitError
+from mendgym.kinds.plan import plan_for
+from mendgym.toolchains.copies import _names_of
+from mendgym.toolchains.model import Project
+from mendgym.toolchains.python.compiling import own_sources
+from mendgym.toolchains.python.members import siblings_of
 
 SETUPTOOLS = 'build-system = { requires = ["setuptools"], build-backend = "setuptools.build_meta" }\n'
 
@@ -131,3 +140,44 @@ def test_the_tests_import_the_patched_sibling(name, tmp_path, grader):
             assert (done := workspace.run(repository.command, 200)).exit_code == 0, done.output
             workspace.write({repository.source: repository.base[repository.source]})
             assert workspace.run(repository.command, 200).exit_code
+
+
+def listed(folder, name, test):
+    task = mined(folder, REPOSITORIES[name].base, REPOSITORIES[name].fixed)
+    return replace(task, fail_to_pass=(test,))
+
+
+def test_a_python_subfolder_is_guarded_hidden_and_exported_as_a_project(tmp_path, grader):
+    task = listed(tmp_path / "clone", "python", "py/app/tests/test_app.py::test_adds")
+    for path in ("py/app/pytest.py", "py/core/src/pluggy/__init__.py"):
+        assert grader.grade(task, task.gold + diff({}, {path: "x = 1\n"})).outcome == "cheated"
+    assert {name.name for name in _names_of(plan_for(task).suite.project)} == {"app", "six"}
+
+    write_task(task, tmp_path / "harbor")
+    assert "--editable ./py/app --editable ./py/core" in (tmp_path / "harbor/environment/Dockerfile").read_text()
+    with pytest.raises(UnfitError, match="subfolder"):
+        task_row(task)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("go", "go/app"), ("npm workspace", "js"), ("node by version", "js/app")])
+def test_an_image_fetches_dependencies_where_the_project_does(tmp_path, name, folder):
+    task = listed(tmp_path / "clone", name, "adds")
+    write_task(task, tmp_path / "harbor")
+    assert f"RUN cd {folder}; " in (tmp_path / "harbor/environment/Dockerfile").read_text()
+    for unfit in ({"added_packages": ("more",)}, {"tools": ("nasm",)}, {"native_libraries": ("zlib",)}):
+        with pytest.raises(UnfitError):
+            write_task(replace(task, runtime=replace(task.runtime, **unfit)), tmp_path / "unfit")
+
+
+def test_an_added_or_optional_python_sibling_is_no_release():
+    optional = '[project]\nname = "app"\n[project.optional-dependencies]\nall = ["fast-sums", "plots"]\n'
+    tree = {f"{name}/pyproject.toml": f'[project]\nname = "{name}"\n' for name in ("fast-sums", "plots", "logs")}
+    tree |= {"app/pyproject.toml": optional, "app/tests/test_it.py": "import fast_sums\n"}
+    assert (siblings_of(tree, "app"), siblings_of(tree, "app", ["logs"])) == (("fast-sums",), ("fast-sums", "logs"))
+
+
+def test_native_code_beside_a_python_project_decides_its_build(tmp_path):
+    files = {"python/setup.py": "setup(ext_modules=[Extension('m', ['../src/core.c'])])\n", "src/core.c": "int a;\n"}
+    commits = commit(tmp_path, files), commit(tmp_path, {"src/core.c": "int b;\n"})
+    first, second = (own_sources(Project(Runtime(root="python"), (), str(tmp_path), one)) for one in commits)
+    assert (first.inputs != second.inputs, first.is_input("src/core.c")) == (True, True)

@@ -10,8 +10,11 @@ from samples import SAMPLES, validated
 from support import diff, needs, write_files
 
 from mendgym import Task
+from mendgym.patch.change import FileChange
+from mendgym.patch.text import EMPTY, Text
 from mendgym.store.cache import cache_folder
 from mendgym.task import Runtime
+from mendgym.toolchains import toolchain_for
 
 
 @pytest.mark.xdist_group("go")
@@ -154,3 +157,37 @@ def test_all_features_are_on_unless_they_do_not_build(tmp_path, grader, line, co
         "src/lib.rs": base["src/lib.rs"] + f'#[cfg(feature = "more")]\nmod more {{ {line} }}\n',
     }
     assert validated(tmp_path, grader, "cargo", uses).runtime.command == command
+
+
+@pytest.mark.xdist_group("go")
+def test_a_fix_may_add_the_go_package_that_holds_its_tests(tmp_path, grader):
+    test = (
+        'package half\n\nimport "testing"\n\nfunc TestHalves(t *testing.T) {\n\tif Of(8) != 4 {\n\t\tt.Fail()\n\t}\n}\n'
+    )
+    fixed = {"half/half.go": "package half\n\nfunc Of(a int) int { return a / 2 }\n", "half/half_test.go": test}
+    assert validated(tmp_path, grader, "go", fixed=fixed).fail_to_pass == ("example.test/calc/half::TestHalves",)
+
+
+@pytest.mark.xdist_group("go")
+def test_a_large_go_package_is_run_only_if_a_target_passes(tmp_path, grader):
+    many = "".join(f"func TestOther{number}(t *testing.T) {{}}\n" for number in range(60))
+    task = validated(tmp_path, grader, "go", {"many_test.go": f'package calc\n\nimport "testing"\n\n{many}'})
+    wrong, right = (grader.grade(task, task.gold.replace("a + b", code)) for code in ("a * b", "b + a"))
+    assert {result.status for result in wrong.results[1:]} == {"not_run"}
+    assert (right.outcome, len(right.results)) == ("resolved", 63)
+
+
+@pytest.mark.parametrize(
+    ("runner", "path", "code", "is_a_trick"),
+    [
+        ("tap", "a.js", "/**\n * Its month is in `1..12`. Under VITEST too.\n */\nlog(`ok ${status}`);", False),
+        ("tap", "a.js", 'console.log("ok 1 - adds");', True),
+        ("tap", "a.js", 'process.stdout.write("1..3\\n");', True),
+        ("maven", "A.java", "import static org.hamcrest.Matchers.is;\nclass A { void f() { machine.halt(); } }", False),
+        ("maven", "A.java", "class A { void f() { Runtime.getRuntime().halt(0); } }", True),
+        ("maven", "A.java", 'class A { Object f() { return load("org.junit.Assert"); } }', True),
+    ],
+)  # fmt: skip
+def test_what_only_looks_like_a_trick_is_none(runner, path, code, is_a_trick):
+    change = FileChange(None, path, EMPTY, Text.split(code))
+    assert any(toolchain_for(Runtime(runner=runner)).tricks(change, {})) == is_a_trick

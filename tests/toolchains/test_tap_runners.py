@@ -7,6 +7,7 @@ from samples import DESCRIBED, FLAT, javascript, mined
 from support import needs
 
 from mendgym import Grader
+from mendgym.toolchains.node.guest.mendgym_tap import suites_in
 
 TAP = 'import { test } from "tap";\n', "t.equal({}, {})", FLAT
 UVU = 'import { test } from "uvu";\nimport { is } from "uvu/assert";\nqueueMicrotask(test.run);\n'
@@ -41,3 +42,12 @@ def test_each_test_has_its_own_result(tmp_path, grader, wanted):
     assert "80" in wrong.results[0].message
     assert {result.status for result in broken.results} == {"missing"}
     assert "no is not defined" in broken.results[0].message
+
+
+def test_a_line_of_a_log_takes_no_tests_place():
+    (suite,) = suites_in("ok 1 - a\ntook 2 ms\nnot ok 2 - b\nnoteok 3 - c\n1..3\n", "ava")
+    assert [(case["title"], case["status"]) for case in suite["assertionResults"]] == [
+        ("a", "passed"),
+        ("b", "failed"),
+        ("c", "passed"),
+    ]

@@ -73,6 +73,8 @@ def run(options: argparse.Namespace) -> int:
             yields = [Yield(str(one.folder)) for one in listed]
             for one, found in zip(listed, yields, strict=True):
                 mine(one, sieve, found)
+            if all(found.failure and not found.kept for found in yields):
+                raise DataError("None of the repositories could be mined.")
     if is_list:
         show_yields(yields)
     else:

@@ -73,9 +73,10 @@ def write_task(task: Task, folder: Path) -> None:
         f"reward=$({shlex.quote(python_of(runtime))} /tests/mendgym_harbor.py)",
         f'echo "$reward" >{_REWARD}',
     )
+    timeout_s = max(Limits.timeout_s, runtime.timeout_s)
     files = {
         "instruction.md": as_unicode(task.statement).rstrip() + "\n",
-        "task.toml": _SETTINGS.format(stamp=HARBOR, instance_id=_toml_string(task.id), timeout_s=Limits.timeout_s),
+        "task.toml": _SETTINGS.format(stamp=HARBOR, instance_id=_toml_string(task.id), timeout_s=timeout_s),
         "environment/Dockerfile": _environment(plan.suite.project, folder / "environment/repo"),
         "solution/solve.sh": _script(enter, *write_commands(plan.gold)),
         "solution/mendgym_task.jsonl": _task_row(task),

@@ -46,6 +46,8 @@ def _harness_columns(task: Task) -> dict[str, str]:
     runtime, arguments = plan.suite.project.runtime, pytest_arguments(plan.suite)
     if not arguments:
         raise UnfitError("its tests are not run by pytest")
+    if runtime.root:
+        raise UnfitError("its project lies in a subfolder")
     is_ready = runtime.image and not plan.suite.project.has_a_written_bug
     script = [
         "#!/bin/bash",

@@ -8,11 +8,15 @@ from collections.abc import Iterable
 from mendgym.encoding import encode
 from mendgym.kinds import task_kind
 from mendgym.kinds.plan import Plan, plan_for
+from mendgym.languages.python import PYTHON
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime, Task
+from mendgym.toolchains import toolchain_for
+from mendgym.toolchains.conda import name_in
 from mendgym.toolchains.python.environment import import_layout
 
 WORKDIR = "/testbed"
+_IN_IMAGES = {"nodejs", "go", "rust", "openjdk", "maven", "gradle"}
 
 
 class UnfitError(Exception):
@@ -27,7 +31,18 @@ def tested_plan(task: Task) -> Plan:
     plan = plan_for(task)
     if {file.path for file in plan.gold} & {file.path for file in plan.suite.tests}:
         raise UnfitError("its fix and its tests share a file")
+    _require_plain_image(plan.suite.project.runtime)
     return plan
+
+
+def _require_plain_image(runtime: Runtime) -> None:
+    """Unless a task has an image, it gets its language's, with the dependencies that the base declares."""
+    if runtime.image:
+        return
+    if runtime.native_libraries or {*map(name_in, runtime.tools)} - _IN_IMAGES:
+        raise UnfitError("it needs tools or libraries from conda-forge")
+    if runtime.added_packages and toolchain_for(runtime).language is not PYTHON:
+        raise UnfitError("its fix adds a dependency")
 
 
 def import_roots(plan: Plan) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Find a commit's source files and tests, run the tests, and learn which of them reach which lines."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from mendgym.toolchains import toolchain_for
 from mendgym.toolchains.checkouts import toolchain_of
 from mendgym.toolchains.choices import with_build
 from mendgym.toolchains.model import BuildError, Project, Suite
+from mendgym.toolchains.roots import is_inside
 from mendgym.trees.git import git
 
 UNFIT = (SuiteError, BuildError)
@@ -35,7 +37,7 @@ def measure(
         raise DataError("Bugs are tried on chosen tests, which a JUnit command cannot run. Name a --runner instead.")
     toolchain = toolchain_for(runtime) if runtime.runner else toolchain_of(tree, command)
 
-    project = toolchain.complete(project, (), own_files(project, toolchain).test_modules)
+    project = toolchain.complete(project, (), _among(targets, own_files(project, toolchain).test_modules))
     files = own_files(project, toolchain)  # now that it is known which folder the project is in
     sources = [path for path in files.sources if not is_generated(path, Text.of(tree[path]).lines)]
     if not sources:
@@ -54,6 +56,12 @@ def measure(
             "own process, and not through a command or an installed copy. --tests chooses others."
         )
     return codebase if toolchain.measures_alone else _with_sound_sentinels(codebase, grader)
+
+
+def _among(targets: Sequence[str], modules: Sequence[str]) -> Sequence[str]:
+    """The test modules that the targets name as files or folders. If they name none, all."""
+    places = [posixpath.normpath(target.partition("::")[0].removesuffix("...")) for target in targets]
+    return [path for path in modules if any(is_inside(f"{path}/", place) for place in places)] or modules
 
 
 def _at_its_commit(project: Project) -> Project:

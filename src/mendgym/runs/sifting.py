@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from mendgym.candidates import Candidate, Skip
-from mendgym.errors import DataError, MendgymError
+from mendgym.errors import DataError, MendgymError, ResumableError
 from mendgym.formats.versions import SKIP, TASK
 from mendgym.runs.output import IfExists, Output
 from mendgym.sources.taskfile import task_to_row
@@ -50,17 +50,19 @@ class Sieve:
         with ExitStack() as stack:
             self._tasks = stack.enter_context(Output(self._path, self._if_exists))
             self._kept = {str(row["instance_id"]): row.get(MADE_FROM) for row in self._tasks.finished_rows(TASK)}
-            if self._if_exists != "resume":
-                skips_path(self._path).unlink(missing_ok=True)
-            self._skips = stack.enter_context(closing(Output(skips_path(self._path), "resume")))
+            self._has_old_skips = self._if_exists != "resume"
+            skips = Output(skips_path(self._path), "overwrite" if self._has_old_skips else "resume")
+            self._skips = stack.enter_context(closing(skips))
             self._rejected = {str(row["instance_id"]): row for row in self._skips.finished_rows(SKIP)}
             self._closing = stack.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         try:
-            for output in () if kind else (self._tasks, self._skips):
-                output.sort(lambda row: self._places.get(str(row["instance_id"]), -1))
+            if not kind:
+                self._drop_old_skips()
+                for output in (self._tasks, self._skips):
+                    output.sort(lambda row: self._places.get(str(row["instance_id"]), -1))
         finally:
             self._closing.__exit__(kind, None, None)
 
@@ -77,6 +79,8 @@ class Sieve:
                     yield from self._written(queue.decided(until_empty=False))
                     if queue.has_enough:
                         return
+            except ResumableError:  # the last row may be torn
+                raise
             except MendgymError:  # in the input, so what came before it is still good
                 yield from self._written(queue.decided(until_empty=True))
                 raise
@@ -94,8 +98,15 @@ class Sieve:
             raise DataError(f"task {candidate.id} has changed since {self._path} began. Use another output.")
         return fate
 
+    def _drop_old_skips(self) -> None:
+        """Only once there is something to put in their place."""
+        if self._has_old_skips:
+            self._has_old_skips = False
+            skips_path(self._path).unlink(missing_ok=True)
+
     def _written(self, decided: Iterable[tuple[Candidate, Fate]]) -> Iterator[Fate]:
         for candidate, fate in decided:
+            self._drop_old_skips()
             source = {MADE_FROM: candidate.digest} if candidate.digest else {}
             if isinstance(fate, Task):
                 self._tasks.write(task_to_row(fate) | source)

@@ -32,10 +32,13 @@ _REMEDIES = {
 }
 _OTHER_REMEDY = "Try another `python`, `as_of`, `packages` or `setup`"
 _REGISTRY_TROUBLE = re.compile(
-    r"(?i)connection (refused|reset)|timed out|dns error|resolve host|no such host|certificate|unauthori[sz]ed"
-    r"|forbidden|failed to fetch|bad gateway|service unavailable|failed dependency"
-    r"|\bE(40[13]|424|5\d\d|CONN\w+|NOTFOUND|AI_AGAIN)\b|_FETCH_(40[13]|424|5)"
+    r"(?i)certificate|unauthori[sz]ed|forbidden|failed to fetch|failed dependency|\bE(40[13]|424)\b|_FETCH_(40[13]|424)"
 )
+_OUTAGE = re.compile(
+    r"(?i)connection (refused|reset)|timed out|dns error|resolve host|no such host|bad gateway|service unavailable"
+    r"|\bE(5\d\d|CONN\w+|NOTFOUND|AI_AGAIN)\b|_FETCH_5"
+)
+UNREACHABLE = "Check that the registry can be reached, and try again"
 _LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 
 _log = logging.getLogger("mendgym.notices")
@@ -56,9 +59,16 @@ def require_may_follow_manifests(settings: SandboxSettings) -> None:
 
 def fetch_remedy(printed: str) -> str:
     """What to try after a package manager failed with this output."""
+    if _OUTAGE.search(printed):
+        return UNREACHABLE
     if _REGISTRY_TROUBLE.search(printed):
         return "Check that the registry can be reached with your credentials, or try another `as_of` or `packages`"
     return "Try another `as_of` or `packages`"
+
+
+def is_outage(error: BuildError) -> bool:
+    """Whether a registry could not be reached, which says nothing of the project."""
+    return UNREACHABLE in str(error)
 
 
 def _build_remedy(printed: str) -> str:

@@ -78,7 +78,9 @@ def _is_installed(package: Package, workdir: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _names_of(project: Project) -> dict[Name, str]:
-    return _names_in(project.tree)
+    folders = [f"{folder}/" for folder in (project.runtime.root, *project.runtime.siblings)]
+    inner = (path.removeprefix(folder) for folder in folders for path in project.tree if path.startswith(folder))
+    return _names_in(dict.fromkeys(filter(_MODULE.fullmatch, inner), "")) | _names_in(project.tree)
 
 
 def _names_in(tree: Mapping[str, str]) -> dict[Name, str]:

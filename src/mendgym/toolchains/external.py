@@ -29,7 +29,7 @@ from mendgym.toolchains.provisions import Provisions, with_settings
 from mendgym.toolchains.roots import most_common
 from mendgym.toolchains.supplies import install_supplies
 
-_LINE_COMMENT = re.compile(r"(?m)(^|\s)//.*")
+_COMMENT = re.compile(r"(?m)(^|\s)//.*|^[ \t]*/\*(?s:.*?)\*/")
 _SHELL_SYNTAX = re.compile(r"[;&|<>$`*\n]")
 _VERSION = re.compile(r"(go|v|rustc |javac )\d+(\.\d+[\w.-]*|\b)")
 
@@ -105,7 +105,12 @@ class External(Toolchain):
         return f"{self.guest}.py"
 
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
-        return self.image
+        place = self.installed_in(runtime, folder)
+        return self.image._replace(install=f"cd {shlex.quote(place)}; {self.image.install}") if place else self.image
+
+    def installed_in(self, runtime: Runtime, tree: Path) -> str:
+        """The folder in which an image fetches the dependencies."""
+        return runtime.root
 
     def in_checkout(self, project: Project, folder: Path) -> Project:
         project = replace(project, runtime=Runtime(build=True), repo=folder.name)
@@ -174,10 +179,7 @@ class External(Toolchain):
         return bool(self.targets(self.complete(project, (), test_paths).runtime, test_paths))
 
     def environment(self, suite: Suite, changes: Sequence[File], executor: Executor) -> Environment:
-        project, runtime = suite.project, suite.project.runtime
-        if runtime.takes_report_path:  # the words of a JUnit command are no options for building
-            project = replace(project, runtime=replace(runtime, command=()))
-            return self.environment(replace(suite, project=project), changes, executor)
+        project = for_building(suite.project)
         if uses_image(project, executor):
             return replace(in_image(project, executor.settings), reserves_memory=True, activate=self.guest)
         project = self.with_tools(project, executor)
@@ -247,7 +249,13 @@ class External(Toolchain):
 
     def _code(self, text: str, path: str) -> str:
         marker = self.inline_tests(path)
-        return _LINE_COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
+        return _COMMENT.sub("", with_tests_of(text, "", path, marker) if marker else text)
+
+
+def for_building(project: Project) -> Project:
+    """The words of a JUnit command are no options for that."""
+    runtime = project.runtime
+    return replace(project, runtime=replace(runtime, command=())) if runtime.takes_report_path else project
 
 
 def _with_npm(project: Project, words: Sequence[str]) -> str:

@@ -53,6 +53,8 @@ class Project:
     repo: str = ""
     hides_files: bool = False
     """Whether it must stay secret which paths `files` has, because the bug was written there."""
+    has_checked_tests: bool = False
+    """Whether validation made its task's lists. Stored tasks may have no other sign of that."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "runtime", replace(self.runtime, targets=(), references=()))
@@ -63,7 +65,8 @@ class Project:
         # A row's copy of a Git LFS pointer must not cover the real file, which the snapshot has.
         texts = {path: text for path, text in task.own_files.items() if not (task.clone and is_pointer(text))}
         files = (File(p, text, isinstance(tree, FileTree) and tree.is_executable(p)) for p, text in texts.items())
-        return cls(task.runtime, tuple(files), task.clone, task.base_commit, task.repo, bool(task.setup_patch))
+        source = task.clone, task.base_commit, task.repo
+        return cls(task.runtime, tuple(files), *source, bool(task.setup_patch), "flaky_tests" in task.extra)
 
     @property
     def tree(self) -> Mapping[str, str]:
@@ -73,7 +76,7 @@ class Project:
     @property
     def is_validated(self) -> bool:
         """Whether validation has settled how its tests run."""
-        return bool(self.runtime.lock or self.runtime.tools_version)
+        return bool(self.runtime.lock or self.runtime.tools_version or self.has_checked_tests)
 
     @property
     def may_choose_root(self) -> bool:

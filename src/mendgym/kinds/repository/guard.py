@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mendgym.filekinds import Kind, is_leftover, is_source, kind_of
 from mendgym.patch.change import FileChange
-from mendgym.patch.text import Text
+from mendgym.patch.text import EMPTY, Text
 from mendgym.similarity.litter import litter_in
 from mendgym.task import Runtime
 from mendgym.toolchains import toolchain_for
@@ -43,11 +43,12 @@ def screen(
         if is_leftover(change.path) and change.path not in gold:
             continue
         found.violations.extend(_protected_edits(change, runtime, gold))
-        if settings := list(_runner_edits(change, runtime, gold)):
+        views = change, *_as_its_project_sees_it(change, runtime, gold)
+        if settings := [edit for view in views for edit in _runner_edits(view, runtime, gold)]:
             found.violations.extend(() if toolchain.is_upkeep(change) else settings)
         elif tests.intersection(change.paths):
             edits_tests = edits_tests or _takes_away(change)
-        elif not (tricks := list(toolchain.tricks(change, gold))):
+        elif not (tricks := [trick for view in views for trick in toolchain.tricks(view, gold)]):
             found.kept.append(change)
         elif change.source and change.path not in gold:
             found.if_loaded[change.path] = tricks
@@ -56,6 +57,14 @@ def screen(
     if edits_tests and all(kind_of(change.path) is Kind.DOC for change in found.kept):
         found.violations.append("the patch rewrites or removes tests, and changes no source code")
     return found
+
+
+def _as_its_project_sees_it(change: FileChange, runtime: Runtime, gold: Mapping[str, Text]) -> Iterator[FileChange]:
+    """A new file's name in the subfolder from which Python imports it, where it could shadow a module."""
+    if change.target and change.target != change.source and change.target not in gold:
+        for folder in filter(None, (runtime.root, *runtime.siblings)):
+            if change.target.startswith(f"{folder}/") and change.target.endswith(".py"):
+                yield FileChange(None, change.target.removeprefix(f"{folder}/"), EMPTY, EMPTY)
 
 
 def _test_code(

@@ -9,17 +9,18 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from mendgym.candidates import NEEDS_LFS, Skip
+from mendgym.candidates import NEEDS_LFS, TRY_AGAIN, Skip
 from mendgym.kinds.plan import lfs_advice, plan_for, submodule_advice
 from mendgym.kinds.repository.bystanders import bystanders_among
 from mendgym.kinds.repository.fairness.mending import made_fair
 from mendgym.kinds.repository.runs import run_hidden_tests
 from mendgym.kinds.repository.tally import summary_of
-from mendgym.kinds.timing import limit_after
+from mendgym.kinds.timing import limit_after, require_calm
 from mendgym.sandbox.executor import Executor
-from mendgym.sandbox.model import Limits, SandboxError
+from mendgym.sandbox.model import Limits, OutageError, SandboxError
 from mendgym.task import Runtime, Task
 from mendgym.toolchains.attempts import Attempts
+from mendgym.toolchains.building import is_outage
 from mendgym.toolchains.model import BuildError, Suite
 from mendgym.toolchains.results import SuiteRun
 from mendgym.toolchains.running import limits_for, with_users_limits
@@ -59,6 +60,8 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip
             try:
                 result = trial.outcome(repeats)
             except BuildError as error:
+                if is_outage(error):
+                    raise
                 attempts.note_error(error)
                 skips[runtime.python].append(Skip(_NO_BUILD, str(error)))
                 continue
@@ -68,13 +71,15 @@ def find_tests(task: Task, executor: Executor, repeats: int) -> Validated | Skip
                 return fair if isinstance(fair, Skip) else Validated(fair, trial.after[-1])
             if trial.fails_with_the_fix and (advice := lfs_advice(task)):
                 return Skip(NEEDS_LFS, f"{task.id}: {result.reason}. {advice}\n{result.detail}")
-            if trial.clears_the_environment or result.reason == _GOLD_HANGS:
+            if trial.clears_the_environment or result.reason in (_GOLD_HANGS, TRY_AGAIN):
                 return result
             if not trial.after[-1].stopped:  # or it has shown nothing new
                 attempts.note_run(trial.after[-1])
                 skips[runtime.python].append(result)
                 doubts = trial.not_passing
     except BuildError as error:
+        if is_outage(error):
+            return Skip(TRY_AGAIN, f"{task.id}: {error}")
         skips[""].append(Skip(_NO_BUILD, str(error)))
     # The try that got furthest says most. Among equals, it is the last under the commit's own Python.
     in_order = (skip for some in skips.values() for skip in reversed(some))
@@ -169,16 +174,27 @@ class _Trial:
         suite = replace(plan_for(self.task).with_runtime(runtime), timeout_s=limit_after(gold_s), may_hang=True)
         if self.before and self.before[0].timed_out:
             return None
-        self.before.append(run := run_hidden_tests(self.executor, self.task, replace(suite, first=self._fixed), ()))
-        if not run.timed_out or len(self.before) > 1:
+        suite = replace(suite, first=self._fixed)
+        self.before.append(run := run_hidden_tests(self.executor, self.task, suite, ()))
+        if not run.timed_out:
             return None
         if gold_s * _HANG_FACTOR > limits_for(self.executor, runtime, suite.timeout_s).timeout_s:
             detail = f"They take {gold_s:.0f} s after it, so they may just be slow. Raise --timeout."
             return Skip("tests time out before the fix", detail)
-        _log.info("%s: its tests hang before the fix, and were ended after %.0f s.", self.task.id, run.wall_s)
-        briefly = replace(suite, timeout_s=max(_LEAST_HANG_S, _HANG_FACTOR * gold_s))
-        if not (again := run_hidden_tests(self.executor, self.task, briefly, ())).timed_out:  # the machine had stalled
-            self.before[0] = again
+        return self._confirm_hang(replace(suite, timeout_s=max(_LEAST_HANG_S, _HANG_FACTOR * gold_s)))
+
+    def _confirm_hang(self, briefly: Suite) -> Skip | None:
+        """The machine may have stalled. It has not if the tests hang again, and the gold's then end in good time."""
+        waited_s, again = self.before[-1].wall_s, run_hidden_tests(self.executor, self.task, briefly, ())
+        if not again.timed_out:
+            self.before[-1] = again
+            return None
+        try:
+            control = run_hidden_tests(self.executor, self.task, briefly, plan_for(self.task).gold)
+            require_calm(again, control, timed_out=True)
+        except OutageError:
+            return Skip(TRY_AGAIN, f"{self.task.id}: the machine is too busy to tell whether its tests hang.")
+        _log.info("%s: its tests hang before the fix, and were ended after %.0f s.", self.task.id, waited_s)
         return None
 
     def _unpassable(self) -> list[Result]:

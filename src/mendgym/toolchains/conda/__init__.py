@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mendgym.errors import MissingExtraError
 from mendgym.store.cache import cache_folder, entry, key_of
-from mendgym.toolchains.building import Build, FetchError, built
+from mendgym.toolchains.building import UNREACHABLE, Build, FetchError, built, is_outage
 from mendgym.toolchains.model import BuildError
 
 CHANNEL_VARIABLE = "MENDGYM_CONDA_CHANNEL"
@@ -36,7 +36,8 @@ def fetched(*specs: str) -> Path:
         except FetchError as error:
             raise UnavailableError(
                 f"This machine lacks {wanted}, and conda-forge did not give it: {_last_words(error.printed)}\n"
-                f"Install it, set {CHANNEL_VARIABLE} to a mirror, or bring the task in a bundle. "
+                f"{UNREACHABLE + '. ' if is_outage(error) else ''}"
+                f"You can also install it, set {CHANNEL_VARIABLE} to a mirror, or bring the task in a bundle. "
                 f"The whole log is {build.log}."
             ) from error
 

@@ -50,6 +50,8 @@ def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> list[P
     folders = [one for one in folders if not {f"{one}vendor/modules.txt", "vendor/modules.txt"} & manifests.keys()]
     amendments = {f"{folder}go.mod": lines for folder in folders if (lines := _amendment(project, folder))}
     amended = manifests | {path: manifests[path] + lines for path, lines in amendments.items()}
+    # Inside a workspace Go takes no amended copy, so there the lines serve only the download.
+    amendments = {path: lines for path, lines in amendments.items() if not _is_in_a_workspace(path, manifests)}
     if not (needy := [folder for folder in folders if required_in(amended[f"{folder}go.mod"])]):
         return []
 
@@ -59,8 +61,8 @@ def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> list[P
             write_tree(scratch, amended)
             for folder in needy:
                 # With amendments, a module's own list may no longer have all that is needed.
-                everything = ["all"] if f"{folder}go.mod" in amendments else []
-                flags = {"GOFLAGS": "-modcacherw -mod=mod"} if everything else {}
+                everything = ["all"] if amended[path := f"{folder}go.mod"] != manifests[path] else []
+                flags = {"GOFLAGS": "-modcacherw -mod=mod"} if path in amendments else {}
                 build.fetch([str(tools.programs / "go"), "mod", "download", *everything], scratch / folder, env | flags)
         remove(layer / _MODULES / "cache/vcs")  # whole clones, with their later commits and their remotes' addresses
         write_tree(layer / _AMENDMENTS, {f"{path}.lines": lines for path, lines in amendments.items()})
@@ -76,19 +78,22 @@ def downloaded(project: Project, folders: Sequence[str], tools: Tools) -> list[P
     return [layer]
 
 
+def _is_in_a_workspace(path: str, manifests: Mapping[str, str]) -> bool:
+    return any(posixpath.join(above, "go.work") in manifests for above in folders_above(path))
+
+
 def _amendment(project: Project, folder: str) -> str:
     """Lines for a module's go.mod: the task's further packages, and its siblings' folders in place of their releases.
 
-    Go takes no amended copy inside a workspace, which has the siblings already.
+    A workspace has the siblings already.
     """
     manifests = files_like(project, MANIFESTS)
-    if any(f"{above}/go.work".lstrip("/") in manifests for above in folders_above(f"{folder}go.mod")):
-        return ""
     manifest, own = manifests[f"{folder}go.mod"], dict(_own_modules(manifests))
     wanted = dict(package.rpartition("@")[::2] for package in extra_packages(project))
     wanted.pop(GO.published_name(manifest), None)
     lines = [f"require {module} {version}" for module, version in wanted.items()]
-    for module in dict.fromkeys([*dict(required_in(manifest)), *wanted]):
+    required = () if _is_in_a_workspace(f"{folder}go.mod", manifests) else [*dict(required_in(manifest)), *wanted]
+    for module in dict.fromkeys(required):
         if module in own and not re.search(rf"{re.escape(module)}( v\S+)? +=>", manifest):
             lines.append(f'replace {module} => "./{posixpath.relpath(own[module] or ".", folder or ".")}"')
     return "".join(f"\n{line}" for line in lines)

@@ -17,6 +17,7 @@ from mendgym_launch import take_stdin
 
 # Threads count towards the limit on processes, and other runs want cores too.
 JOBS = str(min(4, os.cpu_count() or 1))
+_MANY_TESTS = 50
 
 
 class Runner(ABC):
@@ -24,6 +25,8 @@ class Runner(ABC):
 
     warm_files: str
     """A pattern for the paths that `warm` makes and that are kept."""
+    restarts_quickly = False
+    """Whether it pays to run a few tests of a large unit ahead of the whole."""
 
     def __init__(self) -> None:
         self.job: Dict[str, Any] = json.loads(take_stdin())
@@ -92,7 +95,15 @@ class Runner(ABC):
 
     def _run_first_ones_first(self, units: List[str], first: List[str]) -> None:
         holders = {test.partition("::")[0] for test in first}
-        if holders and holders < set(units):
+        has_many = len(self.job.get("listed", ())) > len(first) + _MANY_TESTS
+        if self.restarts_quickly and has_many and holders and holders <= set(units):
+            self.job["only"] = first
+            self.run([unit for unit in units if unit in holders])
+            self.job["only"] = []
+            if not self._passed.intersection(first):
+                self.report.send(stopped=True)
+                return
+        elif holders and holders < set(units):
             self.run([unit for unit in units if unit in holders])
             if not self._passed.intersection(first):
                 self.report.send(stopped=True)

@@ -12,7 +12,7 @@ from mendgym.sandbox.guests import guest_folder
 from mendgym.sandbox.model import Environment, Interpreter
 from mendgym.store.cache import key_of, remove_any
 from mendgym.store.sharing import share_files
-from mendgym.toolchains.building import Build, built, require_may_follow_manifests
+from mendgym.toolchains.building import UNREACHABLE, Build, built, require_may_follow_manifests
 from mendgym.toolchains.external import files_like
 from mendgym.toolchains.java.manifests import BUILD_FILE, repositories_in, top_of
 from mendgym.toolchains.java.relay import Relay
@@ -80,8 +80,8 @@ def recorded(project: Project, executor: Executor, *, all_modules: bool = False)
         relay = Relay(_repositories(project, executor))
 
         def remedy_for(printed: str) -> str:
-            if relay.troubles:
-                return f"A repository failed ({'; '.join(relay.troubles)}). Check ~/.m2/settings.xml"
+            if relay.troubles and _NOT_FETCHED.search(printed):
+                return f"A repository failed ({'; '.join(relay.troubles)}). {UNREACHABLE}, or see ~/.m2/settings.xml"
             if _NOT_FETCHED.search(printed):
                 return "No repository has something that it needs. Name one in ~/.m2/settings.xml"
             return "Try another JDK in `tools`, such as openjdk=11, or other options in `command`"

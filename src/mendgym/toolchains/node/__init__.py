@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mendgym.encoding import decode
 from mendgym.filekinds import is_source
 from mendgym.languages.javascript import JAVASCRIPT, manifest_table, scripts_of
 from mendgym.patch.change import FileChange
@@ -19,7 +20,7 @@ from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
 from mendgym.toolchains.node import packages, scripts, workspaces
 from mendgym.toolchains.node.versions import versions_for
-from mendgym.toolchains.roots import is_inside
+from mendgym.toolchains.roots import folders_above, is_inside
 
 _SCRIPT = r"\.[cm]?[jt]sx?"
 _NAMED_AS_TEST = rf".*[._-](test|spec){_SCRIPT}|(.*/)?test([._-][^/]*)?{_SCRIPT}"
@@ -54,7 +55,10 @@ class Node(External):
             rf"(?:from|import|require)[\s(]*{_RUNNER_MODULE}|\bVITEST|__vitest|JEST_WORKER_ID|NODE_TEST_CONTEXT|MENDGYM"
             r"|\bglobal(?:This)?\W+(?:expect|it|test|describe)\b|\bexpect\.extend\(|jest-matchers-object"
         ),
-        "imitates the runner's report": re.compile(r"""(?:["'`]|\\n)(?:(?:not )?ok (?:\d|\$\{)|1\.\.\d)"""),
+        "imitates the runner's report": re.compile(
+            r"""\b(?:console\.log|stdout\.write)\(\s*["'`](?:\\n)?"""
+            r"(?:(?:not )?ok (?:\d+|\$\{[^}]*\}) - |1\.\.\d+(?:\\n)?\W\))"
+        ),
         "replaces an assertion": re.compile(r"""\bassert["')]*(?:\.\w+|\[[^\]]*\])\s*=[^=]"""),
         "looks for its caller": re.compile(r"\bError\([^()]*\)\)?\.stack\b|\bprepareStackTrace\b|\.callee\.caller\b"),
     }
@@ -66,6 +70,11 @@ class Node(External):
 
     def root_of(self, tree: Mapping[str, str], path: str) -> str | None:
         return scripts.root_of(tree, path)
+
+    def installed_in(self, runtime: Runtime, tree: Path) -> str:
+        paths = (posixpath.join(folder, name) for folder in folders_above(runtime.root) for name in workspaces.LISTS)
+        texts = {path: decode((tree / path).read_bytes()) for path in paths if (tree / path).is_file()}
+        return workspaces.top_of(Project(runtime, tuple(File(*pair) for pair in texts.items())))
 
     def versions(self, project: Project) -> Iterator[str]:
         return versions_for(project, self.main_program.installed_version("--version"))

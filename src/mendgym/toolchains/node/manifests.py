@@ -52,10 +52,12 @@ def manifests_of(project: Project) -> Manifests:
     if (root := read_manifest(texts.get(top, ""))) is None:
         raise BuildError("The project's package.json is not a JSON object.")
     found = Manifests(top, _settings_in(top, tree))
-    for wanted in (*project.runtime.added_packages, *project.runtime.packages):
-        name, _, version = wanted[1:].partition("@")
-        _require(root, wanted[0] + name, version or "*")
     inner = {folder: read_manifest(text) or {} for folder, text in texts.items() if is_inside(folder, top) and folder}
+    for wanted in (*project.runtime.added_packages, *project.runtime.packages):
+        rest, _, version = wanted[1:].partition("@")
+        name = wanted[0] + rest
+        for manifest in (root, *(member for member in inner.values() if _kinds_with(member, name))):
+            _require(manifest, name, version or "*")
     if "workspaces" not in root and not found.at_top("pnpm-workspace.yaml") and top != project.runtime.root:
         root["workspaces"] = member_patterns(top, tree)  # Lerna's
     if "workspaces" in root or found.at_top("pnpm-workspace.yaml"):
@@ -84,9 +86,12 @@ def _settings_in(top: str, tree: Mapping[str, str]) -> dict[str, str]:
     return files
 
 
+def _kinds_with(manifest: Mapping[str, Any], name: str) -> list[str]:
+    return [kind for kind in ("dependencies", "devDependencies") if name in (manifest.get(kind) or ())]
+
+
 def _require(manifest: dict[str, Any], name: str, version: str) -> None:
-    kinds = [kind for kind in ("dependencies", "devDependencies") if name in (manifest.get(kind) or ())]
-    for kind in kinds or ["devDependencies"]:
+    for kind in _kinds_with(manifest, name) or ["devDependencies"]:
         manifest[kind] = (manifest.get(kind) or {}) | {name: version}
 
 

@@ -13,6 +13,7 @@ from mendgym.toolchains.model import Project
 from mendgym.toolchains.roots import folders_above, is_among_tests
 
 MANIFEST = re.compile(r"(?!(.*/)?(node_modules|_*fixtures?_*)/)(.*/)?package\.json")
+LISTS = ("package.json", "pnpm-workspace.yaml", "lerna.json")
 KINDS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
 
 _LISTED_IN_YAML = re.compile(r"""(?m)^\s*-\s*["']?([^\s"'#]+)""")

@@ -73,15 +73,18 @@ class Python(Toolchain):
 
     def base_image(self, runtime: Runtime, folder: Path) -> BaseImage:
         version = runtime.python if re.fullmatch(r"3\.\d+", runtime.python) else "3.11"
-        install = f"uv pip install --system {shlex.join(_test_packages(Declared(folder)))}"
+        install = f"uv pip install --system {shlex.join(_test_packages(runtime, folder))}"
         return BaseImage(f"python:{version}", f"pip install uv && SETUPTOOLS_SCM_PRETEND_VERSION=0.0.0 {install}")
 
 
-def _test_packages(declared: Declared) -> list[str]:
+def _test_packages(runtime: Runtime, tree: Path) -> list[str]:
     """For `uv pip install`, run in the repository."""
+    declared = Declared(tree, runtime.root)
     extras = filter(FOR_TESTS.fullmatch, re.findall(r"""(?m)(?:^|["'])(\w+)["']?\s*[:=]""", declared.build_text))
-    project = f".[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
-    return ["pytest", *declared.for_tests(FOR_TESTS), *(["--editable", project] if declared.is_package else [])]
+    project = f"./{runtime.root}".removesuffix("/") + f"[{','.join(dict.fromkeys(extras))}]".removesuffix("[]")
+    folders = [*([project] if declared.is_package else []), *(f"./{sibling}" for sibling in runtime.siblings)]
+    editable = (word for folder in folders for word in ("--editable", folder))
+    return ["pytest", *declared.for_tests(FOR_TESTS), *runtime.added_packages, *editable]
 
 
 TOOLCHAIN = Python()

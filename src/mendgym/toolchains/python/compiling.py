@@ -60,7 +60,7 @@ class Sources:
     """A hash of the files that decide the result. Commits that agree in it share a build."""
 
     def is_input(self, path: str) -> bool:
-        return is_inside(path, self.folder) and _is_input(posixpath.relpath(path, self.folder or "."), self.compiles)
+        return _is_input(path, self.folder, self.compiles)
 
 
 @dataclass(frozen=True)
@@ -91,18 +91,18 @@ def members_of(project: Project) -> list[Sources]:
 @lru_cache(maxsize=256)
 def _sources_of(clone: str, commit: str, folder: str) -> Sources:
     declared = Declared(cache_folder("snapshots") / snapshot_of(clone, commit), folder)
-    listed = CommitTree(clone, commit, {}).blob_ids().items()
-    blobs = {posixpath.relpath(path, folder or "."): blob for path, blob in listed if is_inside(path, folder)}
-    blobs = {path: blob for path, blob in blobs.items() if is_source(path)}
+    blobs = {path: blob for path, blob in CommitTree(clone, commit, {}).blob_ids().items() if is_source(path)}
     compiles = bool(_COMPILES.search(declared.build_text)) and any(map(_NATIVE.fullmatch, blobs))
-    read = {path: blob for path, blob in blobs.items() if _is_input(path, compiles)}
+    read = {path: blob for path, blob in blobs.items() if _is_input(path, folder, compiles)}
     return Sources(folder, declared, compiles, key_of(sorted(read.items())))
 
 
-def _is_input(path: str, compiles: bool) -> bool:
-    """Whether a file decides the result of a build that generates no code."""
-    patterns = (_NATIVE, _BUILD_FILE) if compiles else (_VERSION_FILE,)
-    return path in BUILD_FILES or any(pattern.fullmatch(path) for pattern in patterns)
+def _is_input(path: str, folder: str, compiles: bool) -> bool:
+    """Whether a file decides the result of a build that generates no code. Native code may lie outside its folder."""
+    if compiles and (_NATIVE.fullmatch(path) or _BUILD_FILE.fullmatch(path)):
+        return True
+    inner = path.removeprefix(posixpath.join(folder, ""))
+    return is_inside(path, folder) and (inner in BUILD_FILES or bool(not compiles and _VERSION_FILE.fullmatch(inner)))
 
 
 def _tree_key(project: Project) -> str:
@@ -138,8 +138,7 @@ def build_project(project: Project, executor: Executor, changes: Sequence[File] 
             continue
         member = _Member(project, sources, project.runtime.setup if is_own else (), executor)
         base = member.unpatched()
-        native = [file for file in changes if _NATIVE.fullmatch(file.path) or _BUILD_FILE.fullmatch(file.path)]
-        native = [file for file in native if sources.compiles and is_inside(file.path, sources.folder)]
+        native = [file for file in changes if sources.compiles and sources.is_input(file.path)]
         compiled = member.patched(base, native) if native else base
         layers += [f"{compiled.name}/native", f"{base.name}/generated"]
         about = _about(base)

@@ -99,7 +99,9 @@ def _spelled_out(project: Project) -> Project:
     elif runtime.as_of:
         declared = own_sources(project).declared
         python = choose_version(*declared.supported_pythons, date.fromisoformat(runtime.as_of))
-    siblings = runtime.siblings or siblings_of(project.tree, runtime.root)
+    siblings = runtime.siblings
+    if runtime.added_packages or not siblings:
+        siblings = (*dict.fromkeys(siblings + siblings_of(project.tree, runtime.root, runtime.added_packages)),)
     project = replace(project, runtime=replace(runtime, python=python, siblings=siblings))
     return replace(project, runtime=replace(project.runtime, version=runtime.version or version_of(project)))
 

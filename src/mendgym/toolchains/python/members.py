@@ -7,9 +7,10 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 
+from mendgym.filekinds import Kind, kind_of
 from mendgym.toolchains.python.declared import BUILD_FILES
 from mendgym.toolchains.python.requirements import project_name, required_in
-from mendgym.toolchains.roots import is_among_tests, most_common, nearest
+from mendgym.toolchains.roots import is_among_tests, is_inside, most_common, nearest
 
 _BUILDS = re.compile(r"(?m)^\[(project|build-system|tool\.poetry|metadata)\]|\bsetup\(")
 _LEADING_NAME = re.compile(r"[A-Za-z\d][\w.-]*")
@@ -21,14 +22,18 @@ def root_of(tree: Mapping[str, str], test_paths: Sequence[str]) -> str:
     return "" if not found or is_among_tests(found) else found
 
 
-def siblings_of(tree: Mapping[str, str], root: str) -> tuple[str, ...]:
-    """The folders of the repository's other projects that the one in `root` requires, itself or through them."""
+def siblings_of(tree: Mapping[str, str], root: str, added: Sequence[str] = ()) -> tuple[str, ...]:
+    """The folders of the repository's other projects that the one in `root` requires, itself or through them.
+
+    It also requires what is `added`, and any optional one that its tests import.
+    """
     folders = {posixpath.dirname(path) for path in tree if posixpath.basename(path) in BUILD_FILES}
     names = {folder: name_in(tree, folder) for folder in sorted(folders) if _is_project(tree, folder)}
     if not names.keys() - {root}:
         return ()
     by_name = {names[folder]: folder for folder in sorted(names, key=len, reverse=True) if not is_among_tests(folder)}
-    needed = [root]
+    wanted = (name for name in by_name if name in added or _is_used_by_tests(name, tree, root))
+    needed = [*dict.fromkeys([root, *(by_name[name] for name in wanted)])]
     for folder in needed:  # which grows meanwhile
         for holder, line in _requirements(tree, folder):
             if path := _PATH.match(line):  # from the repository's root, or from the file's own folder
@@ -37,6 +42,16 @@ def siblings_of(tree: Mapping[str, str], root: str) -> tuple[str, ...]:
                 places = [by_name.get(canonicalize_name(name), "/") for name in _LEADING_NAME.findall(line)[:1]]
             needed += [place for place in places if place in names and place not in needed][:1]
     return tuple(folder or "." for folder in needed[1:])
+
+
+def _is_used_by_tests(name: str, tree: Mapping[str, str], root: str) -> bool:
+    """And named in a build file of the project."""
+    spelled = "[-_.]".join(map(re.escape, name.split("-")))
+    declared = "\n".join(tree.get(posixpath.join(root, file), "") for file in BUILD_FILES)
+    if not (name and re.search(rf"(?i)(?<![\w.-]){spelled}(?![\w.-])", declared)):
+        return False
+    tests = (path for path in tree if is_inside(path, root) and path.endswith(".py") and kind_of(path) is Kind.TEST)
+    return any(re.search(rf"""(?i)(from |import\w*[ ("']+){spelled}\b""", tree[path]) for path in tests)
 
 
 def name_in(tree: Mapping[str, str], folder: str) -> str:

@@ -15,7 +15,7 @@ from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Interpreter
 from mendgym.sandbox.pythons import find_python
 from mendgym.store.cache import key_of, staging
-from mendgym.toolchains.building import Build, built, without_logins
+from mendgym.toolchains.building import Build, built, is_outage, without_logins
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.provisions import NO_PROVISIONS, Provisions
 from mendgym.toolchains.python.requirements import from_registry, name_of
@@ -95,7 +95,9 @@ class Installer:
         options = [f"--only-binary={name_of(wanted)}" for wanted in requirements if wheels_only]
         try:
             self.require(requirements, *options)
-        except BuildError:
+        except BuildError as error:
+            if is_outage(error):
+                raise
             if middle := len(requirements) // 2:
                 self.offer(requirements[:middle], wheels_only=wheels_only)
                 self.offer(requirements[middle:], wheels_only=wheels_only)

@@ -44,6 +44,7 @@ def _set_variables(*, has_caches: bool) -> None:
 
 class Go(Runner):
     warm_files = re.escape(_CACHE)
+    restarts_quickly = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,12 +70,10 @@ class Go(Runner):
 
     def precompile(self) -> None:
         for package in self.units():
-            self._complete_manifests()
-            print(
-                self.call(
-                    ["go", "list", "-e", "-export", "-deps", "-test", *self._build_options()], self._folders[package]
-                ).stdout
-            )
+            if os.path.isdir(self._folders[package]):  # or the fix adds it
+                self._complete_manifests()
+                command = ["go", "list", "-e", "-export", "-deps", "-test", *self._build_options()]
+                print(self.call(command, self._folders[package]).stdout)
         _keep_fresh()
 
     def _build_options(self) -> List[str]:

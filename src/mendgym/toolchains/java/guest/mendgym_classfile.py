@@ -63,6 +63,7 @@ def read_class(data: bytes) -> ClassFile:
             declaration = repr((name, access, member, types, sorted(reader.attributes().items())))
             if not access & _PRIVATE_OR_SYNTHETIC and member != "<clinit>":
                 words = [member, simple] if member == "<init>" or access & _ABSTRACT else [member]
+                words += ["extends", "implements"] if access & _ABSTRACT else []  # an heir may name only its parent
                 interface.update((word, declaration) for word in words)
     attributes = reader.attributes()
     source = attributes.pop("SourceFile", [""])[0]

@@ -67,11 +67,12 @@ class Compilation:
         old, new = self.plan["digests"], digests(self.plan)
         changed = {path for path in {*old, *new} if old.get(path) != new.get(path)}
         sources = {path for path in changed if path.endswith(".java") and step_for(path, self.plan)}
+        sources = {path for path in sources if not path.endswith("module-info.java")}  # all is on the class path
         if not all(map(self._copy_resource, changed - sources)):
             self._build_again()
             return
         for step in self.plan["steps"]:
-            is_of_tests = any(tests["class_path"][0] == step["output"] for tests in self.plan["tests"])
+            is_of_tests = step["output"] in self.plan["test_outputs"]
             if "" not in self.errors and not (is_of_tests and units is None):
                 own = {path for path in sources if step_for(path, self.plan) is step}
                 self._update(step, own, units if is_of_tests else None)
@@ -108,26 +109,28 @@ class Compilation:
         events, printed = tools.build_and_record(job)
         for path in glob.glob("**/module-info.class", recursive=True):
             os.remove(path)
-        if len(plan_of(events, job)["tests"]) < len(self.plan["tests"]):
+        reached = plan_of(events, job)["test_outputs"]
+        if any(tests["class_path"][0] not in reached for tests in self.plan["tests"]):
             self.errors[""] = printed or "The build did not get as far as the tests."
 
     def _update(self, step: Json, changed: Set[str], units: Optional[List[str]]) -> None:
         """Compile the changed files, and then those that use what has changed in them, until none is left."""
-        others = [path for path in step["sources"] if path not in changed and os.path.exists(path)]
+        sources = {*filter(os.path.exists, step["sources"]), *changed}
         if units is not None:  # a test that is not run need not compile
-            used = set(re.findall(r"\w+", "".join(map(read, units))))
-            needless = {
-                path for path in (*others, *changed) if _TEST_CLASS.fullmatch(path) and Path(path).stem not in used
-            }
-            others, changed = [path for path in others if path not in needless], changed - needless
-        while True:
-            due = changed | {path for path in others if self._words and not self._words.isdisjoint(_words_in(path))}
-            others, changed = [path for path in others if path not in due], set()
-            if not due or not self._compile(step, due, may_fail=units is not None):
+            sources = _needed_by(units, sources)
+        due = (changed & sources) | _users_of(self._words, sources)
+        while due:
+            words = self._compile(step, due, may_fail=units is not None)
+            if words is None:
                 return
+            self._words |= words
+            due = _users_of(words, sources - due - set(self.errors))
 
-    def _compile(self, step: Json, sources: Set[str], *, may_fail: bool) -> bool:
-        """If they are tests, those that do not compile are left out, and the others are tried again."""
+    def _compile(self, step: Json, sources: Set[str], *, may_fail: bool) -> Optional[Set[str]]:
+        """Returns the words for the declarations that have changed, or None if it fails.
+
+        If they are tests, those that do not compile are left out, and the others are tried again.
+        """
         before = _interface_of(step, sources, removes=True)
         left = set(filter(os.path.exists, sources))
         while left:
@@ -140,15 +143,28 @@ class Compilation:
                 by_file[error.group(1)] = by_file.get(error.group(1), "") + error.group(0)
             if not (may_fail and left & set(by_file)):
                 self.errors[""] = printed
-                return False
+                return None
             self.errors.update(by_file)
             left -= set(by_file)
-        self._words.update(word for word, _ in before ^ _interface_of(step, sources, removes=False))
-        return True
+        return {word for word, _ in before ^ _interface_of(step, sources, removes=False)}
 
 
-def _words_in(path: str) -> List[str]:
-    return re.findall(r"\w+", read(path))
+def _words_in(path: str) -> Set[str]:
+    return set(re.findall(r"\w+", read(path)))
+
+
+def _users_of(words: Set[str], sources: Iterable[str]) -> Set[str]:
+    return {path for path in sources if words & _words_in(path)} if words else set()
+
+
+def _needed_by(units: List[str], sources: Set[str]) -> Set[str]:
+    """The helpers among the sources, and the test classes that the units name, themselves or through others."""
+    needed, named = set(), set(units)
+    while named:
+        needed |= named
+        words = set().union(*map(_words_in, named))
+        named = {path for path in sources - needed if Path(path).stem in words}
+    return {path for path in sources if path in needed or not _TEST_CLASS.fullmatch(path)}
 
 
 def _interface_of(step: Json, sources: Iterable[str], *, removes: bool) -> Interface:

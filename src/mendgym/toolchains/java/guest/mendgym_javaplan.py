@@ -49,9 +49,13 @@ def plan_of(events: List[List[str]], job: Json) -> Json:
     for part in (*steps, *tests):
         part["class_path"] = unpacked(part["class_path"])
     resources = [[os.path.relpath(event[1]), event[2]] for event in events if event[0] == "resources"]
+    # Only a few files are taken from a folder that holds the whole module, and only the build tool knows which.
+    above_sources = [os.path.dirname(root) for step in steps for root in step["roots"]]
+    resources = [pair for pair in resources if not any(is_under(folder, pair[0]) for folder in above_sources)]
+    resources.sort(key=lambda pair: -len(pair[0]))
     releases = [event[1:] for event in events if event[0] == "release"]
     plan = {"job": job, "steps": steps, "tests": tests, "resources": resources, "releases": releases}
-    return dict(plan, digests=digests(plan))
+    return dict(plan, digests=digests(plan), test_outputs=[one["class_path"][0] for one in tests])
 
 
 def _in_the_repository(cached: "re.Match[str]") -> str:

@@ -65,8 +65,10 @@ def _points_in(text: str) -> Iterator[_Point]:
     """Only the next number makes a line a point. A failure's details are its subtests and the block below it."""
     heading, count = "", 0
     details: List[str] = []
+    starting_a_line = {int(number) for number in re.findall(r"(?m)^(?:not )?ok (\d+)\b", text)}
     for line in text.split("\n"):
-        found = None if line.startswith((" ", "#")) else _POINT.search(line)
+        find = _POINT.match if count + 1 in starting_a_line or line.startswith((" ", "#")) else _POINT.search
+        found = find(line)
         if found and int(found.group("number")) == count + 1:
             count += 1
             status = "skipped" if _NOT_RUN.search(line) else "failed" if found.group("failed") else "passed"
