@@ -16,6 +16,7 @@ from mendgym.candidates import Candidate, Skip
 from mendgym.errors import ResumableError
 from mendgym.kinds import timing
 from mendgym.kinds.repository import validation
+from mendgym.mining.miner import Miner
 from mendgym.runs.sifting import sift
 
 SAMPLE = SAMPLES["pytest"]
@@ -107,6 +108,9 @@ def test_a_partial_clone_goes_without_the_data_that_it_lacks(tmp_path, bubblewra
     with Grader() as grader:
         assert grader.validate(task, repeats=1).fail_to_pass == SAMPLE.ids[:1]
     assert "lacks the contents of data/large.bin" in caplog.text
+    git(tmp_path, "rm", "--quiet", "--force", "data/large.bin")
+    git(tmp_path, "commit", "--quiet", "-m", "Drop the data")
+    assert Skip("binary, linked or very large file") in [*Miner(clone=str(tmp_path), repo="acme/calc").mine()]
 
 
 def test_hypothesis_tries_few_examples_and_always_the_same(tmp_path, bubblewrap):

@@ -223,3 +223,12 @@ def test_a_task_that_was_validated_without_noting_its_node_keeps_this_machines(t
         runtime = replace(task.runtime, runner="node", targets=(sample.first,))
         stored = replace(task, runtime=runtime, fail_to_pass=sample.ids[:1], extra={"flaky_tests": []})
         assert (verdict := grader.grade(stored, task.gold)).outcome == "resolved", verdict.detail
+
+
+def test_a_submodule_that_the_build_imports_is_its_next_release(tmp_path, grader):
+    """idna 3.6 came out some weeks after the commit."""
+    setup = "import idna\nfrom setuptools import setup\nsetup(name='calc', py_modules=['calc'])\n"
+    base = {path: text for path, text in SAMPLE.base.items() if path != "pyproject.toml"}
+    base |= {"setup.py": setup, ".gitmodules": '[submodule "idna"]\n\tpath = idna\n'}
+    task = validated(mined(tmp_path, base, SAMPLE.fixed, "2023-11-01T12:00:00Z"), grader, python="3.11")
+    assert "idna==3.6" in task.runtime.build_lock

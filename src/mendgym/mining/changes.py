@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mendgym.candidates import Skip
 from mendgym.encoding import decode
+from mendgym.errors import DataError
 from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.languages import LANGUAGES, any_of, language_of
 from mendgym.mining.history import Commit, Entry
@@ -115,10 +116,12 @@ class Splitter:
         return kind_in(CommitTree(self._clone, name, {entry.path: text.joined}), entry.path)
 
     def _is_binary(self, entry: Entry) -> bool:
-        sides = (entry.old_mode, entry.old_blob), (entry.new_mode, entry.new_blob)
-        if self._change(entry) or not all(mode == _ABSENT or mode.startswith("100") for mode, _ in sides):
+        sides = [(mode, blob) for mode, blob in _sides(entry) if mode != _ABSENT]
+        if self._change(entry) or not all(mode.startswith("100") for mode, _ in sides):
             return False
-        return all(len(self._objects.read(blob)) <= _MAX_FILE_BYTES for mode, blob in sides if mode != _ABSENT)
+        if any(self._is_left_out(entry.path, blob) for _, blob in sides):
+            return False
+        return all(len(self._objects.read(blob)) <= _MAX_FILE_BYTES for _, blob in sides)
 
     def _binary_diff(self, commit: Commit, paths: list[str]) -> str:
         arguments = "diff-tree", "-r", "--binary", "--no-renames", commit.parents[0], commit.id, "--", *paths
@@ -132,7 +135,7 @@ class Splitter:
         return [entry for entry in others if entry.path in paths]
 
     def _new_text(self, entry: Entry) -> str:
-        return (self._side(entry.new_mode, entry.new_blob) or EMPTY).joined
+        return (self._side(entry.path, entry.new_mode, entry.new_blob) or EMPTY).joined
 
     def _with_lfs_contents(self, change: FileChange) -> FileChange:
         """For a text file in Git LFS, the change to its contents: no model could write the change to its pointer."""
@@ -155,24 +158,38 @@ class Splitter:
         return Skip("version bump") if all(_VERSION_LINE.match(line) for line in lines) else None
 
     def _change(self, entry: Entry) -> FileChange | None:
-        before, after = self._side(entry.old_mode, entry.old_blob), self._side(entry.new_mode, entry.new_blob)
+        before, after = (self._side(entry.path, *side) for side in _sides(entry))
         if before is None or after is None:
             return None
         source, old_mode = (None, REGULAR) if entry.old_mode == _ABSENT else (entry.path, entry.old_mode)
         target, new_mode = (None, old_mode) if entry.new_mode == _ABSENT else (entry.path, entry.new_mode)
         return FileChange(source, target, before, after, old_mode, new_mode)
 
-    def _side(self, mode: str, blob: str) -> Text | None:
+    def _side(self, path: str, mode: str, blob: str) -> Text | None:
         """A file before or after a commit. None if it is binary, linked or very large."""
         if mode == _ABSENT:
             return EMPTY
-        return self._text(blob) if mode.startswith("100") else None
+        return self._text(blob) if mode.startswith("100") and not self._is_left_out(path, blob) else None
+
+    def _is_left_out(self, path: str, blob: str) -> bool:
+        """Whether it is data that the clone lacks, as one does that was made without large files."""
+        if is_code(path):
+            return False
+        try:
+            self._text(blob)
+        except DataError:
+            return True
+        return False
 
     def _read(self, blob: str) -> Text | None:
         data = self._objects.read(blob)
         if len(data) > _MAX_FILE_BYTES or b"\0" in data:
             return None
         return Text.split(decode(data))
+
+
+def _sides(entry: Entry) -> tuple[tuple[str, str], ...]:
+    return (entry.old_mode, entry.old_blob), (entry.new_mode, entry.new_blob)
 
 
 def is_generated(path: str, lines: list[str]) -> bool:

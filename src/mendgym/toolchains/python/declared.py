@@ -64,10 +64,10 @@ class Declared:
         if "requires" not in self.build_system:  # then setup.py imports whatever it likes
             found += [name for name in ("cython", "numpy", "scipy") if name in self._read("setup.py").lower()]
             found += ["cython"] if any(self._tree.rglob("*.pyx")) else []
-        return from_registry([*found, *self._absent_submodules])
+        return from_registry([*found, *self.absent_submodules])
 
     @property
-    def _absent_submodules(self) -> list[str]:
+    def absent_submodules(self) -> list[str]:
         """Those that setup.py imports and that are not checked out. Such a helper is usually published too."""
         paths = re.findall(r"(?m)^\s*path\s*=\s*(\w+)\s*$", self._read(".gitmodules"))
         imported = re.findall(r"(?m)^\s*(?:from|import) (\w+)", self._read("setup.py"))

@@ -138,9 +138,9 @@ def _resolve(project: Project, executor: Executor, build: Build) -> tuple[Sequen
     python, when = interpreter_of(runtime.python), date.today()
     if runtime.as_of:
         when = max(date.fromisoformat(runtime.as_of), min(when, well_supported_from(runtime.python)))
-    provisions = Provisions.of(runtime)
+    provisions, helpers = Provisions.of(runtime), tuple(declared.absent_submodules)
     with staging() as scratch:
-        tools = Installer(build, executor, scratch / "tools", python, when, provisions=provisions)
+        tools = Installer(build, executor, scratch / "tools", python, when, provisions=provisions, ahead=helpers)
         tools.require(["setuptools>=40.8", "wheel"])
         tools.offer(runtime.packages)
         tools.offer([wanted for member in members_of(project) for wanted in member.declared.for_build])

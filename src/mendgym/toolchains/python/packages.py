@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from mendgym.toolchains.python.wheels import build_wheel, digest_of
 # uv cannot build with an older setuptools, nor our runner report from an older pytest.
 _TOOLS = ("setuptools", "wheel", "pytest", "pluggy", "py", "attrs", "more-itertools", "six")
 _TOOLS_FROM = date(2019, 3, 15)
+_UNTIL_RELEASED = timedelta(days=90)
 _INVISIBLE = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer`")
 _MOST_LIFTS = 4
 _RECIPE = 2  # in each environment's key, so that none is used whose interpreter was not checked
@@ -73,6 +74,8 @@ class Installer:
     """For the packages that have to be compiled."""
     needed_by: tuple[str, ...] = ()
     """The packages whose builds wait for these ones."""
+    ahead: tuple[str, ...] = ()
+    """Packages that stand in for a commit of theirs, whose changes were released only later."""
     kept: list[str] = field(default_factory=list)
     _lifted: list[str] = field(default_factory=list)
     _wheels: dict[str, Path] = field(default_factory=dict)
@@ -197,6 +200,7 @@ class Installer:
 
     def _dates(self, options: Sequence[str]) -> list[str]:
         dates = dict.fromkeys(_TOOLS, _cutoff(max(self.when, _TOOLS_FROM))) | dict.fromkeys(self._lifted, "false")
+        dates |= dict.fromkeys(map(name_of, self.ahead), _cutoff(self.when + _UNTIL_RELEASED))
         flags = {f"--exclude-newer-package={name}": value for name, value in dates.items()}
         given = {option.rpartition("=")[0] for option in options}
         return [

@@ -17,8 +17,10 @@ QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx2g", "-Xshare:a
 
 _ADVICE = re.compile(
     r"(?m)^(\S*\[.*ERROR.*\]\s*(To see the full|Re-run Maven|For more information|\[Help \d|After correcting|mvn <).*"
-    r"|\S*\[.*ERROR.*\]\s*|\* Try:|> (Run with|Get more help).*|\s*)\n"
+    r"|\S*\[.*ERROR.*\]\s*|\* Try:|> (Run with|Get more help).*|\s+at \S+ ?\(.*|\s*)\n"
 )
+# A build's cache would skip the steps that are to be recorded, and a scan of the build would be uploaded.
+_NO_EXTRAS = [f"-D{name}.enabled=false" for name in ("develocity", "gradle.enterprise", "maven.build.cache")]
 _EXTENSION = HOME + "/extension"
 _COMPONENT = """<component-set><components><component>
 <role>org.apache.maven.AbstractMavenLifecycleParticipant</role><role-hint>mendgym</role-hint>
@@ -69,7 +71,7 @@ def _maven(folder: str, relay: str) -> Tuple[str, Dict[str, str], List[str]]:
     settings.write_text(_MIRROR.format(relay or Path(repository).as_uri()))
     options = f"-Dmaven.repo.local={repository}", f"-Dmaven.ext.class.path={os.path.abspath(_EXTENSION)}"
     command = ["sh", home + "/bin/mvn", "-B", "-s", str(settings), "-gs", str(settings), *options]
-    for_java = " ".join([*QUICK_JVM, f"-Dmendgym.own={os.path.abspath(OWN_JARS)}"])
+    for_java = " ".join([*QUICK_JVM, *own_folders(), *_NO_EXTRAS, f"-Dmendgym.own={os.path.abspath(OWN_JARS)}"])
     return "mvn", {"MAVEN_OPTS": for_java}, command if relay else [*command, "--offline"]
 
 
@@ -116,6 +118,6 @@ def build_and_record(job: Dict[str, Any]) -> Tuple[List[List[str]], str]:
         chosen = [] if module is None else ["--project-dir", os.path.abspath(module)]
         command = ["gradle", "--no-daemon", "--quiet", "--continue", "--no-build-cache", *chosen, *options, "test"]
     done = subprocess.run(command, cwd=top or ".", env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    printed = _ADVICE.sub("", done.stdout.decode("utf-8", "replace")).strip()
+    printed = _ADVICE.sub("", re.sub(r"\x1b\[[\d;]*m", "", done.stdout.decode("utf-8", "replace"))).strip()
     print(printed, flush=True)
     return [line.split("\t") for line in record.read_text(encoding="utf-8").splitlines()], printed

@@ -48,6 +48,9 @@ class Java(Runner):
         for target in self.job["targets"]:
             found += [target] if _is_runnable(target) else self._users_of(target)
         units = list(dict.fromkeys(found))
+        if not units:
+            print("No JUnit test in Java is among these files, or names one of them:", *self.job["targets"])
+            return []
         compilation = Compilation(self._plan)
         compilation.bring_up_to_date(units)
         self._errors = compilation.errors
