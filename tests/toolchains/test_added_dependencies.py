@@ -103,3 +103,11 @@ def test_a_workspaces_member_gets_the_version_that_the_fix_asks_for():
     files = File("package.json", '{"workspaces": ["app"]}'), File("app/package.json", member)
     shown = manifests_of(Project(Runtime(runner="node", root="app", added_packages=("is-odd@3",)), files)).files
     assert json.loads(shown["app/package.json"])["dependencies"] == {"is-odd": "3"}
+
+
+def test_a_package_for_the_build_is_added_once_tests_miss_it(tmp_path, grader):
+    sample = SAMPLES["pytest"]
+    builds = 'build-system = { requires = ["setuptools", "idna"], build-backend = "setuptools.build_meta" }\n'
+    base = sample.base | {"pyproject.toml": builds + sample.base["pyproject.toml"]}
+    fixed = sample.fixed | {sample.source: "import idna\n" + sample.fixed[sample.source]}
+    assert grader.validate(mined(tmp_path, base, fixed), repeats=1).runtime.added_packages == ("idna",)

@@ -117,11 +117,8 @@ class Declared:
     def names(self, package: str) -> bool:
         """Whether it is among the requirements of any build file or list."""
         lines = [line for name in BUILD_FILES for line in required_in(name, self._read(name))]
-        lines += [
-            line
-            for extra in self.pyproject.get("project", {}).get("optional-dependencies", {}).values()
-            for line in extra
-        ]
+        extras = self.pyproject.get("project", {}).get("optional-dependencies", {})
+        lines += [*self.for_build, *(line for extra in extras.values() for line in extra)]
         return name_of(package) in {*self.mentioned, *map(name_of, from_registry(lines))}
 
     def _group(self, name: str, within: tuple[str, ...]) -> Iterator[str]:
