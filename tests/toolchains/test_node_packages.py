@@ -15,6 +15,7 @@ from mendgym import Grader, Task
 from mendgym.sandbox.executor import Executor, SandboxSettings
 from mendgym.sandbox.model import File
 from mendgym.task import Runtime
+from mendgym.toolchains.attempts import Attempts
 from mendgym.toolchains.model import BuildError, Project, Suite
 from mendgym.toolchains.node import TOOLCHAIN
 from mendgym.toolchains.provisions import with_settings
@@ -163,6 +164,27 @@ def test_a_path_outside_the_project_is_not_read_and_the_registry_is_not_blamed(m
         machine.layer(machine.project(files | MANAGERS["yarn"]))
     assert "registry can be reached" not in str(failure.value)
     machine.canary.assert_unharmed()
+
+
+@pytest.mark.parametrize("manager", MANAGERS)
+def test_a_tool_that_the_registry_lacks_is_left_out_but_not_a_dependency(machine, manager):
+    machine.publish(package("@acme/small"))
+    wanted = {"@acme/small": "1", "@acme/linter": "1"}
+
+    def installed(**dependencies):
+        project = machine.project({"package.json": manifest(**dependencies)} | MANAGERS[manager])
+        project = replace(project, runtime=Runtime(build=True, runner="node"))
+        attempts = Attempts(project, machine.executor, checked=False)
+        for runtime in attempts:
+            try:
+                machine.layer(replace(project, runtime=runtime))
+                return runtime.added_packages
+            except BuildError as error:
+                attempts.note_error(error)
+        return None
+
+    assert installed(devDependencies=wanted) == ("@acme/linter@none",)
+    assert installed(dependencies=wanted) is None
 
 
 def test_a_wrong_token_is_blamed_on_the_registry(machine, monkeypatch):

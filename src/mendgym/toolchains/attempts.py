@@ -90,5 +90,5 @@ class Attempts:
 
 def _needs_file(project: Project) -> Path:
     runtime = project.runtime
-    name = key_of(project.repo or project.clone, runtime.root, runtime.runner, runtime.as_of[:4])
+    name = key_of(project.repo, project.clone, runtime.root, runtime.runner, runtime.as_of[:4])
     return entry("locks", f"needs-{name}") / "added.json"

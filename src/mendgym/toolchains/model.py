@@ -289,7 +289,7 @@ class Toolchain(ABC):
         return {}
 
     def packages_missed(self, project: Project, printed: str) -> list[str]:
-        """Those that the project declares somewhere, and that this output of its tests says are not installed."""
+        """What to put in `added_packages`, given the output of a build or of tests that failed."""
         return []
 
     def has_locked(self, runtime: Runtime, name: str) -> bool:

@@ -19,6 +19,7 @@ from mendgym.toolchains.external import External, changed_beyond, files_like
 from mendgym.toolchains.installed import Tools
 from mendgym.toolchains.model import BaseImage, Project, Purpose, Suite
 from mendgym.toolchains.node import packages, scripts, workspaces
+from mendgym.toolchains.node.manifests import LEFT_OUT
 from mendgym.toolchains.node.versions import versions_for
 from mendgym.toolchains.roots import folders_above, is_inside
 
@@ -121,6 +122,9 @@ class Node(External):
             builds += [(*siblings, "npm run build")] if "build" in scripts_of(project.tree, runtime.root) else []
         for as_of in packages.dates(project):
             yield from (replace(runtime, as_of=as_of, before=before) for before in dict.fromkeys(builds))
+
+    def packages_missed(self, project: Project, printed: str) -> list[str]:
+        return [f"{name}@{LEFT_OUT}" for name in packages.refused_tools(project, printed)]
 
     def tools(self, runtime: Runtime) -> Tools:
         return packages.node_for(runtime)

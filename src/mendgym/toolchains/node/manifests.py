@@ -14,6 +14,8 @@ from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.node.workspaces import MANIFEST, is_member, member_patterns, packages_by_name, top_of
 from mendgym.toolchains.roots import is_inside
 
+LEFT_OUT = "none"
+"""As a version, it takes a package out of the project's manifests."""
 LOCKS = ("pnpm-lock.yaml", "yarn.lock", "package-lock.json", "npm-shrinkwrap.json")
 _SETTINGS = re.compile(
     rf"{'|'.join(map(re.escape, LOCKS))}|pnpm-workspace\.yaml|\.npmrc|(\.yarn/)?patches/[^/]*\.patch"
@@ -93,6 +95,8 @@ def _kinds_with(manifest: Mapping[str, Any], name: str) -> list[str]:
 def _require(manifest: dict[str, Any], name: str, version: str) -> None:
     for kind in _kinds_with(manifest, name) or ["devDependencies"]:
         manifest[kind] = (manifest.get(kind) or {}) | {name: version}
+        if version == LEFT_OUT:
+            del manifest[kind][name]
 
 
 def _with_siblings(manifest: dict[str, Any], project: Project) -> dict[str, Any]:

@@ -7,8 +7,9 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from mendgym.languages.javascript import read_manifest
+from mendgym.languages.javascript import manifest_table, read_manifest
 from mendgym.sandbox.executor import Executor
 from mendgym.sandbox.model import Environment, File
 from mendgym.store.cache import hand_over_all, key_of, remove_any
@@ -16,16 +17,21 @@ from mendgym.store.sharing import share_files
 from mendgym.task import Runtime
 from mendgym.toolchains.building import Build, built, fetch_remedy, require_may_follow_manifests
 from mendgym.toolchains.dates import shared_day
+from mendgym.toolchains.external import files_like
 from mendgym.toolchains.installed import Program, Tools, numbers_in
 from mendgym.toolchains.model import BuildError, Project
 from mendgym.toolchains.node.manifests import Manifests, manifests_of
 from mendgym.toolchains.node.relay import find_npm, relaying
 from mendgym.toolchains.node.releases import Release, is_older, own_folder_serves
+from mendgym.toolchains.node.workspaces import MANIFEST
 from mendgym.trees.git import commit_time
 
 NODE = Program("node", "nodejs")
 
 _PNPM_BY_LOCK = {"5": "7", "6": "8", "9": "10"}
+_REFUSAL = re.compile(r"(?mi)^.*(?:\b404\b|not found|couldn't find package).*$")
+_NAME = r"((?:@[\w.-]+/)?[\w.-]+)"
+_NAMED = re.compile(rf"""/{_NAME}(?:/-/|[\s:]|$)|[ "']{_NAME}[@"]""")  # in an address, or by itself
 _OURS = ".mendgym"  # in the layer: the relay's sockets while it is made, the package manager, the list of releases
 _OLDEST_FOR_INSTALLING, _FETCHED_FOR_INSTALLING = (18, 12), "nodejs=22"
 _VARIABLES = {
@@ -74,6 +80,15 @@ def installed(project: Project, executor: Executor) -> list[Path]:
         if all(is_older(project, release) for release in _releases(kept) if release.name in needed):
             return [kept]
     return [linked]
+
+
+def refused_tools(project: Project, printed: str) -> list[str]:
+    """The packages for development only, such as linters, that this output says the registry does not have."""
+    refused = {"".join(groups) for line in _REFUSAL.findall(printed) for groups in _NAMED.findall(unquote(line))}
+    texts = files_like(project, MANIFEST).values()
+    tools = {name for text in texts for name in manifest_table(text, "devDependencies")}
+    needed = {name for text in texts for name in manifest_table(text, "dependencies")}
+    return sorted(refused & tools - needed)
 
 
 def _layer(project: Project, executor: Executor, before: str, keep: Sequence[str] = ()) -> Path:

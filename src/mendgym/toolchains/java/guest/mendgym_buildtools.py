@@ -29,9 +29,9 @@ _COMPONENT = """<component-set><components><component>
 _MIRROR = "<settings><mirrors><mirror><id>mendgym</id><mirrorOf>*</mirrorOf><url>{}</url></mirror></mirrors></settings>"
 
 
-def own_folders() -> List[str]:
+def own_folders(home: str, temporary: str) -> List[str]:
     """Java's options for them, since it ignores HOME and TMPDIR."""
-    return ["-Duser.home=" + os.environ["HOME"], "-Djava.io.tmpdir=" + tempfile.gettempdir()]
+    return ["-Duser.home=" + home, "-Djava.io.tmpdir=" + temporary]
 
 
 def uses_maven() -> bool:
@@ -53,9 +53,8 @@ def put_on_path(relay: str = "") -> str:
     """Put `mvn` or `gradle` first on PATH, and return their folder. Without a relay's address, nothing is fetched."""
     folder = os.path.abspath(HOME + "/bin")
     os.makedirs(folder, exist_ok=True)
-    name, variables, command = _maven(folder, relay) if uses_maven() else _gradle(relay)
-    exports = "".join(f'export {key}={shlex.quote(value)}"${{{key}:+ ${key}}}"\n' for key, value in variables.items())
-    write_program(os.path.join(folder, name), f'{exports}exec {" ".join(map(shlex.quote, command))} "$@"')
+    name, first_line, command = _maven(folder, relay) if uses_maven() else _gradle(relay)
+    write_program(os.path.join(folder, name), f'{first_line}\nexec {" ".join(map(shlex.quote, command))} "$@"')
     os.environ["PATH"] = folder + os.pathsep + os.environ["PATH"]
     return folder
 
@@ -65,23 +64,24 @@ def write_program(path: str, script: str) -> None:
     os.chmod(path, 0o755)
 
 
-def _maven(folder: str, relay: str) -> Tuple[str, Dict[str, str], List[str]]:
+def _maven(folder: str, relay: str) -> Tuple[str, str, List[str]]:
     home, repository = os.environ["MENDGYM_MAVEN"], os.path.abspath(REPOSITORY)
     settings = Path(folder, "settings.xml")
     settings.write_text(_MIRROR.format(relay or Path(repository).as_uri()))
     options = f"-Dmaven.repo.local={repository}", f"-Dmaven.ext.class.path={os.path.abspath(_EXTENSION)}"
     command = ["sh", home + "/bin/mvn", "-B", "-s", str(settings), "-gs", str(settings), *options]
-    for_java = " ".join([*QUICK_JVM, *own_folders(), *_NO_EXTRAS, f"-Dmendgym.own={os.path.abspath(OWN_JARS)}"])
-    return "mvn", {"MAVEN_OPTS": for_java}, command if relay else [*command, "--offline"]
+    fixed = " ".join([*QUICK_JVM, *_NO_EXTRAS, f"-Dmendgym.own={os.path.abspath(OWN_JARS)}"])
+    late = " ".join([*own_folders("$HOME", "$TMPDIR"), "$MAVEN_OPTS"])  # a workspace gets its folders after this
+    return "mvn", f'export MAVEN_OPTS={shlex.quote(fixed)}" {late}"', command if relay else [*command, "--offline"]
 
 
-def _gradle(relay: str) -> Tuple[str, Dict[str, str], List[str]]:
+def _gradle(relay: str) -> Tuple[str, str, List[str]]:
     address = relay or Path(REPOSITORY).absolute().as_uri()
     variables = [f"MENDGYM_REPOSITORY={address}", f"GRADLE_USER_HOME={os.path.abspath(HOME)}/gradle"]
     options = ["--init-script", GUEST + "/mendgym_init.gradle", "-Porg.gradle.java.installations.auto-download=false"]
     options += ["-Dorg.gradle.jvmargs=" + " ".join(QUICK_JVM), "-Dorg.gradle.vfs.watch=false"]
     options += ["-Dorg.gradle.configuration-cache=false", "-Dorg.gradle.dependency.verification=off"]
-    return "gradle", {}, ["env", *variables, "sh", os.environ["MENDGYM_GRADLE"] + "/bin/gradle", *options]
+    return "gradle", "", ["env", *variables, "sh", os.environ["MENDGYM_GRADLE"] + "/bin/gradle", *options]
 
 
 def gradles_repositories() -> List[List[str]]:

@@ -102,7 +102,8 @@ class Java(Runner):
         by_class = {".".join(filter(None, [package_of(read(unit)), Path(unit).stem])): unit for unit in units}
         requests = ["\t".join([name, *self._chosen_methods(unit)]) for name, unit in by_class.items()]
         class_path = [*tests["class_path"], *(self._plan["jacoco"][1:] if options else [])]
-        command = ["java", "-Xmx2g", "-Xshare:auto", "-ea", *tools.own_folders(), *tests["options"], *options]
+        folders = tools.own_folders(os.environ["HOME"], os.environ["TMPDIR"])
+        command = ["java", "-Xmx2g", "-Xshare:auto", "-ea", *folders, *tests["options"], *options]
         printed: List[str] = []
         unit, has_ended, started, since = units[0], False, {units[0]}, time.monotonic()
         for event, *fields in _events([*command, tests["runner"]], tests, class_path, requests, printed):
