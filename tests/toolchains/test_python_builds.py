@@ -53,6 +53,10 @@ def test_packages_are_those_of_the_commits_day(tmp_path, grader):
             "requirements/tests37.txt": "x",
         },
         {"tests/requirements.txt": "six\n"},
+        {"pyproject.toml": '[tool.tox]\nlegacy_tox_ini = """\n[core]\ndeps = six\n[testenv]\ndeps = {[core]deps}"""'},
+        {"pyproject.toml": '[tool.tox.env_run_base]\ndeps = ["six", { replace = "env", name = "MORE" }]'},
+        {"tox.toml": '[env_run_base]\ndeps = ["six"]'},
+        {"setup.cfg": "[tox:tox]\n[testenv]\ndeps =\n  six\n  {[testenv]deps}\n"},
     ],
 )
 def test_test_dependencies_are_found_wherever_they_are_declared(tmp_path, files):

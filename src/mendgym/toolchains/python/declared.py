@@ -4,7 +4,6 @@ import configparser
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from mendgym.encoding import read_saved_text
 from mendgym.toolchains.model import BuildError
 from mendgym.toolchains.python.requirements import FOR_TESTS, from_registry, in_setup_py, name_of, required_in
+from mendgym.toolchains.python.tox import Tox
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in", "ci/*requirements*.txt")
@@ -25,14 +25,13 @@ class Declared:
     def __init__(self, repository: Path, folder: str = "") -> None:
         self._repository, self._tree = repository, repository / folder
         self.build_text = "\n".join(self._read(name) for name in BUILD_FILES)
-        self._setup_cfg, self._tox = (configparser.RawConfigParser(strict=False) for _ in range(2))
+        self._setup_cfg = configparser.RawConfigParser(strict=False)
         try:
             self.pyproject = tomllib.loads(self._read("pyproject.toml"))
             self._setup_cfg.read_string(self._read("setup.cfg"))
         except (ValueError, configparser.Error) as error:
             raise BuildError(f"The project's pyproject.toml or setup.cfg cannot be read: {error}") from error
-        with suppress(configparser.Error):
-            self._tox.read_string(self._read("tox.ini"))
+        self._tox = Tox(self.pyproject.get("tool", {}).get("tox", {}), self._read)
 
     @property
     def is_package(self) -> bool:
@@ -89,7 +88,7 @@ class Declared:
         if kind is FOR_TESTS:
             found += in_setup_py(self._read("setup.py"), "tests_require")
             found += self._setup_cfg.get("options", "tests_require", fallback="").split("\n")
-            for line in self._tox.get("testenv", "deps", fallback="").split("\n"):
+            for line in self._tox.lines("deps"):
                 included = re.fullmatch(r"-r ?(?:\{toxinidir\}/)?([\w./-]+)", line.strip())
                 found += self._listed(self._tree / included[1], ()) if included else [line]
         return from_registry(found)
@@ -104,7 +103,7 @@ class Declared:
 
     @property
     def tox_extras(self) -> list[str]:
-        return [word for word in re.split(r"[,\n]", self._tox.get("testenv", "extras", fallback="")) if ":" not in word]
+        return [word for line in self._tox.lines("extras") if ":" not in line for word in line.split(",")]
 
     @cached_property
     def mentioned(self) -> list[str]:
