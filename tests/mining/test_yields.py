@@ -90,6 +90,26 @@ def test_tests_that_no_known_runner_starts_are_not_left_to_pytest(tmp_path, bubb
     assert f"no runner that mendgym knows was found for {sample.first}" in skip.detail
 
 
+@pytest.mark.parametrize("folder", ["sums", "others"])
+def test_a_change_to_the_data_alone_is_run_by_the_tests_that_name_its_folder(tmp_path, bubblewrap, folder):
+    reader = """
+        const assert = require("node:assert"), fs = require("node:fs"), { test } = require("node:test");
+        for (const name of fs.readdirSync("test/sums")) {
+          const [a, b, sum] = JSON.parse(fs.readFileSync(`test/sums/${name}`));
+          test(name, () => assert.equal(require("../calc.js")(a, b), sum));
+        }
+    """
+    base = {"package.json": '{"scripts": {"test": "node --test test/run.js"}}', "test/run.js": reader}
+    base |= {"calc.js": "module.exports = (a, b) => a - b;\n", "test/sums/zero.json": "[0, 0, 0]"}
+    fixed = {"calc.js": "module.exports = (a, b) => a + b;\n", f"test/{folder}/two.json": "[1, 1, 2]"}
+    with Grader() as grader:
+        found = grader.validate(mined(tmp_path, base, fixed), repeats=1)
+    if folder == "sums":
+        assert found.fail_to_pass == ("test/run.js::two.json",)
+    else:
+        assert "no runner that mendgym knows was found for test/others/two.json" in found.detail
+
+
 def test_a_submodule_that_the_tests_miss_is_named(tmp_path, bubblewrap):
     fixed = SAMPLE.fixed | {SAMPLE.first: SAMPLE.fixed[SAMPLE.first] + "    open('vendor/tables/sums.txt')\n"}
     task = candidate(tmp_path, fixed)
