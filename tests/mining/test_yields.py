@@ -110,6 +110,19 @@ def test_a_change_to_the_data_alone_is_run_by_the_tests_that_name_its_folder(tmp
         assert "no runner that mendgym knows was found for test/others/two.json" in found.detail
 
 
+def test_python_among_the_tests_data_is_not_run_as_a_test(tmp_path, bubblewrap):
+    reader = """import pathlib, pytest
+@pytest.mark.parametrize("name", sorted(path.name for path in pathlib.Path("tests/data").glob("*.py")))
+def test_case(name):
+    exec(pathlib.Path("tests/data", name).read_text(), {"add": __import__("calc").add})
+"""
+    base = SAMPLE.base | {"tests/test_cases.py": reader, "tests/data/zero.py": "assert add(0, 0) == 0\n"}
+    fixed = {SAMPLE.source: SAMPLE.fixed[SAMPLE.source], "tests/data/two.py": "assert add(1, 1) == 2\n"}
+    with Grader() as grader:
+        found = grader.validate(mined(tmp_path, base, fixed), repeats=1)
+    assert getattr(found, "fail_to_pass", found) == ("tests/test_cases.py::test_case[two.py]",)
+
+
 def test_a_submodule_that_the_tests_miss_is_named(tmp_path, bubblewrap):
     fixed = SAMPLE.fixed | {SAMPLE.first: SAMPLE.fixed[SAMPLE.first] + "    open('vendor/tables/sums.txt')\n"}
     task = candidate(tmp_path, fixed)

@@ -126,6 +126,28 @@ def test_a_new_test_that_does_not_compile_spares_the_old_ones(tmp_path, grader):
     assert found.extra["stubs_rejected"] == 1
 
 
+def test_junit_3_runs_beside_a_module_descriptor_that_is_compiled_apart(tmp_path, grader):
+    needs(shutil.which("mvn"), "Maven is not installed")
+    sample = SAMPLES["maven"]
+    apart = """<executions><execution><id>descriptor</id><goals><goal>compile</goal></goals><configuration>
+        <compileSourceRoots><root>${project.basedir}/src/main/java9</root></compileSourceRoots>
+        <multiReleaseOutput>true</multiReleaseOutput><release>9</release></configuration></execution></executions>"""
+    named = "<artifactId>maven-compiler-plugin</artifactId>"
+    base = {JAVA_SOURCE: sample.base[JAVA_SOURCE], "pom.xml": pom(dependencies=["junit:junit:3.8.2:test"])}
+    assert named in base["pom.xml"]
+    base["pom.xml"] = base["pom.xml"].replace(named, named + apart)
+    base["src/main/java9/module-info.java"] = "module acme { requires acme.sibling; }\n"
+    tests = """package acme;
+        public class OneTest extends junit.framework.TestCase {
+            public void testAdds() { assertEquals(3, Calc.add(1, 2)); }
+        }"""
+    fixed = {JAVA_SOURCE: sample.fixed[JAVA_SOURCE], sample.first: tests}
+    found = grader.validate(
+        mined(tmp_path, base | {sample.first: tests.replace("3, Calc.add(1, 2)", "0, 0")}, fixed), repeats=1
+    )
+    assert getattr(found, "fail_to_pass", found) == (f"{sample.first}::testAdds",)
+
+
 def test_a_release_of_the_project_gives_way_to_its_own_classes(tmp_path, grader):
     """commons-text needs commons-lang3, which this project is. The release would have the right code."""
     needs(shutil.which("mvn"), "Maven is not installed")

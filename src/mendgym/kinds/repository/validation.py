@@ -159,6 +159,8 @@ class _Trial:
             )
         if run.fault or run.tampering or not any(result.status == "passed" for result in run.results.values()):
             failing = described([result for result in run.results.values() if result.status != "passed"])
+            if not (run.results or run.fault or run.output.strip()):
+                failing = f"The runner found no test in {', '.join(self.suite.targets) or 'the project'}."
             return Skip(_NO_RUN, " ".join([run.fault, *run.tampering, failing or _ending(run)]).strip())
         unpassable = self._unpassable()
         if targets := [result for result in unpassable if result.id in self.task.fail_to_pass]:

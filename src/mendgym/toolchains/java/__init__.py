@@ -1,4 +1,4 @@
-"""Java, built by Maven or Gradle and tested with JUnit 4 or 5.
+"""Java, built by Maven or Gradle and tested with JUnit 3, 4 or 5.
 
 The build tool runs once for each commit, and is watched: `builds.py` keeps what it fetched, what it compiled, and how
 it would start the compiler and the tests. A run then compiles only what its patch touches, and starts JUnit itself.

@@ -14,6 +14,7 @@ from mendgym.verdict import Result
 
 _DJANGO = ("tests/runtests.py", "--settings=test_sqlite", "--parallel=1", "--noinput")
 TEST_MODULE = re.compile(r"(.*/)?(test[^/]*|[^/]*_tests?)\.py")
+_NO_TEST_FILE = re.compile(r"(conftest|__init__)\.py$|(^|/)tests?/(.*/)?(test_?)?(data|fixtures|samples|resources)/")
 _BARE_ID = re.compile(r"[\w/]+(\.py)?|\[ *\d*%?\]?")  # published lists also hold the marks of a progress bar
 _PYTEST_ID = re.compile(r"\.(py|rst|txt|md)::")  # text files hold doctests
 # A plugin collects such a file. If it were data, it would lie in a folder of its own.
@@ -49,7 +50,7 @@ def targets(runtime: Runtime, paths: Sequence[str], expected: Sequence[str] = ()
     if runtime.runner == "pytest":
         found = [test.partition("::")[0] for test in expected if "::" in test] or modules
         # A project may name its test files otherwise, and a change may touch only their data.
-        found = found or [path for path in paths if re.search(r"(?<!conftest)(?<!__init__)\.py$", path)]
+        found = found or [path for path in paths if path.endswith(".py") and not _NO_TEST_FILE.search(path)]
         found = found or [*filter(_OTHER_TEST_FILE.fullmatch, paths)]
         holders = (re.match(rf"({re.escape(runtime.root)}/?(?i:tests?))/", path) for path in paths)
         found = found or [holder[1] for holder in holders if holder]

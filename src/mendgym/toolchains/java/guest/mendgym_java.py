@@ -16,7 +16,7 @@ from mendgym_external import Runner, read
 from mendgym_javac import Compilation
 from mendgym_javaplan import Json, package_of, step_for
 
-_HOLDS_TESTS = re.compile(r"@\w*(Test|RunWith|Theory)\w*\b|\bextends \w*Test|\bimplements [^{]*Test")
+_HOLDS_TESTS = re.compile(r"@\w*(Test|RunWith|Theory)\w*\b|\bextends [\w.]*Test|\bimplements [^{]*Test")
 _FRAMEWORKS_FRAME = re.compile(
     r"(?m)^\s+(at (\S+/)?(org\.junit|junit|org\.opentest4j|org\.assertj|org\.hamcrest|java|jdk|sun|Mendgym\w*)[.$].*"
     r"|\.\.\. \d+ more)\n?"

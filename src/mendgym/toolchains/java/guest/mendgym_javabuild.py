@@ -91,13 +91,16 @@ def add_runner(tests: Json, number: int, coverage: List[str]) -> None:
     platform = re.search(r"junit-platform-engine-([\w.-]+)\.jar", class_path)
     if platform and "junit-platform-launcher" not in class_path:
         tests["class_path"] += fetch_jar("org.junit.platform", "junit-platform-launcher", platform.group(1))
+    if re.search(r"/junit-3[\d.]+\.jar", class_path):  # JUnit 4 runs such tests too
+        newer = fetch_jar("junit", "junit", "4.13.2") + fetch_jar("org.hamcrest", "hamcrest-core", "1.3")
+        tests["class_path"][1:1] = newer
     tests["runner"] = "MendgymPlatform" if platform else "MendgymJunit4"
     folder = os.path.abspath(f"{tools.HOME}/runners/{number}")
     os.makedirs(folder)
     names = ["MendgymCompiler", "MendgymTests", tests["runner"], *(["MendgymCoverage"] if coverage else [])]
     sources = [f"{tools.GUEST}/{name}.java" for name in names]
     if subprocess.call(tools.javac("-cp", os.pathsep.join(tests["class_path"] + coverage), "-d", folder, *sources)):
-        sys.exit(f"The tests in {os.path.relpath(tests['folder'])} use neither JUnit 4 nor JUnit 5.")
+        sys.exit(f"The tests in {os.path.relpath(tests['folder'])} do not use JUnit.")
     tests["class_path"].append(folder)
 
 

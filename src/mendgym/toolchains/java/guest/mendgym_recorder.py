@@ -23,7 +23,10 @@ def note(*fields: str) -> None:
 def compile_with(javac: str, given: List[str]) -> None:
     words = [word for one in given for word in (shlex.split(Path(one[1:]).read_text()) if one[:1] == "@" else [one])]
     words = [word for word in words if not NOT_FOR_TESTS.fullmatch(word.split(" ")[0]) and word[:2] != "-J"]
-    if any(word.endswith(".java") for word in words):
+    sources = {os.path.basename(word) for word in words if word.endswith(".java")}
+    if sources == {"module-info.java"}:  # it may need its siblings' jars, and tests run on the class path
+        return
+    if sources:
         note("javac", os.getcwd(), *words)
     listed = Path(os.environ["MENDGYM_RECORDER"], f"arguments-{os.getpid()}")
     listed.write_text("\n".join('"{}"'.format(word.replace("\\", "\\\\").replace('"', '\\"')) for word in words))
