@@ -136,7 +136,7 @@ class Java(Runner):
 
 def _is_runnable(path: str) -> bool:
     source = read(path) if path.endswith(".java") else ""
-    is_concrete = re.search(rf"(?m)^(?:(?!abstract\b)\w+ )*class {re.escape(Path(path).stem)}\b", source)
+    is_concrete = re.search(rf"(?m)^(?:(?!\babstract\b)[^/*\n])*\bclass {re.escape(Path(path).stem)}\b", source)
     return bool(is_concrete and _HOLDS_TESTS.search(source))
 
 
