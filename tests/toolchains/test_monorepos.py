@@ -84,6 +84,19 @@ REPOSITORIES = {
         {"py/app/tests/test_app.py": "from app import add\nWANTED = open('tests/answer.txt').read()\ndef test_adds():\n    assert add(40, 2) == int(WANTED) == int(open('tests/answer.txt').read())\n"},
         "cd py/app && pytest",
     ),
+    "python namespace": Repository(
+        "git",
+        "app",
+        "core/src/acme/core/__init__.py",
+        {
+            "core/pyproject.toml": SETUPTOOLS + 'project = { name = "acme-core", version = "1.0" }\n',
+            "core/src/acme/core/__init__.py": "def add(a, b):\n    return a - b\n",
+            "app/pyproject.toml": SETUPTOOLS + 'project = { name = "acme-app", version = "1.0", dependencies = ["acme-core"] }\n',
+            "app/src/acme/app/__init__.py": "from acme.core import add\n",
+        },
+        {"app/tests/test_app.py": "from acme.app import add\ndef test_adds():\n    assert add(40, 2) == 42\n"},
+        "cd app && pytest",
+    ),
     "go": Repository(
         "go",
         "go/app",

@@ -163,5 +163,6 @@ def import_layout(suite: Suite, snapshot: str) -> tuple[tuple[str, ...], tuple[s
 def _shallow_modules(snapshot: str, member: str) -> list[str]:
     tree = cache_folder("snapshots") / snapshot
     patterns = ("*.py", "*/__init__.py", *(f"{root}/{rest}" for root in _SOURCE_ROOTS for rest in ("*.py", "*/*.py")))
+    patterns += ("src/*/**/__init__.py",)  # below a namespace package
     paths = (path for pattern in patterns if snapshot for path in (tree / member).glob(pattern))
     return [path.relative_to(tree).as_posix() for path in paths]
