@@ -74,6 +74,16 @@ def test_validation_finds_a_file_that_is_slow_to_load(grader):
     assert [*index_of(task).slow_files] == ["tests/test_busy.py"]
 
 
+def test_tests_that_draw_examples_get_only_a_share_of_the_measuring(grader):
+    drawing = (
+        "import time, pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_any(n):\n    time.sleep(0.2)\n"
+        "test_any.is_hypothesis_test = True\ndef test_plain():\n    pass\n"
+    )
+    known = index_of(validated(grader, BASE | {"tests/test_drawing.py": drawing})).seconds
+    assert "tests/test_drawing.py::test_plain" in known
+    assert 0 < sum("test_any" in test for test in known) < 30
+
+
 def test_a_right_fix_may_break_a_test_that_the_gold_breaks_too(grader, task):
     verdict = grader.grade(task, patch({"shop.py": SHOP.replace("sum(prices) - fee", "sum(prices, fee)")}))
     assert (verdict.outcome, verdict.reward, verdict.listed_outcome) == ("resolved", 1, "")

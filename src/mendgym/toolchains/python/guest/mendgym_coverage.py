@@ -29,7 +29,7 @@ class Recorder:
         self._credited: Dict[str, List[str]] = {}
         self._coverage.start()
 
-    def wants(self, test_id: str) -> bool:
+    def wants(self, test_id: str, draws_examples: bool = False) -> bool:
         return True
 
     def switch_to(self, test_id: str) -> None:

@@ -15,6 +15,7 @@ import mendgym_report
 Place = Tuple[str, int]
 
 _PATIENCE_S, _SLOW_TEST_S = 3.0, 0.3
+_FOR_DRAWING_S = 1.0
 
 
 def _own_time() -> float:
@@ -44,9 +45,18 @@ class Profiler:
         self.current, self._since = "", 0.0
         self._unreported = ""
         self._times_in: Dict[str, List[float]] = defaultdict(list)
+        self._drawing: Set[str] = set()
+        self._drawing_s = 0.0
 
-    def wants(self, test_id: str) -> bool:
-        """Not if its file's tests have proved slow. They would never fit the budget of a verdict."""
+    def wants(self, test_id: str, draws_examples: bool = False) -> bool:
+        """Not if its file's tests have proved slow. They would never fit the budget of a verdict.
+
+        Nor if it draws examples, as Hypothesis's tests do, and such tests have had their share of the run.
+        """
+        if draws_examples:
+            self._drawing.add(test_id)
+            if self._drawing_s > _FOR_DRAWING_S:
+                return False
         times = self._times_in[_file_of(test_id)]
         return sum(times) <= max(_PATIENCE_S, _SLOW_TEST_S * len(times))
 
@@ -56,6 +66,7 @@ class Profiler:
             took_s = _own_time() - self._since
             self._seconds[self.current] += took_s
             self._times_in[_file_of(self.current)].append(took_s)
+            self._drawing_s += took_s if self.current in self._drawing else 0
             codes = (entry.code for entry in self._profile.getstats() if isinstance(entry.code, CodeType))
             self._reached[self.current].update(filter(None, map(self._place_of, codes)))
             self._profile.clear()

@@ -38,7 +38,8 @@ class Measuring(InOrder):
 
     @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self._is_wanted = self._recorder.wants(item.nodeid)
+        draws_examples = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
+        self._is_wanted = self._recorder.wants(item.nodeid, draws_examples)
         self._recorder.switch_to(item.nodeid if self._is_wanted else "")
         yield
         self._recorder.switch_to("")
