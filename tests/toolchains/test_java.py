@@ -126,16 +126,39 @@ def test_a_new_test_that_does_not_compile_spares_the_old_ones(tmp_path, grader):
     assert found.extra["stubs_rejected"] == 1
 
 
-def test_junit_3_runs_beside_a_module_descriptor_that_is_compiled_apart(tmp_path, grader):
-    needs(shutil.which("mvn"), "Maven is not installed")
-    sample = SAMPLES["maven"]
+def with_descriptor_apart(pom_text):
     apart = """<executions><execution><id>descriptor</id><goals><goal>compile</goal></goals><configuration>
         <compileSourceRoots><root>${project.basedir}/src/main/java9</root></compileSourceRoots>
         <multiReleaseOutput>true</multiReleaseOutput><release>9</release></configuration></execution></executions>"""
     named = "<artifactId>maven-compiler-plugin</artifactId>"
-    base = {JAVA_SOURCE: sample.base[JAVA_SOURCE], "pom.xml": pom(dependencies=["junit:junit:3.8.2:test"])}
-    assert named in base["pom.xml"]
-    base["pom.xml"] = base["pom.xml"].replace(named, named + apart)
+    assert named in pom_text
+    return pom_text.replace(named, named + apart)
+
+
+def test_a_module_builds_on_a_sibling_whose_descriptor_is_compiled_apart(tmp_path, grader):
+    needs(shutil.which("mvn"), "Maven is not installed")
+    sample = SAMPLES["maven"]
+    modules = "<packaging>pom</packaging><modules><module>api</module><module>app</module></modules>"
+    base = {
+        "pom.xml": pom("all", (), modules),
+        "api/pom.xml": with_descriptor_apart(pom("api", ())),
+        "api/src/main/java/api/Api.java": "package api;\npublic class Api {}\n",
+        "api/src/main/java9/module-info.java": "module acme.api { exports api; }\n",
+        "app/pom.xml": pom("app", ("org.junit.jupiter:junit-jupiter:5.10.2:test", "test.acme:api:1.0")),
+        "app/src/main/java/module-info.java": "module acme { requires acme.api; }\n",
+        "app/src/main/java/acme/Client.java": "package acme;\nclass Client extends api.Api {}\n",
+    }
+    base |= {f"app/{path}": sample.base[path] for path in (JAVA_SOURCE, sample.first)}
+    fixed = {f"app/{path}": sample.fixed[path] for path in (JAVA_SOURCE, sample.first)}
+    found = grader.validate(mined(tmp_path, base, fixed), repeats=1)
+    assert getattr(found, "fail_to_pass", found) == (f"app/{sample.ids[0]}",)
+
+
+def test_junit_3_runs_beside_a_module_descriptor_that_is_compiled_apart(tmp_path, grader):
+    needs(shutil.which("mvn"), "Maven is not installed")
+    sample = SAMPLES["maven"]
+    base = {JAVA_SOURCE: sample.base[JAVA_SOURCE]}
+    base["pom.xml"] = with_descriptor_apart(pom(dependencies=["junit:junit:3.8.2:test"]))
     base["src/main/java9/module-info.java"] = "module acme { requires acme.sibling; }\n"
     tests = """package acme;
         public class OneTest extends junit.framework.TestCase {

@@ -127,7 +127,7 @@ def record(job: Json) -> None:
     ]
     plan["tests"] = [tests for tests in plan["tests"] if tests["class_path"][0] in wanted]
     if not plan["tests"]:
-        sys.exit("The build did not get as far as the tests.")
+        sys.exit(f"The build started no tests in {job['module'] or 'the project'}.")
     agent = fetch_jar("org.jacoco", "org.jacoco.agent", _JACOCO, "runtime")
     plan["jacoco"] = agent and agent + fetch_jar("org.jacoco", "org.jacoco.cli", _JACOCO, "nodeps")
     for number, tests in enumerate(plan["tests"] if job["module"] is not None else plan["tests"][:1]):

@@ -9,14 +9,12 @@ from typing import Any, Dict, Iterable, Iterator, List, Optional
 
 from mendgym_buildtools import HOME, REPOSITORY
 from mendgym_external import read, source_files
-from mendgym_recorder import NOT_FOR_TESTS
+from mendgym_recorder import NOT_FOR_TESTS, as_plain_classes
 
 Json = Dict[str, Any]
 
 _FILE = HOME + "/plan.json"
 _WORKSPACE = "{workspace}"  # which is not at the same path in every run
-_CLASS_PATHS = ("-classpath", "-cp", "--class-path", "--module-path", "-p")
-_LEFT_OUT = ("-sourcepath", "--source-path", "--module-version", "--patch-module", "--add-reads", "--add-modules")
 _BUILD_FILE = re.compile(r"(.*/)?(pom\.xml|[^/]*\.gradle(\.kts)?|gradle\.properties)")
 # The dependencies that the real fix adds are there in any case.
 _NO_MATTER = re.compile(
@@ -100,20 +98,14 @@ def step_for(path: str, plan: Json) -> Optional[Json]:
 
 def _step(words: List[str], folder: str) -> Json:
     """Modules are compiled as plain classes, which needs no file but the changed ones."""
-    step: Json = {"folder": folder, "options": [], "class_path": [], "sources": []}
-    rest = iter(words)
+    _, class_path, *others = as_plain_classes(words)
+    step: Json = {"folder": folder, "options": [], "class_path": class_path.split(os.pathsep), "sources": []}
+    rest = iter(others)
     for word in rest:
         if word == "-d":
             step["output"] = next(rest)
-        elif word in _CLASS_PATHS:
-            step["class_path"] += next(rest).split(os.pathsep)
-        elif word in _LEFT_OUT:
-            value = next(rest)
-            step["class_path"] += value.partition("=")[2].split(os.pathsep)[:1] if word == "--patch-module" else []
         elif word.endswith(".java"):
-            step["sources"] += (
-                [] if word.endswith("module-info.java") else [os.path.relpath(os.path.join(folder, word))]
-            )
+            step["sources"].append(os.path.relpath(os.path.join(folder, word)))
         elif word and not NOT_FOR_TESTS.fullmatch(word.split(" ")[0]):
             step["options"].append(word)
     step["class_path"].insert(0, step["output"])

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from typing import Dict, List
@@ -11,6 +12,8 @@ from typing import Dict, List
 NOT_FOR_TESTS = re.compile(
     r"-Werror|-Xlint.*|-Xdoclint.*|-Xplugin:(?i:ErrorProne|Checker).*|-Xep.*|-verbose|-deprecation"
 )
+_CLASS_PATHS = ("-classpath", "-cp", "--class-path", "--module-path", "-p")
+_LEFT_OUT = ("-sourcepath", "--source-path", "--module-version", "--add-reads", "--add-modules")
 _BOOTER = "org.apache.maven.surefire.booter.ForkedBooter"
 _SET_BY_SHELLS = ("CLASSPATH", "PWD", "OLDPWD", "SHLVL", "_", "LC_CTYPE")
 
@@ -28,10 +31,38 @@ def compile_with(javac: str, given: List[str]) -> None:
         return
     if sources:
         note("javac", os.getcwd(), *words)
+    options = ["-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", *(word for word in given if word.startswith("-J"))]
+    if "module-info.java" in sources:
+        done = subprocess.run([javac, *options, _in_a_file(words)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if b"module not found" not in done.stdout:  # which it says of a sibling whose descriptor was passed over
+            sys.stderr.buffer.write(done.stdout)
+            sys.exit(done.returncode)
+        words = as_plain_classes(words)
+    os.execv(javac, [javac, *options, _in_a_file(words)])
+
+
+def as_plain_classes(words: List[str]) -> List[str]:
+    """javac's arguments without modules. They start with "-classpath" and all that it can read."""
+    class_path: List[str] = []
+    others: List[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word in _CLASS_PATHS:
+            class_path += next(rest).split(os.pathsep)
+        elif word == "--patch-module":
+            class_path += next(rest).partition("=")[2].split(os.pathsep)[:1]
+        elif word in _LEFT_OUT:
+            next(rest)
+        elif not word.endswith("module-info.java"):
+            others.append(word)
+    return ["-classpath", os.pathsep.join(class_path), *others]
+
+
+def _in_a_file(words: List[str]) -> str:
+    """The argument that has javac read these."""
     listed = Path(os.environ["MENDGYM_RECORDER"], f"arguments-{os.getpid()}")
     listed.write_text("\n".join('"{}"'.format(word.replace("\\", "\\\\").replace('"', '\\"')) for word in words))
-    options = [word for word in given if word.startswith("-J")]
-    os.execv(javac, [javac, "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", *options, f"@{listed}"])
+    return f"@{listed}"
 
 
 def run_no_test_with(java: str, given: List[str]) -> None:
