@@ -19,7 +19,7 @@ from mendgym.sources.taskfile import task_from_row
 from mendgym.store.cache import cache_folder
 from mendgym.toolchains.go import TOOLCHAIN
 from mendgym.toolchains.model import Project
-from mendgym.toolchains.running import environment_for
+from mendgym.toolchains.running import environment_for, run_suite
 
 pytestmark = pytest.mark.xdist_group("go")
 SAMPLE = SAMPLES["go"]
@@ -74,6 +74,14 @@ def untidy(tmp_path_factory, grader):
 
 def test_a_newer_dependency_does_not_change_the_projects_language(untidy):
     assert untidy.fail_to_pass == SAMPLE.ids[:1]
+
+
+def test_a_run_for_a_few_tests_leaves_out_the_rest_of_their_package(untidy, grader):
+    plan, few = plan_for(untidy), untidy.fail_to_pass
+    whole = run_suite(executor_of(grader), plan.suite, plan.gold)
+    short = run_suite(executor_of(grader), replace(plan.suite, listed=few, first=few), plan.gold)
+    assert {test: result.status for test, result in short.results.items()} == dict.fromkeys(few, "passed")
+    assert (len(whole.results) > len(few), short.stopped) == (True, False)
 
 
 def test_running_go_in_a_workspace_changes_no_file(untidy, grader):

@@ -1,7 +1,5 @@
 """What is the same for every run of a task: its hidden tests and its gold patch, as files."""
 
-import posixpath
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -23,11 +21,11 @@ from mendgym.toolchains.additions import with_dependencies_of
 from mendgym.toolchains.doctests import graded_doctests
 from mendgym.toolchains.inline import merged_with_tests, readers_of, tests_in_gold, with_lfs_contents
 from mendgym.toolchains.model import Project, Suite
-from mendgym.toolchains.roots import folders_above
 from mendgym.toolchains.running import as_files
 from mendgym.trees.binary import binary_changes
-from mendgym.trees.git import git, grep
+from mendgym.trees.git import git
 from mendgym.trees.lfs import is_pointer, pointers_in, present_files
+from mendgym.trees.readers import tests_that_name
 from mendgym.trees.submodules import absent_submodules
 
 CLONE_ADVICE = "If the task needs files that its row lacks, pass --clones."
@@ -63,35 +61,28 @@ def plan_for(task: Task) -> Plan:
     gold = () if task.has_no_fix else _applied(task, task.gold, "gold patch")
     expected = *task.fail_to_pass, *task.pass_to_pass
     paths = [file.path for file in hidden if file.text is not None]
-    if _leaves_pytest_only_data(task, paths, gold):
-        paths += _tests_that_name(task, paths)
-    project = _project_of(task, expected, paths or [file.path for file in gold])
+    fixed = [file.path for file in gold]
+    project = _project_of(task, expected, paths or fixed)
+    if _is_unclaimed(task, project) and _are_data_of_another_language(paths, fixed):
+        paths += tests_that_name(task.tree, paths)
+        project = _project_of(task, expected, paths)
     project = replace(project, runtime=with_dependencies_of((*gold, *hidden), project))
     inline = [file for file in tests_in_gold(project, gold) if file.path not in paths]
     hidden, paths = (*hidden, *inline), paths + [file.path for file in inline]
     targets = task.runtime.targets or toolchain_for(project.runtime).targets(project.runtime, paths, expected)
-    suite = Suite(project, targets, hidden, trusted=tuple(file.path for file in gold), listed=expected)
+    suite = Suite(project, targets, hidden, trusted=tuple(fixed), listed=expected)
     return _sorted_out(replace(suite, fail_to_pass=task.fail_to_pass), gold)
 
 
-def _leaves_pytest_only_data(task: Task, paths: Sequence[str], gold: Iterable[File]) -> bool:
-    """Whether only the data of another language's tests is changed, which tells no toolchain what to run."""
-    if not paths or any(map(is_code, paths)) or task.runtime.runner or task.fail_to_pass:
-        return False
-    languages = {language_of(file.path) for file in gold if is_code(file.path)}
-    return bool(languages) and PYTHON not in languages and _project_of(task, (), paths).runtime.runner == "pytest"
+def _is_unclaimed(task: Task, project: Project) -> bool:
+    """Whether its tests are left to pytest only because no toolchain has claimed them."""
+    return project.runtime.runner == "pytest" and not (task.runtime.runner or task.fail_to_pass or task.pass_to_pass)
 
 
-def _tests_that_name(task: Task, data: Sequence[str]) -> list[str]:
-    """The code among the tests that names one of these files, or else the nearest of their folders."""
-    folders = (folder for path in data for folder in folders_above(path) if "/" in folder)
-    for name in dict.fromkeys(map(posixpath.basename, (*data, *folders))):
-        named = rf"""["'`/]{re.escape(name)}["'`/]"""
-        lines = grep(task.clone, "-lzE", named, task.base_commit).split("\0") if task.clone else ()
-        paths = (line.partition(":")[2] for line in lines)
-        if found := [path for path in paths if is_code(path) and kind_of(path) is Kind.TEST]:
-            return found
-    return []
+def _are_data_of_another_language(test_paths: Sequence[str], fixed: Iterable[str]) -> bool:
+    """Whether none of them is code, and the fix is in another language than Python."""
+    languages = {language_of(path) for path in fixed if is_code(path)}
+    return bool(test_paths and languages) and PYTHON not in languages and not any(map(is_code, test_paths))
 
 
 def _project_of(task: Task, expected: Sequence[str], paths: Sequence[str]) -> Project:
@@ -148,12 +139,12 @@ def require_targets(task: Task, suite: Suite) -> None:
 
 
 def _tests_without_a_runner(task: Task, suite: Suite) -> list[str]:
-    """What no toolchain claims is left to pytest, which is of no use in a project with no Python tests."""
-    if task.runtime.runner or suite.listed or suite.project.runtime.runner != "pytest":
+    """pytest is of no use in a project with no Python tests."""
+    if not _is_unclaimed(task, suite.project):
         return []
-    foreign = [file.path for file in suite.tests if is_code(file.path) and language_of(file.path) is not PYTHON]
-    if _leaves_pytest_only_data(task, paths := [file.path for file in suite.tests], plan_for(task).gold):
-        foreign = paths
+    foreign = paths = [file.path for file in suite.tests]
+    if not _are_data_of_another_language(paths, suite.trusted):
+        foreign = [path for path in paths if is_code(path) and language_of(path) is not PYTHON]
     python = (path for path in (*suite.targets, *task.tree) if language_of(path) is PYTHON)
     return [] if not foreign or any(kind_of(path) is Kind.TEST for path in python) else foreign
 

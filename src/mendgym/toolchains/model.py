@@ -288,8 +288,12 @@ class Toolchain(ABC):
         """If this is a manifest: by name, each package that it asks for, as `Runtime.packages` would spell it."""
         return {}
 
+    def packages_refused(self, project: Project, printed: str) -> list[str]:
+        """For `added_packages`: what to do without, where a build has printed that the registry lacks it."""
+        return []
+
     def packages_missed(self, project: Project, printed: str) -> list[str]:
-        """What to put in `added_packages`, given the output of a build or of tests that failed."""
+        """For `added_packages`: what else is needed, by the output of a build or of tests that failed."""
         return []
 
     def has_locked(self, runtime: Runtime, name: str) -> bool:

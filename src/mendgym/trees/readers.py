@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 
@@ -234,6 +234,17 @@ class Readers:
 def looks_like_test_data(path: str) -> bool:
     """By its path alone."""
     return kind_of(path) is Kind.TEST or bool(_EXPECTED_FILE.search(posixpath.basename(path)) or _data_folders(path))
+
+
+def tests_that_name(tree: Mapping[str, str], data: Sequence[str]) -> list[str]:
+    """The code among the tests that names one of these files, or else the nearest of their folders."""
+    folders = (folder for path in data for folder in reversed(parents(path)) if "/" in folder)
+    for name in dict.fromkeys(map(posixpath.basename, (*data, *folders))):
+        in_a_path = re.compile(rf"({_QUOTE}|/){re.escape(name)}({_QUOTE}|/)")
+        users = {path for path, line in lines_with(tree, name) if in_a_path.search(line)}
+        if tests := sorted(path for path in users if is_code(path) and kind_of(path) is Kind.TEST):
+            return tests
+    return []
 
 
 def _data_folders(path: str) -> list[str]:

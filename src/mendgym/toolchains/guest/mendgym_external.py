@@ -95,11 +95,15 @@ class Runner(ABC):
 
     def _run_first_ones_first(self, units: List[str], first: List[str]) -> None:
         holders = {test.partition("::")[0] for test in first}
-        has_many = len(self.job.get("listed", ())) > len(first) + _MANY_TESTS
-        if self.restarts_quickly and has_many and holders and holders <= set(units):
+        listed = self.job.get("listed", ())
+        are_all = bool(listed) and set(listed) <= set(first)
+        has_many = len(listed) > len(first) + _MANY_TESTS
+        if self.restarts_quickly and (are_all or has_many) and holders and holders <= set(units):
             self.job["only"] = first
             self.run([unit for unit in units if unit in holders])
             self.job["only"] = []
+            if are_all:
+                return
             if not self._passed.intersection(first):
                 self.report.send(stopped=True)
                 return
@@ -134,6 +138,10 @@ class Runner(ABC):
 def set_defaults(**variables: str) -> None:
     for name, value in variables.items():
         os.environ.setdefault(name, value)
+
+
+def without_colours(printed: str) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", printed)
 
 
 def folder_with(name: str, path: str) -> str:

@@ -123,7 +123,7 @@ class Node(External):
         for as_of in packages.dates(project):
             yield from (replace(runtime, as_of=as_of, before=before) for before in dict.fromkeys(builds))
 
-    def packages_missed(self, project: Project, printed: str) -> list[str]:
+    def packages_refused(self, project: Project, printed: str) -> list[str]:
         return [f"{name}@{LEFT_OUT}" for name in packages.refused_tools(project, printed)]
 
     def tools(self, runtime: Runtime) -> Tools:

@@ -59,7 +59,10 @@ def manifests_of(project: Project) -> Manifests:
         rest, _, version = wanted[1:].partition("@")
         name = wanted[0] + rest
         for manifest in (root, *(member for member in inner.values() if _kinds_with(member, name))):
-            _require(manifest, name, version or "*")
+            if version == LEFT_OUT:
+                _leave_out(manifest, name)
+            else:
+                _require(manifest, name, version or "*")
     if "workspaces" not in root and not found.at_top("pnpm-workspace.yaml") and top != project.runtime.root:
         root["workspaces"] = member_patterns(top, tree)  # Lerna's
     if "workspaces" in root or found.at_top("pnpm-workspace.yaml"):
@@ -95,8 +98,11 @@ def _kinds_with(manifest: Mapping[str, Any], name: str) -> list[str]:
 def _require(manifest: dict[str, Any], name: str, version: str) -> None:
     for kind in _kinds_with(manifest, name) or ["devDependencies"]:
         manifest[kind] = (manifest.get(kind) or {}) | {name: version}
-        if version == LEFT_OUT:
-            del manifest[kind][name]
+
+
+def _leave_out(manifest: dict[str, Any], name: str) -> None:
+    for kind in _kinds_with(manifest, name):
+        del manifest[kind][name]
 
 
 def _with_siblings(manifest: dict[str, Any], project: Project) -> dict[str, Any]:

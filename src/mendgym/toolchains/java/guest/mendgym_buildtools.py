@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, Dict, List, Tuple
 
+from mendgym_external import without_colours
+
 GUEST = os.path.dirname(os.path.abspath(__file__))
 HOME = ".mendgym/java"
 REPOSITORY, OWN_JARS = HOME + "/repository", HOME + "/own"
@@ -53,8 +55,8 @@ def put_on_path(relay: str = "") -> str:
     """Put `mvn` or `gradle` first on PATH, and return their folder. Without a relay's address, nothing is fetched."""
     folder = os.path.abspath(HOME + "/bin")
     os.makedirs(folder, exist_ok=True)
-    name, first_line, command = _maven(folder, relay) if uses_maven() else _gradle(relay)
-    write_program(os.path.join(folder, name), f'{first_line}\nexec {" ".join(map(shlex.quote, command))} "$@"')
+    name, script = ("mvn", _maven(folder, relay)) if uses_maven() else ("gradle", _gradle(relay))
+    write_program(os.path.join(folder, name), script)
     os.environ["PATH"] = folder + os.pathsep + os.environ["PATH"]
     return folder
 
@@ -64,7 +66,12 @@ def write_program(path: str, script: str) -> None:
     os.chmod(path, 0o755)
 
 
-def _maven(folder: str, relay: str) -> Tuple[str, str, List[str]]:
+def _starting(*command: str) -> str:
+    """A script's last line, which passes the script's own arguments on."""
+    return f'exec {" ".join(map(shlex.quote, command))} "$@"'
+
+
+def _maven(folder: str, relay: str) -> str:
     home, repository = os.environ["MENDGYM_MAVEN"], os.path.abspath(REPOSITORY)
     settings = Path(folder, "settings.xml")
     settings.write_text(_MIRROR.format(relay or Path(repository).as_uri()))
@@ -72,16 +79,17 @@ def _maven(folder: str, relay: str) -> Tuple[str, str, List[str]]:
     command = ["sh", home + "/bin/mvn", "-B", "-s", str(settings), "-gs", str(settings), *options]
     fixed = " ".join([*QUICK_JVM, *_NO_EXTRAS, f"-Dmendgym.own={os.path.abspath(OWN_JARS)}"])
     late = " ".join([*own_folders("$HOME", "$TMPDIR"), "$MAVEN_OPTS"])  # a workspace gets its folders after this
-    return "mvn", f'export MAVEN_OPTS={shlex.quote(fixed)}" {late}"', command if relay else [*command, "--offline"]
+    offline = [] if relay else ["--offline"]
+    return f'export MAVEN_OPTS={shlex.quote(fixed)}" {late}"\n' + _starting(*command, *offline)
 
 
-def _gradle(relay: str) -> Tuple[str, str, List[str]]:
+def _gradle(relay: str) -> str:
     address = relay or Path(REPOSITORY).absolute().as_uri()
     variables = [f"MENDGYM_REPOSITORY={address}", f"GRADLE_USER_HOME={os.path.abspath(HOME)}/gradle"]
     options = ["--init-script", GUEST + "/mendgym_init.gradle", "-Porg.gradle.java.installations.auto-download=false"]
     options += ["-Dorg.gradle.jvmargs=" + " ".join(QUICK_JVM), "-Dorg.gradle.vfs.watch=false"]
     options += ["-Dorg.gradle.configuration-cache=false", "-Dorg.gradle.dependency.verification=off"]
-    return "gradle", "", ["env", *variables, "sh", os.environ["MENDGYM_GRADLE"] + "/bin/gradle", *options]
+    return _starting("env", *variables, "sh", os.environ["MENDGYM_GRADLE"] + "/bin/gradle", *options)
 
 
 def gradles_repositories() -> List[List[str]]:
@@ -104,8 +112,8 @@ def build_and_record(job: Dict[str, Any]) -> Tuple[List[List[str]], str]:
     recorder = os.path.join(tempfile.mkdtemp(), "bin")
     os.mkdir(recorder)
     for name in ("java", "javac"):
-        program = " ".join(map(shlex.quote, (sys.executable, "-I", "-S", GUEST + "/mendgym_recorder.py", name)))
-        write_program(os.path.join(recorder, name), f'exec {program} "$@"')
+        script = _starting(sys.executable, "-I", "-S", GUEST + "/mendgym_recorder.py", name)
+        write_program(os.path.join(recorder, name), script)
     record = Path(recorder, "record")
     record.touch()
     variables = dict(os.environ, MENDGYM_RECORDER=recorder, MENDGYM_RECORD=str(record), MENDGYM_ADDED=" ".join(added))
@@ -118,6 +126,6 @@ def build_and_record(job: Dict[str, Any]) -> Tuple[List[List[str]], str]:
         chosen = [] if module is None else ["--project-dir", os.path.abspath(module)]
         command = ["gradle", "--no-daemon", "--quiet", "--continue", "--no-build-cache", *chosen, *options, "test"]
     done = subprocess.run(command, cwd=top or ".", env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    printed = _ADVICE.sub("", re.sub(r"\x1b\[[\d;]*m", "", done.stdout.decode("utf-8", "replace"))).strip()
+    printed = _ADVICE.sub("", without_colours(done.stdout.decode("utf-8", "replace"))).strip()
     print(printed, flush=True)
     return [line.split("\t") for line in record.read_text(encoding="utf-8").splitlines()], printed

@@ -10,7 +10,7 @@ import time
 from typing import Any, Dict, Iterable, List, Sequence, Set, Tuple
 
 import mendgym_tap
-from mendgym_external import JOBS, Runner, read, set_defaults
+from mendgym_external import JOBS, Runner, read, set_defaults, without_colours
 from mendgym_links import installed_at, package_folders
 from mendgym_node_coverage import lines_in, start_measuring
 
@@ -18,7 +18,6 @@ MANAGER = ".mendgym/manager"
 
 _GUEST = os.path.dirname(os.path.abspath(__file__))
 _FIRST_WITH_MOCHARC, _FIRST_WITH_PARALLEL = 6, 8
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _RUNNERS_FRAME = re.compile(r"(?m)^\s+at .*(node_modules/|node:|<anonymous>\)).*\n?")
 
 
@@ -181,7 +180,7 @@ def _read_report(path: str) -> List[Dict[str, Any]]:
 
 
 def _tidy(message: str) -> str:
-    return _RUNNERS_FRAME.sub("", _COLOUR.sub("", message)).strip()
+    return _RUNNERS_FRAME.sub("", without_colours(message)).strip()
 
 
 def _with_install_scripts() -> Set[Tuple[str, str]]:

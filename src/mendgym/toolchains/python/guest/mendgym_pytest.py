@@ -12,7 +12,7 @@ import mendgym_report
 import pytest
 from _pytest import outcomes, python, runner
 from mendgym_coverage import recorder_for
-from mendgym_trials import Measuring, Only
+from mendgym_trials import HYPOTHESIS_SETTINGS, Measuring, Only, hypothesis_settings
 
 _MOUSE_BUTTONS = {"MouseButton.LEFT": "1", "MouseButton.RIGHT": "3"}
 
@@ -74,13 +74,12 @@ class FewExamples:
         self._most = most
 
     def pytest_itemcollected(self, item: Any) -> None:
-        test = getattr(item, "obj", None)
-        settings = getattr(test, "_hypothesis_internal_use_settings", None)
+        settings = hypothesis_settings(item)
         if settings:
             phases = [phase for phase in settings.phases if phase.name not in ("shrink", "explain")]
             fewer = {"max_examples": min(settings.max_examples, self._most), "phases": phases}
             steady = type(settings)(settings, derandomize=True, database=None, deadline=None, **fewer)
-            vars(test)["_hypothesis_internal_use_settings"] = steady
+            vars(item.obj)[HYPOTHESIS_SETTINGS] = steady
 
 
 class Reporter:

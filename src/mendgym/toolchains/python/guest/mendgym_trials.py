@@ -12,6 +12,7 @@ from _pytest.assertion import rewrite
 from mendgym_coverage import AnyRecorder
 
 REWRITTEN = ".mendgym/pytest"
+HYPOTHESIS_SETTINGS = "_hypothesis_internal_use_settings"
 _MOST_FRAMES = 8
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 300
@@ -22,6 +23,11 @@ def use_rewritten_modules() -> None:
     """Have pytest keep the tests and plugins that it has rewritten in the workspace, where a layer can supply them."""
     folder = os.path.abspath(REWRITTEN)
     vars(rewrite)["get_cache_dir"] = lambda path: Path(folder + os.path.abspath(path.parent))
+
+
+def hypothesis_settings(item: Any) -> Any:
+    """None unless it is one of Hypothesis's tests."""
+    return getattr(getattr(item, "obj", None), HYPOTHESIS_SETTINGS, None)
 
 
 class InOrder:
@@ -38,8 +44,7 @@ class Measuring(InOrder):
 
     @pytest.hookimpl(hookwrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        draws_examples = hasattr(getattr(item, "obj", None), "is_hypothesis_test")
-        self._is_wanted = self._recorder.wants(item.nodeid, draws_examples)
+        self._is_wanted = self._recorder.wants(item.nodeid, bool(hypothesis_settings(item)))
         self._recorder.switch_to(item.nodeid if self._is_wanted else "")
         yield
         self._recorder.switch_to("")
