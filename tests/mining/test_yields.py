@@ -157,6 +157,18 @@ def test_hypothesis_tries_few_examples_and_always_the_same(tmp_path, bubblewrap)
     assert (task.runtime.max_examples, "tests/test_any.py::test_few" in task.pass_to_pass) == (10, True)
 
 
+def test_pytest_rewrites_its_plugins_but_not_a_library_that_brings_one(tmp_path, bubblewrap):
+    test = (
+        "import hypothesis.core, pytest_mock.plugin\n"
+        "def test_library():\n    assert '@pytest_ar' not in vars(hypothesis.core)\n"
+        "def test_plugin():\n    assert '@pytest_ar' in vars(pytest_mock.plugin)\n"
+    )
+    base = SAMPLE.base | {"requirements/tests.txt": "hypothesis\npytest-mock\n"}
+    with Grader() as grader:
+        task = grader.validate(mined(tmp_path, base, SAMPLE.fixed | {"tests/test_any.py": test}), repeats=1)
+    assert {"tests/test_any.py::test_library", "tests/test_any.py::test_plugin"} <= {*task.pass_to_pass}
+
+
 @pytest.mark.parametrize(
     "saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-16")], ids=["plain", "windows"]
 )

@@ -1,12 +1,15 @@
 """Run pytest and report each test."""
 
+import functools
 import inspect
 import os
 import re
 import sys
 import unittest
+from importlib.machinery import PathFinder
 from typing import Any, Dict, Iterator, List
 
+import _pytest.config
 import mendgym_modules
 import mendgym_report
 import pytest
@@ -129,12 +132,31 @@ class Reporter:
             self._report.check()
 
 
+def spare_libraries() -> None:
+    """pytest rewrites the assertions of any package that brings a plugin, and here it would do so in every run.
+
+    For Hypothesis that takes longer than most tests. pytest-mock and its like are still rewritten, for their messages.
+    """
+    rewritable = getattr(_pytest.config, "_iter_rewritable_modules", None)
+    if rewritable:
+        vars(_pytest.config)["_iter_rewritable_modules"] = lambda files: (
+            name for name in rewritable(files) if not _is_library(name.partition(".")[0])
+        )
+
+
+@functools.lru_cache(maxsize=None)
+def _is_library(name: str) -> bool:
+    found = PathFinder.find_spec(name) if "pytest" not in name else None
+    return bool(found and "/site-packages/" in (found.origin or ""))
+
+
 def run_pytest(job: Dict[str, Any], plugins: List[object], *options: str) -> int:
     always: List[object] = [WithoutCoverage()]
     if job.get("root"):
         always.append(InRoot(job["root"]))
     if job.get("max_examples"):
         always.append(FewExamples(job["max_examples"]))
+    spare_libraries()
     return int(pytest.main([*options, *_arguments_for(job)], plugins=[*always, *plugins]))
 
 
