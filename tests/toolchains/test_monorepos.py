@@ -84,6 +84,19 @@ REPOSITORIES = {
         {"py/app/tests/test_app.py": "from app import add\nWANTED = open('tests/answer.txt').read()\ndef test_adds():\n    assert add(40, 2) == int(WANTED) == int(open('tests/answer.txt').read())\n"},
         "cd py/app && pytest",
     ),
+    "python through a dependency": Repository(
+        "git",
+        "app",
+        "core/six.py",
+        {
+            "core/pyproject.toml": SETUPTOOLS + 'project = { name = "six", version = "1.16" }\n',
+            "core/six.py": "def add(a, b):\n    return a - b\n",
+            "app/pyproject.toml": SETUPTOOLS + 'project = { name = "app", version = "1.0", dependencies = ["python-dateutil"] }\n',
+            "app/app/__init__.py": "from six import add\n",
+        },
+        {"app/tests/test_app.py": "from app import add\ndef test_adds():\n    assert add(40, 2) == 42\n"},
+        "",
+    ),
     "python namespace": Repository(
         "git",
         "app",

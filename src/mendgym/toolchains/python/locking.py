@@ -75,7 +75,9 @@ def _under_each_python(project: Project, *, checked: bool) -> Iterator[Project]:
 
 def _locks(project: Project, executor: Executor, *, checked: bool) -> Iterator[Runtime]:
     if project.runtime.as_of and (near := _nearest_lock(project, same_declarations=not checked)):
-        yield _with_lock(project, near)
+        shared = _with_lock(project, near)
+        if not _siblings_in_lock(project, shared):
+            yield shared
     yield own_lock(project, executor)
 
 
@@ -87,7 +89,19 @@ def own_lock(project: Project, executor: Executor) -> Runtime:
 
     name = f"{_family(project)}-{_declarations(project)}-{project.runtime.as_of}"
     label = f"the package list of {project.repo or 'the project'} as of {project.runtime.as_of or 'today'}"
-    return _with_lock(project, built("locks", name, f"{label}, for Python {project.runtime.python}", fill))
+    locked = _with_lock(project, built("locks", name, f"{label}, for Python {project.runtime.python}", fill))
+    if more := _siblings_in_lock(project, locked):
+        with_more = replace(project.runtime, siblings=(*project.runtime.siblings, *more))
+        return own_lock(replace(project, runtime=with_more), executor)
+    return locked
+
+
+@lru_cache(maxsize=256)
+def _siblings_in_lock(project: Project, locked: Runtime) -> list[str]:
+    """The repository's projects that only a dependency requires. Their releases must give way to their sources."""
+    tree, released = project.tree, {*map(name_of, locked.lock)} - {*map(name_of, locked.packages)}
+    known = *locked.siblings, *siblings_of(tree, locked.root)
+    return [folder for folder in siblings_of(tree, locked.root, sorted(released)) if folder not in known]
 
 
 @lru_cache(maxsize=256)
