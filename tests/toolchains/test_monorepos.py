@@ -198,8 +198,21 @@ def test_an_image_fetches_dependencies_where_the_project_does(tmp_path, name, fo
 def test_an_added_or_optional_python_sibling_is_no_release():
     optional = '[project]\nname = "app"\n[project.optional-dependencies]\nall = ["fast-sums", "plots"]\n'
     tree = {f"{name}/pyproject.toml": f'[project]\nname = "{name}"\n' for name in ("fast-sums", "plots", "logs")}
-    tree |= {"app/pyproject.toml": optional, "app/tests/test_it.py": "import fast_sums\n"}
+    tree |= {"app/pyproject.toml": optional, "app/tests/test_it.py": "import fast_sums\n", "fast-sums/sums.c": ""}
     assert (siblings_of(tree, "app"), siblings_of(tree, "app", ["logs"])) == (("fast-sums",), ("fast-sums", "logs"))
+
+
+@pytest.mark.parametrize(
+    ("named", "files"),
+    [
+        ("[options.entry_points]\nconsole_scripts =\n  old.name = app:main\n", {"old/old/name.py": ""}),
+        ("keywords = old.name\n", {}),
+    ],
+    ids=["a command", "a placeholder"],
+)
+def test_a_former_name_of_the_project_is_no_sibling(named, files):
+    tree = {"setup.cfg": f"[metadata]\nname = app\n{named}", "tests/test_it.py": "import old.name\n"}
+    assert siblings_of(tree | files | {"old/setup.py": "setup(name='old.name')\n"}, "") == ()
 
 
 def test_native_code_beside_a_python_project_decides_its_build(tmp_path):

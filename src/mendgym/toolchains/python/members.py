@@ -7,13 +7,14 @@ from functools import partial
 
 from packaging.utils import canonicalize_name
 
-from mendgym.filekinds import Kind, kind_of
+from mendgym.filekinds import Kind, is_code, kind_of
 from mendgym.toolchains.python.declared import BUILD_FILES
 from mendgym.toolchains.python.requirements import project_name, required_in
 from mendgym.toolchains.roots import is_among_tests, is_inside, most_common, nearest
 
 _BUILDS = re.compile(r"(?m)^\[(project|build-system|tool\.poetry|metadata)\]|\bsetup\(")
 _LEADING_NAME = re.compile(r"[A-Za-z\d][\w.-]*")
+_AS_A_COMMAND = r"""["']? *= *["']?[\w.]+:\w"""
 _PATH = re.compile(r"(?:-e |--editable )?(?:file:)?(\.{1,2}/[\w./-]+|[\w.-]+/[\w./-]+)")
 
 
@@ -32,7 +33,8 @@ def siblings_of(tree: Mapping[str, str], root: str, added: Sequence[str] = ()) -
     if not names.keys() - {root}:
         return ()
     by_name = {names[folder]: folder for folder in sorted(names, key=len, reverse=True) if not is_among_tests(folder)}
-    wanted = (name for name in by_name if name in added or _is_used_by_tests(name, tree, root))
+    optional = {name for name in by_name if _is_used_by_tests(name, tree, root) and _has_code(tree, by_name[name])}
+    wanted = (name for name in by_name if name in added or name in optional)
     needed = [*dict.fromkeys([root, *(by_name[name] for name in wanted)])]
     for folder in needed:  # which grows meanwhile
         for holder, line in _requirements(tree, folder):
@@ -45,13 +47,18 @@ def siblings_of(tree: Mapping[str, str], root: str, added: Sequence[str] = ()) -
 
 
 def _is_used_by_tests(name: str, tree: Mapping[str, str], root: str) -> bool:
-    """And named in a build file of the project."""
+    """And named in a build file of the project, other than as one of its commands."""
     spelled = "[-_.]".join(map(re.escape, name.split("-")))
     declared = "\n".join(tree.get(posixpath.join(root, file), "") for file in BUILD_FILES)
-    if not (name and re.search(rf"(?i)(?<![\w.-]){spelled}(?![\w.-])", declared)):
+    if not (name and re.search(rf"(?i)(?<![\w.-]){spelled}(?![\w.-]|{_AS_A_COMMAND})", declared)):
         return False
     tests = (path for path in tree if is_inside(path, root) and path.endswith(".py") and kind_of(path) is Kind.TEST)
     return any(re.search(rf"""(?i)(from |import\w*[ ("']+){spelled}\b""", tree[path]) for path in tests)
+
+
+def _has_code(tree: Mapping[str, str], folder: str) -> bool:
+    """Some projects only hold on to a name."""
+    return any(is_inside(path, folder) and is_code(path) and posixpath.basename(path) != "setup.py" for path in tree)
 
 
 def name_in(tree: Mapping[str, str], folder: str) -> str:
