@@ -16,6 +16,7 @@ from mendgym.candidates import Candidate, Skip
 from mendgym.errors import ResumableError
 from mendgym.kinds import timing
 from mendgym.kinds.repository import validation
+from mendgym.kinds.repository.wider.index import index_of
 from mendgym.mining.miner import Miner
 from mendgym.runs.sifting import sift
 
@@ -167,6 +168,14 @@ def test_pytest_rewrites_its_plugins_but_not_a_library_that_brings_one(tmp_path,
     with Grader() as grader:
         task = grader.validate(mined(tmp_path, base, SAMPLE.fixed | {"tests/test_any.py": test}), repeats=1)
     assert {"tests/test_any.py::test_library", "tests/test_any.py::test_plugin"} <= {*task.pass_to_pass}
+
+
+def test_a_benchmark_among_the_wider_tests_runs_once(tmp_path, bubblewrap):
+    test = "def test_speed(benchmark):\n    calls = []\n    benchmark(calls.append, 1)\n    assert calls == [1]\n"
+    base = SAMPLE.base | {"requirements/tests.txt": "pytest-benchmark\n", "tests/test_speed.py": test}
+    with Grader() as grader:
+        task = grader.validate(mined(tmp_path, base, SAMPLE.fixed), repeats=1)
+    assert "tests/test_speed.py::test_speed" in index_of(task).seconds
 
 
 @pytest.mark.parametrize(

@@ -31,11 +31,12 @@ def hypothesis_settings(item: Any) -> Any:
 
 
 class InOrder:
-    """Keeps the tests in one process and in their own order, whatever plugins the project has."""
+    """Runs each test once, in one process and in its own order, whatever plugins the project has."""
 
     @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def pytest_configure(self, config: Any) -> None:
         vars(config.option).update(dist="no", tx=[], randomly_reorganize=False, randomly_seed=0)
+        vars(config.option).update(benchmark_disable=True, benchmark_only=False)
 
 
 class Measuring(InOrder):
