@@ -126,6 +126,18 @@ def test_a_new_test_that_does_not_compile_spares_the_old_ones(tmp_path, grader):
     assert found.extra["stubs_rejected"] == 1
 
 
+def test_the_shell_compiles_with_javac_as_the_runs_do(tmp_path, grader):
+    needs(shutil.which("mvn"), "Maven is not installed")
+    sample, named = SAMPLES["maven"], "<artifactId>maven-compiler-plugin</artifactId>"
+    other = pom().replace(
+        named, f"{named}<configuration><compilerId>javac-with-errorprone</compilerId></configuration>"
+    )
+    task = grader.validate(mined(tmp_path, sample.base | {"pom.xml": other}, sample.fixed), repeats=1)
+    with grader.workspace(task) as workspace:
+        workspace.write(sample.fixed)
+        assert (done := workspace.run("mvn -q test", 200)).exit_code == 0, done.output
+
+
 def with_descriptor_apart(pom_text):
     apart = """<executions><execution><id>descriptor</id><goals><goal>compile</goal></goals><configuration>
         <compileSourceRoots><root>${project.basedir}/src/main/java9</root></compileSourceRoots>

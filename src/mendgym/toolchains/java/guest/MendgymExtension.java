@@ -34,6 +34,8 @@ public class MendgymExtension extends AbstractMavenLifecycleParticipant {
                     remove(plugin, project);
                 } else if (recorder != null) {
                     redirect(plugin, recorder);
+                } else if (String.valueOf(plugin.getConfiguration()).contains("javac-with-errorprone")) {
+                    set(plugin, "compilerId", "javac", "fork", "true"); // that compiler knows only old JDKs
                 }
             }
             if (recorder != null) {
