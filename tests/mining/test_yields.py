@@ -19,6 +19,8 @@ from mendgym.kinds.repository import validation
 from mendgym.kinds.repository.wider.index import index_of
 from mendgym.mining.miner import Miner
 from mendgym.runs.sifting import sift
+from mendgym.toolchains.python.declared import Declared
+from mendgym.toolchains.python.locking import _for_tests
 
 SAMPLE = SAMPLES["pytest"]
 
@@ -140,11 +142,21 @@ def test_a_partial_clone_goes_without_the_data_that_it_lacks(tmp_path, bubblewra
     blob = git(tmp_path, "rev-parse", "HEAD:data/large.bin").strip()
     (tmp_path / ".git/objects" / blob[:2] / blob[2:]).unlink()
     with Grader() as grader:
-        assert grader.validate(task, repeats=1).fail_to_pass == SAMPLE.ids[:1]
+        found = grader.validate(task, repeats=1)
+        assert found.fail_to_pass == SAMPLE.ids[:1]
+        with grader.workspace(found) as workspace:
+            assert (workspace.run("git status --short").output, workspace.diff()) == ("", "")
     assert "lacks the contents of data/large.bin" in caplog.text
     git(tmp_path, "rm", "--quiet", "--force", "data/large.bin")
     git(tmp_path, "commit", "--quiet", "-m", "Drop the data")
     assert Skip("binary, linked or very large file") in [*Miner(clone=str(tmp_path), repo="acme/calc").mine()]
+
+
+@pytest.mark.parametrize("line", ["-e .[colour, other]", '--editable=".[colour]"', ".[colour]  # all of it"])
+def test_a_requirement_file_can_ask_for_the_projects_own_extras(tmp_path, line):
+    (tmp_path / "requirements.txt").write_text(f"{line}\npytest\n-e ../other[docs]\n")
+    extras = {"colour": ["colorama"], "docs": ["sphinx"]}
+    assert _for_tests(Declared(tmp_path), extras) == ["pytest", "colorama"]
 
 
 def test_hypothesis_tries_few_examples_and_always_the_same(tmp_path, bubblewrap):

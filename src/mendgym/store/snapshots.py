@@ -36,7 +36,7 @@ def snapshot_of(clone: str, commit: str) -> str:
     additions = [(module.path, module.commit) for module in submodules]
     for holder, held in ((clone, commit), *((module.clone, module.commit) for module in submodules)):
         additions += [(path, contents.name) for path, contents in present_files(holder, held).items()]
-    absent = _absent_data(clone, tree)
+    absent = absent_data(clone, tree)
     name = key_of(tree, additions, *absent) if additions or absent else tree
 
     def fill(folder: Path) -> None:
@@ -82,7 +82,7 @@ def tree_id(clone: str, commit: str) -> str:
 
 
 @lru_cache(maxsize=4_096)
-def _absent_data(clone: str, tree: str) -> tuple[str, ...]:
+def absent_data(clone: str, tree: str) -> tuple[str, ...]:
     """The paths of the files that hold no code, and that git has neither stored nor can fetch."""
     listed = git(clone, "rev-list", "--objects", "--missing=print", "--quiet", tree)
     if not (missing := {line[1:] for line in listed.split() if line.startswith("?")}):

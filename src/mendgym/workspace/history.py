@@ -9,7 +9,7 @@ from pathlib import Path
 from mendgym.errors import DataError
 from mendgym.patch.model import EXECUTABLE, REGULAR
 from mendgym.store.cache import cache_folder, entry, hand_over_all, key_of
-from mendgym.store.snapshots import tree_id
+from mendgym.store.snapshots import absent_data, tree_id
 from mendgym.toolchains.model import Project
 from mendgym.trees.git import git
 from mendgym.trees.lfs import present_files
@@ -69,7 +69,9 @@ class History:
         if project.clone:
             objects = git(project.clone, "rev-parse", "--git-path", "objects").strip()
             borrowed.write_bytes(os.fsencode(Path(project.clone, objects).absolute()))
-            self._git("read-tree", tree_id(project.clone, project.commit))
+            self._git("read-tree", tree := tree_id(project.clone, project.commit))
+            absent = "".join(f"{path}\0" for path in absent_data(project.clone, tree))
+            self._git("update-index", "--force-remove", "-z", "--stdin", stdin=absent)
             in_lfs = "".join(f"{path}\0" for path in present_files(project.clone, project.commit))
             self._git("update-index", "-z", "--stdin", stdin=in_lfs)  # their contents, in place of their pointers
         for path, text, executable in project.files:

@@ -18,6 +18,7 @@ from mendgym.toolchains.python.tox import Tox
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*requirements*.txt", "*requirements*.in", "requirements/*.txt", "requirements/*.in", "ci/*requirements*.txt")
 _TEST_LISTS = ("test*/requirements*.txt", "test*/requirements/*.txt")
+_OWN_EXTRAS = re.compile(r"""(?:(?:-e|--editable)[ =]*)?["']?(?:file:)?\./?\[([^\]]+)\]""")
 _CONDA_LISTS = ("environment*.yml", "ci/*.yml", "ci/requirements/*.yml")
 
 
@@ -104,6 +105,13 @@ class Declared:
     @property
     def tox_extras(self) -> list[str]:
         return [word for line in self._tox.lines("extras") if ":" not in line for word in line.split(",")]
+
+    @property
+    def listed_extras(self) -> list[str]:
+        """The project's own, which the tests' requirement files ask for with a line such as `-e .[cli,http2]`."""
+        lines = (line for path in self.lists(FOR_TESTS) for line in self._listed(path, ()))
+        asking = filter(None, map(_OWN_EXTRAS.match, lines))
+        return [name.strip() for found in asking for name in found[1].split(",")]
 
     @cached_property
     def mentioned(self) -> list[str]:

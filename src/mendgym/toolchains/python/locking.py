@@ -215,6 +215,7 @@ def _for_tests(declared: Declared, extras: dict[str, list[str]]) -> list[str]:
         found += declared.for_tests(kind)
         if found:
             break
+    found += [wanted for name in declared.listed_extras for wanted in extras.get(name or "-", ())]
     return list(dict.fromkeys(found))
 
 
