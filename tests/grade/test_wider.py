@@ -76,8 +76,9 @@ def test_validation_finds_a_file_that_is_slow_to_load(grader):
 
 def test_tests_that_draw_examples_get_only_a_share_of_the_measuring(grader):
     drawing = (
-        "import time, pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_any(n):\n    time.sleep(0.2)\n"
-        "test_any.is_hypothesis_test = True\ndef test_plain():\n    pass\n"
+        "import time, pytest\nfrom hypothesis import given, settings, strategies\n"
+        "@pytest.mark.parametrize('n', range(30))\n@settings(deadline=None)\n@given(drawn=strategies.none())\n"
+        "def test_any(n, drawn):\n    time.sleep(0.2)\ndef test_plain():\n    pass\n"
     )
     known = index_of(validated(grader, BASE | {"tests/test_drawing.py": drawing})).seconds
     assert "tests/test_drawing.py::test_plain" in known
