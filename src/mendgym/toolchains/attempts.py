@@ -1,7 +1,7 @@
 """The environments in which to try a project's tests, with whatever earlier tries showed the machine to lack."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,14 +51,13 @@ class Attempts:
                 return
 
     def note_error(self, error: BuildError) -> None:
-        refused = toolchain_for(self._project.runtime).packages_refused(self._project, error.printed)
-        self._add_what_lacked(error.printed, refused, skips_tests=False)
+        self._add_what_lacked(error.printed, is_of_a_build=True)
 
     def note_run(self, run: SuiteRun) -> None:
         """For a run that should have passed."""
         others = [result for result in run.results.values() if result.status != "passed"]
         printed = "\n".join([run.output, *dict.fromkeys(result.message for result in others)])
-        self._add_what_lacked(printed, (), skips_tests=any(result.status == "skipped" for result in others))
+        self._add_what_lacked(printed, skips_tests=any(result.status == "skipped" for result in others))
 
     def note_success(self) -> None:
         """The project's other commits of that year will start with what this one needed."""
@@ -69,11 +68,12 @@ class Attempts:
                 (scratch / "needs").write_text(json.dumps(needs))
                 (scratch / "needs").replace(_needs_file(self._project))
 
-    def _add_what_lacked(self, printed: str, refused: Sequence[str], *, skips_tests: bool) -> None:
+    def _add_what_lacked(self, printed: str, *, is_of_a_build: bool = False, skips_tests: bool = False) -> None:
         if not self._may_add:
             return
         runtime = with_what_lacked(self._project, printed, skips_tests=skips_tests)
         missed = toolchain_for(runtime).packages_missed(self._project, printed)
+        refused = toolchain_for(runtime).packages_refused(self._project, printed) if is_of_a_build else []
         runtime = replace(runtime, added_packages=tuple(dict.fromkeys([*runtime.added_packages, *missed, *refused])))
         if runtime != self._project.runtime:
             self._project = replace(self._project, runtime=runtime)

@@ -100,8 +100,9 @@ def own_lock(project: Project, executor: Executor) -> Runtime:
 def _siblings_in_lock(project: Project, locked: Runtime) -> list[str]:
     """The repository's projects that only a dependency requires. Their releases must give way to their sources."""
     tree, released = project.tree, {*map(name_of, locked.lock)} - {*map(name_of, locked.packages)}
-    known = *locked.siblings, *siblings_of(tree, locked.root)
-    return [folder for folder in siblings_of(tree, locked.root, sorted(released)) if folder not in known]
+    new = [folder for folder in siblings_of(tree, locked.root, sorted(released)) if folder not in locked.siblings]
+    left_out_by_user = siblings_of(tree, locked.root) if new else ()
+    return [folder for folder in new if folder not in left_out_by_user]
 
 
 @lru_cache(maxsize=256)

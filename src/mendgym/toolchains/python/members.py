@@ -33,9 +33,12 @@ def siblings_of(tree: Mapping[str, str], root: str, added: Sequence[str] = ()) -
     if not names.keys() - {root}:
         return ()
     by_name = {names[folder]: folder for folder in sorted(names, key=len, reverse=True) if not is_among_tests(folder)}
-    optional = {name for name in by_name if _is_used_by_tests(name, tree, root) and _has_code(tree, by_name[name])}
-    wanted = (name for name in by_name if name in added or name in optional)
-    needed = [*dict.fromkeys([root, *(by_name[name] for name in wanted)])]
+    wanted = (
+        folder
+        for name, folder in by_name.items()
+        if name in added or (_is_used_by_tests(name, tree, root) and _has_code(tree, folder))
+    )
+    needed = [*dict.fromkeys([root, *wanted])]
     for folder in needed:  # which grows meanwhile
         for holder, line in _requirements(tree, folder):
             if path := _PATH.match(line):  # from the repository's root, or from the file's own folder
