@@ -132,7 +132,7 @@ def test_version_2_tasks_open_with_their_set_up_and_keep_their_hashes():
         ("2be38b741e35e75f", "diff --git", 1),
     ]
     assert injected_task_id("a/b", "0123456789", [("m.py", 1, 2, ("é",))]) == "a__b-01234567-c1852f5cdf72"
-    assert injection_digest("c", 1, ["undo", "mutation"], ["pytest"], hides_tests=False) == "1c92806a1c1caaf4"
+    assert injection_digest("c", 1, ["undo", "mutation"], ["pytest"], hides_tests=False, narrowing={"lines": 0}) == "1c92806a1c1caaf4"
     assert function_draw("a/b", "m.py::f") == pytest.approx(0.395737804)
 
 

@@ -13,7 +13,7 @@ from mendgym.cli.grading import add_environments, add_sandbox, grader_of
 from mendgym.cli.mine import add_tests, runtime_of
 from mendgym.cli.models import add_model, policy_of
 from mendgym.errors import DataError, MendgymError
-from mendgym.factory.bugs import SOURCES
+from mendgym.factory.bugs import MUTATION_KINDS, SOURCES
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.measuring import UNFIT, measure
 from mendgym.grade.model import Grading
@@ -33,6 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=flags.positive, metavar="N", help="stop after this many tasks of each REPO")
     sources = "where bugs come from (repeatable; default: mutation and undo, and model if one is named)"
     parser.add_argument("--source", action="append", choices=SOURCES, help=sources)
+    parser.add_argument("--kind", action="append", choices=MUTATION_KINDS, help="only such mutations (repeatable)")
+    flags.add_number(parser, "--max-function-lines", 0, "leave longer functions alone")
+    parser.add_argument("--no-joins", dest="joins", action="store_false", help="never join mutations into one task")
     flags.add_flag(parser, "--hide-tests", "take the tests that a bug fails out of the tree")
     flags.add_flag(parser, "--reword", "have the model write each statement again")
     flags.add_text(parser, "--rev", "COMMIT", "the commit to break (default HEAD)", "HEAD")
@@ -89,7 +92,11 @@ def _injection(options: argparse.Namespace) -> Injection:
     names_a_model = bool(options.model or options.base_url or options.adapter)
     sources = options.source or [source for source in SOURCES if source != "model" or names_a_model]
     settings = Injection(
-        sources=sorted(set(sources)), limit=options.limit, workers=options.workers, rewords=options.reword
+        sources=sorted(set(sources)),
+        joins=options.joins,
+        limit=options.limit,
+        workers=options.workers,
+        rewords=options.reword,
     )
     if "model" not in sources and not options.reword:
         return settings
@@ -108,6 +115,7 @@ def _measured(repo: str, clone: str, options: argparse.Namespace, grader: Gradin
     )
     unusable = f" {codebase.record.unusable:,} more fail, are skipped or are flaky." if codebase.record.unusable else ""
     display.stderr.print(display.plain(f"{repo}: {tests} always pass, and reach {functions}.{unusable}"))
+    codebase = replace(codebase, kinds=tuple(options.kind or ()), max_function_lines=options.max_function_lines)
     return replace(codebase, seed=options.seed, hides_tests=options.hide_tests)
 
 

@@ -8,6 +8,7 @@ from mendgym.candidates import Skip
 from mendgym.languages.splices import Splice
 
 SOURCES = ("mutation", "undo", "model")
+MUTATION_KINDS = ("condition", "boundary", "operator", "argument", "statement", "handler", "body")
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ class Codebase:
     hides_tests: bool = False
     band: tuple[float, float] = (0.0, 1.0)
     """Bugs go only into the functions whose `function_draw` lies in it, so that others can be held out."""
+    max_function_lines: int = 0
+    """Longer functions are left alone. With 0, none is."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of mutation to make bugs of. If none is named, all are used."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -126,7 +130,9 @@ class Codebase:
         return injected_task_id(self.project.repo, self.project.commit, bug)
 
     def may_break(self, function: Function) -> bool:
-        """Unless it is held out, or a built or vendored copy in the tree would give its code away."""
+        """Unless it is held out or too long, or a built or vendored copy in the tree would give its code away."""
+        if 0 < self.max_function_lines < function.end - function.start:
+            return False
         is_in_band = self.band[0] <= function_draw(self.project.repo, function.label) < self.band[1]
         return is_in_band and "".join(text_of(function.node).split()) not in self._copied_code
 

@@ -14,7 +14,7 @@ from mendgym.factory.batches import Examination
 from mendgym.factory.bugs import Bug
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.measuring import measure
-from mendgym.factory.mutations import mutations_of
+from mendgym.factory.mutations import wanted_mutations
 from mendgym.factory.rewriting import FUNCTION_LINES, MALFORMED, MISTAKES, UNCHANGED, bug_in, bug_prompt, listing
 from mendgym.factory.tasks import NO_REPORT
 from mendgym.grade.model import Grading
@@ -54,7 +54,7 @@ class RepositoryInjector(Injector):
         """A category can act where a mutation of that kind can."""
         topics: list[tuple[str, str]] = []
         for name, function in self._functions.items():
-            kinds = {kind for bug in mutations_of(function, self.codebase) for kind in bug.kinds}
+            kinds = {kind for bug in wanted_mutations(function, self.codebase) for kind in bug.kinds}
             topics += [(name, kind) for kind in MISTAKES if kind in kinds]
         return topics
 

@@ -60,9 +60,21 @@ def function_draw(repo: str, label: str) -> float:
     return int(_hash(f"{repo}\0{label}", 8), 16) / 2**32
 
 
-def injection_digest(commit: str, seed: int, sources: Iterable[str], tests: Iterable[str], *, hides_tests: bool) -> str:
-    """An injected task's `made_from`. `tests` are the words that chose the suite."""
-    return _hash(ascii((commit, seed, sorted(sources), list(tests), hides_tests)))
+def injection_digest(
+    commit: str,
+    seed: int,
+    sources: Iterable[str],
+    tests: Iterable[str],
+    *,
+    hides_tests: bool,
+    narrowing: Mapping[str, object],
+) -> str:
+    """An injected task's `made_from`. `tests` are the words that chose the suite.
+
+    `narrowing` holds the choices that leave some bugs out. Only those that were made count.
+    """
+    made = ((name, value) for name, value in narrowing.items() if value)
+    return _hash(ascii((commit, seed, sorted(sources), list(tests), hides_tests, *made)))
 
 
 def slug(task_id: str) -> str:

@@ -34,6 +34,8 @@ class Writer(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Injection:
     sources: Sequence[str] = ("mutation", "undo")
+    joins: bool = True
+    """Whether some tasks join two or three mutations."""
     limit: int | None = None
     workers: int = 1
     writer: Writer | None = None
@@ -45,11 +47,7 @@ class Injection:
 def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Injection) -> Iterator[Task | Skip]:
     """Yield what becomes of each bug that the ledger does not have yet, once that is on disk."""
     project, writer = codebase.project, settings.writer
-    tests = project.runtime.runner, *project.runtime.command, *codebase.record.suite.targets
-    made_from = injection_digest(
-        project.commit, codebase.seed, settings.sources, tests, hides_tests=codebase.hides_tests
-    )
-    so_far = ledger.begin(project.repo, made_from)
+    so_far = ledger.begin(project.repo, _made_from(codebase, settings))
     if settings.limit and so_far.tasks >= settings.limit:
         return
     # A batch that a kill cut short is tried whole again, so that its combinations come out the same.
@@ -58,7 +56,7 @@ def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Inject
     def fates_of(batch: Sequence[Draft]) -> list[Fate]:
         made = dict(ordered_map(_made, batch, writer.concurrency if writer else 1, threads=True))
         bugs = {task_id: bug for task_id, bug in made.items() if isinstance(bug, Bug)}
-        examined = grader.execute(Examination(codebase, bugs))
+        examined = grader.execute(Examination(codebase, bugs, settings.joins))
         by_draft = ([Fate(name, bug)] if isinstance(bug, Skip) else examined[name] for name, bug in made.items())
         fates = [fate for of_draft in by_draft for fate in of_draft]
         if writer and settings.rewords:
@@ -70,6 +68,15 @@ def inject(codebase: Codebase, grader: Grading, ledger: Ledger, settings: Inject
             yield ledger.write(project.repo, fate)
             if so_far.tasks == settings.limit:
                 return
+
+
+def _made_from(codebase: Codebase, settings: Injection) -> str:
+    project = codebase.project
+    tests = project.runtime.runner, *project.runtime.command, *codebase.record.suite.targets
+    narrowing = {"kinds": sorted({*codebase.kinds}), "lines": codebase.max_function_lines, "single": not settings.joins}
+    return injection_digest(
+        project.commit, codebase.seed, settings.sources, tests, hides_tests=codebase.hides_tests, narrowing=narrowing
+    )
 
 
 def _batches(codebase: Codebase, settings: Injection) -> Iterator[list[Draft]]:

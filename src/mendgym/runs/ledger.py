@@ -68,7 +68,7 @@ class Ledger:
         """Raises `DataError` if the repository's earlier rows were made in another way."""
         so_far = self.yields[repo]
         if so_far.made_from not in ("", made_from):
-            other = "another commit, seed, choice of tests, --source or --hide-tests"
+            other = "another commit, seed, choice of tests or of bugs, or --hide-tests"
             raise DataError(f"{self._tasks.path} has tasks of {repo} from {other}. Use another output.")
         so_far.made_from = made_from
         return so_far
