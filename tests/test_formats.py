@@ -132,7 +132,10 @@ def test_version_2_tasks_open_with_their_set_up_and_keep_their_hashes():
         ("2be38b741e35e75f", "diff --git", 1),
     ]
     assert injected_task_id("a/b", "0123456789", [("m.py", 1, 2, ("é",))]) == "a__b-01234567-c1852f5cdf72"
-    assert injection_digest("c", 1, ["undo", "mutation"], ["pytest"], hides_tests=False, narrowing={"lines": 0}) == "1c92806a1c1caaf4"
+    assert (
+        injection_digest("c", 1, ["undo", "mutation"], ["pytest"], hides_tests=False, narrowing={"lines": 0})
+        == "1c92806a1c1caaf4"
+    )
     assert function_draw("a/b", "m.py::f") == pytest.approx(0.395737804)
 
 
@@ -211,17 +214,17 @@ def test_complete_scores_of_reward_2_resume_though_a_default_is_given_by_hand(tm
     assert stored.read_bytes() == (SAMPLES / "score-1-reward-2.jsonl").read_bytes()
 
 
-def test_a_version_1_self_play_run_takes_todays_defaults_for_the_settings_that_it_lacks(tmp_path):
+def test_a_version_1_self_play_run_keeps_what_it_did_for_the_settings_that_it_lacks(tmp_path):
     """This fails at a new setting that has no upgrade, and at a setting that has gone."""
     shutil.copy(SAMPLES / "train-1/log.jsonl", tmp_path)
     stored = read_rows(tmp_path / "log.jsonl")[0]["settings"]
     (tmp_path / "run.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in stored.items()))
 
     def settings(*overrides):
-        return flat_settings(load_config(tmp_path / "run.toml", ["model.evidence=false", *overrides]))
+        return flat_settings(load_config(tmp_path / "run.toml", overrides, log.started["settings"]))
 
     with closing(TrainingLog(tmp_path, print)) as log:
-        assert log.started["predates_evidence"]
+        assert (settings()["model.evidence"], settings()["repair.refills"]) == (False, 0)
         log.require_same(settings())
         with pytest.raises(DataError, match=r"another drift.changes \(1\)"):
             log.require_same(settings("drift.changes=2"))

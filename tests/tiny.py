@@ -57,3 +57,35 @@ def byte_tokenizer(template=CHATML):
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     special = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "bos_token": "<|im_start|>"}
     return PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, **special)
+
+
+def scripted_game(config, data, grader, settings=None, categories=(), agent=None, **replies):
+    """A run's game without a model. `replies` has, for each role, a function from a request and its place to a text."""
+    from mendgym.drift import Curriculum
+    from mendgym.episodes.model import EpisodeSettings
+    from mendgym.train.arena import Arena
+    from mendgym.train.rounds import Game
+    from mendgym.train.rules import RepairRules
+    from mendgym.train.state import State
+    from mendgym.train.template import Template
+
+    template = Template(byte_tokenizer(), {})
+
+    def sample(role, requests, seed):
+        texts = (replies[role](request, at) for at, request in enumerate(requests))
+        pairs = zip(requests, texts, strict=True)
+        return [template.demonstration(one.messages, {"role": "assistant", "content": text}) for one, text in pairs]
+
+    arena = Arena(sample, RepairRules(settings or EpisodeSettings(), grader, agent), grader, 1, 1_000)
+    return Game(config, data, arena, template, State(Curriculum(categories)))
+
+
+def in_rotation(texts):
+    return lambda request, at: texts[at % len(texts)]
+
+
+def load_recipe(path):
+    """One of the examples, with a stand-in for the repositories that its user would name."""
+    from mendgym.train.config import load_config
+
+    return load_config(path, ['inject.repos=["clone"]'] if "[inject]" in path.read_text() else [])

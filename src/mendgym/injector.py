@@ -1,7 +1,7 @@
 """What a generator plays against in self-play: something that works, and can be broken in many ways."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -50,6 +50,12 @@ class Injector(Protocol):
     def example(self, task: Task) -> tuple[Brief, str] | None:
         """For a task that was made from its own code without a model: a brief, and a reply that would make it."""
 
+    def similar(self, task: Task, rng: random.Random, known: Container[str]) -> Task | None:
+        """A new task with the same sort of bug, made without a model. Its id is not among the `known` ones.
+
+        Gives None if the task is not of its own code, or if a few tries make none. May raise `SandboxError`.
+        """
+
 
 @dataclass(frozen=True)
 class Injectors(Injector):
@@ -80,6 +86,9 @@ class Injectors(Injector):
 
     def example(self, task: Task) -> tuple[Brief, str] | None:
         return next(filter(None, (one.example(task) for one in self.each)), None)
+
+    def similar(self, task: Task, rng: random.Random, known: Container[str]) -> Task | None:
+        return next(filter(None, (one.similar(task, rng, known) for one in self.each)), None)
 
     def _owner_of(self, brief: Brief) -> Injector:
         return next(one for one in self.each if one.has(brief))

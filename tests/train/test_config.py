@@ -1,5 +1,6 @@
 import pytest
 from support import EXAMPLES, mendgym, read_rows, write_rows
+from tiny import load_recipe
 
 from mendgym import DataError
 from mendgym.train.config import load_config
@@ -30,6 +31,14 @@ from mendgym.train.trl_options import trl_options
         ({"shaping": 1}, "shaping must be a table"),
         ({"shaping__power": 0}, "power must be a finite number above 0"),
         ({"repair__tasks": []}, "nothing to train on"),
+        ({"inject__tasks": 5}, "name the repositories to train on, with --repos"),
+        ({"inject__repos": ["a"], "inject__kinds": ["typo"]}, r"inject.kinds\[0\] must be one of 'condition'"),
+        ({"agent__turns": 5}, r"an \[agent\] is paid by the tests"),
+        (
+            {"agent__turns": 5, "repair__reward": "tests", "warm_start__repair": 1},
+            "warm_start.repair is for whole replies",
+        ),
+        ({"warm_start__repair": 1, "warm_start__repair_share": 0.5}, "say the same thing"),
         ({"warm_start__drift": 2}, r"needs a \[drift\] table"),
         ({"repair__gold_when_stuck": True}, "gold_when_stuck goes by the tests"),
         ({"drift__groups": 2}, "self-play pays the generator by solve rates"),
@@ -51,6 +60,8 @@ def test_a_bad_setting_is_named(configure, changes, message):
         ({"repair__tasks": ["tasks.jsonl", "tasks.jsonl"]}, "'tasks0' is in two"),
         ({"evaluation__tasks": ["tasks.jsonl"]}, "is also in the held-out set tasks"),
         ({"repair__reward": "tests"}, "has no tests"),
+        ({"repair__reward": "both", "agent__turns": 2}, "has no tests, which an agent is paid by"),
+        ({"evaluation__tasks": ["held.jsonl", "held.jsonl"]}, "two sets called 'held'"),
         ({"warm_start__repair": 6}, "asks for 6 examples, and the tasks give 5"),
         ({"warm_start__episodes": ["held.jsonl"]}, "held.jsonl, line 1: 'completion' must be text"),
         ({"model__prompt_tokens": 5}, "model.prompt_tokens: a budget of 5"),
@@ -85,4 +96,4 @@ def test_overrides_and_relative_paths(configure, tmp_path):
     "recipe", sorted({*EXAMPLES.glob("*.toml")} - {EXAMPLES / "prime-rl.toml"}), ids=lambda path: path.name
 )
 def test_every_recipe_is_valid(recipe, tmp_path):
-    assert trl_options(load_config(recipe), tmp_path).beta == 0
+    assert trl_options(load_recipe(recipe), tmp_path).beta == 0

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 from support import EXAMPLES, ROOT, needs
-from test_learner import PROMPTS, make, update  # noqa: F401
+from test_learner import episode, make, step_on, update  # noqa: F401
+from tiny import load_recipe
 from trl import GRPOConfig
 from trl.trainer import grpo_trainer
 
@@ -17,7 +18,6 @@ from mendgym import DataError
 from mendgym.train import preflight
 from mendgym.train.adapters import load_tokenizer
 from mendgym.train.config import load_config
-from mendgym.train.groups import Group, Rollout, Sample, Update
 from mendgym.train.run import train
 from mendgym.train.trl_options import trl_options
 
@@ -26,19 +26,16 @@ def test_vllms_engine_is_sized_for_a_whole_round(make, monkeypatch):  # noqa: F8
     engines = []
     monkeypatch.setattr(grpo_trainer, "VLLMGeneration", lambda **options: engines.append(options) or SimpleNamespace())
     learner = make(trl__use_vllm=True, trl__vllm_mode="colocate", repair__groups=16, repair__group_size=8)
-    assert ([engine["max_num_seqs"] for engine in engines], learner.args.steps_per_generation) == ([128], 1)
+    assert ([engine["max_num_seqs"] for engine in engines], learner.trainer.args.steps_per_generation) == ([128], 1)
 
 
 def test_a_reply_that_vllm_saw_otherwise_still_teaches_and_the_gap_is_logged(make):  # noqa: F811
-    samples = [
-        Sample(Rollout("", tokens=(4,), logprobs=(-9.0,)), 1.0),
-        Sample(Rollout("", tokens=(5,), logprobs=(-9.0,)), 0.0),
-    ]
+    samples = [episode(1.0, ((2, 2), (4,)), logprob=-9.0), episode(0.0, ((2, 2), (5,)), logprob=-9.0)]
     learner, figures = make(), {}
-    learner.use_vllm = True
+    learner.trainer.use_vllm = True
 
     def updates():
-        yield Update("repair", [Group(prompt=PROMPTS[0], samples=samples)], 0.01)
+        yield step_on(*samples)
         figures.update(learner.last_step)
 
     learner.learn(updates())
@@ -70,7 +67,7 @@ def test_one_process_takes_one_of_several_gpus(make, monkeypatch, caplog):  # no
         self._n_gpu = 4
 
     monkeypatch.setattr(GRPOConfig, "__post_init__", with_four_gpus)
-    assert make().args.n_gpu == 1
+    assert make().trainer.args.n_gpu == 1
 
 
 def test_qloras_adapters_are_in_float32_and_a_step_can_follow_sampling(configure, tmp_path):
@@ -79,10 +76,10 @@ def test_qloras_adapters_are_in_float32_and_a_step_can_follow_sampling(configure
     program = f"""
 from test_learner import *
 config = load_config(__import__("pathlib").Path({str(path)!r}))
-learner = Learner(config, trl_options(config, __import__("pathlib").Path({str(tmp_path)!r})), load_tokenizer(config.model.name))
+learner = Learner(config, trl_options(config, __import__("pathlib").Path({str(tmp_path)!r})), Template(load_tokenizer(config.model.name), {{}}))
 trained = [weight for name, weight in learner.model.named_parameters() if "lora_A" in name]
 before = torch.cat([weight.detach().flatten() for weight in trained])
-learner.sample("repair", PROMPTS, 2, seed="s")
+learner.sample("repair", requests(2), seed="s")
 learner.learn(update("repair", rate=2e-5) for _ in range(4))
 after = torch.cat([weight.detach().flatten() for weight in trained])
 print(learner.model.is_loaded_in_4bit, after.dtype, (after != before).float().mean().item() > 0.9)
@@ -96,6 +93,10 @@ print(learner.model.is_loaded_in_4bit, after.dtype, (after != before).float().me
     ("changes", "cause"),
     [
         ({"trl__vllm_max_model_length": 8_000}, "vllm_max_model_length must be at least 8,008"),
+        (
+            {"trl__vllm_max_model_length": 9_000, "repair__attempts": 2},
+            "at least 16,000, which is repair.episode_tokens",
+        ),
         ({"trl__vllm_tensor_parallel_size": 2}, "must divide the number of processes"),
         ({}, "pip install vllm"),
         ({"trl__use_vllm": False, "model__load_in_4bit": True}, "pip install bitsandbytes"),
@@ -108,9 +109,9 @@ def test_a_dry_run_finds_what_would_fail_after_loading(configure, tmp_path, chan
         train(config, tmp_path / "run", 1, bool, dry=True)
 
 
-@pytest.mark.parametrize("recipe", sorted(EXAMPLES.glob("qwen-*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("recipe", sorted(EXAMPLES.glob("*-gpu.toml")), ids=lambda path: path.stem)
 def test_the_recipes_pass_those_checks_once_their_packages_are_there(recipe, model, tmp_path, monkeypatch):
     monkeypatch.setattr(preflight, "find_spec", bool)
-    config = load_config(recipe)
+    config = load_recipe(recipe)
     options = trl_options(config, tmp_path)
     assert preflight.require_fit(config, options, load_tokenizer(str(model))) is None

@@ -7,11 +7,13 @@ from support import DATA, commit, diff, read_rows, write_rows
 
 from mendgym import load_tasks
 from mendgym.drift.corpus import SCRIPTS
+from mendgym.episodes.rollout import Request
 from mendgym.policy.model import user_prompt
 from mendgym.train.adapters import load_tokenizer
 from mendgym.train.config import load_config
 from mendgym.train.learner import Learner
 from mendgym.train.run import train
+from mendgym.train.template import Template
 from mendgym.train.trl_options import trl_options
 
 
@@ -49,9 +51,12 @@ def test_a_run_goes_on_with_as_many_unscored_samples_as_it_allows(configure, tmp
 
 def test_the_model_samples_a_batch_at_a_time(configure, tmp_path):
     config = load_config(configure(model__sample_batch=4))
-    learner, rows = Learner(config, trl_options(config, tmp_path), load_tokenizer(config.model.name)), set()
+    learner, rows = (
+        Learner(config, trl_options(config, tmp_path), Template(load_tokenizer(config.model.name), {})),
+        set(),
+    )
     learner.model.get_input_embeddings().register_forward_hook(lambda module, inputs, output: rows.add(len(output)))
-    learner.sample("repair", [user_prompt("one")] * 4, 2, seed="any")
+    learner.sample("repair", [Request(user_prompt("one"))] * 8, seed="any")
     assert rows == {4}
 
 

@@ -11,7 +11,7 @@ import pytest
 from peft import PeftModel
 from safetensors.torch import load_file
 from support import command, mendgym, read_rows, write_rows
-from tiny import tiny_model, write_config
+from tiny import in_rotation, scripted_game, tiny_model, write_config
 from transformers import AutoModelForCausalLM
 
 from mendgym import apply_reply, drift
@@ -22,18 +22,17 @@ from mendgym.drift.proposal import Proposal
 from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.ungraded import UngradedEpisode
 from mendgym.kinds import problem_of
+from mendgym.policy.model import Completion
 from mendgym.prompts.memory import MEMORIES
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
-from mendgym.train.arena import Arena
 from mendgym.train.checkpoint import latest_checkpoint, save_checkpoint
 from mendgym.train.config import Config, DriftSettings, Evaluation, ModelSettings, RepairSettings, load_config
 from mendgym.train.data import Data, TaskSet, load_data
-from mendgym.train.groups import Rollout
 from mendgym.train.metrics import drift_metrics, repair_metrics
-from mendgym.train.prompters import RepairPrompter
+from mendgym.train.repositories import TaskFolder
+from mendgym.train.rules import RepairRules
 from mendgym.train.run import train
-from mendgym.train.selfplay import Game, State
 
 NAME = "sft_text"
 SCRIPT = drift.scripts()[NAME]
@@ -50,7 +49,7 @@ def moved(new, old="datasets"):
 
 
 def prompter(lab):
-    return RepairPrompter(EpisodeSettings(compact=True, count_tokens=len), lab.grader)
+    return RepairRules(EpisodeSettings(compact=True, count_tokens=len), lab.grader)
 
 
 @pytest.fixture
@@ -58,19 +57,17 @@ def game(lab):
     task = lab.inject(SCRIPT, moved("datasets.core"), name=NAME)
     seeded, real = (TaskSet(replace(task, id=f"{kind}{n}") for n in range(7)) for kind in ("seeded", "real"))
 
-    def make(proposals, repairs=(FIX, NO_FIX), revisit_share=0, **shares):
-        def sample(role, prompts, n, seed):
-            return [[Rollout(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
-
+    def make(proposals, repairs=(FIX, NO_FIX), refills=0, repair=(), **shares):
+        plain = {"revisit_share": 0, "similar_share": 0, "refills": refills}
         config = Config(
             model=ModelSettings(compact=True),
-            repair=RepairSettings(groups=3, group_size=2, revisit_share=revisit_share),
-            drift=DriftSettings(groups=1, group_size=len(proposals), **shares),
+            repair=RepairSettings(groups=3, group_size=2, **plain | dict(repair)),
+            drift=DriftSettings(groups=1, group_size=len(proposals), refills=refills, **shares),
         )
-        data = Data(seeded, real, {}, ScriptInjector({NAME: SCRIPT}, lab, compact=True))
-        return Game(
-            config, data, Arena(sample, lab.grader, 1), prompter(lab), State(drift.Curriculum(["import_drift"]))
-        )
+        injector = ScriptInjector({NAME: SCRIPT}, lab, compact=True)
+        data = Data(seeded, real, {}, injector, factory=injector)
+        replies = {"drift": in_rotation(proposals), "repair": repairs if callable(repairs) else in_rotation(repairs)}
+        return scripted_game(config, data, lab.grader, prompter(lab).settings, ["import_drift"], **replies)
 
     return make
 
@@ -80,8 +77,8 @@ def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
         [moved("datasets.core"), moved("datasets.legacy"), moved("datasets.legacy"), moved("x", old="absent"), "{"]
     )
     played = game.play()
-    assert [group.solve_rate for group in played["repair"] if group.source == "self-play"] == [0.5, 0]
-    (group,) = played["drift"]
+    assert [group.solve_rate for group in played["repair"].groups if group.source == "self-play"] == [0.5, 0]
+    (group,) = played["drift"].groups
     half_solved, unsolved, twin, no_change, malformed = (sample.reward for sample in group.samples)
     assert half_solved > 0.5 > 0.05 > unsolved == twin > 0 > no_change == malformed
     assert {name: round(drift_metrics([group])[name], 2) for name in ("valid", "distinct", "commonest")} == {
@@ -89,18 +86,18 @@ def test_the_generator_is_paid_by_how_the_repair_agent_does(game):
         "distinct": 0.67,
         "commonest": 0.67,
     }
-    assert repair_metrics(played["repair"])["resolved/self-play"] == 0.25
+    assert repair_metrics(played["repair"].groups)["resolved/self-play"] == 0.25
     assert 0 < game.state.curriculum.solve_rates()["import_drift"] < 0.5
 
 
 def test_the_generator_is_paid_by_the_chosen_formula(game):
-    (group,) = game([moved("datasets.core"), moved("datasets.legacy")], reward="ssr").play()["drift"]
+    (group,) = game([moved("datasets.core"), moved("datasets.legacy")], reward="ssr").play()["drift"].groups
     assert [sample.reward for sample in group.samples] == [0.1, -0.8]
 
 
 def test_other_tasks_are_mixed_in_at_their_shares(game):
     game = game([moved("datasets.core"), moved("datasets.legacy")], seeded_share=0.45, real_share=0.05)
-    groups = [group for _ in range(10) for group in game.play()["repair"]]
+    groups = [group for _ in range(10) for group in game.play()["repair"].groups]
     assert Counter(group.source for group in groups) == {"self-play": 20, "tasks": 18, "real": 2}
     assert len({group.name for group in [g for g in groups if g.source == "tasks"][:7]}) == 7
 
@@ -109,31 +106,68 @@ def test_other_tasks_are_mixed_in_at_their_shares(game):
     ("repairs", "back"), [((FIX, NO_FIX), 2), ((FIX, FIX), 0), ((NO_FIX, NO_FIX), 0)], ids=["seldom", "always", "never"]
 )
 def test_seldom_repaired_tasks_come_back_even_after_a_resume(game, tmp_path, repairs, back):
-    game = game(["", ""], repairs, revisit_share=0.6, real_share=0)
+    game = game(["", ""], repairs, repair={"revisit_share": 0.6}, real_share=0)
     game.data = replace(game.data, tasks=TaskSet(replace(game.data.tasks[0], id=f"t{n}") for n in range(20)))
-    early = [group for _ in range(4) for group in game.play()["repair"]]
+    early = [group for _ in range(4) for group in game.play()["repair"].groups]
     assert {group.source for group in early} == {"tasks"}
-    save_checkpoint(tmp_path, game.state, 0, 0, lambda folder: None)
+    save_checkpoint(tmp_path, game.state, 0, lambda folder: None)
     game.state = latest_checkpoint(tmp_path).state
-    fifth = game.play()["repair"]
+    fifth = game.play()["repair"].groups
     assert len(fifth) == 3
     assert [group.name for group in fifth if group.source == "revisit"] == [group.name for group in early[:back]]
 
 
 def test_the_gold_patch_joins_only_a_group_without_a_repair(game):
-    (stuck, *_), (found, *_) = (game(["", ""], pair).play()["repair"] for pair in ((NO_FIX, NO_FIX), (FIX, NO_FIX)))
-    unscored = stuck.with_rewards([None, None])
-    untested = replace(stuck, task=replace(stuck.task, fail_to_pass=()))
-    bad_gold = replace(stuck, task=replace(stuck.task, gold=NO_FIX))
-    game = game(["", ""])
-    *others, guided = game.with_gold([found, unscored, untested, bad_gold, stuck])
-    assert others == [found, unscored, untested, bad_gold]
+    def played(repairs, change=dict, **repair):
+        stuck = game(["", ""], repairs, repair={"gold_when_stuck": True, **repair}, real_share=0)
+        stuck.data = replace(stuck.data, tasks=TaskSet([replace(stuck.data.tasks[0], **change())]))
+        return stuck.play()["repair"]
+
+    found = played((FIX, NO_FIX))
+    assert found.taught == found.groups
+    (stuck, *_), (guided, *_) = played((NO_FIX, NO_FIX))
     assert guided.samples[0] == stuck.samples[0]
     assert [(sample.reply.text, sample.outcome) for sample in guided.samples[1:]] == [(FIX, "resolved")]
-    assert guided.has_signal
-    assert not stuck.has_signal
-    game.config = replace(game.config, repair=replace(game.config.repair, reply_tokens=len(FIX)))
-    assert game.with_gold([stuck]) == [stuck]  # the model could never finish such a reply
+    assert (guided.has_signal, stuck.has_signal) == (True, False)
+    assert played((NO_FIX, NO_FIX), lambda: {"fail_to_pass": ()}).taught == []
+    assert played((NO_FIX, NO_FIX), lambda: {"gold": NO_FIX}).taught == []
+    assert played((NO_FIX, NO_FIX), reply_tokens=len(FIX)).taught == []  # the model could never finish such a reply
+
+
+def test_groups_with_no_signal_are_replaced_by_further_tasks(game):
+    def only_the_first_group_of_a_batch_differs(request, at):
+        return FIX if at == 0 else NO_FIX
+
+    def sizes(refills):
+        played = game(["", ""], only_the_first_group_of_a_batch_differs, refills, real_share=0).play()["repair"]
+        assert len({group.name for group in played.groups}) == len(played.groups)
+        return len(played.groups), len(played.taught)
+
+    assert [sizes(refills) for refills in (0, 1, 5)] == [(3, 1), (5, 2), (6, 3)]
+
+
+@pytest.mark.parametrize(("second", "groups"), [("}", 3), (moved("datasets.core"), 1)], ids=["all malformed", "mixed"])
+def test_a_generators_group_whose_proposals_come_to_the_same_is_replaced(game, second, groups):
+    assert len(game(["{", second], refills=2).play()["drift"].groups) == groups
+
+
+@pytest.mark.parametrize(("repairs", "made"), [((FIX, NO_FIX), 2), ((FIX, FIX), 0), ((NO_FIX, NO_FIX), 0)])
+def test_more_is_made_like_the_sometimes_solved_tasks_even_after_a_resume(game, tmp_path, repairs, made):
+    game = game(["", ""], repairs, repair={"similar_share": 0.6}, real_share=0)
+    game.play()
+    save_checkpoint(tmp_path, game.state, 0, lambda folder: None)
+    game.state = latest_checkpoint(tmp_path).state
+    second = game.play()
+    similar = [group.task for group in second["repair"].groups if group.source == "similar"]
+    assert (len(second["repair"].groups), [task.extra["primitive"] for task in similar]) == (
+        3,
+        ["DeprecateImport"] * made,
+    )
+    assert game.state.made == [task.id for task in similar]
+    if made:  # the generator is asked for the same too
+        assert (
+            second["drift"].groups[0].prompt[0]["content"] == game.data.injector.example(game.data.tasks[0])[0].prompt
+        )
 
 
 @pytest.mark.parametrize("gold", [False, True])
@@ -154,8 +188,8 @@ def test_gold_patches_teach_a_stuck_model_and_are_not_counted_as_its_repairs(tmp
 
 def test_the_repair_agent_does_not_starve(game):
     played = game(["", "no"]).play()
-    assert len(played["repair"]) == 3
-    assert not played["drift"][0].has_signal
+    assert len(played["repair"].groups) == 3
+    assert not played["drift"].groups[0].has_signal
 
 
 def test_a_sandbox_failure_is_not_the_generators(game, lab, monkeypatch):
@@ -164,7 +198,9 @@ def test_a_sandbox_failure_is_not_the_generators(game, lab, monkeypatch):
 
     game = game([moved("datasets.core"), "{"])
     monkeypatch.setattr(lab, "inject", fail)
-    assert [(sample.outcome, sample.reward) for sample in game.play()["drift"][0].samples] == [("error", None)] * 2
+    assert [(sample.outcome, sample.reward) for sample in game.play()["drift"].groups[0].samples] == [
+        ("error", None)
+    ] * 2
 
 
 def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
@@ -172,19 +208,19 @@ def test_a_retry_prompt_is_the_solvers_and_only_follows_a_visible_failure(lab):
         lab.inject(SCRIPT, moved("datasets.core")),
         prompter(lab).retry,
     )
-    assert [message["content"] for message in prompt(task, Rollout(NO_FIX))] == [
+    assert [message["content"] for message in prompt(task, Completion(NO_FIX))] == [
         drift.repair_prompt(task, compact=True),
         NO_FIX,
         "ModuleNotFoundError: No module named 'datasets.old'\n"
         "Dataset can be imported from datasets or datasets.load or datasets.builder.\nDiff for train.py:\n",
     ]
-    assert prompt(task, Rollout(FIX)) is None
+    assert prompt(task, Completion(FIX)) is None
 
 
 def test_a_retry_shows_the_next_failing_line_even_without_evidence(lab):
     task = lab.inject(SCRIPT, moved("datasets.core"))
     task = replace(task, files={"train.py": task.files["train.py"] + "ratio = 1 / 0\n"})
-    told = prompter(lab).retry(task, Rollout(FIX))[-1]["content"]
+    told = prompter(lab).retry(task, Completion(FIX))[-1]["content"]
     assert told.startswith("Good, keep that. Next:\n| ratio = 1 / 0\nZeroDivisionError")
 
 
@@ -257,7 +293,7 @@ def test_several_faults_are_taught_in_the_turns_in_which_they_show(lab, twice_br
 def test_each_memory_setting_gives_another_prompt(lab, twice_broken, compact):
     def second_prompt(memory):
         episode = UngradedEpisode(problem_of(twice_broken), lab.grader, EpisodeSettings(compact=compact, memory=memory))
-        episode.try_reply(Rollout(FIX))
+        episode.try_reply(Completion(FIX))
         return "".join(message["content"] for message in episode.prompt(8_000))
 
     found = [("attribute 'fit'" in prompt, "keep th" in prompt) for prompt in map(second_prompt, MEMORIES)]
@@ -268,7 +304,7 @@ def test_validation_uses_training_scripts_that_are_then_not_trained_on(lab, tmp_
     config = Config(
         drift=DriftSettings(seeded_tasks=3, real_share=0), evaluation=Evaluation(split="validation", seeded_tasks=2)
     )
-    with closing(load_data(config, lab, tmp_path, 1)) as data:
+    with closing(load_data(config, lab, TaskFolder(tmp_path, lab.grader, 1, print))) as data:
         unseen = {name for name, _ in data.unseen.topics}
         assert sorted([*data.contents, *unseen]) == sorted(drift.scripts("train"))
         assert {task.repo for task in data.tasks} <= data.contents.keys()
@@ -279,11 +315,8 @@ def test_validation_uses_training_scripts_that_are_then_not_trained_on(lab, tmp_
 
 
 def test_self_play_on_the_librarys_side(lab):
-    def sample(role, prompts, n, seed):
-        proposals = [proposal("RenameApiCall", old_name="train", new_name="fit"), "{"]
-        repairs = ["@@\n-trainer.train()\n+trainer.fit()\n", "No idea."]
-        return [[Rollout(text) for text in (proposals if role == "drift" else repairs)] for _ in prompts]
-
+    proposals = in_rotation([proposal("RenameApiCall", old_name="train", new_name="fit"), "{"])
+    repairs = in_rotation(["@@\n-trainer.train()\n+trainer.fit()\n", "No idea."])
     library = drift.Lab(lab.grader, side="library")
     config = Config(
         repair=RepairSettings(groups=1, group_size=2),
@@ -291,9 +324,7 @@ def test_self_play_on_the_librarys_side(lab):
     )
     seeded = TaskSet([lab.inject(SCRIPT, moved("datasets.core"))])
     data = Data(seeded, TaskSet(()), {}, ScriptInjector({NAME: SCRIPT}, library))
-    played = Game(
-        config, data, Arena(sample, lab.grader, 1), prompter(library), State(drift.Curriculum(["api_drift"]))
-    ).play()
-    own = played["repair"][0]
+    played = scripted_game(config, data, lab.grader, categories=["api_drift"], drift=proposals, repair=repairs).play()
+    own = played["repair"].groups[0]
     assert (own.task.files["train.py"], own.solve_rate) == (SCRIPT, 0.5)
-    assert [sample.reward > 0.5 for sample in played["drift"][0].samples] == [True, False]
+    assert [sample.reward > 0.5 for sample in played["drift"].groups[0].samples] == [True, False]

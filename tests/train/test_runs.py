@@ -16,7 +16,7 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 
 from mendgym import DataError, MendgymError, load_tasks, score_baseline
 from mendgym.train.config import load_config
-from mendgym.train.log import TrainingLog
+from mendgym.train.log import TrainingLog, started_with
 from mendgym.train.metrics import warnings
 from mendgym.train.run import train
 from mendgym.verdict import REWARD_VERSION
@@ -25,7 +25,7 @@ ADAPTER = "adapters/repair/adapter_model.safetensors"
 
 
 def run(path, folder, on_event=lambda event: None):
-    train(load_config(path), folder, 1, on_event)
+    train(load_config(path, (), started_with(folder)), folder, 1, on_event)
     return read_rows(folder / "log.jsonl")
 
 
@@ -175,7 +175,7 @@ def test_nothing_is_lost_to_a_mistaken_folder(configure, tmp_path):
 
 def test_too_many_unscored_samples_stop_the_run_before_the_step(configure, tmp_path, monkeypatch):
     monkeypatch.setattr("mendgym.grade.grader.score_changes", lambda *_, **__: 1 / 0)
-    with pytest.raises(MendgymError, match=r"round 1: \d+ of 24 samples could not be scored.*ZeroDivisionError"):
+    with pytest.raises(MendgymError, match=r"round 1: \d+ of \d+ samples could not be scored.*ZeroDivisionError"):
         run(configure(), tmp_path / "run")
     assert os.listdir(tmp_path / "run/checkpoints") == ["round-00000"]
 

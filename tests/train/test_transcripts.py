@@ -11,10 +11,11 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from mendgym import DataError
 from mendgym.train.config import load_config
-from mendgym.train.learner import Learner
 from mendgym.train.log import read_log
 from mendgym.train.run import train
-from mendgym.train.transcripts import Template, read_examples
+from mendgym.train.template import Template
+from mendgym.train.trainer import StepTrainer
+from mendgym.train.transcripts import read_examples
 
 PLAIN = "{% for m in messages %}{{ m.role }}:{{ m.content }}[EOS]\n{% endfor %}"
 WITH_TOOLS = (
@@ -71,7 +72,7 @@ TAGGED = [{"name": "bash", "arguments": {"command": EDIT}}, {"name": "submit", "
 def test_only_the_assistants_turns_bear_a_loss(
     configure, exports, tmp_path, monkeypatch, protocol, template, offered, taught
 ):
-    tokenizer, seen, compute_loss = letter_model(tmp_path / "letters", template), {}, Learner.compute_loss
+    tokenizer, seen, compute_loss = letter_model(tmp_path / "letters", template), {}, StepTrainer.compute_loss
 
     def watched(self, model, inputs, *arguments, **options):
         for at in range(len(inputs["prompt_ids"])):
@@ -80,7 +81,7 @@ def test_only_the_assistants_turns_bear_a_loss(
             seen[completion] = prompt
         return compute_loss(self, model, inputs, *arguments, **options)
 
-    monkeypatch.setattr(Learner, "compute_loss", watched)
+    monkeypatch.setattr(StepTrainer, "compute_loss", watched)
     changes = {"model__name": tmp_path / "letters", "warm_start__episodes": [str(exports / f"{protocol}.jsonl")]}
     train(load_config(configure(rounds=0, evaluation__tasks=[], **changes)), tmp_path / "run", 1, lambda event: None)
     assert seen.keys() == {f"{turn}[EOS]" for turn in taught}

@@ -32,15 +32,19 @@ def run(options: argparse.Namespace) -> int:
             display.paragraph(f"warning: {warning}", display.stderr)
         print(json.dumps(found))
         return 0
+    show(found)
+    return 0
+
+
+def show(found: display.Json, *, by_repository: bool = True) -> None:
     display.comparison(found)
     for models in display.cohorts(found):
-        if models[0]["shared"] and len(models[0]["repositories"]) > 1:
+        if by_repository and models[0]["shared"] and len(models[0]["repositories"]) > 1:
             print()
             _show_repositories(models)
     for pair in found["pairs"]:
         print()
         _show_pair(pair)
-    return 0
 
 
 def _show_repositories(models: Sequence[display.Json]) -> None:

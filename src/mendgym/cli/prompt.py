@@ -22,11 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_prompt(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--max-tokens", 8000, "of a prompt, estimated")
     flags.add_flag(parser, "--compact", "drift tasks: only the lines around the failure")
+    flags.add_flag(parser, "--oracle", "repository tasks: only the functions that the gold patch changes")
     flags.add_evidence(parser)
 
 
 def prompt_settings(options: argparse.Namespace) -> EpisodeSettings:
-    return EpisodeSettings(prompt_tokens=options.max_tokens, compact=options.compact, evidence=options.evidence)
+    return EpisodeSettings(
+        prompt_tokens=options.max_tokens, compact=options.compact, oracle=options.oracle, evidence=options.evidence
+    )
 
 
 def run(options: argparse.Namespace) -> int:

@@ -3,9 +3,10 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from mendgym.drift.candidates import proposals_for
 from mendgym.drift.lab import Lab
@@ -17,6 +18,7 @@ from mendgym.drift.seeded import breakable
 from mendgym.injector import Brief, Injector, Invalid
 from mendgym.task import Task
 
+_TRIES = 3  # at a similar task
 _Sites = dict[str, list[tuple[str, Proposal]]]  # by primitive: a script's name, and a proposal that acts on it
 
 
@@ -58,6 +60,16 @@ class ScriptInjector(Injector):
             return None
         reply = json.dumps({"primitive_type": proposal.primitive_type, "params": proposal.params})
         return self._brief_for(task.repo, proposal), reply
+
+    def similar(self, task: Task, rng: random.Random, known: Container[str]) -> Task | None:
+        """The same primitive, on any of the scripts."""
+        if task.repo not in self.scripts:
+            return None
+        sites = self._sites[Origin.of(task).category].get(str(task.extra.get("primitive")), [])
+        shuffled = rng.sample(sites, len(sites))
+        new = ((name, site) for name, site in shuffled if self.lab.id_of(name, self.scripts[name], [site]) not in known)
+        made = (self.lab.inject(self.scripts[name], site.to_json(), name=name) for name, site in islice(new, _TRIES))
+        return next((result for result in made if isinstance(result, Task)), None)
 
     def _brief_for(self, name: str, site: Proposal) -> Brief:
         """A brief that `site` would answer."""

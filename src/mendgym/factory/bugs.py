@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from mendgym.candidates import Skip
 from mendgym.languages.splices import Splice
 
 SOURCES = ("mutation", "undo", "model")
-MUTATION_KINDS = ("condition", "boundary", "operator", "argument", "statement", "handler", "body")
+MutationKind = Literal["condition", "boundary", "operator", "argument", "statement", "handler", "body"]
+MUTATION_KINDS: tuple[str, ...] = get_args(MutationKind)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -11,7 +12,7 @@ from typing import Self
 from mendgym.candidates import Skip
 from mendgym.factory import trials
 from mendgym.factory.batches import Examination
-from mendgym.factory.bugs import Bug
+from mendgym.factory.bugs import MUTATION_KINDS, Bug
 from mendgym.factory.codebase import Codebase
 from mendgym.factory.measuring import measure
 from mendgym.factory.mutations import wanted_mutations
@@ -29,6 +30,7 @@ from mendgym.task import Runtime, Task
 from mendgym.toolchains.model import Project
 
 _MOST_CALLED = 2
+_TRIES = 3  # at a similar task; about half of all mutations make one
 # Any other reason says that the bug is too crude: it hangs, is flaky, or breaks imports or most of the suite.
 _INVALID = {MALFORMED: "malformed", UNCHANGED.reason: "no_change", NO_REPORT.reason: "unrecoverable"}
 _INVALID |= dict.fromkeys((trials.UNREACHED.reason, trials.UNNOTICED.reason, STUB_RESOLVES), "does_not_break")
@@ -72,9 +74,7 @@ class RepositoryInjector(Injector):
         bug = bug_in(reply, self._shown_for(brief.name), "asked", self.codebase)
         if isinstance(bug, Skip):
             return _invalid(bug)
-        task_id = self.codebase.id_for(bug.key)
-        ((_, made),) = self.grader.execute(Examination(self.codebase, {task_id: bug}))[task_id]
-        if isinstance(made, Skip):
+        if isinstance(made := self._examined(bug), Skip):
             return _invalid(made)
         about = {"category": brief.category, "proposal": made.setup_patch, "plausibility": 1.0, "edit": self._edit(bug)}
         return replace(made, extra={**made.extra, **about})
@@ -87,6 +87,26 @@ class RepositoryInjector(Injector):
         path, start = self._functions[name].path, self._functions[name].start
         broken = next((found for found in functions_in(path, task.tree[path]) if found.start == start), None)
         return (self.brief(name, kinds[0]), listing(broken, task.tree[path])) if broken else None
+
+    def similar(self, task: Task, rng: random.Random, known: Container[str]) -> Task | None:
+        """A mutation of the same kind in the same file. After a bug that is no mutation, any kind will do."""
+        codebase = self.codebase
+        if task.repo != codebase.project.repo:
+            return None
+        paths = {str(label).partition("::")[0] for label in task.extra.get("bug_functions") or ()}
+        kinds = {*(task.extra.get("bug_kinds") or ()), task.extra.get("category")}.intersection(MUTATION_KINDS)
+        near = (bug for found in codebase.functions if found.path in paths for bug in wanted_mutations(found, codebase))
+        alike = {codebase.id_for(bug.key): bug for bug in near if not kinds or bug.kinds[0] in kinds}
+        new = [name for name in alike if name not in known]
+        for name in rng.sample(new, min(len(new), _TRIES)):
+            if isinstance(made := self._examined(alike[name]), Task):
+                return made
+        return None
+
+    def _examined(self, bug: Bug) -> Task | Skip:
+        task_id = self.codebase.id_for(bug.key)
+        ((_, made),) = self.grader.execute(Examination(self.codebase, {task_id: bug}))[task_id]
+        return made
 
     @cached_property
     def _functions(self) -> dict[str, Function]:

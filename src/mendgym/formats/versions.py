@@ -114,18 +114,28 @@ def _add_training_settings(event: Row) -> Row:
     if event.get("kind") != "settings":
         return event
     started = event.get("settings", {})
-    later: Row = {"model.evidence": False, "repair.revisit_share": 0.0, "repair.gold_when_stuck": False}
+    later: Row = {
+        "model.evidence": False,
+        "model.oracle": False,
+        "repair.attempts": 1,
+        "repair.episode_tokens": 16_000,
+        "repair.refills": 0,
+        "repair.revisit_share": 0.0,
+        "repair.similar_share": 0.0,
+        "repair.gold_when_stuck": False,
+        "warm_start.repair_share": 0.0,
+    }
     if "drift.groups" in started:
-        later |= {"drift.side": "script", "drift.changes": 1}
-    return {"predates_evidence": "model.evidence" not in started, **event, "settings": later | started}
+        later |= {"drift.side": "script", "drift.changes": 1, "drift.refills": 0}
+    return event | {"settings": later | started}
 
 
 def _add_reward_version(event: Row) -> Row:
     return {"reward_version": 1} | event
 
 
-def _add_revisits(checkpoint: Row) -> Row:
-    return {"revisits": {}} | checkpoint
+def _add_task_memory(checkpoint: Row) -> Row:
+    return {"revisits": {}, "sometimes_solved": [], "made": []} | checkpoint
 
 
 FORMATS = (
@@ -144,7 +154,7 @@ FORMATS = (
         version=1,
         upgrades={1: [_add_training_settings, _add_reward_version]},
     ),
-    CHECKPOINT := Format("mendgym_checkpoint", "a checkpoint", version=1, upgrades={1: [_add_revisits]}),
+    CHECKPOINT := Format("mendgym_checkpoint", "a checkpoint", version=1, upgrades={1: [_add_task_memory]}),
     CURRICULUM := Format("mendgym_curriculum", "a curriculum", version=1),
     HARBOR := Format("mendgym_harbor", "a Harbor task", version=1),
 )

@@ -23,6 +23,8 @@ class PromptSettings:
     count_tokens: Callable[[str], int] = estimate_tokens
     compact: bool = False
     """Show only the lines around the failure, for a small model."""
+    oracle: bool = False
+    """Show only the functions that the gold patch changes, which tells the model where the bug is."""
     evidence: bool = True
     """Show what the failing process revealed of the names that really exist."""
     hint: bool = False

@@ -12,7 +12,6 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from mendgym.errors import DataError
-from mendgym.patch.text import as_unicode
 from mendgym.train.config import Config
 
 
@@ -24,10 +23,6 @@ def load_tokenizer(name: str) -> Any:
     if not tokenizer.chat_template:
         raise DataError(f"model.name: {name} has no chat template. Use an instruction-tuned model.")
     return tokenizer
-
-
-def count_tokens(tokenizer: Any, text: str) -> int:
-    return len(tokenizer(as_unicode(text), add_special_tokens=False, verbose=False)["input_ids"])
 
 
 def load_model(config: Config, device: Any, *, bf16: bool) -> Any:

@@ -1,43 +1,49 @@
-"""Sample a role's groups and judge them. Training and evaluation both go through here."""
+"""Play a role's groups of episodes, and judge them. Training and evaluation both go through here."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from itertools import count
+from typing import NamedTuple, TypeVar
 
 from mendgym.drift.origin import Origin
+from mendgym.episodes.rollout import Request, Rollout, completion_of, rollouts
 from mendgym.episodes.selfplay import SelfPlay
+from mendgym.episodes.trajectory import Trajectory, Turn
 from mendgym.grade.grader import Grader
 from mendgym.grade.model import Grading
 from mendgym.injector import Brief, Invalid
-from mendgym.policy.model import Prompt, user_prompt
+from mendgym.policy.model import user_prompt
 from mendgym.runs.parallel import ordered_map
 from mendgym.sandbox.model import SandboxError
 from mendgym.task import Task
-from mendgym.train.groups import Group, Rollout, Sample, Sampler
+from mendgym.train.groups import Group, Question, RoleSampler, Sample
+from mendgym.train.rules import RepairRules
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Injection = Task | Invalid | SandboxError
 
 _LOGGED_FAILURES = 5
 
 
-class Question(NamedTuple):
-    task: Task
-    prompt: Prompt
-    source: str
-
-
-Injection = Task | Invalid | SandboxError
+class Proposals(NamedTuple):
+    group: Group
+    """Without rewards, which must wait for the repair agent."""
+    made: list[Injection]
+    """What each of its samples made."""
 
 
 @dataclass
 class Arena:
-    sample: Sampler
+    sample: RoleSampler
+    rules: RepairRules
     grader: Grading
     workers: int
-    examiner: Grading | None = None
-    """For held-out tasks, if they are not judged by the reward that is trained on."""
+    episodes_at_once: int
+    """An agent's workspace stays open for its whole episode, so a large held-out set is played in parts."""
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @contextmanager
@@ -46,60 +52,77 @@ class Arena:
         yield
         self.seconds[stage] += time.perf_counter() - start
 
+    def in_parallel(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """For work in the sandbox."""
+        with self.timing("grading"):
+            return list(ordered_map(work, items, self.workers, threads=True))
+
     def repair(self, questions: Sequence[Question], n: int, seed: str | None) -> list[Group]:
-        with self.timing("generating"):
-            replies = self.sample("repair", [question.prompt for question in questions], n, seed=seed)
-        samples = self.grade(
-            [(question.task, reply) for question, group in zip(questions, replies, strict=True) for reply in group]
-        )
+        """Play `n` episodes of each question. Without a seed they are greedy."""
+        calls = count()
+
+        def next_turns(requests: Sequence[Request]) -> list[Turn | None]:
+            with self.timing("generating"):
+                return self.sample("repair", requests, seed and f"{seed} {next(calls)}")
+
+        episodes = [self.rules.episode(one, self._grader_for(one.task)) for one in questions for _ in range(n)]
+        samples: list[Sample] = []
+        for at in range(0, len(episodes), self.episodes_at_once):
+            samples += map(
+                _sample_of, rollouts(episodes[at : at + self.episodes_at_once], next_turns, self.in_parallel)
+            )
         groups = []
         for at, (task, prompt, source) in enumerate(questions):
-            own, category = samples[at * n : (at + 1) * n], Origin.of(task).category
+            own, category = samples[at * n : (at + 1) * n], _category_of(task)
             groups.append(Group(prompt=prompt, samples=own, name=task.id, source=source, category=category, task=task))
         return groups
 
-    def grade(self, pairs: Sequence[tuple[Task, Rollout]]) -> list[Sample]:
-        with self.timing("grading"):
-            return list(ordered_map(self._graded, pairs, self.workers, threads=True))
+    def grade(self, task: Task, turn: Turn) -> Sample:
+        """A reply that the model did not sample, as an episode of one turn."""
+        return _sample_of(Rollout(Trajectory(turns=[turn]), self.grader.grade(task, completion_of(turn).text)))
 
-    def propose(
-        self, play: SelfPlay, briefs: Sequence[Brief], n: int, seed: str
-    ) -> tuple[list[Group], list[Injection]]:
-        """Groups without rewards, which must wait for the repair agent, and what each sample made."""
-        prompts = [user_prompt(brief.prompt) for brief in briefs]
+    def propose(self, play: SelfPlay, briefs: Sequence[Brief], n: int, seed: str) -> list[Proposals]:
+        def inject(pair: tuple[Brief, Turn]) -> Injection:
+            try:
+                return play.propose(pair[0], completion_of(pair[1]))
+            except SandboxError as error:
+                return error
+
+        repeated = [brief for brief in briefs for _ in range(n)]
         with self.timing("generating"):
-            replies = self.sample("drift", prompts, n, seed=seed)
-        with self.timing("grading"):
-            pairs = [(brief, reply) for brief, group in zip(briefs, replies, strict=True) for reply in group]
-            made = list(ordered_map(partial(_injected, play), pairs, self.workers, threads=True))
-        samples = [_proposed(reply, result) for (_, reply), result in zip(pairs, made, strict=True)]
-        groups = [
-            Group(prompt=prompts[at], samples=samples[at * n : (at + 1) * n], name=brief.name, category=brief.category)
-            for at, brief in enumerate(briefs)
-        ]
-        return groups, made
+            requests = [Request([*map(dict, user_prompt(brief.prompt))]) for brief in repeated]
+            turns = [*filter(None, self.sample("drift", requests, seed))]
+        made = self.in_parallel(inject, [*zip(repeated, turns, strict=True)])
+        found = []
+        for at, brief in enumerate(briefs):
+            own = slice(at * n, (at + 1) * n)
+            samples = [*map(_proposed, turns[own], made[own])]
+            group = Group(prompt=user_prompt(brief.prompt), samples=samples, name=brief.name, category=brief.category)
+            found.append(Proposals(group, made[own]))
+        return found
 
-    def _graded(self, pair: tuple[Task, Rollout]) -> Sample:
-        task, reply = pair
-        grader = self.grader
-        if not task.fail_to_pass:  # there is nothing to run, so similarity decides
-            grader = Grader.of(replace(grader.settings, run=False))
-        verdict = grader.grade(task, reply.text, cut_off=reply.cut_off)
-        failures = tuple(result for result in verdict.results if result.status not in ("passed", "not_run"))
-        facts = replace(verdict, results=failures[:_LOGGED_FAILURES]).to_row() | {"failed": len(failures)}
-        return Sample(reply, verdict.reward, verdict.outcome.value, facts)
+    def _grader_for(self, task: Task) -> Grading:
+        """If there is nothing to run, similarity decides."""
+        return self.grader if task.fail_to_pass else Grader.of(replace(self.grader.settings, run=False))
 
 
-def _injected(play: SelfPlay, pair: tuple[Brief, Rollout]) -> Injection:
-    try:
-        return play.propose(*pair)
-    except SandboxError as error:
-        return error
+def _category_of(task: Task) -> str:
+    """A drift's category, or the kind of a single injected bug."""
+    kinds = list(task.extra.get("bug_kinds") or ())
+    return Origin.of(task).category or (str(kinds[0]) if len(kinds) == 1 else "")
 
 
-def _proposed(reply: Rollout, result: Injection) -> Sample:
+def _sample_of(rollout: Rollout) -> Sample:
+    verdict = rollout.verdict
+    failures = tuple(result for result in verdict.results if result.status not in ("passed", "not_run"))
+    facts = replace(verdict, results=failures[:_LOGGED_FAILURES]).to_row() | {"failed": len(failures)}
+    return Sample(rollout.trajectory, verdict.reward, verdict.outcome.value, facts)
+
+
+def _proposed(turn: Turn, result: Injection) -> Sample:
+    trajectory = Trajectory(turns=[turn])
     if isinstance(result, Task):
-        return Sample(reply, None, "valid", {"instance_id": result.id, "proposal": Origin.of(result).proposal})
+        return Sample(trajectory, None, "valid", {"instance_id": result.id, "proposal": Origin.of(result).proposal})
     if isinstance(result, Invalid):
-        return Sample(reply, None, result.reason, {"detail": result.detail})
-    return Sample(reply, None, "error", {"detail": str(result)})
+        return Sample(trajectory, None, result.reason, {"detail": result.detail})
+    return Sample(trajectory, None, "error", {"detail": str(result)})

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -13,17 +12,16 @@ from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
-from mendgym.factory.codebase import TEST_BAND, VALIDATION_BAND, Codebase
+from mendgym.factory.codebase import Codebase
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.formats.digests import slug
-from mendgym.grade.model import Grading
 from mendgym.injector import Injector
-from mendgym.runs.injecting import Injection, inject
-from mendgym.runs.ledger import Ledger
+from mendgym.runs.injecting import Injection
 from mendgym.runs.sifting import sift
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
 from mendgym.train.config import Config, DriftSettings
+from mendgym.train.repositories import TaskFolder, split_by_function
 
 _TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
 _MOST_UNDONE = 100
@@ -41,12 +39,12 @@ class Breakable:
     held_out: Mapping[str, Iterable[Task]]
 
 
-def breakables(config: Config, drift: DriftSettings, lab: Lab, folder: Path, workers: int) -> list[Breakable]:
+def breakables(config: Config, drift: DriftSettings, lab: Lab, folder: TaskFolder) -> list[Breakable]:
     """The repositories, and the scripts unless only repositories are named. Tasks are made once, into `folder`."""
-    found = [_repository(path, config, drift, lab.grader, folder, workers) for path in drift.repos]
+    found = [_repository(path, config, drift, folder) for path in drift.repos]
     if len({name for one in found for name in one.contents}) < len(found):
         raise DataError("drift.repos: two repositories have the same name, so their tasks could not be told apart.")
-    return [_scripts(config, drift, lab, folder, workers), *found] if drift.scripts or not found else found
+    return [_scripts(config, drift, lab, folder), *found] if drift.scripts or not found else found
 
 
 def for_validation(scripts: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -57,13 +55,13 @@ def for_validation(scripts: Mapping[str, str]) -> tuple[dict[str, str], dict[str
     return {name: text for name, text in scripts.items() if name not in aside}, {name: scripts[name] for name in aside}
 
 
-def _scripts(config: Config, drift: DriftSettings, lab: Lab, folder: Path, workers: int) -> Breakable:
+def _scripts(config: Config, drift: DriftSettings, lab: Lab, folder: TaskFolder) -> Breakable:
     def made(name: str, candidates: Iterable[Candidate | Skip], limit: int | None) -> Iterator[Task]:
-        path = folder / f"{name}.jsonl"
+        path = folder.path / f"{name}.jsonl"
         if limit == 0:
             return
         if limit is None or not path.exists() or path.read_bytes().count(b"\n") < limit:
-            for _ in sift(candidates, path, "resume", workers=workers, limit=limit):
+            for _ in sift(candidates, path, "resume", workers=folder.workers, limit=limit):
                 pass
         yield from islice(load_tasks(path), limit)
 
@@ -91,24 +89,16 @@ def _scripts(config: Config, drift: DriftSettings, lab: Lab, folder: Path, worke
     )
 
 
-def _repository(
-    clone: Path, config: Config, drift: DriftSettings, grader: Grading, folder: Path, workers: int
-) -> Breakable:
+def _repository(clone: Path, config: Config, drift: DriftSettings, folder: TaskFolder) -> Breakable:
     """Its seeded tasks are mutations. Its real ones are undone commits, unless the run names real tasks of its own."""
 
     def made(name: str, codebase: Codebase, source: str, limit: int) -> Iterator[Task]:
-        if not limit:
-            return
-        path = folder / f"{slug(codebase.project.repo)}-{name}.jsonl"
-        with ExitStack() as stack:
-            settings = Injection(sources=[source], limit=limit, workers=workers)
-            for _ in inject(codebase, grader, Ledger(path, "resume", stack), settings):
-                pass
-        yield from islice(load_tasks(path, clones=clone), limit)
+        settings = Injection(sources=[source], limit=limit)
+        return folder.injected(f"{slug(codebase.project.repo)}-{name}", codebase, settings)
 
-    whole, split = RepositoryInjector.of(clone, grader).codebase, config.evaluation.split
-    aside = VALIDATION_BAND if split == "validation" else TEST_BAND
-    trained, unseen = replace(whole, band=(aside[1], 1.0)), replace(whole, band=aside)
+    grader, split = folder.grader, config.evaluation.split
+    whole = RepositoryInjector.of(clone, grader).codebase
+    trained, unseen = split_by_function(whole, split)
     seeded, to_hold_out = (
         math.ceil(n / len(drift.repos)) for n in (drift.seeded_tasks, config.evaluation.seeded_tasks)
     )

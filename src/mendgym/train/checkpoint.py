@@ -11,8 +11,8 @@ from mendgym.drift.curriculum import Curriculum
 from mendgym.errors import DataError
 from mendgym.formats.versions import CHECKPOINT
 from mendgym.sources.taskfile import task_from_row, task_to_row
-from mendgym.train.arena import Question
-from mendgym.train.selfplay import State
+from mendgym.train.groups import Question
+from mendgym.train.state import State
 
 
 class Checkpoint(NamedTuple):
@@ -26,20 +26,22 @@ def _rounds(run: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name[len("round-") :]))
 
 
-def save_checkpoint(run: Path, state: State, seed: int, log_bytes: int, save_model: Callable[[Path], None]) -> Path:
+def save_checkpoint(run: Path, state: State, log_bytes: int, save_model: Callable[[Path], None]) -> Path:
     partial = run / "checkpoints/partial"
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     save_model(partial)
     state.curriculum.save(partial / "curriculum.json")
     saved = {
-        "seed": seed,  # every draw is seeded from this and the round, so there is no generator state to keep
+        "seed": state.seed,
         "round": state.round,
         "log_bytes": log_bytes,
         "drawn": state.drawn,
         "owed": state.owed,
         "recent": state.recent,
         "revisits": state.revisits,
+        "sometimes_solved": [*map(task_to_row, state.sometimes_solved)],
+        "made": state.made,
         "retries": [{"task": task_to_row(retry.task), "messages": retry.prompt} for retry in state.retries],
     }
     (partial / "state.json").write_text(json.dumps(CHECKPOINT.stamp(saved), default=str))
@@ -55,10 +57,12 @@ def latest_checkpoint(run: Path) -> Checkpoint | None:
     path = folders[-1] / "state.json"
     try:
         saved = CHECKPOINT.read(json.loads(path.read_bytes()), path)
-        retries = [Question(task_from_row(retry["task"]), retry["messages"], "retry") for retry in saved["retries"]]
-        curriculum = Curriculum.load(path.with_name("curriculum.json"))
-        counts = saved["round"], saved["drawn"], saved["owed"]
-        state = State(curriculum, *counts, saved["recent"], retries, saved["revisits"])
+        state = State(
+            Curriculum.load(path.with_name("curriculum.json")),
+            retries=[Question(task_from_row(retry["task"]), retry["messages"], "retry") for retry in saved["retries"]],
+            sometimes_solved=[*map(task_from_row, saved["sometimes_solved"])],
+            **{name: saved[name] for name in ("seed", "round", "drawn", "owed", "recent", "revisits", "made")},
+        )
         return Checkpoint(path.parent, state, saved["log_bytes"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"{path} is damaged ({error!r}). Delete its folder to go on from the round before.") from error

@@ -1,7 +1,7 @@
 """The settings of a training run. docs/training.md describes each."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -11,12 +11,20 @@ from pydantic import AfterValidator
 from mendgym.drift.lab import MOST_CHANGES
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
+from mendgym.factory.bugs import MutationKind
 from mendgym.grade.baselines import BASELINES
 from mendgym.policy.local import DEFAULT_MODEL
 from mendgym.sandbox.executor import SandboxSettings
 from mendgym.shaping import Shaping
 from mendgym.tables import number, read_table
 
+_CHANGED_DEFAULTS = (
+    "model.evidence",
+    "repair.refills",
+    "repair.revisit_share",
+    "repair.similar_share",
+    "drift.refills",
+)
 # A path is taken from the folder of the file that names it.
 Beside = Annotated[Path, AfterValidator(lambda path, info: info.context / path.expanduser())]
 
@@ -28,9 +36,11 @@ class ModelSettings:
     lora_alpha: int = number(32, 1)
     load_in_4bit: bool = False
     compact: bool = False
+    oracle: bool = False
     evidence: bool = True
     prompt_tokens: int = number(8_000, 1)
     share_prefixes: bool = False
+    cpu_bf16: bool = False
     sample_batch: int = number(32, 1)
     update_batch: int = number(2, 1)
 
@@ -39,6 +49,7 @@ class ModelSettings:
 class RoleSettings:
     groups: int = number(8, 1)
     group_size: int = number(8, 2)
+    refills: int = number(2)
     learning_rate: float = number(1e-5)
     reply_tokens: int = number(1_024, 1)
 
@@ -48,13 +59,35 @@ class RepairSettings(RoleSettings):
     tasks: tuple[Beside, ...] = ()
     clones: tuple[Beside, ...] = ()
     reward: Literal["similarity", "tests", "both", "swe-rl", "prime-rl"] = "both"
+    attempts: int = number(1, 1)
+    episode_tokens: int = number(16_000, 1)
     retry_share: float = number(0.0, 0, 0.9)
-    revisit_share: float = number(0.0, 0, 0.9)
+    revisit_share: float = number(0.25, 0, 0.9)
+    similar_share: float = number(0.25, 0, 0.9)
     gold_when_stuck: bool = False
 
     @property
     def runs_tests(self) -> bool:
         return self.reward in ("tests", "both")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    turns: int = number(30, 1)
+    command_timeout: float = number(60.0, 1)
+    output_chars: int = number(4_000, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InjectSettings:
+    repos: tuple[Beside, ...] = ()
+    held_out: tuple[Beside, ...] = ()
+    tasks: int = number(500, 1)
+    held_out_tasks: int = number(50)
+    sources: tuple[Literal["mutation", "undo"], ...] = ("mutation", "undo")
+    kinds: tuple[MutationKind, ...] = ()
+    max_function_lines: int = number(0)
+    joins: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +108,7 @@ class DriftSettings(RoleSettings):
 class WarmStart:
     adapters: Beside | None = None
     repair: int = number(0)
+    repair_share: float = number(0.0, 0, 1)
     drift: int = number(0)
     episodes: tuple[Beside, ...] = ()
     epochs: int = number(1, 1)
@@ -105,6 +139,9 @@ class Config:
     shuffle_rewards: bool = False
     model: ModelSettings = field(default_factory=ModelSettings)
     repair: RepairSettings = field(default_factory=RepairSettings)
+    agent: Agent | None = None
+    """With it the repair agent works in a shell. Without it, it gives whole replies."""
+    inject: InjectSettings | None = None
     drift: DriftSettings | None = None
     """With it the run is self-play. Without it only the repair agent is trained."""
     warm_start: WarmStart = field(default_factory=WarmStart)
@@ -116,8 +153,14 @@ class Config:
 
     def __post_init__(self) -> None:
         drift = self.drift
-        if not drift and not self.repair.tasks:
-            raise ValueError("there is nothing to train on: give repair.tasks, or a [drift] table for self-play")
+        if self.inject and not self.inject.repos:
+            raise ValueError("name the repositories to train on, with --repos or inject.repos")
+        if not (drift or self.inject or self.repair.tasks):
+            raise ValueError("there is nothing to train on: give inject.repos, repair.tasks or a [drift] table")
+        if self.agent:
+            self._require_fit_for_an_agent()
+        if self.warm_start.repair and self.warm_start.repair_share:
+            raise ValueError("warm_start.repair and warm_start.repair_share say the same thing; give one")
         if not drift and self.warm_start.drift:
             raise ValueError("warm_start.drift needs a [drift] table")
         if drift and not self.repair.runs_tests:
@@ -131,10 +174,32 @@ class Config:
                 "drift.seeded_share and drift.real_share must add up to more than 0, and with repair.retry_share to "
                 "less than 1"
             )
-        if drift and drift.seeded_share and not (drift.seeded_tasks or self.repair.tasks):
+        if drift and drift.seeded_share and not (drift.seeded_tasks or self.inject or self.repair.tasks):
             raise ValueError("drift.seeded_share needs drift.seeded_tasks or repair.tasks")
         if self.model.share_prefixes and self.trl.get("use_vllm"):
             raise ValueError("model.share_prefixes and trl.use_vllm are two ways to sample; choose one")
+
+    def _require_fit_for_an_agent(self) -> None:
+        if not self.repair.runs_tests:
+            raise ValueError('an [agent] is paid by the tests, so repair.reward must be "tests" or "both"')
+        for_whole_replies = {
+            "repair.attempts": self.repair.attempts > 1,
+            "repair.retry_share": self.repair.retry_share,
+            "repair.gold_when_stuck": self.repair.gold_when_stuck,
+            "warm_start.repair": self.warm_start.repair,
+            "warm_start.repair_share": self.warm_start.repair_share,
+            "model.oracle": self.model.oracle,
+        }
+        if key := next((key for key, is_set in for_whole_replies.items() if is_set), None):
+            raise ValueError(f"{key} is for whole replies, and cannot go with an [agent]")
+
+    @property
+    def has_several_turns(self) -> bool:
+        return bool(self.agent) or self.repair.attempts > 1
+
+    @property
+    def episodes_a_round(self) -> int:
+        return max(role.groups * role.group_size for role in self.roles.values())
 
     @property
     def roles(self) -> dict[str, RoleSettings]:
@@ -142,13 +207,17 @@ class Config:
         return {"drift": self.drift, "repair": self.repair} if self.drift else {"repair": self.repair}
 
 
-def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
-    """Each override is a line of TOML with a dotted key, such as `repair.groups=4`."""
+def load_config(path: Path, overrides: Iterable[str] = (), started_with: Mapping[str, Any] | None = None) -> Config:
+    """Each override is a line of TOML with a dotted key, such as `repair.groups=4`.
+
+    `started_with` has the settings of the run that is to go on, if there is one, under such keys.
+    """
     folder = path.resolve().parent
     try:
         table = tomllib.loads(read_saved_text(path))
         for override in overrides:
             _override(table, override)
+        _keep_old_defaults(table, started_with or {})
         config = read_table(Config, table, folder)
     except ValueError as error:
         raise DataError(f"{path}: {error}.") from error
@@ -156,6 +225,14 @@ def load_config(path: Path, overrides: Iterable[str] = ()) -> Config:
     config = replace(config, sandbox=replace(config.sandbox, mounts=mounts))
     beside = folder / Path(config.model.name).expanduser()
     return replace(config, model=replace(config.model, name=str(beside.resolve()))) if beside.is_dir() else config
+
+
+def _keep_old_defaults(table: dict[str, Any], started_with: Mapping[str, Any]) -> None:
+    """A run goes on as it began, even where today's default is another."""
+    for key in _CHANGED_DEFAULTS:
+        section, _, name = key.partition(".")
+        if key in started_with and isinstance(own := table.setdefault(section, {}), dict):
+            own.setdefault(name, started_with[key])
 
 
 def _override(table: dict[str, Any], override: str) -> None:

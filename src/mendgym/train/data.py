@@ -1,5 +1,6 @@
 """The tasks of a run, and what its generator breaks, checked before the model loads."""
 
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,6 +16,7 @@ from mendgym.sources.taskstore import TaskStore
 from mendgym.task import Task
 from mendgym.train.breakable import breakables
 from mendgym.train.config import Config
+from mendgym.train.repositories import Injected, TaskFolder, inject_repositories
 
 _NOTHING = Injectors(())
 
@@ -47,6 +49,10 @@ class TaskSet:
     def __iter__(self) -> Iterator[Task]:
         return (self._store[name] for name in self.ids)
 
+    def order(self, seed: int, epoch: int) -> list[int]:
+        """The positions, shuffled."""
+        return random.Random(f"{seed} {epoch} order").sample(range(len(self)), len(self))
+
     def close(self) -> None:
         self._store.close()
 
@@ -60,6 +66,8 @@ class Data:
     injector: Injector = _NOTHING
     unseen: Injector = _NOTHING
     """For the scripts and functions that are held out."""
+    factory: Injector = _NOTHING
+    """For all the code that is trained on, whether or not the generator breaks it."""
     contents: Mapping[str, str] = field(default_factory=dict)
     """By name, the text of each script and the commit of each repository that the generator breaks."""
 
@@ -77,37 +85,41 @@ class Data:
             task_set.close()
 
 
-def load_data(config: Config, lab: Lab, folder: Path, workers: int) -> Data:
-    """The tasks that self-play needs are made once, into `folder`."""
+def load_data(config: Config, lab: Lab, folder: TaskFolder) -> Data:
+    """Injected tasks, and those that self-play needs, are made once, into `folder`."""
 
     def read(paths: Iterable[Path]) -> Iterator[Task]:
         for path in paths:
             for task in load_tasks(path, clones=config.repair.clones):
+                if config.agent and not task.fail_to_pass:
+                    raise DataError(f"{path}: task {task.id} has no tests, which an agent is paid by. Validate it.")
                 if config.repair.reward == "tests" and not task.fail_to_pass:
                     raise DataError(f'{path}: task {task.id} has no tests. Validate it, or use the reward "both".')
                 yield task
 
     drift, evaluation = config.drift, config.evaluation
+    own_names = [*(["injected"] if config.inject else []), *(["seeded", "real"] if drift else [])]
+    names = [*own_names, *(path.stem for path in evaluation.tasks)]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise DataError(f"evaluation.tasks: names label the figures, and there would be two sets called {repeated!r}.")
     held_out = {path.stem: TaskSet(read([path])) for path in evaluation.tasks}
-    if len(held_out) < len(evaluation.tasks) or (drift and held_out.keys() & {"seeded", "real"}):
-        raise DataError('evaluation.tasks: names label the figures, so none may repeat, or be "seeded" or "real".')
-    if not drift:
-        return _checked(Data(TaskSet(read(config.repair.tasks)), TaskSet(()), held_out))
-    found = breakables(config, drift, lab, folder, workers)
-    tasks = TaskSet(chain(read(config.repair.tasks), *(one.seeded for one in found)))
-    real = TaskSet(chain(read(drift.real_tasks), *(one.real for one in found)))
-    if drift.real_share and not real:
+    injected = inject_repositories(config.inject, evaluation.split, folder) if config.inject else Injected()
+    found = breakables(config, drift, lab, folder) if drift else []
+    tasks = TaskSet(chain(read(config.repair.tasks), *injected.tasks, *(one.seeded for one in found)))
+    real = TaskSet(chain(read(drift.real_tasks if drift else ()), *(one.real for one in found)))
+    if drift and drift.real_share and not real:
         raise DataError(
             "drift.real_share needs real tasks, and no commit could be undone. Give drift.real_tasks, or 0."
         )
-    for name in ("seeded", "real"):
-        if made := TaskSet(chain.from_iterable(one.held_out.get(name, ()) for one in found)):
+    for name in own_names:
+        parts = injected.held_out if name == "injected" else [one.held_out.get(name, ()) for one in found]
+        if made := TaskSet(chain.from_iterable(parts)):
             held_out[name] = made
         else:
             made.close()
     injector, unseen = Injectors([one.injector for one in found]), Injectors([one.unseen for one in found])
     contents = {name: content for one in found for name, content in one.contents.items()}
-    return _checked(Data(tasks, real, held_out, injector, unseen, contents))
+    return _checked(Data(tasks, real, held_out, injector, unseen, Injectors([injector, *injected.injectors]), contents))
 
 
 def _checked(data: Data) -> Data:

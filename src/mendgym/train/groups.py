@@ -1,51 +1,52 @@
-"""What passes between the self-play loop and the model."""
+"""What passes between a round of play and the model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
-from mendgym.policy.model import Completion, Message, Prompt
+from mendgym.episodes.rollout import Request, completion_of
+from mendgym.episodes.trajectory import Trajectory, Turn
+from mendgym.policy.model import Completion, Prompt
 from mendgym.task import Task
 
 _SIGNAL = 1e-6
 
 
-class ToolPrompt(list[Message]):
-    """A prompt that offers tools, which the chat template writes out."""
+class Question(NamedTuple):
+    """A task for the repair agent, with its first prompt, and where it was drawn from."""
 
-    def __init__(self, messages: Sequence[Message], tools: list[Any]) -> None:
-        super().__init__(messages)
-        self.tools = tools
-
-
-@dataclass(frozen=True)
-class Rollout(Completion):
-    tokens: tuple[int, ...] = ()
-    """As they were sampled: the text, tokenized again, may give others."""
-    logprobs: tuple[float, ...] = ()
-    """The sampler's own, if it is not the model that is trained."""
+    task: Task
+    prompt: Prompt
+    source: str
 
 
-class Sampler(Protocol):
-    def __call__(self, role: str, prompts: Sequence[Prompt], n: int, *, seed: str | None) -> list[list[Rollout]]:
-        """`n` replies to each prompt. Without a seed they are greedy."""
+class RoleSampler(Protocol):
+    def __call__(self, role: str, requests: Sequence[Request], seed: str | None) -> list[Turn | None]:
+        """As a rollout's `Sampler`, with that role's adapter. Without a seed the replies are greedy."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    reply: Rollout
+    """One episode. A single reply is a trajectory of one turn."""
+
+    trajectory: Trajectory
     reward: float | None = None
     outcome: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
     """For the run log."""
 
+    @property
+    def reply(self) -> Completion:
+        """The last one."""
+        return completion_of(self.trajectory.turns[-1])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """One role's replies to one prompt. They are only ever compared with each other."""
+    """One role's episodes from one prompt. They are only ever compared with each other."""
 
-    prompt: Prompt
     samples: Sequence[Sample]
+    prompt: Prompt = ()
     name: str = ""
     source: str = ""
     category: str = ""
@@ -57,6 +58,7 @@ class Group:
 
     @property
     def has_signal(self) -> bool:
+        """A group whose rewards are all equal gives no gradient."""
         rewards = [sample.reward for sample in self.samples if sample.reward is not None]
         return bool(rewards) and max(rewards) - min(rewards) > _SIGNAL
 

@@ -12,7 +12,7 @@ from mendgym.errors import DataError
 from mendgym.formats.versions import TRAIN
 from mendgym.runs.output import LOG_NAME, Event, Output, stored_rows
 from mendgym.train.config import Config
-from mendgym.train.groups import Group
+from mendgym.train.groups import Group, Sample
 from mendgym.train.metrics import Metrics
 from mendgym.verdict import REWARD_VERSION
 
@@ -21,6 +21,7 @@ _ADJUSTABLE = (
     *("rounds", "keep_checkpoints", "max_unscored", "evaluation.", "sandbox.", "trl.report_to", "trl.run_name"),
     *("model.sample_batch", "model.update_batch", "repair.tasks", "repair.clones", "drift.scripts"),
     *("drift.repos", "drift.real_tasks", "warm_start.episodes", "warm_start.adapters"),
+    *("inject.repos", "inject.held_out", "model.cpu_bf16"),
 )
 
 
@@ -83,8 +84,7 @@ class TrainingLog:
     def write_group(self, round_number: int, role: str, stage: str, group: Group) -> None:
         about = {"role": role, "stage": stage, "instance_id": group.name, "source": group.source}
         about |= {"category": group.category, "gold": group.task.gold if group.task else ""}
-        samples = [{**s.facts, "reply": s.reply.text, "outcome": s.outcome, "reward": s.reward} for s in group.samples]
-        self.write("group", round_number, **about, messages=group.prompt, samples=samples)
+        self.write("group", round_number, **about, messages=group.prompt, samples=[*map(_logged, group.samples)])
 
     def sync(self) -> int:
         """Put the log on disk, and return its size."""
@@ -95,6 +95,21 @@ class TrainingLog:
     def close(self) -> None:
         self._output.close()
         os.close(self._lock)
+
+
+def _logged(sample: Sample) -> dict[str, Any]:
+    """An episode of several turns also has the messages between its prompt and its last reply."""
+    row = {**sample.facts, "reply": sample.reply.text, "outcome": sample.outcome, "reward": sample.reward}
+    first, last = sample.trajectory.turns[0], sample.trajectory.turns[-1]
+    between = last.messages[len(first.messages) :]
+    return row | {"earlier": between, "ending": sample.trajectory.ending} if between else row
+
+
+def started_with(folder: Path) -> dict[str, Any]:
+    """The settings of the run in this folder, if it has a checkpoint to go on from."""
+    if not (any(folder.glob("checkpoints/round-*")) and (folder / LOG_NAME).is_file()):
+        return {}
+    return dict(next(read_log(folder / LOG_NAME), {}).get("settings", {}))
 
 
 def read_log(path: Path) -> Iterator[Event]:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mendgym.errors import MendgymError
+from mendgym.grade.model import Grading
 from mendgym.train.checkpoint import publish, save_checkpoint
-from mendgym.train.evaluation import evaluate
+from mendgym.train.evaluation import evaluate, scores_path, write_scores
 from mendgym.train.groups import Group, Update
 from mendgym.train.log import TrainingLog
 from mendgym.train.metrics import Metrics, drift_metrics, prefixed, repair_metrics, warnings
-from mendgym.train.selfplay import Game, shuffled
+from mendgym.train.rounds import Game, shuffled
 from mendgym.train.transcripts import Example
 from mendgym.train.warmstart import warm_up
 
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 class Loop:
     game: Game
     learner: "Learner"
+    examiner: Grading
+    """It judges the held-out tasks, which need not be by the reward that is trained on."""
     log: TrainingLog
     folder: Path
 
@@ -46,7 +49,7 @@ class Loop:
             self._checkpoint()
 
     def _warm_start(self, examples: dict[str, list[Example]]) -> Iterator[Update]:
-        for update in warm_up(self.game.config, examples):
+        for update in warm_up(self.game.config, examples, self.game.template):
             start = time.perf_counter()
             yield update
             figures = prefixed(f"warm_start/{update.role}", self.learner.last_step)
@@ -56,24 +59,20 @@ class Loop:
     def _round(self) -> Iterator[Update]:
         config, arena = self.game.config, self.game.arena
         arena.seconds.clear()
-        played, number = self.game.play(), self.game.state.round
+        parts, number = self.game.play(), self.game.state.round
         tested = arena.grader.settings.run
         metrics: Metrics = {}
-        for role, groups in played.items():
-            for group in groups:
+        for role, played in parts.items():
+            for group in played.groups:
                 self.log.write_group(number, role, "training", group)
-            self._require_scores(groups)
-        for role, groups in played.items():
+            self._require_scores(played.groups)
+        for role, (groups, taught) in parts.items():
             figures = drift_metrics(groups) if role == "drift" else repair_metrics(groups, tested=tested)
-            metrics |= prefixed(role, figures)
-            # Only the step sees gold patches. The log, the figures and the generator's pay go by the model's replies.
-            lessons = self.game.with_gold(groups) if role == "repair" and config.repair.gold_when_stuck else groups
-            # A group whose rewards are all equal has no gradient, so it is not worth a pass through the model.
-            if taught := [group for group in lessons if group.has_signal]:
-                if config.shuffle_rewards:
-                    taught = shuffled(taught, f"{config.seed} {number} {role}")
+            metrics |= prefixed(role, figures | {"groups_taught": len(taught)})
+            if taught:
+                lessons = shuffled(taught, self.game.state.seed_for(role)) if config.shuffle_rewards else taught
                 with arena.timing("updating"):
-                    yield Update(role, taught, config.roles[role].learning_rate)
+                    yield Update(role, lessons, config.roles[role].learning_rate)
                 metrics |= prefixed(role, self.learner.last_step)
         self._record("round", metrics | prefixed("seconds", arena.seconds))
         for message in warnings(self.log.history):
@@ -91,8 +90,10 @@ class Loop:
 
     def _evaluate(self, stage: str) -> None:
         metrics: Metrics = {}
-        for role, groups, figures in evaluate(self.game):
+        for role, name, groups, figures in evaluate(self.game, self.examiner):
             metrics |= figures
+            if role == "repair":
+                write_scores(scores_path(self.folder, name, stage), groups, tested=self.examiner.settings.run)
             for group in groups:
                 self.log.write_group(self.game.state.round, role, stage, group)
         if metrics:
@@ -106,7 +107,7 @@ class Loop:
     def _checkpoint(self) -> None:
         config = self.game.config
         try:
-            saved = save_checkpoint(self.folder, self.game.state, config.seed, self.log.sync(), self.learner.save)
+            saved = save_checkpoint(self.folder, self.game.state, self.log.sync(), self.learner.save)
             publish(self.folder, saved, config.roles, config.keep_checkpoints)
         except OSError as error:
             raise MendgymError(

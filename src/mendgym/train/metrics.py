@@ -56,7 +56,9 @@ def _common(groups: Sequence[Group]) -> Metrics:
             reward=(sample.reward for sample in samples if sample.reward is not None),
             unscored=(sample.reward is None for sample in samples),
             no_signal=(not group.has_signal for group in groups if len(group.samples) > 1),
-            reply_tokens=(len(sample.reply.tokens) for sample in samples),
+            reply_tokens=(len(turn.reply_ids or ()) for sample in samples for turn in sample.trajectory.turns),
+            turns=(len(sample.trajectory.turns) for sample in samples),
+            out_of_context=(sample.trajectory.ending == "out_of_context" for sample in samples),
         ),
         **{f"outcome/{outcome}": count / len(samples) for outcome, count in sorted(outcomes.items())},
     }

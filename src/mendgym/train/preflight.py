@@ -33,10 +33,10 @@ def require_fit(config: Config, options: Any, tokenizer: Any) -> None:
 def _require_room_in_vllm(config: Config, options: Any, tokenizer: Any) -> None:
     template = tokenizer.apply_chat_template(user_prompt(""), add_generation_prompt=True, return_dict=False)
     needed = config.model.prompt_tokens + len(template) + options.max_completion_length
+    parts = "model.prompt_tokens, the chat template and reply_tokens together"
+    if config.has_several_turns and config.repair.episode_tokens > needed:
+        needed, parts = config.repair.episode_tokens, "repair.episode_tokens"
     if needed > (options.vllm_max_model_length or needed):
-        raise DataError(
-            f"trl.vllm_max_model_length must be at least {needed:,}, which is model.prompt_tokens, the chat template "
-            "and reply_tokens together."
-        )
+        raise DataError(f"trl.vllm_max_model_length must be at least {needed:,}, which is {parts}.")
     if options.world_size % options.vllm_tensor_parallel_size:
         raise DataError(f"trl.vllm_tensor_parallel_size must divide the number of processes, {options.world_size}.")

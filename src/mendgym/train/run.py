@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from mendgym import __version__
 from mendgym.defaults import is_given
 from mendgym.drift.curriculum import Curriculum
 from mendgym.drift.lab import Lab
-from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.errors import DataError, MendgymError, MissingExtraError
 from mendgym.grade.baselines import BASELINES
 from mendgym.grade.grader import Grader
@@ -28,9 +27,11 @@ from mendgym.train.config import Config, DriftSettings
 from mendgym.train.data import TaskSet, load_data
 from mendgym.train.log import TrainingLog, flat_settings
 from mendgym.train.loop import Loop
-from mendgym.train.prompters import RepairPrompter
-from mendgym.train.selfplay import Game, State
-from mendgym.train.transcripts import Template
+from mendgym.train.repositories import TaskFolder
+from mendgym.train.rounds import Game
+from mendgym.train.rules import RepairRules
+from mendgym.train.state import State
+from mendgym.train.template import Template
 from mendgym.train.warmstart import examples
 from mendgym.verdict import REWARD_VERSION
 
@@ -43,6 +44,7 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
     if not all(map(find_spec, ("trl", "peft", "torch"))):
         raise MissingExtraError.of("train", "Training")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # or TRL reports each trainer that is made
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")  # about `rollout_func`
     from mendgym.train.adapters import load_tokenizer
     from mendgym.train.learner import Learner, leave_process_group
     from mendgym.train.preflight import require_fit
@@ -50,10 +52,11 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
 
     options, tokenizer = trl_options(config, folder), load_tokenizer(config.model.name)
     require_fit(config, options, tokenizer)
+    template = Template(tokenizer, options.chat_template_kwargs or {})
     if leads := not options.process_index:
-        _lead(config, options, tokenizer, folder, workers, on_event, dry=dry)
+        _lead(config, options, template, folder, workers, on_event, dry=dry)
     elif not dry:
-        Learner(config, options, tokenizer).learn(iter(()))
+        Learner(config, options, template).learn(iter(()))
     if options.world_size > 1:  # not after a failure, when the others still wait for an order and leaving could hang
         atexit.register(leave_process_group)
     return leads
@@ -62,21 +65,18 @@ def train(config: Config, folder: Path, workers: int, on_event: Callable[[Event]
 def _lead(
     config: Config,
     options: Any,
-    tokenizer: Any,
+    template: Template,
     folder: Path,
     workers: int,
     on_event: Callable[[Event], None],
     *,
     dry: bool,
 ) -> None:
-    from mendgym.train.adapters import count_tokens
     from mendgym.train.learner import Learner
 
     with ExitStack() as stack:
         log = stack.enter_context(closing(TrainingLog(folder, on_event)))
         checkpoint = latest_checkpoint(folder)
-        if checkpoint and log.started.get("predates_evidence"):
-            config = replace(config, model=replace(config.model, evidence=False))
         settings = flat_settings(config)
         if checkpoint:
             log.require_same(settings)
@@ -86,19 +86,16 @@ def _lead(
         if config.sandbox.remote and not is_given(workers):
             workers = lab.grader.parallelism
         on_event({"kind": "preparing", "self_play": bool(config.drift)})
-        data = stack.enter_context(closing(load_data(config, lab, folder / "tasks", workers)))
+        data = stack.enter_context(
+            closing(load_data(config, lab, TaskFolder(folder / "tasks", lab.grader, workers, on_event)))
+        )
         payer = _payer(config, lab.grader)
         examiner = lab.grader if config.evaluation.run_tests else payer
         _check_grading(payer, [data.tasks, data.real])
         _check_grading(examiner, data.held_out.values())
-        model, count = config.model, partial(count_tokens, tokenizer)
-        rules = EpisodeSettings(
-            prompt_tokens=model.prompt_tokens, count_tokens=count, compact=model.compact, evidence=model.evidence
-        )
-        repair_prompter = RepairPrompter(rules, lab.grader)
-        repair_prompter.prompt((data.tasks or data.real)[0])
-        template = Template(tokenizer, options.chat_template_kwargs or {})
-        shown = examples(config, data, repair_prompter, template)
+        rules = _rules(config, lab.grader, template)
+        rules.prompt((data.tasks or data.real)[0])
+        shown = examples(config, data, rules, template)
         digest = data.digest
         if checkpoint and log.started["data"] != digest:
             raise DataError(f"{folder} was started with other tasks, scripts or commits. Use another folder.")
@@ -114,11 +111,29 @@ def _lead(
                 log.note_new_reward(checkpoint.state.round)
         else:
             log.write("settings", 0, version=__version__, settings=settings, data=digest)
-        learner = Learner(config, options, tokenizer)
-        state = checkpoint.state if checkpoint else State(Curriculum(data.injector.categories, seed=config.seed))
-        arena = Arena(learner.sample, payer, workers, examiner)
-        game = Game(config, data, arena, repair_prompter, state)
-        learner.learn(Loop(game, learner, log, folder).updates(shown, checkpoint.folder if checkpoint else None))
+        learner = Learner(config, options, template)
+        state = (
+            checkpoint.state
+            if checkpoint
+            else State(Curriculum(data.injector.categories, seed=config.seed), config.seed)
+        )
+        arena = Arena(learner.sample, rules, payer, workers, max(config.episodes_a_round, config.model.sample_batch))
+        loop = Loop(Game(config, data, arena, template, state), learner, examiner, log, folder)
+        learner.learn(loop.updates(shown, checkpoint.folder if checkpoint else None))
+
+
+def _rules(config: Config, grader: Grading, template: Template) -> RepairRules:
+    model = config.model
+    settings = EpisodeSettings(
+        prompt_tokens=model.prompt_tokens,
+        count_tokens=template.count_tokens,
+        compact=model.compact,
+        oracle=model.oracle,
+        evidence=model.evidence,
+        attempts=config.repair.attempts,
+    )
+    agent = AgentSettings(protocol="text", **vars(config.agent)) if config.agent else None
+    return RepairRules(settings, grader, agent)
 
 
 def _lab(config: Config) -> Lab:

@@ -2,59 +2,32 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, takewhile
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mendgym.errors import DataError
 from mendgym.formats.versions import SFT
-from mendgym.patch.text import as_unicode
 from mendgym.policy.model import Message, Prompt, user_prompt
 from mendgym.sources import columns
 from mendgym.sources.rows import read_rows
 from mendgym.sources.spelling import respelled
-from mendgym.train.groups import ToolPrompt
+from mendgym.train.template import Template
 
 _COLUMNS = ("role", "prompt", "completion", "messages", "tools")
 _NO_REPLY = "(no reply)"  # what an export has in place of an empty turn
 
 
 class Example(NamedTuple):
-    """Only the answer is trained on."""
+    """Only the reply is trained on."""
 
     prompt: Prompt
-    answer: str
-    tokens: tuple[int, ...] = ()
-    """The answer's, if the chat template decides them."""
+    reply: Message
+    tools: Sequence[Any] = ()
 
-
-class Template(NamedTuple):
-    """A model's chat template."""
-
-    tokenizer: Any
-    options: Mapping[str, Any]
-
-    def tokens(self, messages: Sequence[Mapping[str, Any]], tools: list[Any], *, asks: bool = False) -> list[int]:
-        options = {"tools": tools or None, "add_generation_prompt": asks, "tokenize": False, **self.options}
-        text = as_unicode(self.tokenizer.apply_chat_template(list(messages), **options))
-        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
-
-    def shows_calls(self, messages: Sequence[Message], tools: list[Any]) -> bool:
-        """Many templates leave tool calls out, and some refuse them."""
-        from jinja2 import TemplateError
-
-        bare = [{key: value for key, value in message.items() if key != "tool_calls"} for message in messages]
-        try:
-            return self.tokens(messages, tools) != self.tokens(bare, tools)
-        except (TemplateError, TypeError):
-            return False
-
-    def answer(self, prompt: Sequence[Message], turn: Message, tools: list[Any]) -> tuple[int, ...]:
-        """The tokens that a turn adds to its prompt, up to the one that ends it."""
-        asked, answered = self.tokens(prompt, tools, asks=True), self.tokens([*prompt, turn], tools)
-        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(asked, answered, strict=False)))
-        added, end = [*answered[shared:], self.tokenizer.eos_token_id], self.tokenizer.eos_token_id
-        return tuple(added[: added.index(end) + 1])
+    @classmethod
+    def of(cls, prompt: Prompt, answer: str) -> Self:
+        return cls(prompt, {"role": "assistant", "content": answer})
 
 
 def read_examples(path: Path, roles: Sequence[str], template: Template) -> Iterator[tuple[str, Example]]:
@@ -76,21 +49,16 @@ def read_examples(path: Path, roles: Sequence[str], template: Template) -> Itera
 def _examples_in(row: Mapping[str, Any], template: Template) -> Iterator[Example]:
     if columns.first_present(row, "completion", "messages") != "messages":
         (answer,) = _messages(row, "completion", most=1)
-        yield Example(_messages(row, "prompt"), answer["content"])
+        yield Example.of(_messages(row, "prompt"), answer["content"])
         return
     messages, tools = _messages(row, "messages"), columns.decoded(row, "tools") or []
     has_calls = any("tool_calls" in message for message in messages)
     if has_calls and not template.shows_calls(messages, tools):
-        messages, tools, has_calls = _in_plain_text(messages, tools), [], False
+        messages, tools = _in_plain_text(messages, tools), []
     turns = [at for at, message in enumerate(messages) if at and _is_an_answer(message)]
     if not turns:
         raise ValueError("'messages' has no turn of the assistant's to train on")
-    for at in turns:
-        prompt, turn = messages[:at], messages[at]
-        if has_calls or tools:
-            yield Example(ToolPrompt(prompt, tools), turn["content"], template.answer(prompt, turn, tools))
-        else:
-            yield Example(prompt, turn["content"])
+    yield from (Example(messages[:at], messages[at], tools) for at in turns)
 
 
 def _is_an_answer(message: Message) -> bool:

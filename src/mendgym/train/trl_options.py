@@ -1,6 +1,7 @@
 """TRL's settings for a run: our defaults, under the user's [trl] table."""
 
 import logging
+import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def trl_options(config: Config, folder: Path) -> Any:
     on_gpu = torch.cuda.is_available() and not config.trl.get("use_cpu")
     defaults = {
         "use_cpu": not on_gpu,
-        "bf16": on_gpu and torch.cuda.is_bf16_supported(),  # on a CPU it is many times slower
+        "bf16": torch.cuda.is_bf16_supported() if on_gpu else config.model.cpu_bf16 and _cpu_has_bf16(),
         "activation_checkpointing": on_gpu,
         # Dividing by a group's deviation makes a small difference in a hopeless group count as much as a repair.
         "scale_rewards": "none",
@@ -74,3 +75,8 @@ def trl_options(config: Config, folder: Path) -> Any:
         logging.getLogger("mendgym.notices").warning(_ONE_GPU)
         options._n_gpu = 1
     return options
+
+
+def _cpu_has_bf16() -> bool:
+    """With these instructions bfloat16 is several times faster than float32, and without them many times slower."""
+    return bool(re.search(r"\b(avx512|amx)_bf16\b", Path("/proc/cpuinfo").read_text()))

@@ -9,6 +9,7 @@ from mendgym.kinds.model import PromptSettings, TaskKind
 from mendgym.kinds.problem import Problem, Screened
 from mendgym.kinds.repository.guard import screen
 from mendgym.kinds.repository.judge import RepositoryJudge
+from mendgym.kinds.repository.oracle import oracle_prompt, oracle_reply
 from mendgym.kinds.repository.prompt import repair_prompt
 from mendgym.patch.change import FileChange
 from mendgym.patch.text import Text
@@ -25,7 +26,13 @@ class RepositoryKind(TaskKind):
         return RepositoryProblem(id=task.id, statement=task.statement, project=project, pinned=tuple(task.files))
 
     def prompt(self, task: Task, settings: PromptSettings) -> str:
+        if settings.oracle:
+            return oracle_prompt(task, settings.prompt_tokens, settings.count_tokens)
         return repair_prompt(task, max_tokens=settings.prompt_tokens, count_tokens=settings.count_tokens)
+
+    def gold_reply(self, task: Task, settings: PromptSettings) -> str:
+        """In the oracle view it has no line numbers, since the model is shown none."""
+        return (settings.oracle and oracle_reply(task)) or super().gold_reply(task, settings)
 
     def open_judge(self, executor: Executor, settings: JudgeSettings) -> RepositoryJudge:
         return RepositoryJudge(executor, settings)
