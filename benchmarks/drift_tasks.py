@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections import Counter
+from difflib import SequenceMatcher
 
 from corpus import print_table
 
@@ -27,10 +28,10 @@ def shows_every_line(task):
     return all(line[1:].rstrip() in view for line in task.gold.split("\n")[3:] if line.startswith("-"))
 
 
-def by_the_rule(task, probe):
+def by_the_rule(task, probe, turns=RULE_TURNS):
     """It runs the script, puts the first suggestion in the place of the wrong name, and does so again."""
     script, evidence = task.files[SCRIPT], Failure.of(task).evidence
-    for _ in range(RULE_TURNS):
+    for _ in range(turns):
         if not evidence.nearest:
             break
         lines, wrong = script.split("\n"), re.compile(rf"(?<!\w){re.escape(evidence.wrong)}(?!\w)")
@@ -44,10 +45,35 @@ def by_the_rule(task, probe):
     return as_diff(task, script)
 
 
+def by_the_notes(task):
+    """One reply. Where a note gives no old name, it takes the script's word that is most like the new one."""
+    script, notes = task.files[SCRIPT], Failure.of(task).release_notes.split("\n")[1:]
+    for note in notes:
+        if found := re.search(r"`([^`]+)` (?:is now|to) `([^`]+)`\.$", note):
+            old, new = (side.replace("'", '"') for side in found.groups())
+        else:
+            new = re.findall(r"`([^`]+)`", note)[-1].replace("'", '"')
+            uses = re.findall(r'\w+=(?:"\w+"|\w+)' if "=" in new else r"\w+", script)
+            old = max(sorted({*uses} - {new}), key=lambda use: SequenceMatcher(None, use, new).ratio())
+        script = re.sub(rf"(?<!\w){re.escape(old)}(?!\w)" if old[0].isalpha() else re.escape(old), new, script)
+    return as_diff(task, script)
+
+
+def in_one_reply(task, probe):
+    return by_the_notes(task) if Failure.of(task).release_notes else by_the_rule(task, probe, turns=1)
+
+
+def shows_every_new_word(task):
+    """Whether the first prompt holds all that the gold patch writes."""
+    added = " ".join(line for line in task.gold.split("\n")[3:] if line.startswith("+"))
+    return set(re.findall(r"\w+", added)) <= set(re.findall(r"\w+", drift.repair_prompt(task)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="+", help="files from mendgym drift generate")
     parser.add_argument("--rule-tasks", type=int, default=100, help="how many of each file the rule is tried on")
+    parser.add_argument("--one-reply", action="store_true", help="measure only what a single reply can do")
     options, rows = parser.parse_args(), []
     with mendgym.Grader() as grader:
         probe = Probe(grader, looks_around=True)
@@ -58,6 +84,11 @@ def main():
         for path in options.tasks:
             tasks = list(mendgym.load_tasks(path))
             tried = tasks[: options.rule_tasks]
+            if options.one_reply:
+                verdicts = [grader.grade(task, in_one_reply(task, probe)) for task in tried]
+                solved, shown = sum(v.outcome == "resolved" for v in verdicts), sum(map(shows_every_new_word, tried))
+                print(f"{path}: of {len(tried)}, the prompt has every new word in {shown}, and a rule solves {solved}.")
+                continue
             rows.append(
                 [
                     *(tasks[0].extra["side"], tasks[0].extra["changes"], len(tasks)),
@@ -77,7 +108,8 @@ def main():
         "Compact view is whole",
         "The rule solves",
     )
-    print_table(headers, rows)
+    if rows:
+        print_table(headers, rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the three training experiments share: their tasks, their warm starts, and a way to run on one core each."""
+"""What the training experiments share: their tasks, their warm starts, and a way to run on one core each."""
 
 import argparse
 import os
@@ -7,8 +7,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 
-from mendgym.runs.passrate import interval
+from mendgym.runs.comparison import sign_test
+from mendgym.runs.passrate import interval, mean_interval
 from mendgym.train.log import read_log
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -20,7 +22,7 @@ ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MAL
 def arguments(description, runs):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
-        "-o", "--output", type=lambda name: Path(name).resolve(), required=True, help="one for all three"
+        "-o", "--output", type=lambda name: Path(name).resolve(), required=True, help="a folder for the runs"
     )
     parser.add_argument("--runs", nargs="*", choices=runs, default=runs, help="with none, it only prints the results")
     parser.add_argument("--set", action="append", default=[], help="for every run, such as trl.bf16=true")
@@ -85,6 +87,22 @@ def last_replies(folder, source):
 
 def repaired(replies):
     return {task for task, reply in replies.items() if reply["outcome"] == "resolved"}
+
+
+def seconds(folder):
+    """Spent on training, without the evaluations and the checkpoints."""
+    steps = (event["metrics"] for kind in ("warm_start", "round") for event in events(folder, kind))
+    return sum(value for metrics in steps for name, value in metrics.items() if name.startswith("seconds/"))
+
+
+def paired(replies, others):
+    """The gain in points over the tasks that both have a verdict for, with its interval and a sign test."""
+    scored = [task for task in replies if None not in (replies[task]["reward"], others[task]["reward"])]
+    gaps = [(replies[task]["outcome"] == "resolved") - (others[task]["outcome"] == "resolved") for task in scored]
+    low, high = mean_interval(gaps, ends=(-1, 1), limits=(-1, 1))
+    gained, lost = gaps.count(1), gaps.count(-1)
+    gain = f"{100 * fmean(gaps):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+    return f"{gain}; {gained} gained, {lost} lost, p = {sign_test(gained, lost):.1g}"
 
 
 def with_interval(rate, count):

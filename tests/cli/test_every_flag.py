@@ -3,12 +3,14 @@
 import argparse
 import ast
 import re
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
-from support import ROOT, user_docs
+from support import ROOT, mendgym
 
-from mendgym.cli import _COMMANDS
+from mendgym.cli import COMMANDS
 
 
 def spellings_of_flags(parser):
@@ -24,7 +26,7 @@ def spellings_of_flags(parser):
 @pytest.fixture(scope="module")
 def commands_by_flag():
     found = {}
-    for command in _COMMANDS:
+    for command in (name for group in COMMANDS.values() for name in group):
         parser = argparse.ArgumentParser(add_help=False)
         import_module(f"mendgym.cli.{command}").configure(parser)
         for spellings in spellings_of_flags(parser):
@@ -46,6 +48,14 @@ def test_every_flag_is_in_a_test(commands_by_flag):
     assert untested == {}
 
 
-def test_every_flag_is_in_the_docs(commands_by_flag):
-    shown = set(re.findall(r"[\w-]+", user_docs()))
-    assert [spellings for spellings in commands_by_flag if shown.isdisjoint(spellings)] == []
+def test_the_command_reference_is_what_the_parsers_give_and_has_every_flag(commands_by_flag):
+    made = subprocess.run([sys.executable, ROOT / "scripts/command_reference.py"], capture_output=True, text=True)
+    assert made.stdout == (ROOT / "docs/commands.md").read_text(), made.stderr or "Make it again, as the script says."
+    shown = set(re.findall(r"[\w-]+", made.stdout))
+    assert [spellings for spellings in commands_by_flag if not shown.issuperset(spellings)] == []
+
+
+def test_the_help_groups_the_commands_as_the_manual_does():
+    goals = re.findall(r"(?m)^([A-Z][a-z ]+):$", mendgym("--help").stdout)
+    chapters = re.findall(r"(?m)^\| \[([\w ]+)\]\(docs/\w+/README.md\)", (ROOT / "README.md").read_text())
+    assert goals == chapters == ["Get tasks", "Grade", "Run an agent", "Train", "Scale out"]

@@ -9,7 +9,11 @@ from support import diff, mendgym, read_rows, write_rows
 
 from mendgym import Grader, load_tasks, score
 from mendgym.drift import Invalid, Lab, repair_prompt, scripts
+from mendgym.drift.announcing import notes_for
+from mendgym.episodes.agent_prompt import agent_prompt
+from mendgym.episodes.model import AgentSettings
 from mendgym.grade.settings import Settings
+from mendgym.kinds import problem_of
 from mendgym.sources.taskfile import task_to_row
 
 TRAINER, LOOP = scripts()["sentiment_bert"], scripts()["accelerate_loop"]
@@ -124,3 +128,45 @@ def test_validation_keeps_a_drift_task_only_if_it_is_broken_and_its_gold_repairs
 def test_giving_up_rightly_is_paid_where_only_tests_are(library):
     task = library.inject(TRAINER, reply(*DROPS_TRAIN))
     assert Grader.of(Settings(tests_alone=True)).grade(task, "").reward == 1
+
+
+NOTES = {
+    "a method": ("`Trainer` has a new `fit`.", "In `Trainer`, `train` is now `fit`."),
+    "an import": ("There is a new module `datasets.core`.", "`Dataset` has moved from `datasets` to `datasets.core`."),
+    "a spelling": ("`TrainingArguments` now takes `eval_strategy='by_steps'`.", "In `TrainingArguments`, `eval_strategy='steps'` is now `eval_strategy='by_steps'`."),
+    "a default": ("`TrainingArguments` no longer defaults to `weight_decay=0.0`.", "`TrainingArguments` no longer defaults to `weight_decay=0.0`, but to `0.1`. Pass the old value to keep it."),
+    "a column": ("Data sets have a new column `review`.", "In data sets, the column `text` is now `review`."),
+}  # fmt: skip
+
+
+def test_release_notes_let_a_single_reply_see_every_change(lab):
+    proposals = "\n".join(reply(*CHANGES[name][1]) for name in NOTES)
+    silent, *told = (
+        Lab(lab.grader, side="library", changes=5, release_notes=level).inject(TRAINER, proposals)
+        for level in ("none", "additions", "full")
+    )
+    assert len({silent.id, *(task.id for task in told)}) == 3
+    assert ("fit" in repair_prompt(silent), "several turns" in repair_prompt(silent)) == (False, True)
+    for level, task in enumerate(told):
+        notes = "Release notes:" + "".join(sorted(f"\n- {pair[level]}" for pair in NOTES.values()))
+        prompts = (
+            repair_prompt(task),
+            repair_prompt(task, compact=True),
+            agent_prompt(problem_of(task), AgentSettings()),
+        )
+        assert all(notes in prompt and "several turns" not in prompt for prompt in prompts)
+        assert all(line[1:] in prompts[1] for line in task.gold.split("\n")[3:] if line.startswith("-"))
+        assert (task.gold, task.runtime, task.extra["needs_several_turns"]) == (silent.gold, silent.runtime, False)
+
+
+@pytest.mark.parametrize("name", sorted(CHANGES.keys() - NOTES.keys()))
+def test_the_notes_of_every_other_change_name_what_is_new(lab, name):
+    script, change, _, shown = CHANGES[name]
+    task = Lab(lab.grader, side="library", release_notes="additions").inject(script, reply(*change))
+    assert shown in task.extra["release_notes"]
+    assert notes_for(task.runtime.release, "full") != task.extra["release_notes"]
+
+
+def test_release_notes_need_the_librarys_side(tmp_path):
+    done = mendgym("drift", "generate", "--release-notes", "full", "-o", tmp_path / "t.jsonl", status=2)
+    assert "--release-notes needs --side library" in done.stderr

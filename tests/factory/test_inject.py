@@ -29,6 +29,7 @@ from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
 from mendgym.factory import measuring
 from mendgym.kinds import problem_of
+from mendgym.languages.functions import functions_in
 from mendgym.patch.reverse import reversed_diff
 from mendgym.sources.taskfile import task_from_row, task_text, task_to_row
 
@@ -200,6 +201,23 @@ def test_a_limit_gives_the_first_tasks_and_another_seed_gives_others(made, tmp_p
 
     mutations = [task.id for task in made.tasks if task.extra["bug_source"] == "mutation"]
     assert first(0) == mutations[:4] != first(1)
+
+
+def test_bugs_can_be_kept_to_some_kinds_short_functions_and_single_changes(made, tmp_path):
+    words = "inject", made.folder / "stock", "-o", tmp_path / "t.jsonl", *HERE, "--source", "mutation"
+    mendgym(*words, "--kind", "condition", "--kind", "operator", "--max-function-lines", 5, "--no-joins")
+    tasks = list(load_tasks(tmp_path / "t.jsonl"))
+    assert {(*task.extra["bug_kinds"], task.extra["bug_places"]) for task in tasks} == {
+        ("condition", 1),
+        ("operator", 1),
+    }
+    lengths = {found.label: found.end - found.start for path in FILES if path.endswith(".py") for found in functions_in(path, FILES[path])}  # fmt: skip
+    assert (
+        max(lengths[label] for task in tasks for label in task.extra["bug_functions"])
+        <= 5
+        < lengths["stock/numbers.py::clamp"]
+    )
+    assert "choice of tests or of bugs" in mendgym(*words, "--resume", status=2).stderr
 
 
 def test_a_split_never_has_a_function_on_both_sides(made, tmp_path):

@@ -35,8 +35,8 @@ def changed(old, new, path="m.py", code=CODE, **fields):
     ("task", "hunk"),
     [
         (changed("1\n    return x", "1\n    return -x"), "@@ def first\n-    return x\n+    return -x\n"),
-        (changed("print(x)\n", "print(x)\n        x = 0\n"), "@@ def second\n         print(x)\n+        x = 0\n"),
-        (changed("1\n        return", "2\n        return"), "@@ def second\n         print(x)\n-        x += 1\n+        x += 2\n"),
+        (changed("print(x)\n", "print(x)\n        x = 0\n"), "@@ class Box\n@@ def second\n         print(x)\n+        x = 0\n"),
+        (changed("1\n        return", "2\n        return"), "@@ class Box\n@@ def second\n         print(x)\n-        x += 1\n+        x += 2\n"),
         (changed("3", "4"), "@@\n-LIMIT = 3\n+LIMIT = 4\n"),
         (changed("1\n}\n\n", "2\n}\n\n", "m.go", GO), "@@ func (b *Box) Size\n-\treturn 1\n+\treturn 2\n"),
     ],
@@ -44,14 +44,15 @@ def changed(old, new, path="m.py", code=CODE, **fields):
 )  # fmt: skip
 def test_the_reply_is_the_gold_patch_with_the_least_context(task, hunk):
     reply = oracle_reply(task)
-    assert reply.split("\n", 2)[2] == hunk
+    assert reply.split("\n", 2)[2] == f"{hunk}*** End Patch"
     assert apply_reply(task.files, reply).changes == apply_reply(task.files, task.gold).changes
 
 
 def test_the_prompt_has_the_function_and_the_statements_title_and_end():
     statement = "It is wrong\n\n```python\n" + "set_up()\n" * 50 + "second(1)\n```\n\nI got 3.\n"
     prompt = oracle_prompt(changed("print(x)", "print(-x)", statement=statement), 160, len)
-    assert prompt.startswith("It is wrong\n...\nset_up()\nsecond(1)\nI got 3.\n\nIn Box of m.py:\n```\n    def second(")
+    assert prompt.startswith("It is wrong\n...\nset_up()\nsecond(1)\nI got 3.\n\n```\n    def second(")
+    assert prompt.endswith("*** Update File: m.py\n@@ class Box\n@@ def second\n-old\n+new\n*** End Patch")
     assert ("def first" in prompt, "-x" in prompt) == (False, False)
 
 

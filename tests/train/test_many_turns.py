@@ -11,6 +11,7 @@ from mendgym.episodes.model import AgentSettings, EpisodeSettings
 from mendgym.episodes.rollout import Request
 from mendgym.episodes.trajectory import Trajectory, Turn
 from mendgym.policy.model import user_prompt
+from mendgym.report.read import read_report
 from mendgym.sandbox.model import SandboxError
 from mendgym.sources.taskfile import task_to_row
 from mendgym.train.config import Config, RepairSettings, load_config
@@ -142,6 +143,10 @@ def test_an_agent_learns_a_repair_that_takes_two_commands(tmp_path, bubblewrap, 
     assert all(0 < own < whole for own, whole in counted)
     best = next(s for event in log if event["kind"] == "group" for s in event["samples"] if s["outcome"] == "resolved")
     assert [message["role"] for message in best["earlier"][:2]] == ["assistant", "user"]
+    shown = next(
+        entry for entry in read_report(tmp_path / "run", None, 1_000).entries if entry["outcome"] == "resolved"
+    )
+    assert {FIRST, SECOND} <= {turn["reply"].strip() for turn in shown["steps"][0]["turns"]}
 
 
 def test_an_episode_that_outgrows_its_tokens_is_graded_as_it_stands(tmp_path, bubblewrap):

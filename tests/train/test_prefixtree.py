@@ -88,3 +88,13 @@ def test_models_whose_layers_would_ignore_the_mask_are_known(model):
     assert supports_trees(model.config)
     for config in (MistralConfig(**SIZES, sliding_window=4), GPT2Config(n_embd=8, n_layer=1, n_head=1, vocab_size=6)):
         assert not supports_trees(AutoModelForCausalLM.from_config(config).config)
+
+
+def test_bfloat16_on_a_cpu_attends_as_float32_does(model):
+    ids = torch.tensor([[1, 2, 3, 4, 5], [1, 2, 3, 5, 5], [4, 4, 1, 2, 3]])
+    exact, rounded = (
+        prefixtree.log_probabilities(for_trees(model).to(dtype), ids, torch.ones_like(ids), 2, 1.0)[0]
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    assert exact.std() > 0.5
+    torch.testing.assert_close(rounded, exact, atol=0.15, rtol=0)

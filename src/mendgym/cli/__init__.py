@@ -5,35 +5,46 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from importlib import import_module
 
 from mendgym import __version__
 from mendgym.errors import DataError, MendgymError, MissingExtraError, ResumableError
 
-_COMMANDS = {
-    "score": "give each model reply a reward",
-    "compare": "say which model resolves more, from files of scores",
-    "inject": "make thousands of validated tasks by writing bugs into repositories whose tests pass",
-    "mine": "make tasks from a git repository's history",
-    "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
-    "stats": "describe task files, and find what they share",
-    "statements": "flag statements that hide what the tests need or give the fix away, and mend them",
-    "collect": "give tasks the patches that resolved them, as further references for similarity",
-    "drift": "make tasks by breaking training scripts as library releases do",
-    "solve": "repair a repository, a crashing script or each task of a file, with a model",
-    "train": "train a repair agent with GRPO, alone or in self-play with a drift generator",
-    "filter": "keep the tasks that a model solves some of the time",
-    "report": "show scores, a solver run or a training run in one HTML file",
-    "export": "write tasks, predictions or SFT data in another tool's format",
-    "bundle": "put tasks in a folder with all that they need, for machines without a network",
-    "serve": "grade for other machines, and offer episodes and scores to OpenEnv clients",
-    "split": "split a task file by repository, function or date",
-    "cache": "show what is stored for running tests, or prune it",
-    "doctor": "report which protections the sandbox gives on this host",
-    "apply": "apply a model's reply to a folder",
-    "examples": "copy the example tasks, replies and training recipes to a folder",
-    "prompt": "write the repair prompt for each task",
+# By what a user wants to do. The manual has a chapter for each group.
+COMMANDS = {
+    "Get tasks": {
+        "inject": "write bugs into repositories whose tests pass, and keep those that the tests notice",
+        "mine": "make tasks from a git repository's history",
+        "drift": "make tasks by breaking training scripts as library releases do",
+        "validate": "keep the tasks whose tests fail before the gold patch and pass after it",
+        "statements": "flag statements that hide what the tests need or give the fix away, and mend them",
+        "stats": "describe task files, and find what they share",
+        "split": "split a task file by repository, function or date",
+        "examples": "copy the example tasks, replies and training recipes to a folder",
+    },
+    "Grade": {
+        "score": "give each model reply a reward",
+        "compare": "say which model resolves more, from files of scores",
+        "report": "show scores, a solver run or a training run in one HTML file",
+        "apply": "apply a model's reply to a folder",
+        "collect": "give tasks the patches that resolved them, as further references for similarity",
+    },
+    "Run an agent": {
+        "solve": "repair each task of a file, a checkout or a crashing script, with a model or a harness",
+        "filter": "keep the tasks that a model solves some of the time",
+        "prompt": "write the repair prompt for each task",
+    },
+    "Train": {
+        "train": "train a repair agent with GRPO, on your repositories or tasks, alone or in self-play",
+        "export": "write tasks, predictions or SFT data in another tool's format",
+    },
+    "Scale out": {
+        "doctor": "report which protections the sandbox gives on this host",
+        "serve": "grade for other machines, and offer episodes and scores to OpenEnv clients",
+        "bundle": "put tasks in a folder with all that they need, for machines without a network",
+        "cache": "show what is stored for running tests, or prune it",
+    },
 }
 _RUN_SCRIPTS = ("solve", "drift")  # after a script, what follows -- is for it
 
@@ -47,22 +58,38 @@ def run_program() -> None:
     sys.exit(status)
 
 
+def make_parser(configured: Container[str]) -> argparse.ArgumentParser:
+    """Only the `configured` commands get their options, so that the one that runs pays for no other's imports."""
+    listing = (
+        "\n".join([f"{goal}:", *(f"  {name:12}{summary}" for name, summary in group.items())])
+        for goal, group in COMMANDS.items()
+    )
+    parser = argparse.ArgumentParser(
+        prog="mendgym",
+        description="\n\n".join(["Train and run models that repair code with patches.", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"mendgym {__version__}")
+    parser.set_defaults(script_arguments=[], how_to_resume="")
+    commands = parser.add_subparsers(
+        metavar="COMMAND", required=True, help="one of those above; each has its own --help"
+    )
+    for name, summary in (command for group in COMMANDS.values() for command in group.items()):
+        command = commands.add_parser(name, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False)
+        if name in configured:
+            module = import_module(f"mendgym.cli.{name}")
+            module.configure(command)
+            command.set_defaults(command=module.run)
+    return parser
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 the work itself failed, 2 bad usage or input."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    parser = argparse.ArgumentParser(prog="mendgym", description="Train and run models that repair code with patches.")
-    parser.add_argument("--version", action="version", version=f"mendgym {__version__}")
-    parser.set_defaults(script_arguments=[], how_to_resume="")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".", allow_abbrev=False)
-        if arguments[:1] == [name]:  # only the command that runs pays for its imports
-            module = import_module(f"mendgym.cli.{name}")
-            module.configure(command)
-            command.set_defaults(command=module.run)
+    parser = make_parser(arguments[:1])
     own = arguments.index("--") if "--" in arguments and arguments[0] in _RUN_SCRIPTS else len(arguments)
     if any(word.lower().endswith(".py") for word in arguments[:own]):
         parser.set_defaults(script_arguments=arguments[own + 1 :])

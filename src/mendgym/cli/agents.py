@@ -18,7 +18,7 @@ def add_agent(parser: argparse.ArgumentParser, protocol: str = "") -> None:
     )
     flags.add_number(group, "--turns", default.turns, "in an episode")
     flags.add_number(group, "--episode-tokens", default.episode_tokens, "of its whole conversation, estimated")
-    flags.add_number(group, "--command-timeout", default.command_timeout, unit="SECONDS")
+    flags.add_number(group, "--command-timeout", default.command_timeout, "for each command", unit="SECONDS")
     flags.add_number(group, "--output-chars", default.output_chars, "of a command's output that the model sees")
 
 

@@ -15,7 +15,7 @@ from mendgym.sources.taskfile import task_to_row
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_tasks(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER", help="where to write")
     flags.add_flag(parser, "--overwrite", f"replace its {TASKS_FILE}")
     add_environments(parser)
     add_sandbox(parser, may_be_remote=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from mendgym.candidates import Candidate, Skip
 from mendgym.cli import display, flags
 from mendgym.cli.grading import add_sandbox, grader_of
-from mendgym.cli.scripts import add_max_steps, add_side
+from mendgym.cli.scripts import add_max_steps, add_side, lab_of
 from mendgym.cli.validate import sift_and_report
 from mendgym.drift import Invalid, Lab, scripts
 from mendgym.drift.candidates import real_candidates, seeded_candidates
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     def add(name: str, action: Callable[..., int | None], *, runs_code: bool = True) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=action.__doc__, description=action.__doc__, allow_abbrev=False)
-        command.set_defaults(action=action, no_suffix=False, side="script", changes=1)
+        command.set_defaults(action=action, no_suffix=False, side="script", changes=1, release_notes="none")
         if runs_code:
             add_sandbox(command)
         return command
@@ -44,15 +44,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     inject.add_argument("proposal", metavar="JSON", help='{"primitive_type": ..., "params": {...}}')
     flags.add_output(inject, required=False, resumable=False)
     generate.add_argument("scripts", metavar="SCRIPT", nargs="*", help="your own scripts (default: the bundled ones)")
-    flags.add_number(generate, "-n --count", 100)
-    generate.add_argument("--seed", type=int, default=0)
+    flags.add_number(generate, "-n --count", 100, "tasks to make")
+    generate.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="for all that is drawn at random (default 0)"
+    )
     for command in (inject, generate):
         flags.add_flag(command, "--no-suffix", "do not mark removed methods _DEPRECATED")
         add_side(command)
     for command in (inject, generate, imports):
         add_max_steps(command)
     for command, default in ((generate, "train"), (real, "all")):
-        command.add_argument("--split", choices=SPLITS, default=default, help="default %(default)s")
+        command.add_argument(
+            "--split", choices=SPLITS, default=default, help="of the bundled data (default %(default)s)"
+        )
     imports.add_argument("folder", type=Path, metavar="DIR", help="holds NAME.old.py and NAME.fixed.py")
     certifies.add_argument("folder", type=Path, metavar="DIR", nargs="?", help="default: the bundled pairs")
     certifies.add_argument("--old-stack", type=Path, default=OLD_STACK, metavar="FILE", help="pinned old versions")
@@ -69,7 +73,7 @@ def run(options: argparse.Namespace) -> int:
 @contextmanager
 def _lab(options: argparse.Namespace) -> Iterator[Lab]:
     with grader_of(options) as grader:
-        yield Lab(grader, suffix=not options.no_suffix, side=options.side, changes=options.changes)
+        yield lab_of(grader, options, suffix=not options.no_suffix)
 
 
 def _script(name: str, lab: Lab, options: argparse.Namespace) -> tuple[str, str]:
@@ -99,8 +103,9 @@ def _inject(options: argparse.Namespace) -> int:
     if isinstance(result, Invalid):
         display.stderr.print(display.plain(f"{result.reason}: {result.detail}"))
         return 1
-    parts = result.statement, Failure.of(result).evidence.text, result.gold or "There is no repair."
-    display.stdout.print(display.plain("\n\n".join(parts)))
+    failure = Failure.of(result)
+    parts = result.statement, failure.evidence.text, failure.release_notes, result.gold or "There is no repair."
+    display.stdout.print(display.plain("\n\n".join(filter(None, parts))))
     if options.output:
         with whole_rows(flags.output_path(options, options.script), options.if_exists) as write:
             write(task_to_row(result))

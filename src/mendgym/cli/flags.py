@@ -34,15 +34,15 @@ def amount(text: str) -> float:
     return value
 
 
-def add_number(parser: Parser, flags: str, default: float, meaning: str = "", unit: str = "") -> None:
+def add_number(parser: Parser, flags: str, default: float, meaning: str, unit: str = "") -> None:
     """A whole number from 1 or, if the default is a float, any number from 0. A default of 0 means none."""
     read, shown = (amount, unit or "X") if isinstance(default, float) else (positive, unit or "N")
     if default or read is amount:
-        meaning = f"{meaning} (default %(default)s)" if meaning else "default %(default)s"
+        meaning = f"{meaning} (default %(default)s)"
     parser.add_argument(*flags.split(), type=read, default=default, metavar=shown, help=meaning)
 
 
-def add_flag(parser: Parser, flag: str, meaning: str = "") -> None:
+def add_flag(parser: Parser, flag: str, meaning: str) -> None:
     parser.add_argument(flag, action="store_true", help=meaning)
 
 
@@ -85,7 +85,7 @@ def add_evidence(parser: argparse.ArgumentParser) -> None:
 def add_output(
     parser: argparse.ArgumentParser, *, required: bool, resumable: bool = True, shown: str = "OUT.jsonl"
 ) -> None:
-    parser.add_argument("-o", "--output", type=Path, required=required, metavar=shown)
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar=shown, help="where to write")
     existing = parser.add_mutually_exclusive_group()
     choices = {"overwrite": "replace the output"}
     if resumable:

@@ -21,13 +21,16 @@ def add_model(parser: argparse.ArgumentParser, default: AskingSettings) -> None:
     flags.add_list(group, "--header", "NAME:VALUE", "send this with every request, such as a trainer's session")
     flags.add_text(group, "--adapter", "DIR", "a LoRA adapter for a model that runs here", "")
     flags.add_number(group, "--concurrency", 8, "tasks under way with an endpoint; -j caps their test runs")
-    flags.add_number(group, "--request-timeout", 600, unit="SECONDS")
-    flags.add_number(group, "--temperature", default.temperature)
+    flags.add_number(group, "--request-timeout", 600, "for one answer of the endpoint", unit="SECONDS")
+    flags.add_number(group, "--temperature", default.temperature, "of sampling")
     flags.add_number(
-        group, "--prompt-tokens", 0, f"default {default.prompt_tokens}, or {_AGENT_PROMPT_TOKENS} for an agent"
+        group,
+        "--prompt-tokens",
+        0,
+        f"of a prompt (default {default.prompt_tokens}, or {_AGENT_PROMPT_TOKENS} for an agent)",
     )
-    flags.add_number(group, "--reply-tokens", default.reply_tokens)
-    group.add_argument("--seed", type=int, default=0)
+    flags.add_number(group, "--reply-tokens", default.reply_tokens, "of a reply")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="for all that is drawn at random (default 0)")
     parser.set_defaults(endpoint_api="chat")
 
 

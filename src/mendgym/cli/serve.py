@@ -16,8 +16,8 @@ from mendgym.cli import flags
 from mendgym.cli.agents import add_agent, agent_of
 from mendgym.cli.grading import add_reward, grader_of
 from mendgym.cli.prompt import add_prompt, prompt_settings
-from mendgym.cli.scripts import add_side
-from mendgym.drift import Lab, scripts
+from mendgym.cli.scripts import add_side, lab_of
+from mendgym.drift import scripts
 from mendgym.drift.injector import ScriptInjector
 from mendgym.episodes.factory import EpisodeFactory, SelfPlaySetUp
 from mendgym.episodes.model import EpisodeSettings
@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_number(parser, "--attempts", 3, "in a repair episode")
     flags.add_number(parser, "--max-episodes", 64, "open at a time; as many workspaces, beyond which clients wait")
     flags.add_number(parser, "--idle-seconds", int(LEASE_S), "close a workspace whose client has been silent this long")
-    flags.add_number(parser, "--max-request-mb", 16)
+    flags.add_number(parser, "--max-request-mb", 16, "refuse larger requests")
     flags.add_list(parser, "--harness", "FILE.toml", "also install this harness for clients that ask for it")
     flags.add_workers(parser)
     add_prompt(parser)
@@ -122,7 +122,7 @@ def _episodes(
 def _injector(options: argparse.Namespace, grader: Grading) -> Injector:
     if options.repo:
         return Injectors([RepositoryInjector.of(folder, grader) for folder in options.repo])
-    return ScriptInjector(scripts("train"), Lab(grader, side=options.side, changes=options.changes))
+    return ScriptInjector(scripts("train"), lab_of(grader, options))
 
 
 def _running_grader(grader: Grading) -> Grading:

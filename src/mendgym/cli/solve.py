@@ -44,7 +44,7 @@ _ADJUSTABLE = ("task_tokens", "run_tokens")  # a resumed run may raise these
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    default, shown = SolverSettings(), "default %(default)s"
+    default, shown = SolverSettings(), "what an attempt is told of the earlier ones (default %(default)s)"
     parser.add_argument("tasks", metavar="TASKS", nargs="?", help="a task file, or a Python script that crashes")
     flags.add_list(parser, "--clones", "DIR", "where the tasks' clones are")
     parser.add_argument("--repo", type=Path, metavar="DIR", help="a checkout to repair, instead of TASKS")
@@ -62,7 +62,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_evidence(parser)
     add_max_steps(parser)
     flags.add_text(parser, "--old-python", "INTERPRETER", "the script works under it, and must come to train the same")
-    parser.add_argument("--no-test-generation", dest="test_attempts", action="store_const", const=0)
+    meaning = "do not have the model write a reproduction"
+    parser.add_argument("--no-test-generation", dest="test_attempts", action="store_const", const=0, help=meaning)
     flags.add_number(parser, "--task-tokens", 0, "stop asking about a task after this many")
     flags.add_number(parser, "--run-tokens", 0, "stop asking at all after this many")
     flags.add_workers(parser)

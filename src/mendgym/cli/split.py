@@ -20,9 +20,9 @@ from mendgym.task import Task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tasks", metavar="TASKS", nargs="+")
+    parser.add_argument("tasks", metavar="TASKS", nargs="+", help="task files")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="gets train.jsonl, test.jsonl")
-    flags.add_flag(parser, "--overwrite")
+    flags.add_flag(parser, "--overwrite", "replace the output")
     flags.add_flag(parser, "--drop-duplicates", "leave out a task that repeats a held-out one, or one on its own side")
     meaning = "what --test-share holds out (default: functions, if injected tasks of one repository are all there is)"
     parser.add_argument("--by", choices=("repository", "function"), help=meaning)

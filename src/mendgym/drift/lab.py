@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mendgym.candidates import Skip
+from mendgym.drift.announcing import RELEASE_NOTES, notes_for
 from mendgym.drift.corpus import Pair
 from mendgym.drift.library import release_for
 from mendgym.drift.plausibility import plausibility
@@ -41,15 +42,24 @@ class Lab:
     """Thread-safe. It runs scripts in `grader`'s sandbox, so making tasks and grading them share the warm servers."""
 
     def __init__(
-        self, grader: Grading | None = None, *, suffix: bool = True, side: str = "script", changes: int = 1
+        self,
+        grader: Grading | None = None,
+        *,
+        suffix: bool = True,
+        side: str = "script",
+        changes: int = 1,
+        release_notes: str = "none",
     ) -> None:
         """`side` says which of the two a proposal changes, and `changes` how many proposals a reply may hold.
 
-        Without `suffix`, a removed method is not marked `_DEPRECATED`, which gives the answer away.
+        Without `suffix`, a removed method is not marked `_DEPRECATED`, which gives the answer away. On the library's
+        side, `release_notes` says how much a task tells of its changes: "none", "additions" or "full".
         """
         if side not in SIDES or not 0 < changes <= MOST_CHANGES:
             raise ValueError(f"expected a side of {' or '.join(SIDES)}, and from 1 to {MOST_CHANGES} changes")
-        self._owns_grader = grader is None
+        if release_notes not in (RELEASE_NOTES if side == "library" else ("none",)):
+            raise ValueError(f"release notes are for the library's side, and are one of {', '.join(RELEASE_NOTES)}")
+        self._owns_grader, self._notes = grader is None, release_notes
         self.grader = grader or Grader(limits=Limits(timeout_s=30))
         self.side, self.changes, self._suffix = side, changes, suffix
         self._subjects: Once[Subject] = Once(256)
@@ -103,6 +113,8 @@ class Lab:
             "changes": len(proposals),
             "needs_several_turns": len(proposals) > 1,
         }
+        if notes := notes_for(made.release, self._notes):
+            extra |= {"release_notes": notes, "needs_several_turns": False}
         return self._task(self.id_of(name, script, proposals), name, made, subject.project, extra)
 
     def require_fit(self, script: str, name: str) -> Subject:
@@ -118,9 +130,10 @@ class Lab:
             return drift_task_id(name, self.broken(script, *proposals))
         usage = self._subject(script).usage
         try:
-            return drift_task_id(name, script, [release_for(usage, proposal).texts for proposal in proposals])
+            task_id = drift_task_id(name, script, [release_for(usage, proposal).texts for proposal in proposals])
         except InvalidError as error:  # a rejected proposal is listed under an id too
-            return drift_task_id(name, script, [error.invalid])
+            task_id = drift_task_id(name, script, [error.invalid])
+        return task_id if self._notes == "none" else f"{task_id}-{self._notes}"
 
     def broken(self, script: str, *proposals: Proposal) -> str:
         """The edited script, without running it."""

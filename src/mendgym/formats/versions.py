@@ -126,7 +126,7 @@ def _add_training_settings(event: Row) -> Row:
         "warm_start.repair_share": 0.0,
     }
     if "drift.groups" in started:
-        later |= {"drift.side": "script", "drift.changes": 1, "drift.refills": 0}
+        later |= {"drift.side": "script", "drift.changes": 1, "drift.release_notes": "none", "drift.refills": 0}
     return event | {"settings": later | started}
 
 

@@ -190,7 +190,15 @@ def _samples(path: Path) -> Iterator[Entry]:
             place["stage"] = _STAGES.get(event["stage"], "held out")
             place["task_set"] = (event["stage"] == "training", event["source"])
             prompt = "\n\n".join(message["content"] for message in event["messages"])
-            yield {"id": event["instance_id"], "group": str(number), "prompt": prompt, **place, **_verdict(sample)}
+            entry = {"id": event["instance_id"], "group": str(number), "prompt": prompt, **place, **_verdict(sample)}
+            yield entry | {"steps": [_episode(sample)]} if sample.get("earlier") else entry
+
+
+def _episode(sample: Mapping[str, Any]) -> Entry:
+    """In training, each reply is answered by one message."""
+    messages = [*sample["earlier"], {"role": "assistant", "content": sample["reply"]}]
+    turns = [own_turn(messages[at : at + 2]) for at in range(0, len(messages), 2)]
+    return {"kind": "attempt", "number": 0, "turns": turns, "ending": sample["ending"]}
 
 
 def _add_standings(samples: Sequence[Entry]) -> None:

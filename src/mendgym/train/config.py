@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator
 
+from mendgym.drift.announcing import ReleaseNotes
 from mendgym.drift.lab import MOST_CHANGES
 from mendgym.encoding import read_saved_text
 from mendgym.errors import DataError
@@ -102,6 +103,7 @@ class DriftSettings(RoleSettings):
     suffix: bool = True
     side: Literal["script", "library"] = "script"
     changes: int = number(1, 1, MOST_CHANGES)
+    release_notes: ReleaseNotes = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +165,8 @@ class Config:
             raise ValueError("warm_start.repair and warm_start.repair_share say the same thing; give one")
         if not drift and self.warm_start.drift:
             raise ValueError("warm_start.drift needs a [drift] table")
+        if drift and drift.release_notes != "none" and drift.side != "library":
+            raise ValueError('drift.release_notes needs drift.side = "library"')
         if drift and not self.repair.runs_tests:
             raise ValueError('self-play pays the generator by solve rates, so repair.reward must be "tests" or "both"')
         if self.repair.gold_when_stuck and not self.repair.runs_tests:

@@ -43,7 +43,7 @@ class Learner:
         replies_at_once = max(config.model.sample_batch, config.episodes_a_round / self._processes)
         options.steps_per_generation = math.ceil(replies_at_once / options.train_batch_size)
         kind = TreeTrainer if config.model.share_prefixes and attend_by_tree(self.model) else StepTrainer
-        self.trainer = kind(self.model, options, template.tokenizer, self._next_step, config.model.update_batch)
+        self.trainer = kind(self.model, options, template.tokenizer, self._next_step)
         self._updates: Iterator[Update] = iter(())
 
     @property
@@ -108,7 +108,10 @@ class Learner:
         size = len(groups[0])
         shares = self._dealt(groups, filler=[Row.empty(0.0)] * size)
         rows = [[row for group in share for row in group] for share in shares]
-        return Step(update.role, rows, size, update.learning_rate, update.supervised)
+        at_once = self._config.model.update_batch
+        if update.supervised and self._config.model.share_prefixes:  # as many prompts as a pass over groups has
+            at_once = max(1, at_once // self._config.roles[update.role].group_size)
+        return Step(update.role, rows, size, at_once, update.learning_rate, update.supervised)
 
     def _dealt(self, items: list[Item], filler: Item) -> list[list[Item]]:
         """An equal share for each process, in order."""

@@ -139,7 +139,8 @@ def _rules(config: Config, grader: Grading, template: Template) -> RepairRules:
 def _lab(config: Config) -> Lab:
     drift = config.drift or DriftSettings()
     settings = Settings(**vars(config.sandbox), shaping=config.shaping, tests_alone=config.repair.reward == "tests")
-    return Lab(grader_for(settings), suffix=drift.suffix, side=drift.side, changes=drift.changes)
+    grader = grader_for(settings)
+    return Lab(grader, suffix=drift.suffix, side=drift.side, changes=drift.changes, release_notes=drift.release_notes)
 
 
 def _payer(config: Config, grader: Grading) -> Grading:

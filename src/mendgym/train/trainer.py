@@ -30,6 +30,7 @@ class Step(NamedTuple):
     shares: list[list[Row]]
     """For each process, as many whole groups."""
     group_size: int
+    rows_at_once: int
     learning_rate: float
     supervised: bool
 
@@ -70,9 +71,7 @@ class StepTrainer(GRPOTrainer):  # type: ignore[misc]
     one for each role's adapter.
     """
 
-    def __init__(
-        self, model: Any, options: Any, tokenizer: Any, next_step: Callable[[], Step | None], update_batch: int
-    ) -> None:
+    def __init__(self, model: Any, options: Any, tokenizer: Any, next_step: Callable[[], Step | None]) -> None:
         placeholder = Dataset.from_dict({"prompt": [""] * options.world_size})
         super().__init__(
             model, recorded, options, placeholder, processing_class=tokenizer, rollout_func=played_episodes
@@ -85,7 +84,7 @@ class StepTrainer(GRPOTrainer):  # type: ignore[misc]
         self.remove_callback(PrinterCallback)
         self.create_optimizer()
         self.rows: list[Row] = []
-        self._next_step, self._update_batch = next_step, update_batch
+        self._next_step = next_step
         self._is_supervised = False
         self._in_vllm: tuple[str, int] | None = None
 
@@ -139,7 +138,7 @@ class StepTrainer(GRPOTrainer):  # type: ignore[misc]
         # Every process must make as many passes, so one with fewer rows keeps some of its empty ones.
         count = max(sum(not row.is_empty for row in share) for share in step.shares)
         order = sorted(range(len(self.rows)), key=lambda at: self.rows[at].is_empty)[:count]
-        return [*_split(tensors, order, self._update_batch, self.pad_to_multiple_of or 1)]
+        return [*_split(tensors, order, step.rows_at_once, self.pad_to_multiple_of or 1)]
 
     def _backward(self, model: Any, batch: dict[str, Any]) -> Any:
         with self.compute_loss_context_manager():

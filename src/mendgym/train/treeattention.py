@@ -81,10 +81,19 @@ def _attend(layer: Any, query: Any, key: Any, value: Any, _: None, *, layout: La
         states = layout.memory.write(layer, layout.nodes, states)
     keys, values = _in_blocks(states, layout.keys).split([key.size(-1), value.size(-1)], -1)
     queries = _in_blocks(query[0].transpose(0, 1), layout.queries)
-    output = torch.nn.functional.scaled_dot_product_attention(
-        queries, keys, values, layout.mask, scale=options.get("scaling"), enable_gqa=True
-    )
+    output = _attention(queries, keys, values, layout.mask, options.get("scaling") or query.size(-1) ** -0.5)
     return output.transpose(1, 2).flatten(0, 1).index_select(0, layout.order)[None], None
+
+
+def _attention(queries: Any, keys: Any, values: Any, mask: Any, scale: float) -> Any:
+    if not (values.is_cpu and values.dtype == torch.bfloat16):
+        attend = torch.nn.functional.scaled_dot_product_attention
+        return attend(queries, keys, values, mask, scale=scale, enable_gqa=True)
+    # torch's fused kernel makes no use of a CPU's bfloat16 instructions, and takes twice as long as plain products.
+    by_key_head = (queries * scale).reshape(*keys.shape[:2], -1, queries.size(-1))
+    scores = (by_key_head @ keys.transpose(2, 3)).view(*queries.shape[:3], -1)
+    weights = scores.add_(torch.where(mask, 0.0, -torch.inf).to(scores.dtype)).softmax(-1)
+    return (weights.view(*by_key_head.shape[:3], -1) @ values).view(*queries.shape[:3], -1)
 
 
 def _in_blocks(states: Any, places: Any) -> Any:

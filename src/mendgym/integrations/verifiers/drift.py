@@ -11,6 +11,7 @@ import verifiers.v1 as vf
 from pydantic import Field
 
 from mendgym import drift
+from mendgym.drift.announcing import ReleaseNotes
 from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.lab import MOST_CHANGES
 from mendgym.episodes.model import EpisodeSettings
@@ -36,6 +37,7 @@ class DriftData(vf.TaskData):
     split: str = "train"
     side: str = "script"
     changes: int = 1
+    release_notes: str = "none"
     repos: tuple[str, ...] = ()
     real: single.RepairData | None = None
     """A task to repair as it is, with no turn for the generator."""
@@ -56,6 +58,7 @@ class DriftConfig(vf.TasksetConfig):
     split: Literal["train", "test"] = "train"
     side: Literal["script", "library"] = "script"
     changes: int = Field(1, ge=1, le=MOST_CHANGES)
+    release_notes: ReleaseNotes = "none"
     repos: list[str] = Field(default_factory=list)
     """Clones to break, instead of the bundled scripts."""
     real_tasks: str = ""
@@ -68,7 +71,7 @@ class DriftConfig(vf.TasksetConfig):
 class DriftTaskset(vf.Taskset[DriftTask, DriftConfig]):
     def load(self) -> Iterator[DriftTask]:
         config = self.config
-        game = {"split": config.split, "side": config.side, "changes": config.changes, "repos": config.repos}
+        game = {name: getattr(config, name) for name in ("split", "side", "changes", "release_notes", "repos")}
         injector, real, owed = _injector(single.grader_of(config.task), config), self._real_tasks(), 0.0
         for name, category in injector.topics:
             data = DriftData(id=f"{name} {category}", **injector.brief(name, category)._asdict(), **game)
@@ -134,9 +137,10 @@ def _injector(grader: Grading, game: DriftConfig | DriftData) -> Injector:
 
     def make() -> Injector:
         if not game.repos:
-            return ScriptInjector(drift.scripts(game.split), drift.Lab(grader, side=game.side, changes=game.changes))
+            lab = drift.Lab(grader, side=game.side, changes=game.changes, release_notes=game.release_notes)
+            return ScriptInjector(drift.scripts(game.split), lab)
         band = TEST_BAND if game.split == "test" else (TEST_BAND[1], 1.0)
         codebases = (RepositoryInjector.of(folder, grader).codebase for folder in game.repos)
         return Injectors([RepositoryInjector(replace(codebase, band=band), grader) for codebase in codebases])
 
-    return _injectors.get((id(grader), game.split, game.side, game.changes, *game.repos), make)
+    return _injectors.get((id(grader), game.split, game.side, game.changes, game.release_notes, *game.repos), make)

@@ -38,6 +38,7 @@ class ScriptKind(TaskKind):
             script=SCRIPT,
             evidence=failure.evidence,
             needs_several_turns=failure.needs_several_turns,
+            release_notes=failure.release_notes,
         )
 
     def prompt(self, task: Task, settings: PromptSettings) -> str:

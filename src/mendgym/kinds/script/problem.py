@@ -75,8 +75,11 @@ class ScriptProblem(Problem):
         return Runtime(runner="pytest", python=self.project.runtime.python)
 
 
+@dataclass(frozen=True, kw_only=True)
 class DriftProblem(ScriptProblem):
     """A task's script. Its statement is already the trace of its failure."""
+
+    release_notes: str = ""
 
     @property
     def may_give_up(self) -> bool:
@@ -90,6 +93,8 @@ class DriftProblem(ScriptProblem):
             notes.append(f"{NEW_RELEASE} If it cannot be repaired, change nothing.")
         if self.needs_several_turns:
             notes.append(SEVERAL_TURNS)
+        if self.release_notes:
+            notes.append(self.release_notes)
         return notes + super().notes
 
     def installed(self, runner: JobRunner) -> str:
@@ -101,8 +106,8 @@ class DriftProblem(ScriptProblem):
         return super().with_failures(failing, run)  # which refuses a script that works
 
     def compact_prompt(self, attempts: Sequence[Attempt], memory: str, budget: int) -> list[Message]:
-        script = self.tree[self.script]
-        view = compact_repair_prompt(script, self.statement, self.evidence, several=self.needs_several_turns)
+        script, several, notes = self.tree[self.script], self.needs_several_turns, self.release_notes
+        view = compact_repair_prompt(script, self.statement, self.evidence, several=several, release_notes=notes)
         return in_unicode(with_memory(view, attempts, memory, budget))
 
     def _runtime_for_a_command(self) -> Runtime:

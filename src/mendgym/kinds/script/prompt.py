@@ -41,18 +41,21 @@ class Failure(NamedTuple):
     changes: int
     """How many changes the generator made to break it."""
     needs_several_turns: bool
-    """Whether a run shows only the first of its faults."""
+    """Whether a run shows only the first of its faults, and no release notes tell of the others."""
+    release_notes: str
 
     @classmethod
     def of(cls, task: Task) -> Self:
         get = task.extra.get
         changes = str(get("proposal") or "").strip().count("\n") + 1  # a line for each
+        notes = found if isinstance(found := get("release_notes"), str) else ""
         return cls(
             category=str(get("category") or ""),
             versions=json.loads(get("versions") or "{}"),
             evidence=Evidence.read(get("evidence")),
             changes=changes,
-            needs_several_turns=bool(get("needs_several_turns")) or changes > 1,
+            needs_several_turns=bool(get("needs_several_turns")) or (changes > 1 and not notes),
+            release_notes=notes,
         )
 
 
@@ -65,7 +68,8 @@ def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evid
     lines, category = Text.of(script).lines, failure.category if hint else ""
     found = failure.evidence if evidence else None
     if compact:
-        return compact_repair_prompt(script, task.statement, found, category, several=failure.needs_several_turns)
+        several, told = failure.needs_several_turns, failure.release_notes
+        return compact_repair_prompt(script, task.statement, found, category, several=several, release_notes=told)
     notes = [f"The cause is {category}."] if category else []
     if task.runtime.release:
         notes.append(NEW_RELEASE)
@@ -74,7 +78,7 @@ def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evid
     prompt = _REPAIR.format(
         versions=named_versions(failure.versions, script) or "newer libraries",
         hint="".join(f" {note}" for note in notes),
-        evidence=f"\n\n{found.text}" if found and found.text else "",
+        evidence="".join(f"\n\n{text}" for text in (found and found.text, failure.release_notes) if text),
         listing=_listing(lines, range(1, len(lines) + 1)),
         statement=without_middle_frames(task.statement, task.files),
     )
@@ -82,11 +86,18 @@ def repair_prompt(task: Task, *, hint: bool = False, compact: bool = False, evid
 
 
 def compact_repair_prompt(
-    script: str, trace: str, evidence: Evidence | None, category: str = "", *, several: bool = False
+    script: str,
+    trace: str,
+    evidence: Evidence | None,
+    category: str = "",
+    *,
+    several: bool = False,
+    release_notes: str = "",
 ) -> str:
-    """`several` says that the trace shows only the first of the script's faults."""
-    shown = _listing(Text.of(script).lines, lines_in_question(script, trace, evidence))
-    told = "\n".join(filter(None, [error_of(trace)[:_COMPACT_ERROR_CHARS], evidence and evidence.brief]))
+    """`several` says that the trace shows only the first of the script's faults. Release notes may bear on any line."""
+    numbers = _lines_with_text(script) if release_notes else lines_in_question(script, trace, evidence)
+    shown = _listing(Text.of(script).lines, numbers)
+    told = "\n".join(filter(None, [error_of(trace)[:_COMPACT_ERROR_CHARS], evidence and evidence.brief, release_notes]))
     lead = (_SEVERAL_TURNS_IN_SHORT if several else "") + (f"{category} " if category else "")
     return as_unicode(f"{shown}{told}\n{lead}Diff for train.py:\n")
 
@@ -114,7 +125,7 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
     lines = Text.of(script).lines
     frames = [int(frame[2]) for frame in FRAME.finditer(trace) if frame[1] == SCRIPT and int(frame[2]) <= len(lines)]
     if not frames:  # a silent change points nowhere
-        return [number for number, line in enumerate(lines, 1) if line.strip()]
+        return _lines_with_text(script)
     failing = _statement_at(script, frames[-1])
     message = re.sub(r"\[.*?\]|\(\S+\.py\)", "", error.partition(": ")[2])  # lists name what would have been right
     message = re.sub(r".*\bhas no attribute", "", message)  # what lacks it is seldom what is wrong
@@ -129,6 +140,10 @@ def _suspect_lines(script: str, trace: str, error: str) -> list[int]:
         # A small model edits the first line that it sees, and the one that opens a long call is seldom at fault.
         return sorted(shown if shown.intersection(failing) and "import" not in message else {*shown, frames[-1]})
     return sorted(sorted(failing, key=lambda number: abs(number - frames[-1]))[:_COMPACT_LINES])
+
+
+def _lines_with_text(script: str) -> list[int]:
+    return [number for number, line in enumerate(Text.of(script).lines, 1) if line.strip()]
 
 
 def _statement_at(script: str, line: int) -> range:
