@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+RECIPES := $(wildcard examples/*.toml)  # even an editable install holds copies of them
 QUICK := tests/patch tests/grade tests/episodes tests/drift/test_primitives.py tests/drift/test_selfplay.py
 
 .PHONY: sandbox demo quick test test-long lint format clean
@@ -14,7 +15,7 @@ demo: .venv/.base sandbox
 	  $(BIN)/mendgym score examples/tasks.jsonl examples/replies.jsonl --run -o out/tested.jsonl --overwrite; \
 	  $(BIN)/python examples/scripted_agent.py out/agent; \
 	  $(BIN)/mendgym report out/tested.jsonl out/agent --tasks examples/tasks.jsonl -o out/report.html --overwrite; \
-	else echo "No test and no agent was run, for want of a working sandbox. See docs/sandbox.md."; \
+	else echo "No test and no agent was run, for want of a working sandbox. See docs/scale/sandbox.md."; \
 	  $(BIN)/mendgym report out/scores.jsonl -o out/report.html --overwrite; fi
 
 quick: .venv/.quick sandbox
@@ -47,7 +48,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mendgym needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+.venv/.base: pyproject.toml $(RECIPES) | $(BIN)/python
 	$(PIP) --editable . pytest
 	$(BIN)/python -m compileall -q src
 	@touch $@
@@ -57,7 +58,7 @@ $(BIN)/python:
 	@touch $@
 
 # uv links files from its cache, so all checkouts share one copy of torch. UV_TORCH_BACKEND=cpu picks a smaller build.
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.dev: pyproject.toml constraints.txt $(RECIPES) | $(BIN)/python
 	$(PIP) uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --compile-bytecode \
 	  --editable ".[dev,data,baselines,train,envs,verifiers,ray]"

@@ -90,7 +90,7 @@ def examples_of(page, language):
 
 def user_docs():
     """The text of the pages that say how to use mendgym."""
-    others = ("architecture.md", "measurements.md", "training-results.md")
+    others = ("architecture.md", "measurements.md", "results.md")
     pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     return "\n".join(page.read_text() for page in pages if page.name not in others)
 

@@ -41,7 +41,7 @@ PUBLIC = {
     drift: {
         "Curriculum": "categories",
         "Invalid": "reason detail",
-        "Lab": "suffix side",
+        "Lab": "suffix side changes release_notes",
         "Primitive": "name category parameters effect edit",
         "generator_prompt": "script category versions",
         "generator_rewards": "results solve_rates recent formula",
@@ -52,7 +52,7 @@ PUBLIC = {
     trl: {"dataset": "tasks clones max_tokens chat compact evidence agent", "Reward": "workers settings"},
     verl: {"compute_score": "data_source solution_str ground_truth extra_info kwargs"},
 }
-COMMANDS = "apply bundle cache collect compare doctor drift examples export filter mine prompt report score serve solve split statements stats train validate"
+COMMANDS = "apply bundle cache collect compare doctor drift examples export filter inject mine prompt report score serve solve split statements stats train validate"
 
 
 def test_the_commands():

@@ -8,10 +8,16 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, commit, examples_of, read_rows, shell
+from library import make_library
+from loopback import model_server
+from support import ROOT, examples_of, read_rows, shell, tool_call
 from tiny import tiny_model
 
-PAGES = {page.name: examples_of(page, "python") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {
+    str(page.relative_to(ROOT)): examples_of(page, "python")
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+    if page.parent.name != "integrations"
+}
 
 
 @pytest.mark.parametrize("page", sorted(name for name, examples in PAGES.items() if examples))
@@ -35,17 +41,14 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_tutorial(tmp_path, bubblewrap):
-    def project(mended):
-        code = "".join(f"def times_{n}(x):\n    return x {'*' if n <= mended else '+'} {n}\n\n\n" for n in range(3, 8))
-        tests = (f"def test_{n}():\n    assert sums.times_{n}(5) == {5 * n}\n\n\n" for n in range(3, mended + 1))
-        return {"sums.py": code, "tests/test_sums.py": "import sums\n\n\n" + "".join(tests)}
-
-    for n in range(2, 7):
-        commit(tmp_path / "repo", project(n), f"times_{n}(5) gives {5 + n}, but should give {5 * n}")
+    make_library(tmp_path / "stock")
     (tmp_path / "work").mkdir()
     script = "rm examples\n" + "".join(examples_of("docs/tutorial.md", "sh"))
-    script = re.sub(r"MODEL=.*", f"MODEL={tiny_model(tmp_path / 'model', ['No idea.'])}", script)
-    done = shell(script, tmp_path / "work", {"REPO": str(tmp_path / "repo")})
-    assert [len(read_rows(tmp_path / f"work/{name}.jsonl")) for name in ("train", "before", "after")] == [2, 2, 2]
-    assert "on 2 shared tasks" in done.stdout
+    smaller = f"--set model.name={tiny_model(tmp_path / 'model', ['No idea.'])} --set inject.tasks=4 --set inject.held_out_tasks=2"
+    with model_server(lambda request: {"message": {"content": None, "tool_calls": [tool_call("submit")]}}) as server:
+        places = {"REPO": str(tmp_path / "stock"), "URL": server.url}
+        done = shell(script.replace("repos-smoke", f"repos-smoke {smaller}"), tmp_path / "work", places)
+    outcomes = [[row["outcome"] for row in read_rows(tmp_path / f"work/{name}.jsonl")] for name in ("gold", "scores")]
+    assert outcomes == [["resolved"] * 4, ["abstained"] * 4]
+    assert ("on 4 shared tasks" in done.stdout, "Held out: injected" in done.stdout) == (True, True)
     assert (tmp_path / "work/report.html").stat().st_size > 10_000

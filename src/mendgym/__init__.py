@@ -33,7 +33,7 @@ _ON_FIRST_USE = {
     "TokenSequence": "episodes.trajectory", "Trajectory": "episodes.trajectory", "Turn": "episodes.trajectory",
 }  # fmt: skip
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Applied", "CommandResult", "DataError", "Endpoint", "Grader", "Harness", "Limits", "MendgymError", "Outcome",

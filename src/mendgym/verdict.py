@@ -18,7 +18,7 @@ _COLUMNS = (
 
 
 class Outcome(StrEnum):
-    """What became of a reply. docs/reward.md describes each."""
+    """What became of a reply. docs/grade/README.md describes each."""
 
     RESOLVED = "resolved"
     UNRESOLVED = "unresolved"

@@ -167,6 +167,14 @@ def test_the_notes_of_every_other_change_name_what_is_new(lab, name):
     assert notes_for(task.runtime.release, "full") != task.extra["release_notes"]
 
 
+def test_the_command_shows_the_notes():
+    flags = "--side", "library", "--release-notes", "full"
+    assert (
+        NOTES["a method"][1]
+        in mendgym("drift", "inject", "sentiment_bert", reply(*CHANGES["a method"][1]), *flags).stdout
+    )
+
+
 def test_release_notes_need_the_librarys_side(tmp_path):
     done = mendgym("drift", "generate", "--release-notes", "full", "-o", tmp_path / "t.jsonl", status=2)
     assert "--release-notes needs --side library" in done.stderr

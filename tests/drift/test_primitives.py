@@ -112,7 +112,7 @@ def test_malformed_proposals_and_free_code_are_refused(reply):
 
 
 def test_seeded_proposals_fit_the_published_schema_and_depend_only_on_the_seed():
-    schema = json.loads((ROOT / "docs/drift-proposal.schema.json").read_text())
+    schema = json.loads((ROOT / "docs/tasks/drift-proposal.schema.json").read_text())
     assert schema == proposal_schema() == json.loads(mendgym("drift", "primitives", "--schema").stdout)
     first, again, other = (list(islice(seeded_proposals(scripts("test"), seed), 160)) for seed in (1, 1, 2))
     assert first == again != other

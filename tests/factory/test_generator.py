@@ -54,7 +54,7 @@ def test_a_round_pays_by_the_repairs_and_less_for_a_repeat(injector):
 
     real = injector.inject(injector.brief(NAME, "condition"), fenced(CLAMP.replace("value < low", "value > low")))
     drift = DriftSettings(groups=1, group_size=2, seeded_share=0, real_share=0.5)
-    config = Config(repair=RepairSettings(groups=2, group_size=2, similar_share=0), drift=drift)
+    config = Config(repair=RepairSettings(groups=2, group_size=2, similar_share=0, refills=0), drift=drift)
     with closing(Data(TaskSet(()), TaskSet([real]), {}, OnClamp([injector]))) as data:
         replies = {"drift": in_rotation([BROKEN_CLAMP, "No."]), "repair": in_rotation([CLAMP_FIX, "No."])}
         game = scripted_game(config, data, injector.grader, categories=["condition"], **replies)

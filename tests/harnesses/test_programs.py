@@ -102,7 +102,7 @@ def test_a_compaction_starts_another_conversation(task, grader, name):
 
 
 def test_the_example_in_the_docs(capsys, monkeypatch):
-    (example,) = examples_of("docs/harnesses.md", "py")
+    (example,) = examples_of("docs/agents/harnesses.md", "py")
     monkeypatch.chdir(ROOT)
     fix = "stats.py", "    return ordered[middle]\n", "    return (ordered[middle] + ordered[~middle]) / 2\n"
     with model_server(repairing([fix], "true")) as server:

@@ -140,7 +140,7 @@ def test_an_agent_learns_a_repair_that_takes_two_commands(tmp_path, bubblewrap, 
     rounds = [event["metrics"] for event in log if event["kind"] == "round"]
     solved = [figures["repair/resolved"] for figures in rounds]
     assert solved[0] < 0.3 < 0.5 < sum(solved[-3:]) / 3
-    assert all(0 < own < whole for own, whole in counted)
+    assert 0 < sum(own for own, _ in counted) < sum(whole for _, whole in counted) / 2
     best = next(s for event in log if event["kind"] == "group" for s in event["samples"] if s["outcome"] == "resolved")
     assert [message["role"] for message in best["earlier"][:2]] == ["assistant", "user"]
     shown = next(

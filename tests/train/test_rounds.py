@@ -130,7 +130,8 @@ def test_the_gold_patch_joins_only_a_group_without_a_repair(game):
     assert [(sample.reply.text, sample.outcome) for sample in guided.samples[1:]] == [(FIX, "resolved")]
     assert (guided.has_signal, stuck.has_signal) == (True, False)
     assert played((NO_FIX, NO_FIX), lambda: {"fail_to_pass": ()}).taught == []
-    assert played((NO_FIX, NO_FIX), lambda: {"gold": NO_FIX}).taught == []
+    bad_gold = apply_reply(stuck.task.files, NO_FIX).diff
+    assert played((NO_FIX, NO_FIX), lambda: {"gold": bad_gold}).taught == []
     assert played((NO_FIX, NO_FIX), reply_tokens=len(FIX)).taught == []  # the model could never finish such a reply
 
 
@@ -151,9 +152,9 @@ def test_a_generators_group_whose_proposals_come_to_the_same_is_replaced(game, s
     assert len(game(["{", second], refills=2).play()["drift"].groups) == groups
 
 
-@pytest.mark.parametrize(("repairs", "made"), [((FIX, NO_FIX), 2), ((FIX, FIX), 0), ((NO_FIX, NO_FIX), 0)])
+@pytest.mark.parametrize(("repairs", "made"), [((FIX, NO_FIX), 1), ((FIX, FIX), 0), ((NO_FIX, NO_FIX), 0)])
 def test_more_is_made_like_the_sometimes_solved_tasks_even_after_a_resume(game, tmp_path, repairs, made):
-    game = game(["", ""], repairs, repair={"similar_share": 0.6}, real_share=0)
+    game = game(["", ""], repairs, repair={"similar_share": 0.4}, real_share=0)
     game.play()
     save_checkpoint(tmp_path, game.state, 0, lambda folder: None)
     game.state = latest_checkpoint(tmp_path).state
@@ -164,10 +165,13 @@ def test_more_is_made_like_the_sometimes_solved_tasks_even_after_a_resume(game, 
         ["DeprecateImport"] * made,
     )
     assert game.state.made == [task.id for task in similar]
-    if made:  # the generator is asked for the same too
-        assert (
-            second["drift"].groups[0].prompt[0]["content"] == game.data.injector.example(game.data.tasks[0])[0].prompt
-        )
+
+
+def test_the_generator_is_asked_for_more_like_a_sometimes_solved_task(game):
+    game = game(["", ""], repair={"similar_share": 0.9}, real_share=0)
+    brief, _ = game.data.injector.example(game.data.tasks[0])
+    prompts = [game.play()["drift"].groups[0].prompt[0]["content"] for _ in range(2)]
+    assert [prompt == brief.prompt for prompt in prompts] == [False, True]
 
 
 @pytest.mark.parametrize("gold", [False, True])
@@ -176,7 +180,7 @@ def test_gold_patches_teach_a_stuck_model_and_are_not_counted_as_its_repairs(tmp
     tiny_model(tmp_path / "model", ["No idea.", "None at all."])
     path = write_config(
         tmp_path / "run.toml", rounds=1, model__name="model", model__compact=True, repair__tasks=["tasks.jsonl"], repair__groups=1,
-        repair__group_size=2, repair__reward="tests", repair__reply_tokens=100, repair__gold_when_stuck=gold,
+        repair__group_size=2, repair__reward="tests", repair__reply_tokens=100, repair__gold_when_stuck=gold, shaping__format_penalty=0.0,
     )  # fmt: skip
     train(load_config(path), tmp_path / "run", 1, lambda event: None)
     log = {event["kind"]: event for event in read_rows(tmp_path / "run/log.jsonl")}

@@ -26,7 +26,7 @@ _USUAL_OWN_FILES = (
 
 @dataclass(frozen=True, kw_only=True)
 class Harness:
-    """An agent's own program. docs/harnesses.md lists the variables that `command` and `files` can use."""
+    """An agent's own program. docs/agents/harnesses.md lists the variables that `command` and `files` can use."""
 
     command: str
     """For bash, in the project's root."""

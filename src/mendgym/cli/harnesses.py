@@ -15,7 +15,7 @@ from mendgym.solve.settings import AskingSettings
 def add_harness(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("harness", "An agent's own program, in place of --agent.")
     flags.add_text(group, "--harness", "NAME", f"{', '.join(HARNESSES)}, or a TOML file")
-    flags.add_text(group, "--harness-command", "COMMAND", "any other, as a bash command; see docs/harnesses.md")
+    flags.add_text(group, "--harness-command", "COMMAND", "any other, as a bash command; see docs/agents/harnesses.md")
     flags.add_number(group, "--episode-timeout", HarnessSettings.episode_timeout, "for an episode", unit="SECONDS")
     meaning = "what the endpoint speaks; unchanged passes each request on as it comes (default %(default)s)"
     group.add_argument("--endpoint-api", choices=ENDPOINT_APIS, default="chat", help=meaning)

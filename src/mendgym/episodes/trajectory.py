@@ -92,7 +92,7 @@ class Trajectory:
             if not turn.reply:
                 continue
             if turn.prompt_ids is None or turn.reply_ids is None:
-                raise DataError("the endpoint did not give the token ids of a call. See docs/harnesses.md.")
+                raise DataError("the endpoint did not give the token ids of a call. See docs/agents/harnesses.md.")
             extended = [old for old in found if turn.prompt_ids[: len(old.ids)] == old.ids]
             start = max(extended, key=lambda old: len(old.ids), default=TokenSequence([], [], [], []))
             if extended:

@@ -40,7 +40,7 @@ class PatchError(Exception):
 
 
 class Repair(NamedTuple):
-    """One leniency that a reply needed. `kind` is one of the names listed in docs/patches.md."""
+    """One leniency that a reply needed. `kind` is one of the names listed in docs/grade/patches.md."""
 
     kind: str
     path: str

@@ -28,7 +28,7 @@ from mendgym.sandbox.shell import Shell
 from mendgym.store.cache import cache_folder, entry_holding, identity
 
 _CPU_LIMIT = Path("/sys/fs/cgroup/cpu.max")
-_REMEDY = "--sandbox chooses another sandbox. See docs/sandbox.md."
+_REMEDY = "--sandbox chooses another sandbox. See docs/scale/sandbox.md."
 
 _have_worked: set[str] = set()
 

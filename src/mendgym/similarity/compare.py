@@ -1,4 +1,4 @@
-"""How close one change is to another. docs/reward.md explains each term and gives the measurements behind it."""
+"""How close one change is to another. docs/grade/similarity.md explains each term."""
 
 import keyword
 import math

@@ -1,4 +1,4 @@
-"""The settings of a training run. docs/training.md describes each."""
+"""The settings of a training run. docs/train/settings.md describes each."""
 
 import tomllib
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""The log of a training run. docs/training.md is the reference."""
+"""The log of a training run. docs/formats.md is the reference."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""Keep a patch from buying a pass through the tests or their runner. docs/running-tests.md lists what gets past it."""
+"""Keep a patch from buying a pass through the tests or their runner. docs/grade/tests.md lists what gets past it."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
