@@ -7,9 +7,11 @@ from mendgym.drift.origin import Origin
 from mendgym.drift.reward import proposal_rewards
 from mendgym.injector import Brief, Injector, Invalid
 from mendgym.policy.model import Completion
+from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
 
 _RECENT_PROPOSALS = 64
+_ONCE_EXISTED = 0.9  # the plausibility of a name that a real release removed
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,10 @@ class SelfPlay:
     def propose(self, brief: Brief, completion: Completion) -> Task | Invalid:
         if completion.cut_off:
             return Invalid("malformed", "The reply hit the token limit.")
-        return self.injector.inject(brief, completion.text)
+        made = self.injector.inject(brief, completion.text)
+        if isinstance(made, Task) and _only_adds_something_made_up(made):
+            return Invalid("implausible", "It only adds a line, with a name that no library has ever had.")
+        return made
 
     def pay(self, made: Sequence[Task | Invalid], solve_rates: Sequence[float | None]) -> list[float | None]:
         """The generator's reward for each proposal. The valid ones join `recent`."""
@@ -32,3 +37,9 @@ class SelfPlay:
         self.recent.extend(Origin.of(task).edit for task in made if isinstance(task, Task))
         del self.recent[:-_RECENT_PROPOSALS]
         return rewards
+
+
+def _only_adds_something_made_up(task: Task) -> bool:
+    """Such a breakage is the easiest to make, and it teaches the repair agent to delete whatever line fails."""
+    signs = {line[0] for _, line in changed_lines(task.gold)}
+    return signs == {"-"} and Origin.of(task).plausibility < _ONCE_EXISTED
