@@ -149,9 +149,11 @@ def test_version_1_predictions_are_read_as_replies(tmp_path):
 def test_version_1_supervised_examples_open():
     (stored,) = read_rows(SAMPLES / "sft-1.jsonl")
     ((_, example),) = read_examples(SAMPLES / "sft-1.jsonl", ["repair"], None)
-    assert (example.prompt, example.answer) == (stored["prompt"], stored["completion"][0]["content"])
+    assert (example.prompt, example.reply["content"]) == (stored["prompt"], stored["completion"][0]["content"])
     said = [message for row in read_rows(SAMPLES / "sft-1-agent.jsonl") for message in row["messages"]]
-    answers = [example.answer for _, example in read_examples(SAMPLES / "sft-1-agent.jsonl", ["repair"], None)]
+    answers = [
+        example.reply["content"] for _, example in read_examples(SAMPLES / "sft-1-agent.jsonl", ["repair"], None)
+    ]
     assert answers == [message["content"] for message in said if message["role"] == "assistant"]
 
 
