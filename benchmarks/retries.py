@@ -5,7 +5,6 @@ The episodes are the solver's own. They are driven from here so that the model c
 
 import json
 import os
-from functools import partial
 
 from corpus import print_table
 from training import ONE_CORE, REPAIR, arguments, generated, train, warm_start, with_interval
@@ -13,6 +12,7 @@ from training import ONE_CORE, REPAIR, arguments, generated, train, warm_start, 
 import mendgym
 from mendgym.drift import repair_prompt
 from mendgym.episodes.model import EpisodeSettings
+from mendgym.episodes.rollout import Request, completion_of
 from mendgym.episodes.ungraded import UngradedEpisode
 from mendgym.kinds import problem_of
 from mendgym.prompts.memory import MEMORIES, feedback
@@ -29,11 +29,17 @@ SETTINGS = [
 def sampler(options, settings):
     from mendgym.train.adapters import load_tokenizer
     from mendgym.train.learner import Learner
+    from mendgym.train.template import Template
     from mendgym.train.trl_options import trl_options
 
     config = load_config(REPAIR, [*settings, *options.set, f"warm_start.adapters={options.output}/retries/adapters"])
-    learner = Learner(config, trl_options(config, options.output), load_tokenizer(config.model.name))
-    return partial(learner.sample, "repair", n=1), config.model.prompt_tokens
+    trl = trl_options(config, options.output)
+    learner = Learner(config, trl, Template(load_tokenizer(config.model.name), trl.chat_template_kwargs or {}))
+
+    def sample(prompts, seed):
+        return [completion_of(turn) for turn in learner.sample("repair", [*map(Request, prompts)], seed)]
+
+    return sample, config.model.prompt_tokens
 
 
 def try_all(tasks, memory, first_replies, grader, sample, budget):
@@ -43,7 +49,7 @@ def try_all(tasks, memory, first_replies, grader, sample, budget):
     found, replies = {task.id: {"second": None} for task in tasks}, dict(zip(tasks, first_replies, strict=True))
     while replies:
         going_on = []
-        for task, (reply,) in replies.items():
+        for task, reply in replies.items():
             attempt = episodes[task].try_reply(reply)
             if feedback(attempt) and attempt.number < ATTEMPTS:
                 going_on.append(task)

@@ -175,8 +175,8 @@ def test_nothing_is_lost_to_a_mistaken_folder(configure, tmp_path):
 
 def test_too_many_unscored_samples_stop_the_run_before_the_step(configure, tmp_path, monkeypatch):
     monkeypatch.setattr("mendgym.grade.grader.score_changes", lambda *_, **__: 1 / 0)
-    with pytest.raises(MendgymError, match=r"round 1: \d+ of \d+ samples could not be scored.*ZeroDivisionError"):
-        run(configure(), tmp_path / "run")
+    with pytest.raises(MendgymError, match=r"round 1: \d+ of 24 samples could not be scored.*ZeroDivisionError"):
+        run(configure(repair__refills=0), tmp_path / "run")
     assert os.listdir(tmp_path / "run/checkpoints") == ["round-00000"]
 
 

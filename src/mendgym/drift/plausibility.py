@@ -19,7 +19,7 @@ _SIDES = {
     "ChangeReturnType": ("old_access", "new_access"),
     "ModifyConfigField": ("field_name", "new_value"),
 }
-_REAL, _REALLY_REMOVED, _REWORDED, _OF_REAL_WORDS, _RESTYLED, _MISTYPED = 1.0, 0.9, 0.8, 0.6, 0.3, 0.1
+_REAL, REALLY_REMOVED, _REWORDED, _OF_REAL_WORDS, _RESTYLED, _MISTYPED = 1.0, 0.9, 0.8, 0.6, 0.3, 0.1
 
 
 def sides_of(proposal: Proposal) -> tuple[str, str]:
@@ -41,7 +41,7 @@ def plausibility(proposal: Proposal) -> float:
     if is_real(proposal):
         return _REAL
     if proposal.primitive_type == "ModifyConfigField" and _was_removed(old):
-        return _REALLY_REMOVED
+        return REALLY_REMOVED
     if (
         re.fullmatch(r"""["'\[(].*\d.*|.*[\[(].*,.*|["'](true|false)["']""", new, re.I)
         and "Return" not in proposal.primitive_type
@@ -55,7 +55,7 @@ def plausibility(proposal: Proposal) -> float:
     if not any(map(str.isalpha, come)) and not new[:1].isdigit():
         return _RESTYLED
     if new in removed.modules or (_was_removed(new.rpartition(".")[2]) and kept & set(words(new))):
-        return _REALLY_REMOVED
+        return REALLY_REMOVED
     return _REWORDED if any(are_synonyms(word, other) for word in come for other in gone) else _OF_REAL_WORDS
 
 

@@ -69,11 +69,13 @@ class ReplyEpisode:
             attempt = self._ungraded.try_reply(completion)
         else:
             attempt = read_attempt(self._ungraded.problem, 1, completion, frozenset())
-        return self._compact_feedback(attempt) or feedback(attempt) or _NOT_RESOLVED
+        if not (told := feedback(attempt)):
+            return _NOT_RESOLVED
+        return self._compact_feedback(attempt) or told
 
     def _compact_feedback(self, attempt: Attempt) -> str:
         """What the solver would tell a small model, if the kind of task has such a view."""
-        if not (self._settings.compact and feedback(attempt)):
+        if not self._settings.compact:
             return ""
         view = self._ungraded.problem.compact_prompt([attempt], self._settings.memory, self._settings.prompt_tokens)
         return view[-1]["content"] if view and view[1:] else ""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from mendgym.drift.origin import Origin
+from mendgym.drift.plausibility import REALLY_REMOVED
 from mendgym.drift.reward import proposal_rewards
 from mendgym.injector import Brief, Injector, Invalid
 from mendgym.policy.model import Completion
@@ -11,7 +12,6 @@ from mendgym.sources.sketch import changed_lines
 from mendgym.task import Task
 
 _RECENT_PROPOSALS = 64
-_ONCE_EXISTED = 0.9  # the plausibility of a name that a real release removed
 
 
 @dataclass(frozen=True)
@@ -42,4 +42,4 @@ class SelfPlay:
 def _only_adds_something_made_up(task: Task) -> bool:
     """Such a breakage is the easiest to make, and it teaches the repair agent to delete whatever line fails."""
     signs = {line[0] for _, line in changed_lines(task.gold)}
-    return signs == {"-"} and Origin.of(task).plausibility < _ONCE_EXISTED
+    return signs == {"-"} and Origin.of(task).plausibility < REALLY_REMOVED

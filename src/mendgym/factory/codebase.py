@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
 from typing import Any
@@ -175,3 +175,9 @@ class Codebase:
     def _reached_functions(self) -> list[Function]:
         found = (function for path in self.sources for function in self.functions_in(path))
         return [function for function in found if function.bits & self.reached[function.path]]
+
+
+def split_by_function(whole: Codebase, split: str) -> tuple[Codebase, Codebase]:
+    """The functions to train on, and those to hold out. Validation leaves the test's functions out of both."""
+    aside = VALIDATION_BAND if split == "validation" else TEST_BAND
+    return replace(whole, band=(aside[1], 1.0)), replace(whole, band=aside)

@@ -17,7 +17,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.extract import after_reasoning
 from mendgym.patch.linediff import changed_blocks
 from mendgym.patch.model import PatchError
-from mendgym.patch.text import Text, as_unicode, depth_of
+from mendgym.patch.text import Text, as_unicode, depth_of, fenced
 from mendgym.policy.model import Policy, PromptError, Sampling, user_prompt
 from mendgym.similarity.lexer import lex
 
@@ -76,8 +76,7 @@ def bug_prompt(functions: Sequence[Function], mistake: str, codebase: Codebase) 
 
 def listing(function: Function, text: str) -> str:
     code = textwrap.dedent(as_unicode("\n".join(Text.of(text).lines[function.start : function.end])).replace("\r", ""))
-    fence = "````" if "```" in code else "```"
-    return f"{fence}{shapes_of(function.path).fence}\n{code}\n{fence}"
+    return fenced(code, shapes_of(function.path).fence)
 
 
 def body_prompt(function: Function, codebase: Codebase) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mendgym.kinds.judge import CheckResult, Judge, JudgeSettings
 from mendgym.kinds.problem import Problem
+from mendgym.patch.text import fenced
 from mendgym.policy.model import Prompt
 from mendgym.prompts.excerpts import estimate_tokens
 from mendgym.sandbox.executor import Executor
@@ -66,9 +67,7 @@ class TaskKind(ABC):
 
     def gold_reply(self, task: Task, settings: PromptSettings) -> str:
         """The gold patch, written as a model should write it in answer to `prompt`."""
-        fence = "````" if "```" in task.gold else "```"
-        patch = task.gold.removesuffix("\n")
-        return f"{fence}diff\n{patch}\n{fence}"
+        return fenced(task.gold.removesuffix("\n"), "diff")
 
     def demonstration(
         self, task: Task, settings: PromptSettings, prompt: Prompt, next_prompt: Callable[[str], Prompt | None]

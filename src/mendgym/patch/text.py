@@ -58,6 +58,11 @@ def bytes_of(text: str) -> bytes:
     return _STANDS_FOR_NO_BYTE.sub("\ufffd", text).encode("utf-8", "surrogateescape")
 
 
+def fenced(code: str, language: str = "") -> str:
+    fence = "````" if "```" in code else "```"
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def depth_of(line: str) -> int:
     """The number of white space characters that indent a line."""
     return len(line) - len(line.lstrip())

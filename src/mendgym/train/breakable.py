@@ -12,7 +12,7 @@ from mendgym.drift.corpus import scripts as bundled_scripts
 from mendgym.drift.injector import ScriptInjector
 from mendgym.drift.lab import Lab
 from mendgym.errors import DataError
-from mendgym.factory.codebase import Codebase
+from mendgym.factory.codebase import Codebase, split_by_function
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.formats.digests import slug
 from mendgym.injector import Injector
@@ -21,7 +21,7 @@ from mendgym.runs.sifting import sift
 from mendgym.sources.taskfile import load_tasks
 from mendgym.task import Task
 from mendgym.train.config import Config, DriftSettings
-from mendgym.train.repositories import TaskFolder, split_by_function
+from mendgym.train.repositories import TaskFolder
 
 _TASK_SEED = 0  # not the run's own, so that runs with different seeds are measured on the same tasks
 _MOST_UNDONE = 100

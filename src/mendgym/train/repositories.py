@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from mendgym.errors import DataError
-from mendgym.factory.codebase import TEST_BAND, VALIDATION_BAND, Codebase
+from mendgym.factory.codebase import Codebase, split_by_function
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.factory.measuring import UNFIT, measure
 from mendgym.formats.digests import slug
@@ -52,12 +52,6 @@ class Injected:
     held_out: list[Iterator[Task]] = field(default_factory=list)
     injectors: list[RepositoryInjector] = field(default_factory=list)
     """For the code that is trained on."""
-
-
-def split_by_function(whole: Codebase, split: str) -> tuple[Codebase, Codebase]:
-    """The functions to train on, and those to hold out. Validation leaves the test's functions out of both."""
-    aside = VALIDATION_BAND if split == "validation" else TEST_BAND
-    return replace(whole, band=(aside[1], 1.0)), replace(whole, band=aside)
 
 
 def inject_repositories(settings: InjectSettings, split: str, folder: TaskFolder) -> Injected:

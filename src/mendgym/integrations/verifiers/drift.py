@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
 from typing import Any, Literal
@@ -18,7 +17,7 @@ from mendgym.episodes.model import EpisodeSettings
 from mendgym.episodes.prompts import prompt_for
 from mendgym.episodes.selfplay import SelfPlay
 from mendgym.errors import DataError, MendgymError
-from mendgym.factory.codebase import TEST_BAND
+from mendgym.factory.codebase import split_by_function
 from mendgym.factory.injector import RepositoryInjector
 from mendgym.grade.model import Grading
 from mendgym.injector import Brief, Injector, Injectors
@@ -139,8 +138,8 @@ def _injector(grader: Grading, game: DriftConfig | DriftData) -> Injector:
         if not game.repos:
             lab = drift.Lab(grader, side=game.side, changes=game.changes, release_notes=game.release_notes)
             return ScriptInjector(drift.scripts(game.split), lab)
-        band = TEST_BAND if game.split == "test" else (TEST_BAND[1], 1.0)
-        codebases = (RepositoryInjector.of(folder, grader).codebase for folder in game.repos)
-        return Injectors([RepositoryInjector(replace(codebase, band=band), grader) for codebase in codebases])
+        halves = (split_by_function(RepositoryInjector.of(folder, grader).codebase, "test") for folder in game.repos)
+        codebases = (unseen if game.split == "test" else trained for trained, unseen in halves)
+        return Injectors([RepositoryInjector(codebase, grader) for codebase in codebases])
 
     return _injectors.get((id(grader), game.split, game.side, game.changes, game.release_notes, *game.repos), make)

@@ -18,7 +18,7 @@ from mendgym.patch.change import FileChange
 from mendgym.patch.linediff import Block
 from mendgym.patch.model import PatchError, clip
 from mendgym.patch.parse import parse_diff
-from mendgym.patch.text import as_unicode
+from mendgym.patch.text import as_unicode, fenced
 from mendgym.task import Task
 
 _STATEMENT_SHARE = 4  # it gets at most this fraction of the budget
@@ -42,9 +42,7 @@ def oracle_prompt(task: Task, max_tokens: int, count_tokens: Callable[[str], int
     for change in gold_changes(task):
         form.append(f"*** Update File: {change.path}")
         for start, end, headers in dict.fromkeys(_place_of(block, change) for block in change.blocks):
-            code = "\n".join(change.before.lines[start:end])
-            fence = "````" if "```" in code else "```"
-            parts.append(f"{fence}\n{code}\n{fence}")
+            parts.append(fenced("\n".join(change.before.lines[start:end])))
             form += [*headers, "-old", "+new"]
     return as_unicode("\n\n".join([*parts, f"Fix it with a patch of this form:\n{_enveloped(form)}"]))
 
