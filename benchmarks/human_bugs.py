@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from itertools import groupby, islice
 
 from mendgym import Grader, load_tasks
 from mendgym.factory.batches import Examination
@@ -16,6 +17,7 @@ from mendgym.sources.taskfile import task_to_row
 from mendgym.task import Task
 
 MOST_CHANGED_LINES = 4
+FIXES_PER_REPOSITORY = 4  # each needs an environment of its date
 ONE_COMMIT = {f"GIT_{who}_{what}": value for who in ("AUTHOR", "COMMITTER") for what, value in
               (("NAME", "mendgym"), ("EMAIL", "mendgym@example.com"), ("DATE", "2024-01-01T00:00:00Z"))}  # fmt: skip
 
@@ -56,19 +58,18 @@ def quixbugs(clone, folder, output):
 
 
 def small_fixes(mined, output, count_tokens, prompt_tokens, reply_tokens):
-    """The mined tasks whose fix changes a few lines of one Python file, and whose prompt and reply fit."""
+    """Each repository's latest fixes that have a test, change a few lines of one Python file, and fit the limits."""
 
     def is_small(task):
         changes = gold_changes(task)
-        if (
-            len(changes) > 1
-            or not changes[0].path.endswith(".py")
-            or len(changes[0].changed_lines) > MOST_CHANGED_LINES
-        ):
+        if not task.test_patch or len(changes) > 1 or not changes[0].path.endswith(".py"):
+            return False
+        if len(changes[0].changed_lines) > MOST_CHANGED_LINES:
             return False
         fits = count_tokens(oracle_prompt(task, prompt_tokens, count_tokens)) <= 2 * prompt_tokens
         return fits and 0 < count_tokens(oracle_reply(task)) < reply_tokens
 
     with whole_rows(output, "overwrite") as write:
-        for task in filter(is_small, load_tasks(mined)):
-            write(task_to_row(task))
+        for _, tasks in groupby(load_tasks(mined), lambda task: task.repo):
+            for task in islice(filter(is_small, tasks), FIXES_PER_REPOSITORY):
+                write(task_to_row(task))

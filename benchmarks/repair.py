@@ -24,7 +24,7 @@ RECIPE = EXAMPLES / "repos-cpu.toml"
 TRAIN = {
     "boltons": "967864f", "tomlkit": "d8ed1e3", "sqlparse": "60cdc64", "marshmallow": "341b927", "jinja": "5ef7011",
     "toolz": "568c2b8", "click": "2c8cd3a", "funcy": "70fb6e8", "python-sortedcontainers": "3ac3586",
-    "pyrsistent": "0c0b7ae", "furl": "7c23332", "wtforms": "62bbb07", "voluptuous": "87825d6",
+    "pyrsistent": "0c0b7ae", "furl": "7c23332", "wtforms": "e8621d7", "voluptuous": "87825d6",
 }  # fmt: skip
 VALIDATION = {"cachetools": "28d4506", "prettytable": "190af19"}
 TEST = {
@@ -32,7 +32,7 @@ TEST = {
     "tenacity": "c650fb4",
 }  # fmt: skip
 MINED = TEST | {"starlette": "cb8f84f"}
-MINING = "--validate --repeats 1 --max-files 1 --max-lines 4 --since 2020-01-01 --max-candidates 25 --resume"
+MINING = "--max-files 1 --max-lines 4 --since 2020-01-01 --resume"
 STAGES = ("base", "warm", "grpo")
 SETS = ("injected", "quixbugs", "mined")
 
@@ -59,18 +59,20 @@ def make_human_bugs(options):
     output, config = options.output, load_config(RECIPE, ['inject.repos=["any"]'])
     if not (output / "quixbugs.jsonl").exists():
         human_bugs.quixbugs(options.clones / "QuixBugs", output / "quixbugs-repository", output / "quixbugs.jsonl")
-    if not (output / "mined.jsonl").exists():
-        mendgym(output, "mining", "mine", *clones(options, MINED), *MINING.split(), "-o", output / "all-mined.jsonl")
+    candidates, small = output / "candidates.jsonl", output / "small-candidates.jsonl"
+    mendgym(output, "mining", "mine", *clones(options, MINED), *MINING.split(), "-o", candidates)
+    if not small.exists():
         count = Template(load_tokenizer(config.model.name), {}).count_tokens
         limits = config.model.prompt_tokens, config.repair.reply_tokens
-        human_bugs.small_fixes(output / "all-mined.jsonl", output / "mined.jsonl", count, *limits)
+        human_bugs.small_fixes(candidates, small, count, *limits)
+    mendgym(output, "validating", "validate", small, "--build", "--repeats=1", "--resume", "-o", output / "mined.jsonl")
 
 
 def learn(options):
     """In two runs, so that the warm start's adapter is kept. Only the validation repositories are looked at."""
-    quiet = "evaluation.base=false", "inject.held_out_tasks=60"
-    train(options, "warm", VALIDATION, *quiet, "rounds=0")
-    train(options, "grpo", VALIDATION, *quiet, "warm_start.repair_share=0", adapters_of(options, "warm"))
+    quiet = "evaluation.base=false"
+    train(options, "warm", VALIDATION, quiet, "rounds=0")
+    train(options, "grpo", VALIDATION, quiet, "warm_start.repair_share=0", adapters_of(options, "warm"))
 
 
 def adapters_of(options, name):

@@ -7,7 +7,7 @@ import json
 import os
 
 from corpus import print_table
-from training import ONE_CORE, REPAIR, arguments, generated, train, warm_start, with_interval
+from training import ONE_CORE, REPAIR, arguments, generated, small_warm_start, train, with_interval
 
 import mendgym
 from mendgym.drift import repair_prompt
@@ -104,7 +104,7 @@ if __name__ == "__main__":
         held_out = generated(options.output, "two-test", "--changes=2", "--split=test", "--seed=1", "-n100")
         settings = [*SETTINGS, f"repair.tasks=['{trained_on}']"]
     if "train" in options.runs:
-        train(options, "retries", REPAIR, *settings, warm_start(options, 0))
+        train(options, "retries", REPAIR, *settings, small_warm_start(options))
     if "compare" in options.runs:
         compare(options, settings, held_out)
     if (options.output / "retries-full.json").exists():

@@ -12,8 +12,8 @@ from training import (
     on_all_cores,
     repaired,
     seeded_tasks,
+    small_warm_start,
     train,
-    warm_start,
     with_interval,
 )
 
@@ -48,7 +48,7 @@ def play(options, name, start):
 
 
 def print_results(output):
-    runs = {"warm start": [last_replies(output / "warm-0", "seeded")]}
+    runs = {"warm start": [last_replies(output / "warm", "seeded")]}
     runs |= {reward: [last_replies(output / f"{reward}-{seed}", "seeded-test") for seed in SEEDS] for reward in REWARDS}
     ours, lines = Counter(task for replies in runs["similarity"] for task in repaired(replies)), []
     for name, seeds in ((name, seeds) for name, seeds in runs.items() if all(seeds)):
@@ -68,6 +68,6 @@ def print_results(output):
 
 if __name__ == "__main__":
     options = arguments(__doc__, [*RUNS]).parse_args()
-    start = warm_start(options, 0)
+    start = small_warm_start(options)
     on_all_cores(lambda name: play(options, name, start), options.runs)
     print_results(options.output)

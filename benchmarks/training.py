@@ -58,15 +58,11 @@ def train(options, name, recipe, *settings):
     mendgym(options.output, name, "train", recipe, "-o", folder, *(f"--set={one}" for one in (*settings, *options.set)))
 
 
-def library_tasks(output):
-    return generated(output, "library", "--side=library", "--split=test", "-n60")
-
-
-def warm_start(options, seed):
-    """The setting with which a run begins from that seed's warm start."""
-    held_out = f"evaluation.tasks=[{str(library_tasks(options.output))!r}]"
-    train(options, f"warm-{seed}", SELF_PLAY, f"seed={seed}", "rounds=0", held_out)
-    return f"warm_start.adapters={options.output / f'warm-{seed}/adapters'}"
+def small_warm_start(options):
+    """The setting with which a run begins from 96 gold patches, which leave it much to learn."""
+    sizes = "warm_start.repair=96", "warm_start.epochs=1", "warm_start.drift=0", "evaluation.proposals=0"
+    train(options, "warm", SELF_PLAY, "rounds=0", *sizes)
+    return f"warm_start.adapters={options.output / 'warm/adapters'}"
 
 
 def on_all_cores(work, items):

@@ -7,6 +7,9 @@ from support import diff
 from mendgym.drift import Invalid, generator_rewards, scripts
 from mendgym.drift.catalogue import removals
 from mendgym.drift.corpus import real_pairs
+from mendgym.drift.injector import ScriptInjector
+from mendgym.episodes.selfplay import SelfPlay
+from mendgym.policy.model import Completion
 
 WORKING = scripts()["sentiment_bert"] + 'trainer.save_model("final")\ntokenizer.save_pretrained("final")\n'
 SAVE = 'trainer.save_model("final")\n'
@@ -58,6 +61,19 @@ def test_the_catalogue_comes_from_real_releases_without_the_held_out_changes():
     arguments = removals().parameters["TrainingArguments"]
     assert {"evaluation_strategy", "no_cuda"} <= arguments.keys()
     assert not {"jit_mode_eval", "warmup_ratio", "group_by_length", "include_inputs_for_metrics"} & arguments.keys()
+
+
+def test_self_play_refuses_a_made_up_name_that_is_repaired_by_deleting_its_line(lab):
+    injector = ScriptInjector({"script": WORKING}, lab)
+    made_up, removed = (
+        SelfPlay(injector).propose(
+            injector.brief("script", "config_drift"),
+            Completion(reply("ModifyConfigField", "TrainingArguments", field, "True")),
+        )
+        for field in ("use_fast_steps", "no_cuda")
+    )
+    assert made_up == Invalid("implausible", "It only adds a line, with a name that no known release had.")
+    assert "no_cuda=True" in removed.gold
 
 
 def test_no_crash_pays_more_than_training_differently(lab, task):

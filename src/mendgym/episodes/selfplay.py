@@ -28,7 +28,7 @@ class SelfPlay:
             return Invalid("malformed", "The reply hit the token limit.")
         made = self.injector.inject(brief, completion.text)
         if isinstance(made, Task) and _only_adds_something_made_up(made):
-            return Invalid("implausible", "It only adds a line, with a name that no library has ever had.")
+            return Invalid("implausible", "It only adds a line, with a name that no known release had.")
         return made
 
     def pay(self, made: Sequence[Task | Invalid], solve_rates: Sequence[float | None]) -> list[float | None]:
