@@ -45,12 +45,12 @@ def clones(options, commits):
     return [options.clones / name for name in commits]
 
 
-def train(options, name, held_out, *settings, flags=()):
+def train(options, name, held_out, *settings, trained_on=TRAIN, flags=()):
     """Every run starts with the tasks that the run called `shared` has made."""
     folder, shared = options.output / name, options.output / "shared/tasks"
     if name != "shared" and not (folder / "tasks").exists():
         shutil.copytree(shared, folder / "tasks")
-    repos = "--repos", *clones(options, TRAIN), "--held-out", *clones(options, held_out)
+    repos = "--repos", *clones(options, trained_on), "--held-out", *clones(options, held_out)
     overrides = (f"--set={one}" for one in (*settings, *options.set))
     mendgym(options.output, name, "train", RECIPE, *repos, "-o", folder, *overrides, *flags)
 
@@ -80,11 +80,11 @@ def adapters_of(options, name):
 
 
 def measure(options, stage):
+    """Nothing is trained, so one repository stands in for those that a recipe must name."""
     human = [str(options.output / f"{name}.jsonl") for name in SETS[1:]]
     start = [] if stage == "base" else [adapters_of(options, stage)]
-    train(
-        options, f"test-{stage}", TEST, "rounds=0", "warm_start.repair_share=0", f"evaluation.tasks={human!r}", *start
-    )
+    settings = "rounds=0", "warm_start.repair_share=0", f"evaluation.tasks={human!r}", *start
+    train(options, f"test-{stage}", TEST, *settings, trained_on={"toolz": TRAIN["toolz"]})
 
 
 def print_results(output):
