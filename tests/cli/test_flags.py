@@ -245,3 +245,18 @@ def test_the_cache_is_under_xdg_cache_home_unless_it_is_named(tmp_path):
         f"{tmp_path}/mendgym holds"
         in mendgym("cache", env={"MENDGYM_CACHE": "", "XDG_CACHE_HOME": str(tmp_path)}).stdout
     )
+
+
+def test_a_run_on_the_first_tasks_goes_on_with_the_rest(tmp_path):
+    rows = [task_to_row(MEDIAN) | {"instance_id": name} for name in "abc"]
+    command = "solve", write_rows(tmp_path / "t.jsonl", rows), "-o", tmp_path / "run", "--attempts", 1
+    with model_server(lambda request: "No idea.") as server:
+        for flags, names in [(["--limit", 2], ["a", "b"]), ([], ["a", "b", "c"])]:
+            mendgym(*command, "--no-test-generation", "--base-url", server.url, *flags, status=1)
+            assert [row["instance_id"] for row in read_rows(tmp_path / "run/predictions.jsonl")] == names
+            assert len(server.requests) == len(names)
+
+
+def test_an_unknown_flag_points_to_the_commands_own_help():
+    shown = mendgym("stats", TASKS, "--limit", 2, status=2).stderr
+    assert shown == "mendgym: unrecognized arguments: --limit 2. See `mendgym stats --help`.\n"

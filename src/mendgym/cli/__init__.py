@@ -79,7 +79,7 @@ def make_parser(configured: Container[str]) -> argparse.ArgumentParser:
         if name in configured:
             module = import_module(f"mendgym.cli.{name}")
             module.configure(command)
-            command.set_defaults(command=module.run)
+            command.set_defaults(command=module.run, command_name=command.prog)
     return parser
 
 
@@ -94,7 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if any(word.lower().endswith(".py") for word in arguments[:own]):
         parser.set_defaults(script_arguments=arguments[own + 1 :])
         del arguments[own:]
-    options = parser.parse_args(arguments)
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        parser.exit(2, f"mendgym: unrecognized arguments: {' '.join(unknown)}. See `{options.command_name} --help`.\n")
     import_module("mendgym.cli.display").show_notices()
     try:
         return int(options.command(options))

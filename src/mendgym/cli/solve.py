@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 
 from mendgym.cli import display, flags
@@ -47,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     default, shown = SolverSettings(), "what an attempt is told of the earlier ones (default %(default)s)"
     parser.add_argument("tasks", metavar="TASKS", nargs="?", help="a task file, or a Python script that crashes")
     flags.add_list(parser, "--clones", "DIR", "where the tasks' clones are")
+    parser.add_argument("--limit", type=flags.positive, metavar="N", help="only the first N tasks of the file")
     parser.add_argument("--repo", type=Path, metavar="DIR", help="a checkout to repair, instead of TASKS")
     flags.add_text(parser, "--issue", "FILE", "what is wrong with it (- for standard input)")
     flags.add_list(parser, "--file", "PATH", "always show this file")
@@ -84,7 +86,7 @@ def run(options: argparse.Namespace) -> int:
         settings = replace(settings, evidence=False)
     shell, harness = chosen_agent(options), chosen_harness(options)
 
-    tasks = TaskStore(() if single else load_tasks(options.tasks, clones=options.clones))
+    tasks = TaskStore(() if single else islice(load_tasks(options.tasks, clones=options.clones), options.limit))
 
     check_tables(grader.settings.choices, tasks.values())
     for task in tasks.values():
