@@ -34,15 +34,15 @@ def as_long_as_self_play(options, seed):
     steps = (event["metrics"] for event in events(options.output / f"start-{seed}", "warm_start"))
     seconds_a_step = fmean(step["seconds/updating"] for step in steps if "warm_start/repair/loss" in step)
     examples = seconds(options.output / f"self-play-{seed}") / seconds_a_step * config.warm_start.batch_size
-    epochs = math.ceil(examples / config.drift.seeded_tasks)
-    return f"warm_start.repair={round(examples / epochs)}", f"warm_start.epochs={epochs}"
+    passes = examples / config.drift.seeded_tasks
+    return f"warm_start.repair_share={passes / math.ceil(passes):.3f}", f"warm_start.epochs={math.ceil(passes)}"
 
 
 def play(options, seed):
     common = f"seed={seed}", "evaluation.proposals=0"
     train(options, f"start-{seed}", SELF_PLAY, *common, "rounds=0")
     from_start = *common, f"warm_start.adapters={options.output / f'start-{seed}/adapters'}", "warm_start.drift=0"
-    train(options, f"self-play-{seed}", SELF_PLAY, *from_start, "warm_start.repair=0")
+    train(options, f"self-play-{seed}", SELF_PLAY, *from_start, "warm_start.repair_share=0")
     train(options, f"sft-{seed}", SELF_PLAY, *from_start, "rounds=0", *as_long_as_self_play(options, seed))
 
 

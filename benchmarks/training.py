@@ -60,8 +60,8 @@ def train(options, name, recipe, *settings):
 
 def small_warm_start(options):
     """The setting with which a run begins from 96 gold patches, which leave it much to learn."""
-    sizes = "warm_start.repair=96", "warm_start.epochs=1", "warm_start.drift=0", "evaluation.proposals=0"
-    train(options, "warm", SELF_PLAY, "rounds=0", *sizes)
+    sizes = "warm_start.repair_share=0", "warm_start.repair=96", "warm_start.epochs=1", "warm_start.drift=0"
+    train(options, "warm", SELF_PLAY, "rounds=0", "evaluation.proposals=0", *sizes)
     return f"warm_start.adapters={options.output / 'warm/adapters'}"
 
 
