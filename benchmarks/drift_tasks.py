@@ -45,17 +45,29 @@ def by_the_rule(task, probe, turns=RULE_TURNS):
     return as_diff(task, script)
 
 
+def following(note, script):
+    """Where a note gives no old name, it takes the script's word that is most like the new one."""
+    named = [name.replace("'", '"') for name in re.findall(r"`([^`]+)`", note)]
+    if "no longer defaults" in note:
+        return re.sub(rf"\b{re.escape(named[0])}\(", rf"\g<0>{named[1]}, ", script)
+    if "has moved" in note or "new module" in note:
+        old = named[1] if "has moved" in note else named[0].rpartition(".")[0]
+        return script.replace(f"from {old} import", f"from {named[-1]} import")
+    if "column" in re.sub("`[^`]+`", "", note):
+        named = [f'"{name}"' for name in named]
+    if " is now " in note:
+        old, new = named[-2:]
+    else:
+        new = named[0 if "in the result" in note else -1]
+        shape = r'\w+=(?:"\w+"|\w+)' if "=" in new else {'"': r'"\w+"', ".": r"\.\w+"}.get(new[0], r"\w+")
+        old = max(sorted({*re.findall(shape, script)} - {new}), key=lambda use: SequenceMatcher(None, use, new).ratio())
+    return re.sub(rf"(?<!\w){re.escape(old)}(?!\w)" if old[0].isalpha() else re.escape(old), new, script)
+
+
 def by_the_notes(task):
-    """One reply. Where a note gives no old name, it takes the script's word that is most like the new one."""
-    script, notes = task.files[SCRIPT], Failure.of(task).release_notes.split("\n")[1:]
-    for note in notes:
-        if found := re.search(r"`([^`]+)` (?:is now|to) `([^`]+)`\.$", note):
-            old, new = (side.replace("'", '"') for side in found.groups())
-        else:
-            new = re.findall(r"`([^`]+)`", note)[-1].replace("'", '"')
-            uses = re.findall(r'\w+=(?:"\w+"|\w+)' if "=" in new else r"\w+", script)
-            old = max(sorted({*uses} - {new}), key=lambda use: SequenceMatcher(None, use, new).ratio())
-        script = re.sub(rf"(?<!\w){re.escape(old)}(?!\w)" if old[0].isalpha() else re.escape(old), new, script)
+    script = task.files[SCRIPT]
+    for note in Failure.of(task).release_notes.split("\n")[1:]:
+        script = following(note, script)
     return as_diff(task, script)
 
 
