@@ -97,6 +97,18 @@ def test_a_build_that_declares_nothing_gets_what_its_files_call_for(tmp_path):
     assert Declared(tmp_path).for_build == ["numpy", "cython"]
 
 
+def test_a_build_gets_what_the_hooks_of_hatchling_ask_for(tmp_path):
+    settings = """build-system.requires = ["hatchling"]
+[tool.hatch.build]
+hooks.custom.dependencies = ["babel"]
+targets.wheel.hooks.cython.dependencies = ["hatch-cython"]
+targets.wheel.hooks.mypyc = { enable-by-default = false, dependencies = ["hatch-mypyc"] }
+targets.sdist.dependencies = ["sphinx"]
+"""
+    write_files(tmp_path, {"pyproject.toml": settings})
+    assert Declared(tmp_path).for_build == ["hatchling", "babel", "hatch-cython"]
+
+
 def test_the_version_comes_from_the_tags(tmp_path, grader):
     settings = (
         'build-system = { requires = ["setuptools", "setuptools-scm"], build-backend = "setuptools.build_meta" }\n'

@@ -56,7 +56,7 @@ class Declared:
 
     @property
     def for_build(self) -> list[str]:
-        found = [*self.build_system.get("requires", ())]
+        found = [*self.build_system.get("requires", ()), *self._for_hatchling()]
         found += self._setup_cfg.get("options", "setup_requires", fallback="").split("\n")
         found += in_setup_py(self._read("setup.py"), "setup_requires")
         if "meson" in self.build_system.get("build-backend", ""):
@@ -65,6 +65,15 @@ class Declared:
             found += [name for name in ("cython", "numpy", "scipy") if name in self._read("setup.py").lower()]
             found += ["cython"] if any(self._tree.rglob("*.pyx")) else []
         return from_registry([*found, *self.absent_submodules])
+
+    def _for_hatchling(self) -> list[str]:
+        """What its build hooks and its wheel target ask for."""
+        build = self.pyproject.get("tool", {}).get("hatch", {}).get("build", {})
+        wheel = build.get("targets", {}).get("wheel", {})
+        tables = build, wheel, *build.get("hooks", {}).values(), *wheel.get("hooks", {}).values()
+        return [
+            name for table in tables if table.get("enable-by-default", True) for name in table.get("dependencies", ())
+        ]
 
     @property
     def absent_submodules(self) -> list[str]:
