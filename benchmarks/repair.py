@@ -24,7 +24,7 @@ RECIPE = EXAMPLES / "repos-cpu.toml"
 TRAIN = {
     "boltons": "967864f", "tomlkit": "d8ed1e3", "sqlparse": "60cdc64", "marshmallow": "341b927", "jinja": "5ef7011",
     "toolz": "568c2b8", "click": "2c8cd3a", "funcy": "70fb6e8", "python-sortedcontainers": "3ac3586",
-    "pyrsistent": "0c0b7ae", "furl": "7c23332", "wtforms": "e8621d7", "voluptuous": "87825d6",
+    "pyrsistent": "0c0b7ae", "furl": "7c23332", "voluptuous": "87825d6",
 }  # fmt: skip
 VALIDATION = {"cachetools": "28d4506", "prettytable": "190af19"}
 TEST = {
