@@ -19,23 +19,26 @@ SELF_PLAY, REPAIR = EXAMPLES / "selfplay-cpu.toml", EXAMPLES / "repair-cpu.toml"
 ONE_CORE = {"OMP_NUM_THREADS": "1", "MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "1000000000"}
 
 
+def absolute(name):
+    return Path(name).resolve()
+
+
 def arguments(description, runs):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "-o", "--output", type=lambda name: Path(name).resolve(), required=True, help="a folder for the runs"
-    )
+    parser.add_argument("-o", "--output", type=absolute, required=True, help="a folder for the runs")
     parser.add_argument("--runs", nargs="*", choices=runs, default=runs, help="with none, it only prints the results")
     parser.add_argument("--set", action="append", default=[], help="for every run, such as trl.bf16=true")
     return parser
 
 
-def mendgym(output, name, *words):
+def mendgym(output, name, *words, cores=1):
     """Run it, unless it has run to its end with these words."""
     output.mkdir(parents=True, exist_ok=True)
-    done, command = output / f"{name}.done", [sys.executable, "-m", "mendgym", *map(str, words), "-j1"]
+    done, command = output / f"{name}.done", [sys.executable, "-m", "mendgym", *map(str, words), f"-j{cores}"]
+    env = os.environ | ONE_CORE | {"OMP_NUM_THREADS": str(cores)}
     if not (done.exists() and done.read_text() == repr(command[1:])):
         with (output / f"{name}.txt").open("a") as console:
-            if subprocess.run(command, env=os.environ | ONE_CORE, stdout=console, stderr=console).returncode:
+            if subprocess.run(command, env=env, stdout=console, stderr=console).returncode:
                 sys.exit(f"{name} failed. See {console.name}.")
         done.write_text(repr(command[1:]))
 
