@@ -4,13 +4,12 @@ CLONES holds a clone of each repository below, and of jkoppel/QuixBugs, in a fol
 resumes, and once the run is done it only prints the table. To choose settings, pass --validation.
 """
 
-import argparse
 import subprocess
 import sys
 
 import human_bugs
 from corpus import print_table
-from training import EXAMPLES, absolute, mendgym, paired, seconds, with_interval
+from training import EXAMPLES, absolute, arguments, mendgym, paired, seconds, with_interval
 
 from mendgym.runs.scoring import read_scores
 from mendgym.train.adapters import load_tokenizer
@@ -81,11 +80,9 @@ def print_results(run):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("clones", metavar="CLONES", type=absolute)
-    parser.add_argument("-o", "--output", type=absolute, required=True, help="a folder for the run")
     parser.add_argument("--validation", action="store_true", help="measure on the validation repositories instead")
-    parser.add_argument("--set", action="append", default=[], help="a setting, such as rounds=70")
     options = parser.parse_args()
     if options.validation:
         print_results(train(options, "validation", VALIDATION))

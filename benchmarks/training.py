@@ -23,10 +23,13 @@ def absolute(name):
     return Path(name).resolve()
 
 
-def arguments(description, runs):
+def arguments(description, runs=()):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("-o", "--output", type=absolute, required=True, help="a folder for the runs")
-    parser.add_argument("--runs", nargs="*", choices=runs, default=runs, help="with none, it only prints the results")
+    if runs:
+        parser.add_argument(
+            "--runs", nargs="*", choices=runs, default=runs, help="with none, it only prints the results"
+        )
     parser.add_argument("--set", action="append", default=[], help="for every run, such as trl.bf16=true")
     return parser
 
